@@ -1,0 +1,89 @@
+"""The failures that users are told about. Anything else that is raised is a bug of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import indent
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A line of one of the user's files; line 0 means the file as a whole."""
+
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    """Something wrong, or doubtful, in the user's input."""
+
+    place: Place
+    message: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}\n  fix: {self.fix}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong with a node, a job or a testbed."""
+
+    cause: str
+    fix: str
+    evidence: str = ""
+    node: str | None = None
+    address: str | None = None
+    job: str | None = None
+    broken: bool = True  # False for advice about a pool that works
+
+    def __str__(self) -> str:
+        subject = f"{self.node} ({self.address})" if self.address else self.node
+        if self.job:
+            subject = f"job {self.job} on {subject}"
+        lines = [f"{subject}: {self.cause}" if subject else self.cause]
+        if self.evidence.strip():
+            lines.append("  evidence: " + indent(self.evidence.strip(), " " * 12).lstrip())
+        lines.append(f"  fix: {self.fix}")
+        return "\n".join(lines)
+
+
+class KisoHTCondorError(Exception):
+    """Root of the errors that end a command with a message instead of a traceback."""
+
+    exit_status = 1
+
+
+class InputError(KisoHTCondorError):
+    """The user's file or command line is wrong, and no node was changed."""
+
+    exit_status = 2
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class PoolError(KisoHTCondorError):
+    """The deployment or the pool failed."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = list(dict.fromkeys(findings))
+        super().__init__("\n".join(map(str, self.findings)))
+
+
+class StepError(PoolError):
+    """One step failed. A caller that knows the node adds its name, with `Node.finding`."""
+
+    def __init__(self, cause: str, fix: str, evidence: str = "") -> None:
+        self.cause, self.fix, self.evidence = cause, fix, evidence
+        super().__init__([Finding(cause, fix, evidence)])
+
+
+class UnreachableError(StepError):
+    """A node does not answer at all, so it may be dead."""

@@ -1,0 +1,42 @@
+"""How to reach a node. Logins are stored, so they name secret files and never hold a secret."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class SshLogin:
+    """What is left as None comes from ~/.ssh/config and the agent."""
+
+    host: str
+    user: str | None = None
+    port: int | None = None
+    key: str | None = None
+    gateway: str | None = None  # as for `ssh -J`; the hops are offered `key` too
+    proxy_command: str | None = None
+    known_hosts: str | None = None
+    host_key_alias: str | None = None
+    network_namespace: str | None = None  # path of the namespace to connect from
+    use_ssh_config: bool = True
+
+
+@dataclass(frozen=True)
+class EdgeLogin:
+    """A Chameleon Edge container, reached by execute and upload calls."""
+
+    uuid: str
+    rc_file: str
+
+
+Login = SshLogin | EdgeLogin
+
+
+def login_to_json(login: Login) -> dict[str, Any]:
+    return {"by": "ssh" if isinstance(login, SshLogin) else "edge", **asdict(login)}
+
+
+def login_from_json(stored: dict[str, Any]) -> Login:
+    fields = {name: value for name, value in stored.items() if name != "by"}
+    return SshLogin(**fields) if stored["by"] == "ssh" else EdgeLogin(**fields)

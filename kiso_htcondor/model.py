@@ -1,0 +1,154 @@
+"""What an experiment file asks for, as the stages pass it to one another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.errors import Finding, Place, Problem
+from kiso_htcondor.login import Login
+
+
+class Kind(Enum):
+    PERSONAL = "personal"
+    MANAGER = "central-manager"
+    SUBMIT = "submit"
+    EXECUTE = "execute"
+
+
+@dataclass(frozen=True)
+class Node:
+    """One machine. `load` declares it, and a testbed adapter adds how to reach it."""
+
+    name: str  # unique in the experiment; what users see
+    id: str  # stays with the machine when others are added to the file or removed from it
+    site: str  # unique name of its entry under `sites`
+    testbed: str  # that entry's `kind`
+    zone: str  # nodes of one zone reach each other on their private addresses
+    labels: tuple[str, ...]
+    place: Place
+    # The machine's keys over its site's, with the site's `networks`. Adapters add their own.
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    address: str | None = None  # in its zone: an IP address, or a name from an `ssh` site
+    public_address: str | None = None  # only where the file or Kiso already gives one
+    login: Login | None = None
+
+    def finding(self, cause: str, fix: str, evidence: str = "") -> Finding:
+        return Finding(cause, fix, evidence, node=self.name, address=self.address)
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    name: str  # as messages name it
+    text: str  # decoded, with LF line ends and the line numbers of the user's file
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One item of an entry's `config`."""
+
+    name: str
+    value: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class DockerVolume:
+    name: str
+    host_path: str
+    container_path: str
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One item under `deployment.htcondor`. None means that the key is absent."""
+
+    kind: Kind
+    labels: tuple[str, ...]
+    place: Place
+    config_file: ConfigFile | None = None
+    config: tuple[Setting, ...] = ()
+    version: str | None = None
+    source: str | None = None
+    pegasus: bool | None = None
+    gpus: bool | None = None  # `auto` is True
+    docker_volumes: tuple[DockerVolume, ...] = ()
+    shared_dirs: tuple[str, ...] | None = None
+    key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keys that hold on one node, once its entries have overridden the pool's."""
+
+    version: str | None = None
+    source: str = "auto"
+    pegasus: bool = False
+    gpus: bool = True
+    docker_volumes: tuple[DockerVolume, ...] = ()
+    shared_dirs: tuple[str, ...] = ()
+    software: frozenset[str] = frozenset()  # "docker" and "apptainer", from `software:`
+    key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A node that gets HTCondor."""
+
+    node: Node
+    kinds: tuple[Kind, ...]  # in the order of `Kind`
+    entries: tuple[Entry, ...]  # in file order
+    options: Options = field(default_factory=Options)
+    public_reason: str | None = None  # why it needs a public address, if it does
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def kind_names(self) -> list[str]:
+        return [kind.value for kind in self.kinds]
+
+    @property
+    def personal(self) -> bool:
+        return Kind.PERSONAL in self.kinds
+
+    @property
+    def manages(self) -> bool:
+        return self.personal or Kind.MANAGER in self.kinds
+
+    @property
+    def submits(self) -> bool:
+        return self.personal or Kind.SUBMIT in self.kinds
+
+    @property
+    def executes(self) -> bool:
+        return self.personal or Kind.EXECUTE in self.kinds
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A central manager with its nodes, or one personal node."""
+
+    manager: Member
+    members: tuple[Member, ...]  # the manager among them
+
+
+@dataclass(frozen=True)
+class Experiment:
+    path: Path  # absolute
+    name: str
+    nodes: tuple[Node, ...]  # every machine, with or without HTCondor
+    entries: tuple[Entry, ...]
+    pools: tuple[Pool, ...]
+    has_pegasus_experiment: bool = False
+    software: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # to labels
+    notices: tuple[Problem, ...] = ()  # accepted, but worth telling
+
+    @property
+    def members(self) -> list[Member]:
+        return [member for pool in self.pools for member in pool.members]

@@ -1,0 +1,1 @@
+"""Where nodes come from: one adapter per testbed."""
