@@ -1,0 +1,115 @@
+"""Signing in to FABRIC through fablib, and what its failures mean."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.errors import StepError
+
+PERMISSION = "Net.FABNetv4Ext"
+CHANGE_SECONDS = 1800
+POLL_SECONDS = 10.0
+
+
+class Fabric:
+    """One user's session. Use it, and the objects that it returns, inside `asking`."""
+
+    def __init__(self, rc_file: Path) -> None:
+        self._rc_file = rc_file
+        try:
+            fablib = importlib.import_module("fabrictestbed_extensions.fablib.fablib")
+        except ImportError as error:
+            raise StepError(
+                "FABRIC's client library is not installed",
+                "Run `pip install 'kiso[fabric]'` in the environment of kiso-htcondor.",
+                str(error),
+            ) from error
+        with self.asking("sign in"):
+            # With SSH, fablib would reconfigure every node's network after each change.
+            self._manager = fablib.FablibManager(fabric_rc=str(rc_file), no_ssh=True)
+
+    def slice(self, name: str, *, settled: bool = False) -> Any:
+        """Return the user's slice as it is now, or None. `settled` waits out a change."""
+        found = next(iter(self._manager.get_slices(slice_name=name)), None)
+        if found is None or found.get_state() in ("Closing", "Dead"):
+            return None
+        if settled and not found.isStable():
+            found.wait(timeout=CHANGE_SECONDS, interval=POLL_SECONDS)
+        elif settled and found.get_state().startswith("Modify"):
+            found.update()  # accepts the change of an interrupted run, which blocks the next
+        return found
+
+    def permissions(self) -> frozenset[str]:
+        """Return the project's permissions; none when fablib cannot tell."""
+        return frozenset(self._manager.get_project_tags())
+
+    def submit(self, fabric_slice: Any) -> None:
+        fabric_slice.submit(progress=False, wait_timeout=CHANGE_SECONDS, wait_interval=POLL_SECONDS)
+
+    @contextmanager
+    def asking(self, to: str) -> Iterator[None]:
+        try:
+            yield
+        except StepError:
+            raise
+        except Exception as error:  # fablib raises plain Exceptions too
+            raise self._explain(error, to) from error
+
+    def _explain(self, error: Exception, to: str) -> StepError:
+        kind, evidence = type(error).__name__, str(error)
+        about_token = re.search(
+            r"token.*(expired|refresh|invalid|not found)|no (id_|refresh )token", evidence, re.I
+        )
+        if about_token or getattr(error, "status_code", None) == 401:
+            return StepError(
+                f"the FABRIC token that {self._rc_file} names is expired or missing",
+                "Create a token in FABRIC's portal, and save it at FABRIC_TOKEN_LOCATION.",
+                evidence,
+            )
+        if kind == "ConfigException":
+            return StepError(
+                f"{self._rc_file} is incomplete", "Add the settings named above.", evidence
+            )
+        if kind == "SliceTimeoutError":
+            return StepError(
+                f"FABRIC has not finished changing the slice after {CHANGE_SECONDS // 60} minutes",
+                "Run the command again once FABRIC's portal shows the slice as stable.",
+                evidence,
+            )
+        if isinstance(error, ConnectionError) or kind == "OrchestratorError":
+            return StepError(
+                f"cannot {to}: FABRIC does not answer",
+                f"Check your network, the hosts in {self._rc_file} and FABRIC's outages.",
+                evidence,
+            )
+        return refusal(to, evidence)
+
+
+def refusal(to: str, evidence: str) -> StepError:
+    if "No available v4 Public IPs" in evidence:
+        return StepError(
+            "its FABRIC site has no free public address",
+            "Release one that you hold there, or move this node to another site.",
+            evidence,
+        )
+    if PERMISSION in evidence:
+        return no_permission(evidence)
+    return StepError(
+        f"cannot {to} at FABRIC",
+        "Look at the slice in FABRIC's portal, then run the command again.",
+        evidence,
+    )
+
+
+def no_permission(evidence: str = "") -> StepError:
+    return StepError(
+        f"your FABRIC project lacks the permission {PERMISSION}, which public addresses need",
+        "Have the project's lead request it in FABRIC's portal and then create a new token, or "
+        "move the central manager and the submit nodes to another testbed.",
+        evidence,
+    )

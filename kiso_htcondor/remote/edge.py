@@ -1,0 +1,175 @@
+"""Commands in a Chameleon Edge container, through Zun's execute and upload calls."""
+
+from __future__ import annotations
+
+import io
+import secrets
+import tarfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote_plus
+
+from kiso_htcondor.errors import StepError, UnreachableError
+from kiso_htcondor.login import EdgeLogin
+from kiso_htcondor.nodes.chameleon_api import ApiError, sign_in
+from kiso_htcondor.remote import edge_script
+from kiso_htcondor.remote.channel import Result
+
+_URL_BYTES = 7000  # a command travels in the URL, and web servers stop at about 8190
+_ATTEMPTS = 4
+RETRY_SECONDS = 1.0
+_LOOK = "Look at the container in CHI@Edge's dashboard. If it is gone, run `kiso up` again."
+
+
+class EdgeChannel:
+    """A short command takes one call, and one more when it has input."""
+
+    def __init__(self, login: EdgeLogin) -> None:
+        self._login = login
+
+    def run(
+        self,
+        command: str,
+        *,
+        stdin: bytes = b"",
+        timeout: float = 60,
+        on_stderr_line: Callable[[str], None] | None = None,
+    ) -> Result:
+        folder = f"{edge_script.FOLDER_PARENT}/kiso-htcondor.{secrets.token_hex(12)}"
+        output = _Output(on_stderr_line)
+        removed = overdue = False
+        try:
+            start = self._prepare(folder, command, stdin)
+            deadline = time.monotonic() + timeout
+            report = self._start(folder, start)
+            output.add(report)
+            while report.status is None:
+                if overdue := time.monotonic() > deadline:
+                    raise StepError(
+                        f"a command did not finish within {timeout:g} s",
+                        "Check the load on the device and its network, then try again.",
+                        output.stderr[-2000:].decode(errors="replace"),
+                    )
+                report = self._poll(folder, len(output.stdout), len(output.stderr))
+                output.add(report)
+            removed = report.removed
+            return Result(report.status, bytes(output.stdout), bytes(output.stderr))
+        finally:
+            if not removed:
+                with suppress(StepError):
+                    self._execute(edge_script.remove(folder, stop=overdue))
+
+    def close(self) -> None:
+        """Nothing stays open between commands."""
+
+    def _prepare(self, folder: str, command: str, stdin: bytes) -> str:
+        """Upload what must not or cannot be in a URL, and return the call that starts it."""
+        inline = edge_script.start_inline(folder, command)
+        if not stdin and len(quote_plus(inline)) <= _URL_BYTES:
+            return inline
+        files = {"in": stdin, "command": command.encode()}
+        archive = _root_only_archive(Path(folder).name, files)
+        self._call(
+            "upload to the container",
+            lambda api: api.put_archive(self._login.uuid, edge_script.FOLDER_PARENT, archive),
+        )
+        return edge_script.start_uploaded(folder, sum(map(len, files.values())))
+
+    def _start(self, folder: str, start: str) -> edge_script.Report:
+        try:
+            reply = self._execute(start, attempts=1)  # a second could run the command twice
+        except _NoAnswerError:
+            reply = ""
+        if lacking := edge_script.read_refusal(reply):
+            raise _unfit(lacking)
+        return edge_script.read_report(reply) or self._poll(folder, 0, 0)
+
+    def _poll(self, folder: str, stdout_read: int, stderr_read: int) -> edge_script.Report:
+        for _ in range(_ATTEMPTS):
+            reply = self._execute(edge_script.poll(folder, stdout_read, stderr_read))
+            if report := edge_script.read_report(reply):
+                return report
+            if edge_script.is_gone(reply):
+                raise UnreachableError(
+                    "a command's result is lost: the container restarted, or Edge dropped a call",
+                    "Try again.",
+                )
+        # A reply that was cut short holds part of the output, which may be secret.
+        evidence = reply.partition("@state")[0]
+        raise UnreachableError("the container does not answer, or has no `sh`", _LOOK, evidence)
+
+    def _execute(self, command: str, attempts: int = _ATTEMPTS) -> str:
+        reply = self._call(
+            "run a command in the container",
+            lambda api: api.execute(self._login.uuid, command=command, run=True),
+            attempts,
+        )
+        return str(reply.get("output") or "") if isinstance(reply, dict) else ""
+
+    def _call(self, to: str, call: Callable[[Any], Any], attempts: int = _ATTEMPTS) -> Any:
+        for attempt in range(attempts):
+            time.sleep(attempt * RETRY_SECONDS)
+            try:
+                cloud = sign_in(Path(self._login.rc_file))
+                with cloud.asking(to):
+                    return call(cloud.zun.containers)
+            except ApiError as error:
+                if error.status in (404, 409):
+                    raise UnreachableError(
+                        "its container is gone or stopped", _LOOK, error.evidence
+                    ) from error
+                if not error.passing:
+                    raise
+                failure = error
+        # The client quotes the URL, and with it our whole script.
+        raise _NoAnswerError(failure.cause, failure.fix, failure.evidence.partition("?command")[0])
+
+
+class _NoAnswerError(UnreachableError):
+    """The API failed in a way that may pass, and the call may have taken effect."""
+
+
+class _Output:
+    def __init__(self, on_stderr_line: Callable[[str], None] | None) -> None:
+        self.stdout, self.stderr = bytearray(), bytearray()
+        self._on_stderr_line = on_stderr_line
+        self._unfinished_line = b""
+
+    def add(self, report: edge_script.Report) -> None:
+        self.stdout += report.stdout
+        self.stderr += report.stderr
+        if self._on_stderr_line:
+            *lines, self._unfinished_line = (self._unfinished_line + report.stderr).split(b"\n")
+            if report.status is not None and self._unfinished_line:
+                lines.append(self._unfinished_line)
+            for line in lines:
+                self._on_stderr_line(line.decode(errors="replace"))
+
+
+def _root_only_archive(folder_name: str, files: dict[str, bytes]) -> bytes:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        folder = tarfile.TarInfo(folder_name)
+        folder.type, folder.mode = tarfile.DIRTYPE, 0o700
+        tar.addfile(folder)
+        for name, content in files.items():
+            member = tarfile.TarInfo(f"{folder_name}/{name}")
+            member.size, member.mode = len(content), 0o600
+            tar.addfile(member, io.BytesIO(content))
+    return archive.getvalue()
+
+
+def _unfit(lacking: str) -> StepError:
+    if lacking == "root":
+        return StepError("its container does not run as root", "Use an image whose USER is root.")
+    if lacking == "space":
+        return StepError(
+            f"cannot write to {edge_script.FOLDER_PARENT} in its container",
+            "Free some space on the device, and use an image in which that folder is writable.",
+        )
+    return StepError(
+        f"its container has no `{lacking}`", "Use an image based on Debian, Ubuntu or Rocky Linux."
+    )
