@@ -239,6 +239,9 @@ class Lab:
 
     def boot(self, nodes):
         self.sandbox.start([node.host for node in nodes], self.image, _LIFETIME)
+        self.sandbox.containers.wait_for_logins(
+            node.host.number for node in nodes if node.host.command == BOOT
+        )
         containers = self.sandbox.containers.find()
         for node in nodes:
             node.container_id = containers[node.host.number].id

@@ -102,8 +102,9 @@ class Containers:
             while not container.accepts_logins:
                 if not container.running or time.monotonic() > deadline:
                     raise StepError(
-                        "a local node did not boot",
-                        "Local nodes need cgroup2, and a machine that is not itself a container.",
+                        "a local node did not get as far as starting sshd",
+                        "Run `kiso-htcondor down --local`, and check that this machine "
+                        "has cgroup2 and is not itself a container.",
                         run("sh", "-c", 'podman logs --tail=15 "$0" 2>&1', container.id),
                     )
                 time.sleep(0.05)

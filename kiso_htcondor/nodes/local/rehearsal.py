@@ -49,15 +49,16 @@ class Rehearsal:
 
     def create(self, progress: Progress) -> list[Node]:
         with self._changing() as layout:
-            running = self._running() & {seat.number for seat in layout.seats.values()}
-            kept = [node for node in self._members if _is_among(layout.host(node), running)]
-            missing = [node for node in self._members if node not in kept]
+            running = self._running()
+            missing = [node for node in self._members if not _runs(layout.host(node), running)]
             if missing:
                 image = ensure_image(progress)
                 for node in missing:
                     progress.step(node.name, "starting a container")
                 running |= self._start(missing, layout, image)
             self._write_known_hosts(layout, running)
+            # An interrupted run may have left nodes that are still booting.
+            self.sandbox.containers.wait_for_logins(layout.place(n).number for n in self._members)
             return self._nodes(layout, running)
 
     def prune(self, progress: Progress) -> None:
@@ -164,5 +165,5 @@ class Rehearsal:
         )
 
 
-def _is_among(host: Host | None, numbers: set[int]) -> bool:
-    return host is not None and host.number in numbers
+def _runs(host: Host | None, running: set[int]) -> bool:
+    return host is not None and host.number in running

@@ -46,7 +46,7 @@ class Sandbox:
         self.network.add_hub()
 
     def start(self, hosts: Sequence[Host], image: str, lifetime: int = 0) -> None:
-        """Boot fresh nodes, in place of any that have their numbers. Their zones must exist."""
+        """Power on fresh nodes, in place of any that have their numbers. Zones must exist."""
         self.remove([host.number for host in hosts])
 
         def start_one(host: Host) -> None:
@@ -67,7 +67,6 @@ class Sandbox:
 
         with ThreadPoolExecutor(_STARTING_AT_ONCE) as threads:
             list(threads.map(start_one, hosts))
-        self.containers.wait_for_logins(host.number for host in hosts if host.command == BOOT)
 
     def host_key(self, number: int) -> str:
         """Return the node's public SSH key, as known_hosts has it after the address."""

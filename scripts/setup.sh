@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What scripts/demo and scripts/test share. Sourcing it makes the script root, in the checkout.
+
+if [ "$(id -u)" != 0 ]; then
+    echo "Local nodes need root, so this goes on under sudo." >&2
+    exec sudo bash "$0" "$@"
+fi
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+PATH=$PATH:/usr/sbin:/sbin
+
+local_node_packages=(
+    ca-certificates debian-archive-keyring dpkg-dev iproute2 mmdebstrap nftables openssh-client
+    podman python3-venv runc
+)
+
+say() { printf '\n== %s\n' "$*" >&2; }
+
+# Installs those that are missing. It starts no service and removes no package.
+install_packages() {
+    local package missing=()
+    for package in "$@"; do
+        case $package in
+        # Docker's own packages bring these two programs, and conflict with Debian's.
+        runc) ! command -v runc >/dev/null || continue ;;
+        docker.io) ! command -v dockerd >/dev/null || continue ;;
+        esac
+        [ "$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null)" \
+            = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} != 0 ] || return 0
+    say "Installing ${missing[*]}"
+    apt-get update -qq || echo "Some apt sources failed; going on with the others." >&2
+    DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 SYSTEMD_OFFLINE=1 \
+        apt-get install -qq --no-install-recommends --no-remove \
+        -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
+}
+
+# Usage: make_environment FOLDER PIP_ARGUMENT...
+make_environment() {
+    local folder=$1
+    shift
+    say "Installing Python packages in $folder"
+    # Debian's own Python, whatever a version manager has put on PATH.
+    [ -x "$folder/bin/pip" ] || /usr/bin/python3 -m venv "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
