@@ -8,6 +8,7 @@ fi
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 PATH=$PATH:/usr/sbin:/sbin
 
+# shellcheck disable=SC2034 # used by the scripts that source this one
 local_node_packages=(
     ca-certificates debian-archive-keyring dpkg-dev iproute2 mmdebstrap nftables openssh-client
     podman python3-venv runc

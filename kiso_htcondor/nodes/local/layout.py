@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from ipaddress import IPv4Network
 from typing import Any
@@ -75,13 +75,13 @@ class Layout:
                     return floating
         return None
 
-    def attach(self, node: Node, open_ports: Sequence[int]) -> None:
+    def attach(self, node: Node, port: int) -> None:
         floating = self.floating(node)
         if floating is None:
             host = self.place(node)
             floating = Floating(str(FLOATING_RANGE[_FIRST_ADDRESS + host.number]), host.address)
             host.zone.floating.append(floating)
-        floating.open_ports = sorted({*(floating.open_ports or ()), *open_ports})
+        floating.open_ports = [port]
 
 
 def hostname(name: str) -> str:

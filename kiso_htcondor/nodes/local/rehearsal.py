@@ -86,7 +86,7 @@ class Rehearsal:
             for node in nodes:
                 if not layout.floating(node):
                     progress.step(node.name, "attaching a public address")
-                layout.attach(node, [port])
+                layout.attach(node, port)
             if layout != self._read_layout():
                 self._commit(layout)
         return self.find(nodes)
