@@ -1,0 +1,120 @@
+"""The first stage: turns an experiment file into an `Experiment`, or names all that is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.errors import Place
+from kiso_htcondor.load import limits
+from kiso_htcondor.load.document import Map, located
+from kiso_htcondor.load.entries import read_entries
+from kiso_htcondor.load.images import notice_images
+from kiso_htcondor.load.pools import check_kinds, check_labels, form_pools, label_uses
+from kiso_htcondor.load.report import Report
+from kiso_htcondor.load.schema import POOL_KEYS, RUNTIMES, file_schema, pool_schema, validate
+from kiso_htcondor.load.sites import Declared, declare
+from kiso_htcondor.load.spellings import modernise
+from kiso_htcondor.load.text import UnreadableError, locate, read_text
+from kiso_htcondor.load.typos import check_typos
+from kiso_htcondor.load.yaml_reader import parse
+from kiso_htcondor.load.zones import zone_of
+from kiso_htcondor.model import Experiment, Node
+
+__all__ = ["assign", "from_document", "load", "locate", "pool_schema", "zone_of"]
+
+
+def load(path: Path) -> Experiment:
+    """Read and check a file. Raises InputError with every problem that could be found."""
+    report = Report()
+    document = _read_document(path, report)
+    modernise(document, report)
+    check_typos(document, report)
+    validate(document, file_schema(), report)
+    path = _absolute(path)
+    experiment = _build(document, path, declare(document, path.parent, report), report)
+    notice_images(experiment, report)
+    return replace(experiment, notices=report.finish())
+
+
+def from_document(document: Mapping[str, Any], path: Path, nodes: Iterable[Node]) -> Experiment:
+    """Check a file that Kiso has parsed, against `nodes` instead of its `sites`.
+
+    Problems have no line. An entry's key whose value is None counts as absent.
+    """
+    report = Report()
+    sections = {key: value for key, value in document.items() if key != "sites" and value}
+    parsed = located(sections, str(path))
+    for key in POOL_KEYS:
+        for entry, _ in parsed.child("deployment").children(key):
+            for absent in [name for name, value in entry.items() if value is None]:
+                del entry[absent]
+    modernise(parsed, report)
+    validate(parsed, file_schema() | {"required": ["deployment"]}, report)
+    experiment = _build(parsed, _absolute(path), Declared(list(nodes)), report)
+    return replace(experiment, notices=report.finish())
+
+
+def assign(experiment: Experiment, nodes: Iterable[Node]) -> Experiment:
+    """Return the same file with other nodes, its pools formed and checked again."""
+    report = Report()
+    assigned = replace(experiment, nodes=tuple(nodes))
+    # A label that matched nothing before belongs to a machine with `number: 0`.
+    before = {label for node in experiment.nodes for label in node.labels}
+    uses = [use for use in label_uses(experiment.entries) if use[0] in before]
+    pools = form_pools(assigned, report, complete=check_labels(uses, assigned.nodes, (), report))
+    return replace(
+        assigned, pools=pools, notices=tuple(sorted({*experiment.notices, *report.finish()}))
+    )
+
+
+def _absolute(path: Path) -> Path:
+    """Resolve the folder only, so that a linked file's paths are relative to the link."""
+    return path.parent.resolve() / path.name
+
+
+def _read_document(path: Path, report: Report) -> Map:
+    file = str(path)
+    start = "`kiso-htcondor init` writes a file to start from"
+    try:
+        text = read_text(path, file, limits.FILE_BYTES, report)
+    except UnreadableError as error:
+        missing = isinstance(error.__cause__, FileNotFoundError)
+        fix = f"give the experiment file's path; {start}" if missing else error.fix
+        raise report.stop(Place(file, error.line), f"cannot read the file: {error}", fix) from error
+    document = parse(text, file, report)
+    if not isinstance(document, Map):
+        fault = "is empty" if document is None else "is not a mapping of sections"
+        raise report.stop(
+            Place(file, 1), f"the file {fault}", f"write `sites:` and `deployment:`; {start}"
+        )
+    return document
+
+
+def _build(document: Map, path: Path, declared: Declared, report: Report) -> Experiment:
+    entries = read_entries(document, path.parent, report)
+    uses = label_uses(entries.items)
+    software = {}
+    for runtime in RUNTIMES:
+        if labels := document.child("software").child(runtime).get("labels"):
+            software[runtime] = tuple(filter(None, labels))
+            uses += [(label, labels.place(index)) for index, label in enumerate(labels) if label]
+    experiment = Experiment(
+        path=path,
+        name=document.get("name") or path.parent.name or path.stem,
+        nodes=tuple(declared.nodes),
+        entries=tuple(entries.items),
+        pools=(),
+        has_pegasus_experiment=any(
+            item.get("kind") == "pegasus" for item, _ in document.children("experiments")
+        ),
+        software=software,
+    )
+    if entries.complete:
+        check_kinds(entries.items, report)
+    known = declared.complete and check_labels(uses, declared.nodes, declared.unused_labels, report)
+    return replace(
+        experiment, pools=form_pools(experiment, report, complete=known and entries.complete)
+    )

@@ -1,0 +1,134 @@
+"""Settles the keys that hold on a node: its own entries' over the pool's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from kiso_htcondor.load.report import Report, line_of, listed
+from kiso_htcondor.model import DockerVolume, Entry, Kind, Member, Options
+
+_POOL_KINDS = (Kind.MANAGER, Kind.PERSONAL)
+
+
+def pool_entries(entries: Sequence[Entry]) -> list[Entry]:
+    """Return those of the manager's entries that speak for the whole pool."""
+    return [entry for entry in entries if entry.kind in _POOL_KINDS]
+
+
+def settle(
+    node: str, own: Sequence[Entry], pool: Sequence[Entry], defaults: Options, report: Report
+) -> Options:
+    values: dict[str, Any] = {}
+    places = {}
+    for key in ("version", "source", "gpus"):
+        setters = _setters(own, key)
+        _refuse_conflict(node, key, setters, report)
+        if setters := setters or ([] if key == "gpus" else _setters(pool, key)):
+            values[key], places[key] = getattr(setters[0], key), setters[0].key_places[key]
+    overriding = [entry for entry in own if entry.kind not in _POOL_KINDS]
+    if setters := _setters(overriding, "pegasus") or _setters(pool, "pegasus"):
+        values["pegasus"] = any(entry.pegasus for entry in setters)
+        places["pegasus"] = setters[0].key_places["pegasus"]
+    if setters := _setters(overriding, "shared_dirs") or _setters(pool, "shared_dirs"):
+        folders = (folder for entry in setters for folder in entry.shared_dirs or ())
+        values["shared_dirs"] = tuple(dict.fromkeys(folders))
+        places["shared_dirs"] = setters[0].key_places["shared_dirs"]
+    if any(entry.kind in (Kind.EXECUTE, Kind.PERSONAL) for entry in own):
+        volumes = _volumes(node, pool, report) | _volumes(node, overriding, report)
+        values["docker_volumes"] = tuple(volume for volume, _ in volumes.values())
+        for _, entry in volumes.values():
+            places["docker_volumes"] = entry.key_places["docker_volumes"]
+    return replace(defaults, **values, key_places=places)
+
+
+def _setters(entries: Sequence[Entry], key: str) -> list[Entry]:
+    return [entry for entry in entries if getattr(entry, key) is not None]
+
+
+def _refuse_conflict(node: str, key: str, setters: list[Entry], report: Report) -> None:
+    def shown(entry: Entry) -> str:
+        value = getattr(entry, key)
+        return f"`{key}: { {True: 'auto', False: 'false'}.get(value, value) }`"
+
+    for entry in setters[1:]:
+        if getattr(entry, key) != getattr(setters[0], key):
+            report.error(
+                entry.key_places[key],
+                f"{shown(entry)} conflicts with {shown(setters[0])} at "
+                f"{setters[0].key_places[key]}: both entries match {node}",
+                "make the two agree, or remove one of them",
+            )
+
+
+def _volumes(
+    node: str, entries: Sequence[Entry], report: Report
+) -> dict[str, tuple[DockerVolume, Entry]]:
+    volumes: dict[str, tuple[DockerVolume, Entry]] = {}
+    for entry in entries:
+        for volume in entry.docker_volumes:
+            first, owner = volumes.setdefault(volume.name.upper(), (volume, entry))
+            if first != volume:
+                report.error(
+                    entry.key_places["docker_volumes"],
+                    f"the volume {volume.name} conflicts with the one at "
+                    f"{owner.key_places['docker_volumes']}: both entries match {node}",
+                    "make the two agree, or rename one of them",
+                )
+    return volumes
+
+
+def check_versions(members: Sequence[Member], report: Report) -> None:
+    majors = {
+        int(version.partition(".")[0]): member.options.key_places["version"]
+        for member in members
+        if (version := member.options.version) not in (None, "lts") and version
+    }
+    if majors and max(majors) - min(majors) > 1:
+        report.error(
+            majors[min(majors)],
+            f"HTCondor {min(majors)} cannot share a pool with HTCondor {max(majors)}, "
+            f"asked for at {line_of(majors[max(majors)])}",
+            "choose versions that are at most one major version apart",
+        )
+
+
+def settle_shared_dirs(members: Sequence[Member], report: Report) -> list[Member]:
+    """Leave `shared_dirs` only on each zone's exporting submit node and the nodes that mount."""
+    exporters = defaultdict(list)
+    for member in members:
+        if member.submits and member.options.shared_dirs:
+            exporters[member.node.zone].append(member)
+    for rivals in exporters.values():
+        if len(rivals) > 1:
+            report.error(
+                rivals[0].options.key_places["shared_dirs"],
+                f"`shared_dirs` is ambiguous: the submit nodes {listed(m.name for m in rivals)} "
+                "are on one network, and only one can export",
+                "give the others a submit entry of their own, with `shared_dirs: []`",
+            )
+    settled = []
+    for member in members:
+        exporter = next(iter(exporters.get(member.node.zone, ())), None)
+        folders = _folders_of(member, exporter.options.shared_dirs if exporter else (), report)
+        if folders != member.options.shared_dirs:
+            member = replace(member, options=replace(member.options, shared_dirs=folders))
+        settled.append(member)
+    return settled
+
+
+def _folders_of(member: Member, exported: tuple[str, ...], report: Report) -> tuple[str, ...]:
+    if member.submits or not member.executes:
+        return member.options.shared_dirs if member.submits else ()
+    own = _setters([entry for entry in member.entries if entry.kind is Kind.EXECUTE], "shared_dirs")
+    if not own:
+        return exported
+    if missing := [folder for folder in member.options.shared_dirs if folder not in exported]:
+        report.error(
+            own[0].key_places["shared_dirs"],
+            f"no submit node on the network of these execute nodes exports {listed(missing)}",
+            "set `shared_dirs` on the central manager's entry instead",
+        )
+    return member.options.shared_dirs

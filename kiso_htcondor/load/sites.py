@@ -1,0 +1,217 @@
+"""Declares a node for every machine under `sites`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.errors import Place
+from kiso_htcondor.load import limits, ssh_sites
+from kiso_htcondor.load.document import Map, plain
+from kiso_htcondor.load.names import slug
+from kiso_htcondor.load.report import Report, line_of, quoted
+from kiso_htcondor.load.text import locate
+from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, region_in, zone_of
+from kiso_htcondor.login import SshLogin
+from kiso_htcondor.model import Node
+
+_KISO_LABEL = re.compile(r"[a-zA-Z0-9._-]+")
+
+
+@dataclass
+class Declared:
+    nodes: list[Node] = field(default_factory=list)
+    unused_labels: set[str] = field(default_factory=set)  # of machines with `number: 0`
+    complete: bool = True  # False if an error hides machines, whose labels are then unknown
+
+
+@dataclass(frozen=True)
+class _Site:
+    name: str
+    testbed: str
+    settings: dict[str, Any]
+    login_keys: dict[str, Any]
+
+
+def declare(document: Map, folder: Path, report: Report) -> Declared:
+    reader = _Reader(folder, report)
+    declared = reader.declared
+    declared.complete = _is_whole(document, "sites")
+    sites = list(document.children("sites"))
+    for (site, _), name in zip(sites, _site_names(sites, report), strict=True):
+        if "kind" in site:
+            reader.read_site(site, name)
+        else:
+            declared.complete = False
+    vagrant = [place for site, place in sites if site.get("kind") == "vagrant"]
+    for place in vagrant[1:]:
+        report.error(
+            place,
+            f"a file can have only one vagrant site, and there is one at {line_of(vagrant[0])}",
+            "move these machines into that site",
+        )
+    declared.nodes = ssh_sites.tell_apart(declared.nodes, report)
+    return declared
+
+
+def _is_whole(mapping: Map, key: str) -> bool:
+    return key in mapping and None not in mapping[key]
+
+
+def _site_names(sites: list[tuple[Map, Place]], report: Report) -> list[str]:
+    taken: dict[str, Place] = {}
+    for site, _ in sites:
+        if site.get("name") in taken:
+            report.error(
+                site.place("name"),
+                f"the site at {line_of(taken[site['name']])} is also named {quoted(site['name'])}",
+                "give each site its own name",
+            )
+        elif "name" in site:
+            taken[site["name"]] = site.place("name")
+    names = []
+    unnamed: Counter[str] = Counter()
+    for site, _ in sites:
+        name, kind = site.get("name"), site.get("kind", "")
+        while name is None or ("name" not in site and name in taken):
+            unnamed[kind] += 1
+            name = kind if unnamed[kind] == 1 else f"{kind}-{unnamed[kind]}"
+        names.append(name)
+    return names
+
+
+class _Reader:
+    def __init__(self, folder: Path, report: Report) -> None:
+        self.folder, self.report = folder, report
+        self.declared = Declared()
+        self.names: Counter[str] = Counter()
+        self.labels: Counter[str] = Counter()
+        self.label_uses = 0
+
+    def read_site(self, mapping: Map, name: str) -> None:
+        testbed, resources = mapping["kind"], mapping.child("resources")
+        settings = {key: plain(value) for key, value in mapping.items() if key != "resources"}
+        settings["networks"] = plain(resources.get("networks") or [])
+        if testbed == "fabric":
+            settings.setdefault("site", FABRIC_DEFAULT_LOCATION)
+        elif testbed == "vagrant":
+            self._check_ranges(resources)
+        elif testbed != "ssh" and "rc_file" in settings:
+            settings["region"] = region_in(locate(settings["rc_file"], self.folder))
+        login = ssh_sites.login_keys(mapping, self.folder, self.report) if testbed == "ssh" else {}
+        site = _Site(name, testbed, settings, login)
+        self.declared.complete &= _is_whole(resources, "machines")
+        for machine, place in resources.children("machines"):
+            if _is_whole(machine, "labels"):
+                self._read_machine(site, machine, place)
+            else:
+                self.declared.complete = False
+
+    def _read_machine(self, site: _Site, machine: Map, place: Place) -> None:
+        settings = site.settings | plain(machine)
+        labels = self._labels(site, machine, settings)
+        count = self._count(site, machine, labels)
+        if count == 0:
+            self.declared.unused_labels.update(labels)
+        stem = slug(str(machine.get("name_prefix") or labels[0]))
+        zone = zone_of(site.testbed, site.name, settings)
+        address = public_address = login = None
+        if site.testbed == "ssh":
+            address = ssh_sites.host(machine, "address", self.report)
+            public_address = ssh_sites.host(machine, "public_address", self.report)
+            keys = site.login_keys | ssh_sites.login_keys(machine, self.folder, self.report)
+            login = SshLogin(address, **keys) if address else None
+        for _ in range(count):
+            self.names[stem] += 1
+            name = f"{stem}-{self.names[stem]}"
+            node = Node(
+                name=name,
+                id=ssh_sites.machine_id(site.name, login) if login else name,
+                site=site.name,
+                testbed=site.testbed,
+                zone=zone,
+                labels=(*labels, *map(self._next_numbered, labels)),
+                place=place,
+                settings=settings,
+                address=address,
+                public_address=public_address,
+                login=login,
+            )
+            self.declared.nodes.append(node)
+
+    def _next_numbered(self, label: str) -> str:
+        self.labels[label] += 1
+        return f"kiso.{label}.{self.labels[label]}"
+
+    def _labels(self, site: _Site, machine: Map, settings: dict[str, Any]) -> list[str]:
+        for index, label in enumerate(machine["labels"]):
+            if label.startswith("kiso.") or not _KISO_LABEL.fullmatch(label):
+                self._report_label(label, machine["labels"].place(index))
+        labels = [*machine["labels"], site.testbed]
+        if site.testbed == "fabric":
+            labels.append(f"fabric.{settings['site']}")
+        elif site.testbed.startswith("chameleon") and site.settings.get("region"):
+            labels.append(site.settings["region"])
+        return list(dict.fromkeys(labels))
+
+    def _report_label(self, label: str, place: Place) -> None:
+        if label.startswith("kiso."):
+            self.report.error(
+                place,
+                f"the label {quoted(label)} starts with `kiso.`, as only generated labels may",
+                "choose another label",
+            )
+        elif "," in label or ";" in label:
+            self.report.error(
+                place,
+                f"{quoted(label)} is one label, but looks like several",
+                "write a list, such as `labels: [manager, submit]`",
+            )
+        else:
+            self.report.notice(
+                place,
+                f"{quoted(label)} was read as one label, which Kiso would refuse",
+                "use ASCII letters, digits, dots, underscores and hyphens; commas separate labels",
+            )
+
+    def _count(self, site: _Site, machine: Map, labels: list[str]) -> int:
+        if site.testbed == "ssh":
+            key, count = "address", 1
+        else:
+            edge = site.testbed == "chameleon-edge"
+            key, other = ("count", "number") if edge else ("number", "count")
+            count = int(machine.get(key, 1))
+            if other in machine and machine[other] != count:
+                self.report.error(
+                    machine.place(other),
+                    f"{site.testbed} machines are counted with `{key}`, not `{other}`",
+                    f"keep only `{key}`",
+                )
+        self.label_uses += count * len(labels)
+        if len(self.declared.nodes) + count > limits.NODES:
+            limit = f"{limits.NODES:,} nodes"
+        elif self.label_uses > limits.LABEL_USES:
+            limit = f"{limits.LABEL_USES:,} labels on nodes"
+        else:
+            return count
+        raise self.report.stop(
+            machine.place(key),
+            f"the file declares more than the limit of {limit}",
+            "ask for fewer machines, or split them between several files",
+        )
+
+    def _check_ranges(self, resources: Map) -> None:
+        for network, _ in resources.children("networks"):
+            try:
+                if "cidr" in network:
+                    ip_network(network["cidr"], strict=False)
+            except ValueError:
+                self.report.error(
+                    network.place("cidr"),
+                    f"{quoted(network['cidr'])} is not an address range",
+                    "write, for example, `cidr: 172.16.42.0/24`",
+                )

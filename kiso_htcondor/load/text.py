@@ -1,0 +1,104 @@
+"""Finds the user's files and decodes them, however their editor saved them."""
+
+from __future__ import annotations
+
+import codecs
+import os.path
+import re
+import unicodedata
+from pathlib import Path
+
+from kiso_htcondor.errors import Place
+from kiso_htcondor.load.report import Report
+
+# What word processors and web pages put in place of a plain space.
+ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u2060\u3000\ufeff"
+CURLY_DOUBLE_QUOTES = "\u201c\u201d\u201e"
+CURLY_QUOTES = CURLY_DOUBLE_QUOTES + "\u2018\u2019"
+CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+_MARKED_ENCODINGS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+
+
+class UnreadableError(Exception):
+    """A file cannot be read as text. Its text completes "cannot read FILE: "."""
+
+    def __init__(self, reason: str, fix: str, line: int = 0) -> None:
+        super().__init__(reason)
+        self.fix, self.line = fix, line
+
+
+def locate(written: str, folder: Path) -> Path:
+    """Resolve a path against the file's folder, or the current one if it exists only there."""
+    path = Path(os.path.expanduser(written))  # noqa: PTH111 - Path's raises for an unknown user
+    # Unlike Path.exists, this never raises for a name that is too long or not permitted.
+    if not os.path.lexists(folder / path) and os.path.lexists(path):
+        return path.absolute()
+    return folder / path
+
+
+def read_text(path: Path, name: str, most_bytes: int, report: Report) -> str:
+    """Return the file's text with LF line ends. `name` is what messages call the file."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        reason = (error.strerror or str(error)).lower()
+        raise UnreadableError(reason, "give the path of a file that you can read") from error
+    if len(data) > most_bytes:
+        raise UnreadableError(
+            f"it is larger than the limit of {most_bytes // 2**20} MiB",
+            "check that this is the right file, and move bulk data out of it",
+        )
+    text = _decode(data, name, report).lstrip("\ufeff").removesuffix("\x1a")
+    text = re.sub(r"\r\r\n|\r\n?", "\n", text)
+    if control := CONTROL_CHARACTER.search(text):
+        raise UnreadableError(
+            f"it holds the control character {character_name(control[0])}",
+            "remove the character, and save the file as plain text in UTF-8",
+            text.count("\n", 0, control.start()) + 1,
+        )
+    return text
+
+
+def character_name(character: str) -> str:
+    return f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+
+
+def retype_fix(character: str) -> str:
+    if character in CURLY_QUOTES:
+        return 'retype the curly quotes as straight ones (")'
+    return "delete the character, and type a plain space where one is needed"
+
+
+def _decode(data: bytes, name: str, report: Report) -> str:
+    encoding = _encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        # Valid UTF-8 elsewhere in the file would be garbled by reading it as Latin-1.
+        if encoding != "utf-8" or not data.decode(errors="ignore").isascii():
+            raise UnreadableError(
+                f"it is not valid {encoding.upper()} throughout",
+                "save the file as plain text in UTF-8",
+                line,
+            ) from error
+    report.notice(
+        Place(name, line),
+        "the file is not UTF-8, so it was read as Latin-1 (Windows-1252)",
+        "save the file as UTF-8",
+    )
+    return data.decode("cp1252", errors="replace")
+
+
+def _encoding(data: bytes) -> str:
+    for marks, encoding in _MARKED_ENCODINGS:
+        if data.startswith(marks):
+            return encoding
+    if len(data) >= 2 and data[:2].count(0) == 1:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"

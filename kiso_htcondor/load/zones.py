@@ -1,0 +1,62 @@
+"""Works out, from the file alone, which nodes reach each other on their private addresses."""
+
+from __future__ import annotations
+
+import os.path
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.load.names import checksum, distinct_slug, slug
+
+FABRIC_DEFAULT_LOCATION = "UCSD"
+FABRIC_UNCONNECTED = "fabric-unconnected"
+
+# In the order of preference. FABRIC routes the FABNet kinds between all locations and slices.
+_FABRIC_ZONES = {
+    "FABNetv4": "fabric",
+    "FABNetv4Ext": "fabric-v4ext",
+    "L2STS": None,
+    "FABNetv6": "fabric-v6",
+    "FABNetv6Ext": "fabric-v6ext",
+    "L2Bridge": None,
+}
+_REGION = re.compile(r"""^\s*(?:export\s+)?OS_REGION_NAME=["']?([^"'\s$;]+)""", re.MULTILINE)
+
+
+def zone_of(testbed: str, site: str, settings: Mapping[str, Any]) -> str:
+    """Return the zone of a node with this `Node.testbed`, `Node.site` and `Node.settings`."""
+    if testbed == "vagrant":
+        return "vagrant"
+    if testbed == "ssh":
+        return "ssh" if site == "ssh" else f"ssh-{distinct_slug(site)}"
+    if testbed == "fabric":
+        return _fabric_zone(site, settings)
+    if testbed == "chameleon" and settings.get("region"):
+        return f"chameleon-{slug(settings['region'])}"
+    # One credentials file is one project in one region. Edge keeps projects apart.
+    return f"{testbed}-{checksum(os.path.normpath(settings.get('rc_file', site)))}"
+
+
+def region_in(rc_file: Path) -> str | None:
+    """Return OS_REGION_NAME, without running the file, which may prompt for a password."""
+    try:
+        if not rc_file.is_file():
+            return None
+        with rc_file.open(errors="replace") as file:
+            regions = _REGION.findall(file.read(2**16))
+    except OSError:
+        return None
+    return regions[-1] if regions else None
+
+
+def _fabric_zone(site: str, settings: Mapping[str, Any]) -> str:
+    location = settings.get("site", FABRIC_DEFAULT_LOCATION)
+    for kind, routed_zone in _FABRIC_ZONES.items():
+        for network in filter(None, settings.get("networks", ())):
+            keys = ("site_1", "site_2") if kind == "L2STS" else ("site",)
+            ends = [network.get(key, FABRIC_DEFAULT_LOCATION) for key in keys]
+            if network.get("kind") == kind and location in ends:
+                return routed_zone or "-".join(["fabric-l2", distinct_slug(site), *map(slug, ends)])
+    return FABRIC_UNCONNECTED
