@@ -131,8 +131,7 @@ def _to_json(given: KisoNode) -> dict[str, Any]:
 
 def _census(experiment: Experiment) -> dict[str, int]:
     return Counter(
-        f"[{', '.join(sorted(label for label in node.labels if not label.startswith('kiso.')))}]"
-        f" on {node.site}"
+        f"[{', '.join(sorted(node.settings['labels']))}] on {node.site}"
         for node in experiment.nodes
     )
 

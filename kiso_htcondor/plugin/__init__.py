@@ -1,0 +1,8 @@
+"""The Kiso plugin. Every `kiso` command imports it, so the engine is imported only when used."""
+
+from kiso_htcondor.plugin.deployment import PoolDeployment
+from kiso_htcondor.plugin.takeover import take_over
+
+__all__ = ["PoolDeployment"]
+
+take_over()

@@ -1,0 +1,60 @@
+"""The class that Kiso's `kiso.deployment` entry point asks for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from kiso_htcondor.errors import KisoHTCondorError
+from kiso_htcondor.plugin import command_line
+from kiso_htcondor.plugin.entry import KisoEntry, as_mappings
+
+
+class _Schema:
+    """Lets a file through to `check`, which gives line numbers where Kiso gives a traceback."""
+
+    def __get__(self, instance: object, owner: type) -> dict[str, Any]:
+        if command_line.experiment_file():
+            return {"type": "array", "items": {"type": "object"}, "minItems": 1}
+        from kiso_htcondor.load import pool_schema
+
+        return dict(pool_schema())
+
+
+class PoolDeployment:
+    """The takeover lends these attributes to Kiso's own class, so none may use another."""
+
+    schema = _Schema()
+    config_type = list[KisoEntry]
+
+    def __init__(self, config: list[KisoEntry]) -> None:
+        self.config = config
+
+    def check(self, label_to_machines: Mapping[str, Any]) -> None:
+        # Kiso checks before every command, and no mistake in the pool may keep machines alive.
+        if command_line.command() == "down":
+            return
+        from kiso_htcondor.plugin import stages
+
+        with without_traceback():
+            stages.check(as_mappings(self.config), label_to_machines)
+
+    def __call__(self, env: Mapping[str, Any]) -> None:
+        from kiso_htcondor.plugin import stages
+
+        with without_traceback():
+            stages.deploy(as_mappings(self.config), env)
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    """The `kiso` command prints a traceback for every Exception, and lets an exit pass."""
+    try:
+        yield
+    except KisoHTCondorError as error:
+        if command_line.command() is None:
+            raise
+        print(f"kiso-htcondor: {error}", file=sys.stderr)
+        raise SystemExit(error.exit_status) from None

@@ -1,0 +1,33 @@
+"""An item under `deployment.htcondor_pool`, in the form that Kiso builds from the file."""
+
+# No `from __future__ import annotations`: the takeover lends these fields to a class of Kiso's,
+# in whose module annotations that are strings would be looked up.
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+
+@dataclass
+class KisoEntry:
+    """Every value is taken as it is, because `load` explains a wrong one better than Kiso."""
+
+    kind: Any = None
+    labels: Any = None
+    config_file: Any = None
+    config: Any = None
+    version: Any = None
+    source: Any = None
+    pegasus: Any = None
+    docker_volumes: Any = None
+    shared_dirs: Any = None
+    gpus: Any = None
+
+
+KEYS = tuple(field.name for field in fields(KisoEntry))
+
+
+def as_mappings(entries: Iterable[KisoEntry]) -> list[dict[str, Any]]:
+    return [
+        {key: value for key in KEYS if (value := getattr(entry, key)) is not None}
+        for entry in entries
+    ]

@@ -1,0 +1,190 @@
+"""Kiso's hosts and Edge containers, as our nodes."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.errors import Finding, Place, PoolError
+from kiso_htcondor.load import zone_of
+from kiso_htcondor.load.names import slug
+from kiso_htcondor.login import EdgeLogin, Login, SshLogin
+from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.nodes.kiso import KisoNode, known_hosts_file
+
+# Other plugins may put anything in `extra`, so only these keys are stored.
+_KEPT = ("gateway", "management_ip", "name", "rc_file", "site", "slice", "slice_id")
+_VIRTUALBOX_NAT = ip_address("10.0.2.15")  # the first address of every VirtualBox machine
+
+
+@dataclass
+class Labelled:
+    host: Any
+    labels: set[str] = field(default_factory=set)
+
+    @property
+    def extra(self) -> Mapping[str, Any]:
+        return self.host.extra  # type: ignore[no-any-return]
+
+    @property
+    def testbed(self) -> str:
+        return str(self.extra["kind"])
+
+    @property
+    def uuid(self) -> str | None:
+        return getattr(self.host, "uuid", None)
+
+    @property
+    def rc_file(self) -> str:
+        return _absolute(self.extra.get("rc_file") or getattr(self.host, "rc_file", ""))
+
+    @property
+    def addresses(self) -> list[tuple[IPv4Address | IPv6Address, Any]]:
+        """Return its addresses on the experiment's networks, each with that network."""
+        return [
+            (item.ip.ip, item.network)
+            for card in getattr(self.host, "net_devices", ())
+            for item in card.addresses
+            if item.network is not None
+        ]
+
+    @property
+    def name(self) -> str:
+        return f"edge-{self.uuid[:8]}" if self.uuid else str(self.host.alias)
+
+
+def gather(labels: Mapping[str, Iterable[Any]]) -> list[Labelled]:
+    """Turn Kiso's hosts by label inside out. It may hold one host as several objects."""
+    found: dict[tuple[str, str, str], Labelled] = {}
+    for label, hosts in labels.items():
+        for host in hosts:
+            new = Labelled(host)
+            key = (new.testbed, new.extra["site"], new.name)
+            found.setdefault(key, new).labels.add(label)
+    return [found[key] for key in sorted(found, key=_in_natural_order)]
+
+
+def undeclared(hosts: Sequence[Labelled], path: Path) -> list[Node]:
+    """Stand in for the file's machines when there is no file."""
+    nodes = []
+    for host in hosts:
+        site, name = host.extra["site"], f"machine-{len(nodes) + 1}"
+        settings = {
+            "labels": sorted(host.labels),
+            "site": site,
+            "region": site,
+            "rc_file": host.rc_file,
+            "networks": [_fabric_network(network) for _, network in host.addresses],
+        }
+        site = host.testbed if host.testbed == "fabric" else site
+        zone, labels = zone_of(host.testbed, site, settings), tuple(sorted(host.labels))
+        nodes.append(Node(name, name, site, host.testbed, zone, labels, Place(str(path)), settings))
+    return nodes
+
+
+def as_nodes(hosts: Sequence[Labelled], experiment: Experiment) -> list[KisoNode]:
+    unmatched = list(experiment.nodes)
+    # Each Chameleon site numbers its servers from 0.
+    uses = Counter(host.name for host in hosts)
+    nodes = []
+    for host in hosts:
+        declared = _declaration(host, unmatched, experiment)
+        unmatched.remove(declared)
+        name = host.name if uses[host.name] == 1 else f"{host.name}-{slug(host.extra['site'])}"
+        public = host.extra.get("is_kiso_preferred_ip_private") is False
+        identity = {"uuid": host.uuid} if host.uuid else {"alias": host.name}
+        node = replace(
+            declared,
+            name=name,
+            id=f"kiso/{host.testbed}/{host.extra['site']}/{host.uuid or host.name}",
+            labels=tuple(dict.fromkeys([*declared.settings["labels"], *sorted(host.labels)])),
+            settings={key: str(host.extra[key]) for key in _KEPT if key in host.extra} | identity,
+            address=_address(host, declared),
+            public_address=host.extra["kiso_preferred_ip"] if public else None,
+            login=_login(host, name, known_hosts_file(experiment.path)),
+        )
+        nodes.append(KisoNode(node, declared.id))
+    return nodes
+
+
+def _declaration(host: Labelled, candidates: Sequence[Node], experiment: Experiment) -> Node:
+    def likeness(node: Node) -> tuple[bool, bool, int]:
+        return (
+            _absolute(node.settings.get("rc_file", "")) == host.rc_file,
+            node.settings.get("site") == host.extra["site"],
+            len(node.settings["labels"]),
+        )
+
+    if possible := [
+        node
+        for node in candidates
+        if node.testbed == host.testbed and host.labels.issuperset(node.settings["labels"])
+    ]:
+        return max(possible, key=likeness)
+    finding = Finding(
+        f"Kiso has this machine, and {experiment.path.name} does not name it",
+        "Run `kiso up` again. If that does not help, `kiso up --force` rebuilds the machines.",
+        f"its labels are {', '.join(sorted(host.labels))}",
+        node=host.name,
+    )
+    raise PoolError([finding])
+
+
+def _address(host: Labelled, declared: Node) -> str | None:
+    """Return the address at which the other nodes of its zone reach a host."""
+
+    def in_its_zone(network: Any) -> bool:
+        alone = {**declared.settings, "networks": [_fabric_network(network)]}
+        return zone_of(declared.testbed, declared.site, alone) == declared.zone
+
+    candidates = [ip for ip, network in host.addresses if in_its_zone(network)]
+    if host.testbed == "vagrant" and _VIRTUALBOX_NAT in candidates:
+        candidates.remove(_VIRTUALBOX_NAT)
+    if candidates:
+        # Every node must choose the same network, and Kiso's order is that of a set.
+        return str(min(candidates, key=lambda ip: (ip.version, int(ip))))
+    return str(host.host.address) if host.testbed.startswith("chameleon") else None
+
+
+def _fabric_network(network: Any) -> dict[str, Any]:
+    """Describe a network as the file does. Those of other testbeds have no such keys."""
+    config = getattr(network, "config", None)
+    keys = ("kind", "site", "site_1", "site_2")
+    return {key: getattr(config, key) for key in keys if hasattr(config, key)}
+
+
+def _login(host: Labelled, name: str, known_hosts: Path) -> Login:
+    given, extra = host.host, host.extra
+    if host.uuid:
+        return EdgeLogin(host.uuid, host.rc_file)
+    gateway = None
+    if extra.get("gateway"):
+        user = extra.get("gateway_user") or given.user
+        gateway = f"{user}@{extra['gateway']}:{extra.get('gateway_port') or 22}"
+    options = shlex.split(extra.get("ansible_ssh_common_args", ""))
+    proxies = (word.partition("=")[2] for word in options if word.startswith("ProxyCommand="))
+    return SshLogin(
+        host=str(given.address),
+        user=given.user,
+        port=int(given.port or 22),
+        key=_absolute(given.keyfile) if given.keyfile else None,
+        gateway=gateway,
+        proxy_command=next(proxies, None),
+        known_hosts=str(known_hosts),
+        host_key_alias=name,  # sites reuse private addresses
+        use_ssh_config=False,
+    )
+
+
+def _absolute(path: str | Path) -> str:
+    return str(Path(path).expanduser().resolve())
+
+
+def _in_natural_order(key: tuple[str, ...]) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), " ".join(key))

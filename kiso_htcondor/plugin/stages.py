@@ -1,0 +1,104 @@
+"""What Kiso's `check` and `up` do with a pool: the stages of our own command, on Kiso's hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kiso_htcondor import __version__, load
+from kiso_htcondor.errors import InputError, Place, Problem
+from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.nodes.kiso import KisoMachines, remember
+from kiso_htcondor.plugin import command_line, hosts
+from kiso_htcondor.plugin.source import find_file
+from kiso_htcondor.progress import Progress
+
+Entries = list[dict[str, Any]]
+
+_NO_FILE = "(Kiso's configuration)"
+
+
+def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
+    # Looking a label up in Kiso's map creates it.
+    labels = {label: machines for label, machines in label_to_machines.items() if machines}
+    if path := find_file(entries, labels, Path.cwd()):
+        experiment = load.load(path)
+        _check_pegasus_submitters(experiment, path)
+    else:
+        experiment = _without_file(entries, Path.cwd(), _placeholders(labels))
+    if command_line.command() != "run":
+        for notice in (*experiment.notices, *_unsteady_labels(experiment)):
+            Progress().warn(str(notice))
+
+
+def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
+    from kiso_htcondor import engine
+    from kiso_htcondor.nodes.public import TestbedAddresses
+
+    folder, given = Path(env["wd"]), hosts.gather(env["labels"])
+    if path := find_file(entries, env["labels"].keys(), folder):
+        experiment = load.load(path)
+    else:
+        experiment = _without_file(entries, folder, hosts.undeclared(given, folder / _NO_FILE))
+    saved_env = Path(env["resultdir"], "env") if "providers" in env else None
+    remember(experiment, hosts.as_nodes(given, experiment), saved_env)
+
+    print(f"kiso-htcondor {__version__} is deploying the HTCondor pool", flush=True)
+    with closing(Progress()) as progress:
+        report = engine.up(
+            experiment, KisoMachines(experiment), TestbedAddresses(experiment), progress
+        )
+    print(report, flush=True)
+
+
+def _without_file(entries: Entries, folder: Path, nodes: list[Node]) -> Experiment:
+    # Nothing tells whether a `pegasus` experiment follows, and Kiso's own installer assumes so.
+    document = {"deployment": {"htcondor": entries}, "experiments": [{"kind": "pegasus"}]}
+    return load.from_document(document, folder / _NO_FILE, nodes)
+
+
+def _placeholders(labels: Mapping[str, Any]) -> list[Node]:
+    """Kiso's `check` knows only which labels each machine has."""
+    by_machine: dict[str, list[str]] = {}
+    for label, machines in labels.items():
+        for machine in machines:
+            by_machine.setdefault(machine.alias, []).append(label)
+    return [
+        Node(name, name, "kiso", "kiso", "kiso", tuple(own), Place(_NO_FILE))
+        for name, own in sorted(by_machine.items())
+    ]
+
+
+def _check_pegasus_submitters(experiment: Experiment, path: Path) -> None:
+    """Kiso makes this check itself only under the key `htcondor`."""
+    submitting = {
+        label for member in experiment.members if member.submits for label in member.node.labels
+    }
+    if problems := [
+        Problem(
+            Place(str(path)),
+            f"experiment {item['name']} has no submit node among its `submit_node_labels`",
+            "name a label of a `submit` or `personal` entry there",
+        )
+        for item in yaml.safe_load(path.read_bytes())["experiments"]
+        if item["kind"] == "pegasus" and submitting.isdisjoint(item["submit_node_labels"])
+    ]:
+        raise InputError(problems)
+
+
+def _unsteady_labels(experiment: Experiment) -> list[Problem]:
+    known = {label for node in experiment.nodes for label in node.labels}
+    return [
+        Problem(
+            entry.place,
+            f"Kiso numbers machines afresh at each `kiso up`, so {label} may move to another one",
+            "give that machine an entry and a label of its own under `machines`",
+        )
+        for entry in experiment.entries
+        for label in entry.labels
+        if label.startswith("kiso.") and f"{label.rpartition('.')[0]}.2" in known
+    ]
