@@ -17,7 +17,7 @@ if [ ! -e $key ]; then
     printf '127.0.0.1 localhost\n127.0.1.1 %s\n::1 localhost\n' "$name" >/etc/hosts
     if [ -d /run/seed ]; then
         for home in /root /home/*; do
-            mkdir -p -m 700 "$home/.ssh"
+            install -d -m 700 "$home/.ssh"
             cp /run/seed/authorized_keys "$home/.ssh/"
             chown -R --reference="$home" "$home/.ssh"
         done
