@@ -14,6 +14,7 @@ class SshLogin:
     user: str | None = None
     port: int | None = None
     key: str | None = None
+    also_offer: str | None = None  # a key to try beside the configured ones
     gateway: str | None = None  # as for `ssh -J`; the hops are offered `key` too
     proxy_command: str | None = None
     known_hosts: str | None = None

@@ -1,0 +1,22 @@
+"""Where things are on a node. These paths are a stored format, and the roles use the same."""
+
+CONFIG_FOLDER = "/etc/condor/kiso-htcondor"
+SYSTEM_CONFIG_FOLDER = "/etc/condor/config.d"
+HOOK = f"{SYSTEM_CONFIG_FOLDER}/99-kiso-htcondor"
+KEY_NAME = "kiso-htcondor"
+KEY_FOLDER = "/etc/condor/passwords.d"
+SIGNING_KEY = f"{KEY_FOLDER}/{KEY_NAME}"
+TOKEN_FOLDER = "/etc/condor/tokens.d"
+TOKEN = f"{TOKEN_FOLDER}/{KEY_NAME}"
+USER_TOKEN = f".condor/tokens.d/{KEY_NAME}"  # below each home folder
+
+STATE_FOLDER = "/var/lib/kiso-htcondor"
+SET_ASIDE_FOLDER = f"{STATE_FOLDER}/set-aside"
+NODE_RECORD = "node.json"
+POOL_RECORD = "pool.json"
+PROOF_RECORD = "proof.json"
+PENDING = "pending"
+
+STARTER = "/usr/local/libexec/kiso-htcondor-start"
+
+PROBE_USER = "condor-probe"

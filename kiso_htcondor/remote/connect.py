@@ -1,0 +1,91 @@
+"""The connections of one command, and doing something on many nodes at once."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from kiso_htcondor.errors import StepError, UnreachableError
+from kiso_htcondor.login import EdgeLogin, Login
+from kiso_htcondor.model import Node
+from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.ssh import SshChannel
+from kiso_htcondor.remote.ssh_transport import Dialer
+
+# Both stay well below macOS's limit of 256 open files.
+NODES_AT_ONCE = 32
+OPEN_CONNECTIONS = 96
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def open_channel(login: Login, dialer: Dialer | None = None) -> Channel:
+    if isinstance(login, EdgeLogin):
+        from kiso_htcondor.remote.edge import EdgeChannel
+
+        return EdgeChannel(login)
+    return SshChannel(login, dialer or Dialer(connect_seconds=10))
+
+
+class Connections:
+    """One reused connection per node; past OPEN_CONNECTIONS, the longest idle is closed."""
+
+    def __init__(self, connect_seconds: float = 10) -> None:
+        self._dialer = Dialer(connect_seconds)
+        self._channels: dict[Login, Channel] = {}  # least recently used first
+        self._users: Counter[Login] = Counter()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    @contextlib.contextmanager
+    def to(self, node: Node) -> Iterator[Channel]:
+        login = node.login
+        if login is None or self._closed:
+            raise UnreachableError("the machine does not exist", "Run `kiso-htcondor up`.")
+        with self._lock:
+            channel = self._channels.pop(login, None) or open_channel(login, self._dialer)
+            self._channels[login] = channel
+            self._users[login] += 1
+            if len(self._channels) > OPEN_CONNECTIONS:
+                idle = next((other for other in self._channels if not self._users[other]), None)
+                if idle:
+                    self._channels.pop(idle).close()
+        try:
+            yield channel
+        finally:
+            with self._lock:
+                self._users[login] -= 1
+
+    def run(self, node: Node, command: str, *, stdin: bytes = b"", timeout: float = 60) -> Result:
+        with self.to(node) as channel:
+            return channel.run(command, stdin=stdin, timeout=timeout)
+
+    def close(self) -> None:
+        self._closed = True
+        for channel in list(self._channels.values()):
+            channel.close()
+        self._dialer.close()
+
+
+def for_each(
+    items: Iterable[Item], work: Callable[[Item], Outcome]
+) -> list[tuple[Item, Outcome | StepError]]:
+    """Work on the items in parallel. One node's failure is its outcome, and stops no other."""
+
+    def attempt(item: Item) -> tuple[Item, Outcome | StepError]:
+        try:
+            return item, work(item)
+        except StepError as error:
+            return item, error
+
+    threads = ThreadPoolExecutor(NODES_AT_ONCE)
+    try:
+        return list(threads.map(attempt, items))
+    finally:
+        # Ctrl-C must not wait for slow nodes: closing the connections ends the threads.
+        threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,2 @@
+---
+htcondor_firewall_ports: [9618]

@@ -1,0 +1,89 @@
+"""Open TCP ports, and close those that were opened here before and are no longer wanted."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.htcondor_firewalls import filtering, run
+
+RECORD = Path("/var/lib/kiso-htcondor/firewall.json")
+SCRIPT = Path("/usr/local/libexec/kiso-htcondor-firewall")
+UNIT = Path("/etc/systemd/system/kiso-htcondor-firewall.service")
+UNIT_TEXT = f"""[Unit]
+Description=Open HTCondor's ports after the firewall has loaded its rules
+After=nftables.service iptables.service netfilter-persistent.service
+Before=condor.service
+PartOf=nftables.service
+ReloadPropagatedFrom=nftables.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=-/bin/sh {SCRIPT}
+ExecReload=-/bin/sh {SCRIPT}
+
+[Install]
+WantedBy=multi-user.target nftables.service
+"""
+
+
+def open_again_at_boot(commands: list[str]) -> None:
+    """Through a unit of our own, which leaves the administrator's rule files alone."""
+    if not Path("/run/systemd/system").is_dir():
+        return
+    if commands:
+        SCRIPT.parent.mkdir(exist_ok=True)
+        SCRIPT.write_text("\n".join(commands) + "\n")
+        if not UNIT.exists():
+            UNIT.write_text(UNIT_TEXT)
+            run("systemctl", "enable", "--now", UNIT.name)
+    elif UNIT.exists():
+        run("systemctl", "disable", "--now", UNIT.name)
+        UNIT.unlink()
+        SCRIPT.unlink()
+
+
+def set_ports(wanted: set[int]) -> bool:
+    opened = json.loads(RECORD.read_text())["opened"] if RECORD.exists() else {}
+    firewalls = filtering()
+    to_open = [(each, port) for each in firewalls for port in sorted(wanted - each.ports)]
+    to_close = [
+        (each, port)
+        for each in firewalls
+        for port in each.ports.intersection(opened.get(each.name, ())) - wanted
+    ]
+    for firewall, port in to_open:
+        opened[firewall.name] = sorted({port, *opened.get(firewall.name, ())})
+    for firewall, port in to_close:
+        firewall.close(port)
+        opened[firewall.name].remove(port)
+    if any(opened.values()):
+        RECORD.parent.mkdir(exist_ok=True)
+        draft = RECORD.with_name(".firewall.new")
+        draft.write_text(json.dumps({"format": 1, "opened": opened}))
+        draft.replace(RECORD)
+    elif RECORD.exists():
+        RECORD.unlink()
+    for firewall, port in to_open:
+        firewall.open(port)
+    commands = [each.at_boot(port) for each in firewalls for port in sorted(wanted)]
+    open_again_at_boot([command for command in commands if command])
+    return bool(to_open or to_close)
+
+
+def main() -> None:
+    module = AnsibleModule({"ports": {"type": "list", "elements": "int", "required": True}})
+    try:
+        module.exit_json(changed=set_ports(set(module.params["ports"])))
+    except OSError as error:
+        module.fail_json(
+            msg="the firewall could not be changed",
+            fix=f"Open TCP {module.params['ports']} on the node by hand, or repair its firewall.",
+            evidence=str(error),
+        )
+
+
+if __name__ == "__main__":
+    main()

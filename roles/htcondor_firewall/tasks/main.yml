@@ -1,0 +1,4 @@
+---
+- name: Open ports in the firewall
+  htcondor_firewall:
+    ports: "{{ htcondor_firewall_ports }}"

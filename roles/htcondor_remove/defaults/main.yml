@@ -1,0 +1,2 @@
+---
+htcondor_remove_start_again: false

@@ -1,0 +1,3 @@
+---
+htcondor_service_state: started
+htcondor_service_drain_timeout: 600

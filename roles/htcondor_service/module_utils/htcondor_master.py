@@ -1,0 +1,133 @@
+"""Starting, signalling and stopping condor_master, with systemd or without."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+STARTER = Path("/usr/local/libexec/kiso-htcondor-start")
+STARTER_TEXT = """#!/bin/sh
+# Starts HTCondor once the central manager answers. A daemon that starts earlier is missing from
+# the pool until its next update; behind NAT it even advertises an address that nobody can call.
+trap : HUP
+if ! condor_config_val DAEMON_LIST | grep -qi collector; then
+    behind_nat=$(condor_config_val CCB_ADDRESS 2>/dev/null)
+    since=$(date +%s)
+    until timeout 5 condor_status -collector -af Name >/dev/null 2>&1; do
+        if [ $(($(date +%s) - since)) -lt 30 ]; then
+            sleep 0.4
+        elif [ -n "$behind_nat" ]; then
+            sleep 3
+        else
+            break
+        fi
+    done
+fi
+exec /usr/sbin/condor_master -f
+"""
+DROP_IN = Path("/etc/systemd/system/condor.service.d/kiso-htcondor.conf")
+DROP_IN_TEXT = f"[Service]\nExecStart=\nExecStart={STARTER}\nRestartSec=5\n"
+
+
+def run(*command: str) -> str:
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    if answer.returncode:
+        raise OSError(f"{' '.join(command)}: {answer.stderr.strip() or answer.stdout.strip()}")
+    return answer.stdout
+
+
+def processes(program: str) -> list[int]:
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            pid, name, state = stat.read_text(errors="replace").split()[:3]
+        except OSError:
+            continue  # it has just ended
+        if name == f"({program[:15]})" and state != "Z":
+            found.append(int(pid))
+    return found
+
+
+def _install(path: Path, text: str, mode: int) -> bool:
+    if path.is_file() and path.read_text() == text and path.stat().st_mode & 0o777 == mode:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(text)
+    draft.chmod(mode)
+    draft.replace(path)
+    return True
+
+
+class Unsupervised:
+    """In a container with no init system."""
+
+    def pid(self) -> int:
+        running = processes("condor_master") + processes(STARTER.name)
+        return min(running, default=0)
+
+    def enable(self) -> bool:
+        return _install(STARTER, STARTER_TEXT, 0o755)
+
+    def disable(self) -> bool:
+        return False
+
+    def start(self) -> None:
+        nowhere = subprocess.DEVNULL
+        subprocess.Popen(
+            [str(STARTER)],
+            stdin=nowhere,
+            stdout=nowhere,
+            stderr=nowhere,
+            cwd="/",
+            env={"PATH": os.environ["PATH"]},
+            start_new_session=True,
+        )
+
+    def stop(self) -> None:
+        pid = self.pid()
+        deadline = time.monotonic() + 150
+        if pid:
+            os.kill(pid, signal.SIGQUIT)
+        while pid and pid == self.pid():
+            if time.monotonic() > deadline:
+                os.kill(pid, signal.SIGKILL)
+            time.sleep(0.1)
+
+
+class Systemd(Unsupervised):
+    def pid(self) -> int:
+        return int(self._show("MainPID"))
+
+    def enable(self) -> bool:
+        changed = super().enable() | _install(DROP_IN, DROP_IN_TEXT, 0o644)
+        unit = self._show("UnitFileState", "ExecStart")
+        if "enabled" not in unit.split():
+            run("systemctl", "enable", "condor")
+            return True
+        if str(STARTER) not in unit:
+            run("systemctl", "daemon-reload")
+        return changed
+
+    def disable(self) -> bool:
+        enabled = self._show("UnitFileState") == "enabled"
+        if enabled:
+            run("systemctl", "disable", "condor")
+        return enabled
+
+    def start(self) -> None:
+        run("systemctl", "restart", "condor")  # unlike `start`, it cuts RestartSec short
+
+    def stop(self) -> None:
+        if self._show("LoadState") == "loaded":
+            run("systemctl", "stop", "condor")
+
+    def _show(self, *names: str) -> str:
+        return run("systemctl", "show", "--value", "-p", ",".join(names), "condor").strip()
+
+
+def master() -> Unsupervised:
+    return Systemd() if Path("/run/systemd/system").is_dir() else Unsupervised()
