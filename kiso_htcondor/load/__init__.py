@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import gc
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,19 @@ from kiso_htcondor.model import Experiment, Node
 __all__ = ["assign", "from_document", "load", "locate", "pool_schema", "zone_of"]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large file is a million objects and no cycle, and looking for one doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def load(path: Path) -> Experiment:
     """Read and check a file. Raises InputError with every problem that could be found."""
     report = Report()

@@ -11,7 +11,6 @@ from kiso_htcondor.load import limits
 from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, line_of, quoted
 from kiso_htcondor.load.text import (
-    CONTROL_CHARACTER,
     CURLY_DOUBLE_QUOTES,
     ODD_SPACES,
     UnreadableError,
@@ -24,6 +23,7 @@ from kiso_htcondor.model import ConfigFile, Setting
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 _STATEMENTS = {"use", "include", "if", "elif", "else", "endif", "error", "warning"}
+_BARE_WORD = re.compile(r"(?!(true|false|undefined)$)[a-z][\w-]*", re.IGNORECASE)
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"?')
 _PASTED = re.compile(f"[{ODD_SPACES}{CURLY_DOUBLE_QUOTES}]")
 
@@ -67,17 +67,25 @@ def read_settings(config: Map, report: Report) -> tuple[Setting, ...]:
                 "since HTCondor ignores case",
                 "keep one of the two",
             )
-        elif control := CONTROL_CHARACTER.search(text):
-            report.error(
-                place,
-                f"the value of {name} holds the control character {character_name(control[0])}",
-                "use single quotes, in which a backslash stays a backslash",
-            )
         else:
             for line in text.split("\n"):
                 _check_line(line, place, report)
             settings[name.upper()] = Setting(name, text, place)
+    _notice_bare_words(settings, report)
     return tuple(settings.values())
+
+
+def _notice_bare_words(settings: dict[str, Setting], report: Report) -> None:
+    """YAML eats the quotes of `SITE: "lab"`, and the attribute is then undefined."""
+    lists = " ".join(setting.value for name, setting in settings.items() if name.endswith("_ATTRS"))
+    for name in settings.keys() & re.findall(r"\w+", lists.upper()):
+        setting = settings[name]
+        if not name.endswith("_ATTRS") and _BARE_WORD.fullmatch(setting.value):
+            report.notice(
+                setting.place,
+                f"{setting.name} is advertised as the expression {setting.value}, not as text",
+                f"if it is text, write `{setting.name}: '\"{setting.value}\"'`",
+            )
 
 
 def _check_line(line: str, place: Place, report: Report) -> None:

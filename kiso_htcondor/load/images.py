@@ -48,8 +48,9 @@ def _notice_python(node: Node, report: Report) -> None:
 
 
 def _notice_container(node: Node, report: Report) -> None:
-    image = node.settings.get("container", {}).get("image", "")
-    device = node.settings.get("machine_name") or node.settings.get("device_name", "")
+    container = node.settings.get("container")
+    image = str(container.get("image")) if isinstance(container, dict) else ""
+    device = str(node.settings.get("machine_name") or node.settings.get("device_name"))
     if _NO_BUILD.match(image) or (_ARM_DEVICE.search(device) and _NO_ARM_BUILD.match(image)):
         report.notice(
             node.place,

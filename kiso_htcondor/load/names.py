@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 import zlib
+from functools import lru_cache
 
 
+@lru_cache(maxsize=256)
 def slug(text: str) -> str:
     """Return lower-case ASCII letters, digits and hyphens, starting with a letter."""
     unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()

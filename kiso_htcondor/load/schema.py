@@ -57,9 +57,10 @@ def validate(document: Map, schema: dict[str, Any], report: Report) -> None:
     validator = validators.extend(Draft7Validator, {"items": _items})  # type: ignore[no-untyped-call]
     bad = []
     for error in validator(schema).iter_errors(document):
-        *parents, key = [None, *error.absolute_path]
+        path = list(error.absolute_path)
+        key: Any = path.pop() if path else None
         holder: Any = document
-        for step in parents[1:]:
+        for step in path:
             holder = holder[step]
         for problem in describe(error, holder, key):
             report.error(problem.place, problem.message, problem.fix)

@@ -35,6 +35,7 @@ class _Site:
     testbed: str
     settings: dict[str, Any]
     login_keys: dict[str, Any]
+    zone: str | None  # None on FABRIC, where it depends on each machine's location
 
 
 def declare(document: Map, folder: Path, report: Report) -> Declared:
@@ -60,6 +61,11 @@ def declare(document: Map, folder: Path, report: Report) -> Declared:
 
 def _is_whole(mapping: Map, key: str) -> bool:
     return key in mapping and None not in mapping[key]
+
+
+def _networks_refused(resources: Map) -> bool:
+    networks = resources.get("networks", [None] if "networks" in resources.lines else [])
+    return not all(network and "kind" in network for network in networks)
 
 
 def _site_names(sites: list[tuple[Map, Place]], report: Report) -> list[str]:
@@ -100,10 +106,14 @@ class _Reader:
             settings.setdefault("site", FABRIC_DEFAULT_LOCATION)
         elif testbed == "vagrant":
             self._check_ranges(resources)
-        elif testbed != "ssh" and "rc_file" in settings:
-            settings["region"] = region_in(locate(settings["rc_file"], self.folder))
+        elif testbed != "ssh":
+            settings["region"] = region_in(locate(settings.get("rc_file", ""), self.folder))
         login = ssh_sites.login_keys(mapping, self.folder, self.report) if testbed == "ssh" else {}
-        site = _Site(name, testbed, settings, login)
+        if testbed != "fabric":
+            zone = zone_of(testbed, name, settings)
+        else:  # after an error in `networks`, blaming the machines for having none would mislead
+            zone = "fabric" if _networks_refused(resources) else None
+        site = _Site(name, testbed, settings, login, zone)
         self.declared.complete &= _is_whole(resources, "machines")
         for machine, place in resources.children("machines"):
             if _is_whole(machine, "labels"):
@@ -112,13 +122,13 @@ class _Reader:
                 self.declared.complete = False
 
     def _read_machine(self, site: _Site, machine: Map, place: Place) -> None:
-        settings = site.settings | plain(machine)
+        settings = site.settings | plain(machine) | {"networks": site.settings["networks"]}
         labels = self._labels(site, machine, settings)
         count = self._count(site, machine, labels)
         if count == 0:
             self.declared.unused_labels.update(labels)
         stem = slug(str(machine.get("name_prefix") or labels[0]))
-        zone = zone_of(site.testbed, site.name, settings)
+        zone = site.zone or zone_of(site.testbed, site.name, settings)
         address = public_address = login = None
         if site.testbed == "ssh":
             address = ssh_sites.host(machine, "address", self.report)

@@ -21,8 +21,7 @@ def modernise(document: Map, report: Report) -> None:
     for runtime in RUNTIMES:
         _move(document, runtime, "software", runtime, report)
         _labels(document.child("software").child(runtime), report)
-    if document.get("software", {}) is None:  # all its lines are commented out
-        del document["software"]
+    _drop_empty(document, "software")
     for site, _ in document.children("sites"):
         _site(site, report)
     deployment = document.child("deployment")
@@ -92,6 +91,7 @@ def _entry(entry: Map, report: Report) -> None:
     _rename(entry, "config-file", "config_file", report)
     _keep_text(entry, "version", "source", "config_file")
     _as_list(entry, "shared_dirs", report)
+    _drop_empty(entry, "config", "docker_volumes")
     settings = entry.child("config")
     for name, text in settings.typed.items():
         settings[name] = text
@@ -156,6 +156,13 @@ def _as_list(mapping: Map, key: str, report: Report) -> None:
         items = Seq(place.file, place.line)
         items.append(mapping[key])
         mapping[key] = items
+
+
+def _drop_empty(mapping: Map, *keys: str) -> None:
+    """Forget a section whose lines are all commented out."""
+    for key in keys:
+        if key in mapping and mapping[key] is None:
+            del mapping[key]
 
 
 def _keep_text(mapping: Map, *keys: str) -> None:

@@ -16,7 +16,13 @@ from kiso_htcondor.errors import InputError, Place
 from kiso_htcondor.load import limits
 from kiso_htcondor.load.document import Map, Seq
 from kiso_htcondor.load.report import Report, quoted
-from kiso_htcondor.load.text import CURLY_QUOTES, ODD_SPACES, character_name, retype_fix
+from kiso_htcondor.load.text import (
+    CONTROL_CHARACTER,
+    CURLY_QUOTES,
+    ODD_SPACES,
+    character_name,
+    retype_fix,
+)
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
@@ -95,11 +101,13 @@ class _Builder:
             if not text.isascii():
                 self._check_pasted(text, line)
             if text not in self.plain_scalars:
-                tag = self.loader.resolve(yaml.ScalarNode, text, (True, False))
+                # No number has two dots, and addresses are most of a large file.
+                dotted = text.count(".") > 1
+                tag = None if dotted else self.loader.resolve(yaml.ScalarNode, text, (True, False))
                 self.plain_scalars[text] = self._construct(tag, text)
             return self.plain_scalars[text]
         self._check_tag(event.tag, line)
-        return self._construct(event.tag, text)
+        return self._construct(event.tag, self._without_controls(text, line))
 
     def _construct(self, tag: str | None, text: str) -> _Value:
         size = 1 + len(text) // limits.CHARACTERS_PER_VALUE
@@ -203,6 +211,17 @@ class _Builder:
                 f"{quoted(text)} holds {character_name(found[0])}, which YAML reads as a letter",
                 retype_fix(found[0]),
             )
+
+    def _without_controls(self, text: str, line: int) -> str:
+        """Catch what a backslash means in double quotes, as in "config\\execute.conf"."""
+        if not (found := CONTROL_CHARACTER.search(text)) or not self._in_our_section():
+            return text
+        self.report.error(
+            Place(self.file, line),
+            f"a backslash in double quotes makes the control character {character_name(found[0])}",
+            "use single quotes, in which a backslash stays a backslash, and / between folders",
+        )
+        return CONTROL_CHARACTER.sub("?", text)
 
     def _check_tag(self, tag: str | None, line: int) -> None:
         if tag is not None and tag not in self.loader.yaml_constructors:

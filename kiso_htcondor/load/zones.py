@@ -54,7 +54,7 @@ def region_in(rc_file: Path) -> str | None:
 def _fabric_zone(site: str, settings: Mapping[str, Any]) -> str:
     location = settings.get("site", FABRIC_DEFAULT_LOCATION)
     for kind, routed_zone in _FABRIC_ZONES.items():
-        for network in filter(None, settings.get("networks", ())):
+        for network in settings.get("networks", ()):
             keys = ("site_1", "site_2") if kind == "L2STS" else ("site",)
             ends = [network.get(key, FABRIC_DEFAULT_LOCATION) for key in keys]
             if network.get("kind") == kind and location in ends:
