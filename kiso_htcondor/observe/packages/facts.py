@@ -1,0 +1,83 @@
+"""What the probe found, as typed values."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from kiso_htcondor.observe.packages.platform import Platform
+from kiso_htcondor.observe.packages.releases import release_of
+
+
+class Reach(Enum):
+    SERVED = "served"
+    MISSING = "missing"  # the server answers, and has nothing for this platform
+    UNREACHABLE = "unreachable"
+
+
+@dataclass(frozen=True)
+class PackageFacts:
+    platform: Platform
+    condor_version: str | None = None  # as 25.0.13; None unless it is wholly installed
+    python: str | None = None  # a path that the controller's ansible-core can use
+    installed_from: str | None = None  # "distro" or a URL; None unless we installed HTCondor
+    commands: frozenset[str] = frozenset()  # of those that the probe looks for
+    systemd: bool = True
+    apparmor: bool = False
+    docker_needs_start: bool = False  # its service exists, and is stopped or disabled
+    repository_url: str = ""  # the vendor's or the mirror's
+    pegasus_url: str = ""
+    # The next three are asked only when something is to be installed.
+    offers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # own sources' versions
+    reach: Mapping[str, Reach] = field(default_factory=dict)  # by channel, and "pegasus"
+    reasons: Mapping[str, str] = field(default_factory=dict)  # for those that are not served
+
+    @property
+    def architecture(self) -> str:
+        return self.platform.architecture
+
+
+def parse(sections: Mapping[str, str]) -> PackageFacts:
+    def lines(name: str) -> list[str]:
+        return [line for line in sections.get(f"package.{name}", "").splitlines() if line.strip()]
+
+    node = dict(line.split("=", 1) for line in lines("node") if "=" in line)
+    source = _noted_source(sections.get("package.note", ""))
+    answers = [(*line.split(" ", 2), "")[:3] for line in lines("repositories")]
+    return PackageFacts(
+        platform=Platform.from_fields(node),
+        condor_version=release_of(node.get("condor", "")),
+        python=node.get("python") or None,
+        installed_from=source,
+        commands=frozenset(lines("commands")),
+        systemd="systemd" in node,
+        apparmor="apparmor" in node,
+        docker_needs_start=node.get("LoadState") == "loaded"
+        and (node.get("ActiveState") != "active" or node.get("UnitFileState") == "disabled"),
+        repository_url=node.get("repository", ""),
+        pegasus_url=node.get("pegasus", ""),
+        offers=_own_offers(lines("offers"), source),
+        reach={subject: Reach(outcome) for subject, outcome, _ in answers},
+        reasons={subject: reason for subject, _, reason in answers if reason},
+    )
+
+
+def _noted_source(note: str) -> str | None:
+    """A damaged note counts as none here. The role, which writes it, reports it."""
+    try:
+        source = json.loads(note)["source"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return source if isinstance(source, str) else None
+
+
+def _own_offers(lines: list[str], our_source: str | None) -> dict[str, tuple[str, ...]]:
+    offers: dict[str, tuple[str, ...]] = {}
+    for line in lines:
+        name, version, origin = (*map(str.strip, line.split("|")), "", "")[:3]
+        ours = origin.startswith((f"{our_source}/repo/", "kiso-htcondor"))
+        if version and not ours and not origin.endswith("Sources"):
+            offers[name] = (*offers.get(name, ()), version)
+    return offers

@@ -1,0 +1,126 @@
+# shellcheck shell=sh disable=SC1091,SC2086,SC2154,SC2254
+# probe.py sets the variables that are not set here, and defines find_python.
+set +eu
+export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+note=/var/lib/kiso-htcondor/packages.json
+has() { command -v "$1" >/dev/null 2>&1; }
+
+[ -r /etc/os-release ] && . /etc/os-release
+codename=${UBUNTU_CODENAME:-$VERSION_CODENAME}
+case " $ID $ID_LIKE " in
+  *" ubuntu "*) family=ubuntu ;;
+  *" debian "*) family=debian ;;
+  *" rhel "* | *" centos "* | " ol "*) family=el ;;
+  *) family=$ID ;;
+esac
+case $family in
+  debian | ubuntu)
+    architecture=$(dpkg --print-architecture)
+    package=$(dpkg-query -Wf '${db:Status-Status} ${Version}' condor 2>/dev/null |
+      sed -En 's/^(installed|triggers-[a-z]*) //p')
+    ;;
+  el)
+    architecture=$(rpm -q --qf '%{ARCH}' rpm) || architecture=$(uname -m)
+    package=$(rpm -q --qf '%{VERSION}-%{RELEASE}' condor) || package=
+    ;;
+  *) architecture=$(uname -m) package= ;;
+esac
+[ -x /usr/sbin/condor_master ] || package=
+
+section package.node
+printf '%s\n' "family=$family" "release=$VERSION_ID" "codename=$codename" \
+  "architecture=$architecture" "condor=$package" "python=$(find_python)" \
+  "repository=$repository" "pegasus=$pegasus"
+[ -d /run/systemd/system ] && echo systemd=yes
+grep -qs Y /sys/module/apparmor/parameters/enabled && echo apparmor=yes
+case $software in *docker*)
+  systemctl show -p LoadState -p ActiveState -p UnitFileState docker.service 2>/dev/null ;;
+esac
+
+section package.commands
+for name in pegasus-plan java sqlite3 docker apptainer apparmor_parser exportfs mount.nfs4; do
+  has $name && echo $name
+done
+
+section package.note
+cat $note 2>/dev/null
+
+# What follows takes time, so it is asked only when something is to be installed.
+wants_condor=yes
+release=${package#*:}
+case ${release%%[!0-9.]*} in
+  "") ;;
+  $releases)
+    wants_condor=
+    case $source in
+      repository) ours=$repository ;;
+      *) ours=$source ;;
+    esac
+    if [ "$source" != auto ] && grep -qs '"source": "' $note; then
+      grep -qF "\"source\": \"$ours\"" $note || wants_condor=yes
+    fi
+    ;;
+esac
+missing=${wants_condor:+condor}
+[ -z "$pegasus" ] || has pegasus-plan || missing="$missing pegasus"
+for name in $software; do
+  has $name || missing="$missing $name"
+done
+
+# Prints the subject, "served", "missing" or "unreachable", and the reason.
+ask() {
+  if [ "$family" = el ]; then
+    said=$(timeout 8 curl -fsSLg -o "$scratch/$1" -- "$2" 2>&1)
+  else
+    # apt's own downloader is always there, and knows apt's proxy.
+    said=$(timeout 8 /usr/lib/apt/apt-helper -qq -o Acquire::Retries=0 \
+      download-file "$2" "$scratch/$1" 2>&1)
+  fi
+  case $?:$said in
+    0:*)
+      if grep -s '^Architectures:' "$scratch/$1" | grep -qvw -e "$architecture" -e all; then
+        echo "$1 missing no $architecture"
+      else
+        echo "$1 served"
+      fi
+      ;;
+    124:*) echo "$1 unreachable no answer from $2 in 8 seconds" ;;
+    *" 404"* | *"File not found"*) echo "$1 missing $2 does not exist" ;;
+    # The server answered. The role installs the certificates that a bare image lacks.
+    *"No system certificates available"*) echo "$1 served" ;;
+    *) echo "$1 unreachable $(printf '%s\n' "$said" | grep -v '^W:' | head -n 1)" ;;
+  esac
+}
+
+ask_repositories() {
+  if [ -n "$wants_condor" ] && [ "$source" != distro ]; then
+    [ "$architecture" = x86_64_v2 ] && flavour=x86_64_v2 || flavour=noarch
+    for channel in $channels; do
+      case $family in
+        el) path=$channel/htcondor-release-current.el${VERSION_ID%%.*}.$flavour.rpm ;;
+        *) path=$family/$channel/dists/$codename/Release ;;
+      esac
+      ask "$channel" "$repository/repo/$path" &
+    done
+  fi
+  case $family:$missing in
+    el:*pegasus*) ask pegasus "$pegasus/rhel/${VERSION_ID%%.*}/pegasus.repo" & ;;
+    *pegasus*) ask pegasus "$pegasus/$family/dists/$codename/Release" & ;;
+  esac
+  wait
+}
+
+if [ -n "$missing" ]; then
+  section package.offers
+  case $family in
+    el) timeout 8 dnf -Cq repoquery --qf '%{name} | %{version} | %{repoid}\n' condor pegasus ;;
+    *) timeout 20 apt-cache madison condor pegasus docker.io docker-cli apptainer ;;
+  esac 2>/dev/null
+  section package.repositories
+  if [ -z "$offline" ] && scratch=$(mktemp -d 2>/dev/null || mktemp -d -p /dev/shm); then
+    chown _apt "$scratch" 2>/dev/null
+    case $family in debian | ubuntu | el) ask_repositories ;; esac
+    rm -rf "$scratch"
+  fi
+fi
+true

@@ -1,0 +1,127 @@
+"""From the file's wishes and what the nodes have, to what `htcondor_install` does on each."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Pool
+from kiso_htcondor.observe.packages import PackageFacts
+from kiso_htcondor.observe.packages.probe import is_offline
+from kiso_htcondor.observe.packages.releases import BROKEN_BEHIND_NAT, pattern_of, satisfies
+from kiso_htcondor.plan.packages.software import Software, plan_software
+from kiso_htcondor.plan.packages.source import Choice, Request
+from kiso_htcondor.plan.packages.standing import DISTRO, Standing, standings, to_record
+from kiso_htcondor.plan.packages.versions import select
+
+_NAMES_IN_A_NOTE = 4
+
+
+@dataclass(frozen=True)
+class NodePackages:
+    variables: dict[str, Any]  # for the role
+    changes: tuple[str, ...]  # empty when the role need not run
+    replaces_condor: bool  # drain before the role, and restart after it
+
+
+@dataclass(frozen=True)
+class PoolPackages:
+    nodes: dict[str, NodePackages] = field(default_factory=dict)
+    record: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)  # of nodes that are not in `nodes`
+    notes: list[str] = field(default_factory=list)
+
+
+def plan_packages(
+    pool: Pool,
+    facts: Mapping[str, PackageFacts],
+    recorded: Mapping[str, Any],
+    extras: Mapping[str, frozenset[str]],
+) -> PoolPackages:
+    requests = [Request(m, facts[m.name]) for m in pool.members if m.name in facts]
+    standing = standings(pool, facts, recorded)
+    behind_nat = any(member.public_reason for member in pool.members)
+    selection = select(requests, standing, behind_nat=behind_nat)
+
+    nodes, findings = {}, []
+    notes: dict[str, list[str]] = defaultdict(list)
+    for request in requests:
+        member, name = request.member, request.member.name
+        try:
+            if name in selection.refusals:
+                raise selection.refusals[name]
+            software = plan_software(member, request.facts, extras.get(name, frozenset()))
+        except StepError as error:
+            findings.append(member.node.finding(error.cause, error.fix, error.evidence))
+            continue
+        choice = selection.choices[name]
+        nodes[name] = NodePackages(
+            _variables(request, choice, software, selection.compatible_majors),
+            (*_describe(request, choice), *software.changes),
+            choice.replaces,
+        )
+        if choice.channel:
+            standing[name] = Standing(choice.source, choice.channel, str(request.facts.platform))
+        for note in (*_remarks(request, choice, behind_nat), *software.notes):
+            notes[note].append(name)
+    worded = [f"{_some_of(names)}: {note}" for note, names in notes.items()]
+    return PoolPackages(nodes, to_record(pool, standing), findings, worded)
+
+
+def _variables(
+    request: Request, choice: Choice, software: Software, majors: range
+) -> dict[str, Any]:
+    if choice.version is None:
+        minor = "0.*" if request.version == "lts" else "*"
+        releases = [f"{major}.{minor}" for major in majors]
+    elif choice.source == DISTRO and choice.changes and not choice.replaces:
+        # The node's lists may be stale, so any release that suits the file and the pool will do.
+        asked = request.version if request.version not in (None, "lts") else choice.channel
+        releases = [pattern_of(asked)]
+    else:
+        releases = [pattern_of(choice.version)]
+    return {
+        "htcondor_install_source": choice.source or DISTRO,
+        "htcondor_install_channel": choice.channel or "",
+        "htcondor_install_releases": releases,
+        "htcondor_install_avoided_releases": sorted(BROKEN_BEHIND_NAT.keys() - {request.version}),
+        "htcondor_install_pegasus_source": software.pegasus_source,
+        "htcondor_install_packages": software.packages,
+        "htcondor_install_services": software.services,
+    }
+
+
+def _describe(request: Request, choice: Choice) -> Iterator[str]:
+    if not choice.changes:
+        return
+    origin = "the node's own package sources" if choice.source == DISTRO else choice.source
+    installed = request.facts.condor_version
+    if choice.replaces:
+        yield f"replace HTCondor {installed} with {choice.version} from {origin}"
+    elif installed:
+        yield f"take later HTCondor packages from {origin}"
+    else:
+        yield f"install HTCondor {choice.version + ' ' if choice.version else ''}from {origin}"
+
+
+def _remarks(request: Request, choice: Choice, behind_nat: bool) -> Iterator[str]:
+    options, installed = request.member.options, request.facts.condor_version
+    if choice.note:
+        yield choice.note
+    if is_offline(request.member) and choice.changes:
+        other_version = not satisfies(choice.version or "", options.version)
+        if other_version or options.source not in ("auto", DISTRO):
+            yield "a rehearsal has no network, so `version` and `source` are not followed"
+    if behind_nat and installed in BROKEN_BEHIND_NAT and not choice.replaces:
+        yield (
+            f"HTCondor {installed} can refuse `condor_submit` behind NAT; "
+            f"set `version` to {BROKEN_BEHIND_NAT[installed]}"
+        )
+
+
+def _some_of(names: list[str]) -> str:
+    shown, others = ", ".join(names[:_NAMES_IN_A_NOTE]), len(names) - _NAMES_IN_A_NOTE
+    return f"{shown} and {others} more" if others > 0 else shown

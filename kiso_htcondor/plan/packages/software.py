@@ -1,0 +1,133 @@
+"""What a node needs besides HTCondor: Pegasus, container runtimes and NFS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.model import Member
+from kiso_htcondor.observe.packages import PackageFacts, Reach
+from kiso_htcondor.observe.packages.probe import is_offline, needs_pegasus
+from kiso_htcondor.plan.packages.standing import DISTRO
+
+# The command that shows it to be there, its package for apt, and for dnf.
+_NFS = {
+    "nfs-server": ("exportfs", "nfs-kernel-server", "nfs-utils"),
+    "nfs-client": ("mount.nfs4", "nfs-common", "nfs-utils"),
+}
+_DEFAULT_JAVA_IS_11 = ("Debian 11", "Ubuntu 20.04", "Ubuntu 22.04")
+_DOCKER_IS_ONE_PACKAGE = ("Debian 11", "Debian 12")
+
+
+@dataclass
+class Software:
+    packages: list[str] = field(default_factory=list)
+    services: list[str] = field(default_factory=list)
+    pegasus_source: str = ""
+    changes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def install(self, title: str, *packages: str) -> None:
+        self.changes.append(f"install {title}")
+        self.packages += [name for name in packages if name not in self.packages]
+
+
+def plan_software(member: Member, facts: PackageFacts, extras: frozenset[str]) -> Software:
+    """Raise StepError where the node cannot be served."""
+    software = Software()
+    if needs_pegasus(member):
+        _add_pegasus(software, member, facts)
+    if "docker" in member.options.software:
+        _add_docker(software, member, facts)
+    if "apptainer" in member.options.software and "apptainer" not in facts.commands:
+        _add_apptainer(software, member, facts)
+    for extra in sorted(extras):
+        command, for_apt, for_dnf = _NFS[extra]
+        if command not in facts.commands:
+            title = f"the NFS {extra.removeprefix('nfs-')}"
+            software.install(title, for_apt if facts.platform.uses_apt else for_dnf)
+    return software
+
+
+def _add_pegasus(software: Software, member: Member, facts: PackageFacts) -> None:
+    platform = facts.platform
+    if "pegasus-plan" not in facts.commands:
+        served, own = facts.reach.get("pegasus") is Reach.SERVED, "pegasus" in facts.offers
+        if own and (not served or member.options.source == DISTRO):
+            software.pegasus_source = DISTRO
+            software.notes.append("Pegasus comes from the node's own package sources")
+        elif served:
+            software.pegasus_source = facts.pegasus_url
+        elif is_offline(member):
+            software.notes.append("Pegasus is left out, because a rehearsal has no network")
+            return
+        else:
+            raise _no_pegasus(facts)
+        software.install("Pegasus")
+    # Pegasus needs Java 17. Its RPM sees to that, but its deb accepts any.
+    if platform.uses_apt and (software.pegasus_source or "java" not in facts.commands):
+        is_old = platform.system in _DEFAULT_JAVA_IS_11
+        software.install("Java", "openjdk-17-jre-headless" if is_old else "default-jre-headless")
+    if "sqlite3" not in facts.commands:
+        software.install("sqlite3", "sqlite3" if platform.uses_apt else "sqlite")
+
+
+def _no_pegasus(facts: PackageFacts) -> StepError:
+    otherwise = "or install Pegasus on the node yourself; or set `pegasus: false`."
+    reason = facts.reasons.get("pegasus", "")
+    if facts.reach.get("pegasus") is Reach.MISSING:
+        return StepError(
+            f"there is no build of Pegasus for {facts.platform}",
+            "Use Debian 12 or 13, Ubuntu 24.04 or Enterprise Linux 8 to 10 on x86_64; " + otherwise,
+            reason,
+        )
+    return StepError(
+        f"the node cannot reach the Pegasus repository at {facts.pegasus_url}",
+        "Check the node's route, DNS and proxy, and run `up` again; " + otherwise,
+        reason,
+    )
+
+
+def _add_docker(software: Software, member: Member, facts: PackageFacts) -> None:
+    platform = facts.platform
+    if "docker" in facts.commands:
+        if facts.docker_needs_start:
+            software.changes.append("enable and start Docker")
+            software.services.append("docker")
+        return
+    if is_offline(member):
+        software.notes.append("Docker is left out, because it cannot run in a rehearsal")
+        return
+    if not facts.systemd:
+        raise StepError(
+            "`software` asks for Docker, whose service cannot run on a node without systemd",
+            "Take this node's label out of `software: docker`.",
+        )
+    if not platform.uses_apt:
+        raise StepError(
+            f"`software` asks for Docker, and {platform.system} has no package of it",
+            "Install Docker Engine on the node from Docker's own repository, as `kiso up` does, "
+            "and run `up` again; or use a Debian or Ubuntu image.",
+        )
+    # Docker only recommends these, yet pulls no image and starts no container without them.
+    packages = ["docker.io", "ca-certificates"]
+    is_split = platform.family == "debian" and platform.system not in _DOCKER_IS_ONE_PACKAGE
+    if is_split:
+        packages.append("docker-cli")
+    if facts.apparmor and "apparmor_parser" not in facts.commands:
+        packages.append("apparmor")
+    software.install("Docker", *packages)
+    software.services.append("docker")
+
+
+def _add_apptainer(software: Software, member: Member, facts: PackageFacts) -> None:
+    if facts.platform.family == "el" or "apptainer" in facts.offers:
+        software.install("Apptainer", "apptainer")
+    elif is_offline(member):
+        software.notes.append("Apptainer is left out, because a rehearsal has no network")
+    else:
+        raise StepError(
+            "`software` asks for Apptainer, and the node's package sources have none",
+            "Add a source that has it (on Ubuntu: `add-apt-repository ppa:apptainer/ppa`) or "
+            "install the Apptainer project's .deb, and run `up` again; or use Enterprise Linux.",
+        )

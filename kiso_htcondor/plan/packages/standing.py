@@ -1,0 +1,43 @@
+"""Where each node's HTCondor comes from: what later runs must stay in step with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kiso_htcondor.model import Pool
+from kiso_htcondor.observe.packages import PackageFacts
+from kiso_htcondor.observe.packages.releases import channel_of
+
+DISTRO = "distro"
+
+
+@dataclass(frozen=True)
+class Standing:
+    source: str | None  # DISTRO or a URL; None for an HTCondor that was there before us
+    channel: str
+    platform: str
+
+    @property
+    def from_repository(self) -> bool:
+        return self.source not in (None, DISTRO)
+
+
+def standings(
+    pool: Pool, facts: Mapping[str, PackageFacts], recorded: Mapping[str, Any]
+) -> dict[str, Standing]:
+    """Of the nodes that have HTCondor, manager first. The record speaks for unreachable ones."""
+    found = {}
+    for member in sorted(pool.members, key=lambda member: not member.manages):
+        if node := facts.get(member.name):
+            if node.condor_version:
+                channel = channel_of(node.condor_version)
+                found[member.name] = Standing(node.installed_from, channel, str(node.platform))
+        elif stored := recorded.get(member.node.id):
+            found[member.name] = Standing(stored["source"], stored["channel"], stored["platform"])
+    return found
+
+
+def to_record(pool: Pool, by_name: Mapping[str, Standing]) -> dict[str, Any]:
+    return {m.node.id: asdict(by_name[m.name]) for m in pool.members if m.name in by_name}

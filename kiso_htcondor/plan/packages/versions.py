@@ -1,0 +1,142 @@
+"""Choose releases that work together, for a whole pool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.observe.packages.releases import (
+    BROKEN_BEHIND_NAT,
+    LTS_CHANNELS,
+    is_numbered,
+    major_of,
+    satisfies,
+)
+from kiso_htcondor.plan.packages.builds import OLDEST_MAJOR
+from kiso_htcondor.plan.packages.source import Choice, Request, choose
+from kiso_htcondor.plan.packages.standing import DISTRO, Standing
+
+_NEWEST_CONCEIVABLE_MAJOR = 40
+
+
+@dataclass
+class Selection:
+    choices: dict[str, Choice] = field(default_factory=dict)
+    refusals: dict[str, StepError] = field(default_factory=dict)
+    majors: dict[str, int] = field(default_factory=dict)  # once applied, unreachable nodes too
+
+    def refuse(self, name: str, error: StepError) -> None:
+        del self.choices[name]
+        self.refusals[name] = error
+
+    @property
+    def compatible_majors(self) -> range:
+        """What a node may take whose release only the node can tell."""
+        majors = self.majors.values()
+        return range(
+            max(OLDEST_MAJOR, max(majors, default=0) - 1),
+            min(majors, default=_NEWEST_CONCEIVABLE_MAJOR) + 2,
+        )
+
+
+def select(
+    requests: Sequence[Request], standing: Mapping[str, Standing], *, behind_nat: bool
+) -> Selection:
+    """Try each channel that may be the default. The first that serves the most nodes wins."""
+    trials = [
+        _try_channel(channel, requests, standing, behind_nat)
+        for channel in _default_channels(requests, standing)
+    ]
+    return min(trials, key=_shortcomings)
+
+
+def _shortcomings(trial: Selection) -> tuple[int, int]:
+    return len(trial.refusals), sum(choice.source == DISTRO for choice in trial.choices.values())
+
+
+def _default_channels(requests: Sequence[Request], standing: Mapping[str, Standing]) -> list[str]:
+    """A live pool keeps its channel. Nodes with a `version` of their own do not set it."""
+    numbered = {request.member.name for request in requests if is_numbered(request.version)}
+    lts_only = any(request.version == "lts" for request in requests)
+    live = [
+        node
+        for name, node in standing.items()
+        if name not in numbered
+        and node.source != DISTRO
+        and (not lts_only or satisfies(f"{node.channel}.0", "lts"))
+    ]
+    if live and live[0].from_repository:
+        return [live[0].channel]
+    return [*(node.channel for node in live[:1]), *LTS_CHANNELS]
+
+
+def _try_channel(
+    channel: str, requests: Sequence[Request], standing: Mapping[str, Standing], behind_nat: bool
+) -> Selection:
+    trial = Selection(majors={name: major_of(node.channel) for name, node in standing.items()})
+    for request in requests:
+        name = request.member.name
+        try:
+            choice = choose(request, channel, standing.values())
+            _check_release(request, choice, behind_nat)
+        except StepError as error:
+            trial.refusals[name] = error
+        else:
+            trial.choices[name] = choice
+            if choice.version:
+                trial.majors[name] = major_of(choice.version)
+    _refuse_gaps(trial, requests, standing)
+    return trial
+
+
+def _check_release(request: Request, choice: Choice, behind_nat: bool) -> None:
+    version, installed = choice.version, request.facts.condor_version
+    if version is None:
+        return
+    if behind_nat and version == request.version and version in BROKEN_BEHIND_NAT:
+        raise StepError(
+            f"HTCondor {version} refuses `condor_submit` on a node behind NAT, as in this pool",
+            f"Set {request.where('version')} to {BROKEN_BEHIND_NAT[version]}.",
+        )
+    if major_of(version) < OLDEST_MAJOR:
+        raise StepError(
+            f"HTCondor {version} is older than {OLDEST_MAJOR}.0, the oldest that is supported",
+            f"Set {request.where('version')} to {LTS_CHANNELS[0]}"
+            + (", and remove the node's `condor` package." if installed else "."),
+        )
+    if installed and abs(gap := major_of(version) - major_of(installed)) > 1:
+        step = major_of(installed) + (1 if gap > 0 else -1)
+        raise StepError(
+            f"HTCondor {installed} is installed, and {version} is more than one major version away",
+            f'Set {request.where("version")} to "{step}.0" and run `up` first; '
+            "or remove the node's `condor` package to start afresh.",
+        )
+
+
+def _refuse_gaps(
+    trial: Selection, requests: Sequence[Request], standing: Mapping[str, Standing]
+) -> None:
+    """Refuse each change that would leave two nodes more than one major version apart."""
+    changing = {name for name, choice in trial.choices.items() if choice.changes}
+    accepted = {name: major for name, major in trial.majors.items() if name not in changing}
+    for request in sorted(requests, key=lambda request: not request.member.manages):
+        name = request.member.name
+        if name not in changing or name not in trial.majors:
+            continue
+        major = trial.majors[name]
+        far = next((other for other in accepted if abs(accepted[other] - major) > 1), None)
+        if far is None:
+            accepted[name] = major
+            continue
+        between = (major + accepted[far]) // 2
+        error = StepError(
+            f"it would get HTCondor {trial.choices[name].version} while {far} has "
+            f"{accepted[far]}, and releases more than one major version apart do not work together",
+            f'Set {request.where("version")} to "{between}.0" for the nodes of the vendor\'s '
+            "repository, or give all nodes one `source` and one image.",
+        )
+        trial.refuse(name, error)
+        if name in standing:
+            accepted[name] = major_of(standing[name].channel)
+    trial.majors = accepted

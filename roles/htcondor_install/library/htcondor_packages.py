@@ -1,0 +1,185 @@
+#!/usr/bin/python
+"""Install HTCondor and its companions with apt or dnf, or remove what was installed."""
+
+from __future__ import annotations
+
+import errno
+import re
+import shutil
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.htcondor_apt import Apt
+from ansible.module_utils.htcondor_commands import PackageError, disk_full, run, say
+from ansible.module_utils.htcondor_dnf import Dnf
+from ansible.module_utils.htcondor_node import Note, System
+
+DOCUMENTATION = """
+module: htcondor_packages
+short_description: Install HTCondor and its companions, or remove what was installed
+description: The options are the variables of the htcondor_install role, without their prefix.
+"""
+
+DISTRO = "distro"
+LEAST_JAVA = 17
+MASTER = Path("/usr/sbin/condor_master")
+
+
+def release_of(package_version: str) -> str:
+    found = re.match(r"(?:\d+:)?(\d+\.\d+\.\d+)", package_version)
+    return found.group(1) if found else package_version
+
+
+def version_key(package_version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", package_version.split(":")[-1])]
+
+
+class Installation:
+    def __init__(self, manager: Apt | Dnf, note: Note, wanted: dict[str, Any]) -> None:
+        self.manager, self.note, self.wanted = manager, note, wanted
+        self.source = wanted["source"].rstrip("/")
+        installed = manager.installed()
+        self.condor = installed.get("condor") if MASTER.exists() else None
+        self.needs_condor = not (self.condor and self.accepts(self.condor))
+        self.needs_source = self.needs_condor or note.source not in (None, self.source)
+        self.needs_pegasus = bool(wanted["pegasus_source"]) and not shutil.which("pegasus-plan")
+        self.packages = [name for name in wanted["packages"] if name not in installed]
+        self.services = [name for name in wanted["services"] if not is_running(name)]
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.needs_source or self.needs_pegasus or self.packages or self.services)
+
+    def accepts(self, package_version: str) -> bool:
+        release = release_of(package_version)
+        return any(fnmatchcase(release, pattern) for pattern in self.wanted["releases"])
+
+    def apply(self) -> None:
+        with self.note.undoing_files_on_failure():
+            if self.needs_source:
+                self.set_source()
+            version = self.choose_version() if self.needs_condor else None
+            if self.needs_pegasus and self.wanted["pegasus_source"] != DISTRO:
+                self.manager.add_pegasus_repository(self.wanted["pegasus_source"].rstrip("/"))
+        if self.needs_source:
+            self.note.set_source(self.source)
+
+        packages = self.packages + (["pegasus"] if self.needs_pegasus else [])
+        titles = ([f"HTCondor {release_of(version)}"] if version else []) + packages
+        if titles:
+            self.manager.install(packages, version, "installing " + ", ".join(titles))
+        if version:
+            check_condor(release_of(version))
+        if self.needs_pegasus:
+            check_java()
+        for name in self.services:
+            start(name)
+
+    def set_source(self) -> None:
+        if self.source == DISTRO:
+            self.manager.remove_condor_repository()
+        else:
+            say(f"adding the HTCondor {self.wanted['channel']} repository")
+            self.manager.add_condor_repository(self.source, self.wanted["channel"])
+
+    def choose_version(self) -> str:
+        avoided = self.wanted["avoided_releases"]
+        while True:
+            offered = self.manager.condor_versions()
+            usable = [v for v in offered if self.accepts(v) and release_of(v) not in avoided]
+            if usable:
+                return str(max(usable, key=version_key))
+            if self.source != DISTRO or not self.manager.refresh():
+                break
+        releases = sorted({release_of(version) for version in offered}, key=version_key)
+        listed = [r + (" (broken behind NAT)" if r in avoided else "") for r in releases]
+        origin = "the node's own package sources" if self.source == DISTRO else self.source
+        raise PackageError(
+            f"no HTCondor that matches {' or '.join(self.wanted['releases'][:3])} is in {origin}",
+            "Set `version` to a release that is offered, or change `source`.",
+            f"offered: {', '.join(listed) or 'none'}\n{self.manager.refresh_errors}",
+        )
+
+
+def check_condor(release: str) -> None:
+    # The node's configuration may be the very thing that this run is about to repair.
+    answer = run(["/usr/bin/condor_version"], {"CONDOR_CONFIG": "ONLY_ENV"})
+    if f"CondorVersion: {release} " not in answer.output:
+        raise PackageError(
+            f"the package of HTCondor {release} is installed, but `condor_version` disagrees",
+            "Remove the node's `condor` package, check `source`, and run `up` again.",
+            answer.tail,
+        )
+
+
+def check_java() -> None:
+    answer = run(["java", "-version"])
+    found = re.search(r'version "(\d+)', answer.output)
+    if not found or int(found.group(1)) < LEAST_JAVA:
+        raise PackageError(
+            f"Pegasus needs Java {LEAST_JAVA} or newer, and the node's `java` is not",
+            "Choose a newer one with `update-alternatives --config java`.",
+            answer.tail,
+        )
+
+
+def is_running(service: str) -> bool:
+    return all(run(["systemctl", query, service]).ok for query in ("is-enabled", "is-active"))
+
+
+def start(service: str) -> None:
+    say(f"starting {service}")
+    answer = run(["systemctl", "enable", "--now", service])
+    if not answer.ok:
+        journal = run(["journalctl", "--no-pager", "-o", "cat", "-n", "12", "-u", service])
+        raise PackageError(
+            f"the {service} service does not start",
+            f"See `journalctl -u {service}` on the node, then run `up` again.",
+            f"{answer.tail}\n{journal.output}",
+        )
+
+
+def converge(wanted: dict[str, Any], check_mode: bool) -> bool:
+    system, note = System.read(), Note.read()
+    manager = Dnf(system, note) if system.family == "el" else Apt(system, note)
+    if wanted["state"] == "absent":
+        changed = bool(note.exists)
+        if changed and not check_mode:
+            say("removing packages")
+            manager.remove_added()
+            note.remove_everything()
+        return changed
+    installation = Installation(manager, note, wanted)
+    if installation.is_needed and not check_mode:
+        installation.apply()
+    return installation.is_needed
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "state": {"choices": ["present", "absent"], "default": "present"},
+            "source": {"default": DISTRO},
+            "channel": {"default": ""},
+            "releases": {"type": "list", "elements": "str", "default": ["*"]},
+            "avoided_releases": {"type": "list", "elements": "str", "default": []},
+            "pegasus_source": {"default": ""},
+            "packages": {"type": "list", "elements": "str", "default": []},
+            "services": {"type": "list", "elements": "str", "default": []},
+        },
+        supports_check_mode=True,
+    )
+    try:
+        module.exit_json(changed=converge(module.params, module.check_mode))
+    except PackageError as error:
+        module.fail_json(**error.report)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        module.fail_json(**disk_full(str(error)).report)
+
+
+if __name__ == "__main__":
+    main()

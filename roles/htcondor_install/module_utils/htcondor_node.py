@@ -1,0 +1,142 @@
+"""The node's system, and the note on it of what we added."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any, Iterable, Iterator, NamedTuple
+
+from ansible.module_utils.htcondor_commands import PackageError
+
+FOLDER = Path("/var/lib/kiso-htcondor")
+NOTE = FOLDER / "packages.json"
+SCRATCH = FOLDER / "packages"
+FORMAT = 1
+
+
+class System(NamedTuple):
+    family: str  # debian, ubuntu or el
+    major: str
+    codename: str
+
+    @classmethod
+    def read(cls) -> System:
+        lines = Path("/etc/os-release").read_text(encoding="utf-8").splitlines()
+        pairs = (line.partition("=") for line in lines)
+        fields = {name: value.strip("\"'") for name, _, value in pairs}
+        names = f"{fields.get('ID')} {fields.get('ID_LIKE', '')}".split()
+        families = {
+            "ubuntu": "ubuntu",
+            "debian": "debian",
+            "rhel": "el",
+            "centos": "el",
+            "ol": "el",
+        }
+        family = next((family for name, family in families.items() if name in names), None)
+        if family is None:
+            raise PackageError(
+                f"there are no HTCondor packages for {fields.get('PRETTY_NAME', 'this system')}",
+                "Use an image of Debian, Ubuntu or Enterprise Linux.",
+            )
+        codename = fields.get("UBUNTU_CODENAME") or fields.get("VERSION_CODENAME", "")
+        return cls(family, fields.get("VERSION_ID", "").split(".")[0], codename)
+
+
+def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True)
+        path.parent.chmod(0o755)
+    draft = path.with_name(f"{path.name}.bak")  # apt and dnf pass over this ending
+    draft.write_bytes(content)
+    draft.chmod(mode)
+    draft.replace(path)
+
+
+class Note:
+    """Files are noted before they are written, so that a killed run leaves none unnoted."""
+
+    def __init__(self, stored: dict[str, Any]) -> None:
+        self.source: str | None = stored["source"]
+        self.asked: set[str] = set(stored["asked"])  # those of `packages` that we named
+        self.packages: set[str] = set(stored["packages"])
+        self.files: set[str] = set(stored["files"])
+
+    @classmethod
+    def read(cls) -> Note:
+        try:
+            stored = json.loads(NOTE.read_text(encoding="utf-8"))
+            if stored["format"] > FORMAT:
+                raise PackageError(
+                    f"{NOTE} has format {stored['format']}, and this release reads up to {FORMAT}",
+                    "Upgrade kiso-htcondor.",
+                )
+            return cls(stored)
+        except FileNotFoundError:
+            return cls({"source": None, "asked": (), "packages": (), "files": ()})
+        except (ValueError, KeyError, TypeError) as error:
+            raise PackageError(
+                f"{NOTE} is damaged",
+                "Restore the file, or delete it: `down` then leaves the packages installed.",
+                repr(error),
+            ) from error
+
+    @property
+    def exists(self) -> bool:
+        return NOTE.exists()
+
+    def set_source(self, source: str) -> None:
+        self.source = source
+        self._save()
+
+    def ask_for(self, names: set[str]) -> None:
+        self.asked.update(names)
+        self.add_packages(names)
+
+    def add_packages(self, names: Iterable[str]) -> None:
+        self.packages.update(names)
+        self._save()
+
+    def write_file(self, path: Path, content: bytes) -> None:
+        self.files.add(str(path))
+        self._save()
+        write_whole(path, content)
+
+    def remove_file(self, path: Path) -> None:
+        if str(path) in self.files:
+            with contextlib.suppress(FileNotFoundError):
+                path.unlink()
+            self.files.remove(str(path))
+            self._save()
+
+    @contextlib.contextmanager
+    def undoing_files_on_failure(self) -> Iterator[None]:
+        """A repository that does not work would break the node's every later update."""
+        before = {path: path.read_bytes() for path in map(Path, self.files) if path.exists()}
+        try:
+            yield
+        except PackageError:
+            for path in set(map(Path, self.files)) - set(before):
+                self.remove_file(path)
+            for path, content in before.items():
+                self.write_file(path, content)
+            raise
+
+    def remove_everything(self) -> None:
+        for name in sorted(self.files):
+            self.remove_file(Path(name))
+        shutil.rmtree(SCRATCH, ignore_errors=True)
+        NOTE.unlink()
+        with contextlib.suppress(OSError):  # other roles keep files there too
+            FOLDER.rmdir()
+
+    def _save(self) -> None:
+        stored = {
+            "format": FORMAT,
+            "source": self.source,
+            "asked": sorted(self.asked),
+            "packages": sorted(self.packages),
+            "files": sorted(self.files),
+        }
+        write_whole(NOTE, (json.dumps(stored, indent=1, ensure_ascii=False) + "\n").encode())

@@ -1,0 +1,11 @@
+---
+- name: Install or remove the packages
+  htcondor_packages:
+    state: "{{ htcondor_install_state }}"
+    source: "{{ htcondor_install_source }}"
+    channel: "{{ htcondor_install_channel }}"
+    releases: "{{ htcondor_install_releases }}"
+    avoided_releases: "{{ htcondor_install_avoided_releases }}"
+    pegasus_source: "{{ htcondor_install_pegasus_source }}"
+    packages: "{{ htcondor_install_packages }}"
+    services: "{{ htcondor_install_services }}"
