@@ -1,0 +1,82 @@
+"""The package stages alone on one node: observe, plan, and the role under plain Ansible."""
+
+import json
+import re
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from kiso_htcondor import bundled
+from kiso_htcondor.observe import packages
+from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.plan.packages import plan_packages
+from kiso_htcondor.remote.connect import open_channel
+from tests.unit.plan.packages.pools import member, pool_of
+
+NOTE = "/var/lib/kiso-htcondor/packages.json"
+
+
+def observe(node, **options):
+    with closing(open_channel(node.login())) as channel:
+        script = packages.script(member("node", **options))
+        return packages.parse(as_text(read_sections(channel, script)))
+
+
+def plan(node, **options):
+    pool = pool_of(member("node", **options))
+    return plan_packages(pool, {"node": observe(node, **options)}, {}, {})
+
+
+def start_role(node, variables):
+    lab = node.lab
+    play = {"hosts": "all", "gather_facts": False, "vars": variables, "roles": ["htcondor_install"]}
+    (lab.folder / "play.json").write_text(json.dumps([play]))
+    environment = {
+        "ANSIBLE_ROLES_PATH": bundled.ROLES,
+        "ANSIBLE_PIPELINING": "1",
+        "ANSIBLE_PYTHON_INTERPRETER": "/usr/bin/python3",
+        "ANSIBLE_SSH_ARGS": "-F none -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no",
+        "LC_ALL": "C.UTF-8",
+    }
+    playbook = Path(sys.executable).with_name("ansible-playbook")
+    login = f"--inventory={node.address},", "--user=root", f"--private-key={lab.key}"
+    return lab.start(playbook, *login, "play.json", env=environment)
+
+
+def run_role(node, variables):
+    """Return the module's failure, or None."""
+    process = start_role(node, variables)
+    output, errors = process.communicate(timeout=200)
+    if process.returncode == 0:
+        return None
+    failure = re.search(r"FAILED! => (\{.*\})$", output, re.MULTILINE)
+    assert failure, output + errors
+    return json.loads(failure[1])
+
+
+def attempt(node, **options):
+    planned = plan(node, **options)
+    assert planned.findings == []
+    return run_role(node, planned.nodes["node"].variables)
+
+
+def converge(node, **options):
+    """Apply the plan, require that it leaves nothing to do, and return it."""
+    planned = plan(node, **options)
+    assert planned.findings == []
+    assert run_role(node, planned.nodes["node"].variables) is None
+    again = plan(node, **options)
+    assert (again.nodes["node"].changes, again.record) == ((), planned.record)
+    return planned.nodes["node"]
+
+
+def remove(node):
+    assert run_role(node, {"htcondor_install_state": "absent"}) is None
+
+
+def release_on(node):
+    return node.run("condor_version").stdout.split()[1]
+
+
+def has(node, command):
+    return node.run(f"command -v {command}", check=False).returncode == 0

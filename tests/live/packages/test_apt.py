@@ -1,0 +1,186 @@
+"""Real apt and dpkg against signed stand-in repositories, with stand-in packages."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from kiso_htcondor.apply.python import ensure_python
+from kiso_htcondor.remote.connect import open_channel
+from tests.live.lab import wait_until
+from tests.live.packages import stages
+from tests.live.packages.stages import attempt, converge, has, release_on
+from tests.stand_ins.packages import condor_files, deb, from_debian, program
+
+SOURCE_LIST = "/etc/apt/sources.list.d/kiso-htcondor.list"
+# Stops in the middle of dpkg's work for as long as a file exists.
+PAUSE = "while [ -e /pause ]; do echo $$ $PPID >/paused; sleep 0.1; done\n"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _published(repositories):
+    built = repositories.built
+
+    def condor(release):
+        files = condor_files(release) | {"then": PAUSE}
+        return deb(built, "condor", f"{release}-1+deb13", files, depends="a, b", service="condor")
+
+    needs = [deb(built, "a"), deb(built, "b")]
+    lts = [*needs, *map(condor, ("25.0.9", "25.0.11", "25.0.12"))]
+    repositories.publish_condor_debs("vendor", "25.0", lts)
+    repositories.publish_condor_debs("vendor", "24.0", [*needs, condor("24.0.23")])
+    repositories.publish_condor_debs("mirror", "25.0", lts)
+    repositories.publish_condor_debs("forged", "25.0", lts, published_key=repositories.other_key)
+    java = {"usr/bin/java": program('openjdk version "21.0.4"')}
+    repositories.publish_pegasus_debs(
+        [
+            deb(built, "pegasus", "5.1.2", {"usr/bin/pegasus-plan": program()}),
+            deb(built, "default-jre-headless", files=java),
+        ]
+    )
+
+
+@pytest.fixture
+def node(module_lab):
+    [node] = module_lab.add("node")
+    yield node
+    node.kill()
+
+
+def service(node, name):
+    shown = node.run(f"systemctl show -p ActiveState -p UnitFileState -p MainPID {name}").stdout
+    return dict(line.split("=") for line in shown.split())
+
+
+def packages_on(node):
+    listing = node.run("dpkg-query -Wf '${db:Status-Status} ${Package}\n'").stdout.splitlines()
+    return {line.split()[1] for line in listing if line.startswith("installed")}
+
+
+def test_a_node_follows_version_and_source_and_is_left_as_it_was(node, repositories):
+    before = packages_on(node)
+    converge(node)
+    assert release_on(node) == "25.0.11"  # 25.0.12 is newer, and broken behind NAT
+    never_started = {"ActiveState": "inactive", "UnitFileState": "disabled", "MainPID": "0"}
+    assert service(node, "condor") == never_started
+
+    node.run("systemctl enable --now condor")
+    running = service(node, "condor")
+    assert converge(node, version="24.0").replaces_condor
+    assert release_on(node) == "24.0.23"
+    assert converge(node, version="25.0.9", source=repositories.url("mirror")).replaces_condor
+    assert release_on(node) == "25.0.9"
+    assert service(node, "condor") == running
+    assert "/vendor/" not in node.run(f"cat {SOURCE_LIST}").stdout
+
+    failure = attempt(node, version="25.0.7")
+    assert "25.0.7" in failure["msg"]
+    assert "25.0.9, 25.0.11, 25.0.12 (broken behind NAT)" in failure["evidence"]
+    assert "/mirror/" in node.run(f"cat {SOURCE_LIST}").stdout
+
+    node.write("/var/spool/condor/job_queue.log", "kept")
+    repositories.add_as_own_source(node, "own", [deb(repositories.built, "mine", depends="b")])
+    node.install("mine")
+    stages.remove(node)
+    assert packages_on(node) == before | {"mine", "b"}
+    assert node.run("cat /var/spool/condor/job_queue.log").stdout == "kept"
+    assert node.run("find /etc/apt /var/lib -name '*kiso-htcondor*'").stdout == ""
+
+
+def test_a_wrong_key_installs_nothing_and_leaves_apt_working(node, repositories):
+    failure = attempt(node, source=repositories.url("forged"))
+    assert "not signed by the key" in failure["msg"]
+    assert not has(node, "condor_version")
+    node.run(f"test ! -e {SOURCE_LIST}; apt-get update --error-on=any")
+
+    [finding] = stages.plan(node, source=repositories.url("typo")).findings
+    assert "/typo has no build of HTCondor 25.0 for Debian 13" in finding.cause
+
+
+def test_flaky_downloads_and_broken_sources_do_not_stop_it(node, repositories):
+    node.write("/etc/apt/sources.list.d/gone.list", f"deb {repositories.url('gone')} x main\n")
+    node.write("/etc/apt/sources.list.d/typo.list", "dbe nonsense\n")
+    node.run("rm -r /var/lib/apt/lists/*")
+    node.write("/etc/apt/apt.conf.d/no-pauses", 'Acquire::Retries::Delay "false";\n')
+    # More failures than apt retries by itself.
+    counter = repositories.cut_short("vendor/repo/debian/25.0/pool/condor_25.0.11*.deb", 12)
+    converge(node, pegasus=True)
+    assert counter.read_text() == "0"
+    assert release_on(node) == "25.0.11"
+    assert all(has(node, command) for command in ("pegasus-plan", "java", "sqlite3"))
+
+
+def test_an_installation_that_is_killed_is_finished_and_blocks_no_service(node, repositories):
+    node.run("touch /pause")
+    role = stages.start_role(node, stages.plan(node).nodes["node"].variables)
+    wait_until(lambda: node.run("test -s /paused", check=False).returncode == 0)
+    node.kill()
+    role.kill()
+    role.communicate()
+    node.reboot()
+    node.run("rm /pause")
+    assert service(node, "condor")["ActiveState"] == "inactive"
+    assert stages.observe(node).condor_version is None
+
+    built = repositories.built
+    docker = [
+        deb(built, "docker.io", service="docker"),
+        deb(built, "docker-cli", files={"usr/bin/docker": program()}),
+        deb(built, "apparmor"),
+    ]
+    repositories.add_as_own_source(node, "own", docker)
+    converge(node, software=["docker"])
+    assert release_on(node) == "25.0.11"
+    assert service(node, "condor")["ActiveState"] == "inactive"
+    assert service(node, "docker")["ActiveState"] == "active"
+
+    node.run("systemctl disable --now docker")
+    assert converge(node, software=["docker"]).changes == ("enable and start Docker",)
+    assert service(node, "docker")["UnitFileState"] == "enabled"
+
+
+def test_a_full_disk_is_named(node):
+    variables = stages.plan(node).nodes["node"].variables
+    full = "/var/cache/apt/archives"
+    node.run(f"mount -t tmpfs -o size=64k none {full}; head -c 64k /dev/zero >{full}/filler")
+    assert stages.run_role(node, variables)["msg"] == "the disk is full"
+
+
+def test_what_was_there_before_is_used_and_never_removed(node, repositories):
+    node.write("/etc/apt/keyrings/theirs.asc", repositories.key.public)
+    url = repositories.url("vendor/repo/debian/25.0")
+    line = f"deb [signed-by=/etc/apt/keyrings/theirs.asc] {url} trixie main\n"
+    node.write("/etc/apt/sources.list.d/theirs.list", line)
+    node.install("condor=25.0.9-1+deb13")
+    assert stages.plan(node, source="vendor").nodes["node"].changes == ()
+
+    converge(node, version="25.0.11")
+    node.run("apt-get update --error-on=any")
+    assert json.loads(node.run(f"cat {stages.NOTE}").stdout)["packages"] == []
+    stages.remove(node)
+    assert release_on(node) == "25.0.11"
+
+
+def test_a_node_without_python_gets_one(node, repositories, tmp_path):
+    node.run("apt-get purge --yes 'libpython3*' 'python3*'")
+    repositories.add_as_own_source(node, "own", from_debian(tmp_path, node, "python3"))
+    facts = stages.observe(node)
+    assert facts.python is None
+    # Perl holds dpkg's lock until we have said that we wait for it.
+    holder = (
+        'open L, ">/var/lib/dpkg/lock-frontend"; fcntl L, 6, my $lock = pack "sx30", 1 or die;'
+        'open H, ">/held"; select undef, undef, undef, 0.1 while -e "/held"'
+    )
+    node.run(f"systemd-run perl -e '{holder}'; while [ ! -e /held ]; do sleep 0.1; done")
+    said = []
+
+    def say(text):
+        said.append(text)
+        if "lock" in text:
+            node.run("rm -f /held")
+
+    with closing(open_channel(node.login())) as channel:
+        python = ensure_python(channel, facts, say)
+    assert "(perl)" in said[1]
+    assert python == stages.observe(node).python
+    node.run(f"{python} -c 'import json, zipfile'")

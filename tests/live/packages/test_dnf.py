@@ -1,0 +1,93 @@
+"""Real dnf and rpm with signed stand-in RPMs, on a Debian node that calls itself Rocky Linux."""
+
+import pytest
+
+from tests.live.lab import wait_until
+from tests.live.packages import stages
+from tests.live.packages.stages import attempt, converge, has, release_on
+from tests.stand_ins.packages import condor_files, from_debian, program, rpm
+
+OS_RELEASE = 'ID="rocky"\nID_LIKE="rhel centos fedora"\nVERSION_ID="9.6"\n'
+
+
+@pytest.fixture(scope="module")
+def node(module_lab, repositories, tmp_path_factory):
+    [node] = module_lab.add("node")
+    debs = from_debian(tmp_path_factory.mktemp("dnf"), node, "dnf", "curl", "rpm2cpio")
+    repositories.add_as_own_source(node, "own", debs)
+    node.install("--no-install-recommends", "dnf", "curl", "rpm2cpio")
+    node.write("/etc/os-release", OS_RELEASE)
+    node.write("/etc/dnf/dnf.conf", "[main]\nskip_if_unavailable=False\nretries=1\n")
+    node.write("/etc/dnf/vars/releasever", "9")
+    node.write("/etc/pki/rpm-gpg/system", repositories.key.public)
+    publish(repositories, node)
+    return node
+
+
+def publish(repositories, node):
+    def signed(*arguments, key=repositories.key, **options):
+        return rpm(repositories.built, *arguments, signed_by=key, **options)
+
+    def stanza(name, enabled=1):
+        return (
+            f"[{name}]\nname={name}\nbaseurl={repositories.url(name)}\nenabled={enabled}\n"
+            "gpgcheck=1\ngpgkey=file:///etc/pki/rpm-gpg/system\n"
+        )
+
+    def condor(release, **options):
+        return signed("condor", release, condor_files(release), requires="in-epel", **options)
+
+    epel_release = signed("epel-release", files={"etc/yum.repos.d/epel.repo": stanza("epel")})
+    sqlite = signed("sqlite", files={"usr/bin/sqlite3": program()})
+    java = signed("java", files={"usr/bin/java": program('openjdk version "21.0.4"')})
+    mine = signed("mine", requires="in-crb")
+    repositories.publish_rpms("baseos", [epel_release, sqlite, java, mine])
+    apptainer = signed("apptainer", files={"usr/bin/apptainer": program()})
+    repositories.publish_rpms("epel", [signed("in-epel", requires="in-crb"), apptainer])
+    repositories.publish_rpms("crb", [signed("in-crb")])
+    node.write("/etc/yum.repos.d/system.repo", stanza("baseos") + stanza("crb", enabled=0))
+
+    lts = [condor(release) for release in ("25.0.9", "25.0.11", "25.0.12")]
+    repositories.publish_condor_rpms("vendor", "25.0", lts)
+    repositories.publish_condor_rpms("mirror", "24.0", [condor("24.0.23")])
+    repositories.publish_condor_rpms(
+        "forged", "25.0", [condor("25.0.13", key=repositories.other_key)]
+    )
+    pegasus = signed("pegasus", "5.1.2", {"usr/bin/pegasus-plan": program()}, requires="java")
+    repositories.publish_rpms("pegasus-el9", [pegasus])
+    repositories.write("pegasus/rhel/9/pegasus.repo", stanza("pegasus-el9"))
+
+
+def test_a_package_signed_by_another_key_is_refused(node, repositories):
+    failure = attempt(node, source=repositories.url("forged"))
+    assert "not signed by the key" in failure["msg"]
+    assert not has(node, "condor_version")
+
+
+def test_a_node_follows_version_and_source_and_is_left_as_it_was(node, repositories):
+    converge(node, pegasus=True, software=["apptainer"])
+    assert release_on(node) == "25.0.11"  # 25.0.12 is newer, and broken behind NAT
+    assert all(has(node, command) for command in ("pegasus-plan", "sqlite3", "apptainer"))
+
+    assert converge(node, version="24.0", source=repositories.url("mirror")).replaces_condor
+    assert release_on(node) == "24.0.23"
+
+    node.run("dnf install -y mine")
+    stages.remove(node)
+    assert sorted(node.run("rpm -qa --qf '%{NAME} '").stdout.split()) == ["in-crb", "mine"]
+    assert node.run("ls /etc/yum.repos.d").stdout.split() == ["system.repo"]
+
+
+@pytest.mark.long
+def test_a_held_lock_and_a_broken_repository_do_not_stop_it(node, repositories):
+    node.write("/etc/yum.repos.d/gone.repo", f"[gone]\nbaseurl={repositories.url('gone')}\n")
+    variables = stages.plan(node, version="25.0.9").nodes["node"].variables
+    # dnf's lock is a file with the number of a live process.
+    node.run("mkdir -p /var/cache/dnf; printf 1 >/var/cache/dnf/metadata_lock.pid")
+    role = stages.start_role(node, variables)
+    refusals = "grep -c 'already locked' /var/log/dnf.log"
+    wait_until(lambda: int(node.run(refusals, check=False).stdout) > 2)
+    node.run("rm /var/cache/dnf/metadata_lock.pid")
+    output = role.communicate(timeout=120)
+    assert role.returncode == 0, output
+    assert release_on(node) == "25.0.9"

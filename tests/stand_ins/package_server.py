@@ -1,0 +1,30 @@
+"""Serve a folder on a port that it prints. While FILE.fail holds a count, FILE arrives cut short."""
+
+import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        del self.headers["If-Modified-Since"]  # tests republish within one second
+        super().do_GET()
+
+    def copyfile(self, source, outputfile):
+        counter = Path(f"{self.translate_path(self.path)}.fail")
+        if counter.exists() and (failures := int(counter.read_text())):
+            counter.write_text(str(failures - 1))
+            outputfile.write(source.read(10))
+        else:
+            super().copyfile(source, outputfile)
+
+    def log_message(self, *_):
+        pass
+
+
+if __name__ == "__main__":
+    folder, address, port = sys.argv[1:]
+    server = ThreadingHTTPServer((address, int(port)), partial(Handler, directory=folder))
+    print(server.server_port, flush=True)
+    server.serve_forever()

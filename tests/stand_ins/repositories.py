@@ -1,0 +1,127 @@
+"""Signed repositories on the lab's laptop, laid out as HTCondor's and Pegasus's are."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from tests.live.lab import LAPTOP
+from tests.stand_ins import package_server
+from tests.stand_ins.packages import rpm, run
+
+SUITE = "trixie"
+
+
+class Key:
+    def __init__(self, home):
+        self.home = home
+        home.mkdir(mode=0o700)
+        self.gpg("--passphrase=", "--quick-generate-key", "tests", "rsa2048", "sign", "never")
+        self.public = self.gpg("--armor", "--export")
+
+    def gpg(self, *arguments):
+        return run("gpg", f"--homedir={self.home}", "--batch", "--yes", *arguments)
+
+    def close(self):
+        run("gpgconf", f"--homedir={self.home}", "--kill", "gpg-agent")
+
+
+class Repositories:
+    """One web server. `site` names a folder on it, which plays the vendor, a mirror or Pegasus."""
+
+    def __init__(self, lab, folder):
+        self.lab, self.root, self.built = lab, folder / "served", folder / "built"
+        self.root.mkdir()
+        self.built.mkdir()
+        self.key, self.other_key = Key(folder / "key"), Key(folder / "other")
+        self.port = 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self.key.close()
+        self.other_key.close()
+
+    def start(self):
+        arguments = package_server.__file__, self.root, LAPTOP, self.port
+        self._server = self.lab.start(sys.executable, *arguments)
+        self.port = int(self._server.stdout.readline())
+
+    def stop(self):
+        self._server.kill()
+        self._server.communicate()
+
+    def url(self, site):
+        return f"http://{LAPTOP}:{self.port}/{site}"
+
+    def environment(self):
+        return {
+            "KISO_HTCONDOR_VENDOR_URL": self.url("vendor"),
+            "KISO_HTCONDOR_PEGASUS_URL": self.url("pegasus"),
+        }
+
+    def write(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(text)
+
+    def cut_short(self, name, times):
+        """Make the next downloads of a file fail. The returned file counts down."""
+        [path] = self.root.glob(name)
+        counter = Path(f"{path}.fail")
+        counter.write_text(str(times))
+        return counter
+
+    def publish_condor_debs(self, site, channel, debs, *, published_key=None):
+        self.write(f"{site}/repo/keys/HTCondor-{channel}-Key", (published_key or self.key).public)
+        self.publish_debs(f"{site}/repo/debian/{channel}", debs)
+
+    def publish_pegasus_debs(self, debs):
+        self.write("pegasus/gpg.txt", self.key.public)
+        self.publish_debs("pegasus/debian", debs)
+
+    def publish_debs(self, path, debs):
+        top = self._holding(f"{path}/pool", debs).parent
+        shutil.rmtree(top / "dists", ignore_errors=True)
+        architecture = run("dpkg", "--print-architecture").strip()
+        index = run("apt-ftparchive", "packages", "pool", cwd=top)
+        self.write(f"{path}/dists/{SUITE}/main/binary-{architecture}/Packages", index)
+        fields = {"Codename": SUITE, "Components": "main", "Architectures": architecture}
+        options = [f"-oAPT::FTPArchive::Release::{name}={text}" for name, text in fields.items()]
+        suite = top / "dists" / SUITE
+        (suite / "Release").write_text(run("apt-ftparchive", *options, "release", suite))
+        self.key.gpg("--clearsign", "--output", suite / "InRelease", suite / "Release")
+
+    def add_as_own_source(self, node, name, debs):
+        """Stand in for packages of the node's distribution."""
+        self.publish_debs(name, debs)
+        node.write(f"/etc/apt/keyrings/{name}.asc", self.key.public)
+        line = f"deb [signed-by=/etc/apt/keyrings/{name}.asc] {self.url(name)} {SUITE} main\n"
+        node.write(f"/etc/apt/sources.list.d/{name}.list", line)
+
+    def publish_rpms(self, path, rpms):
+        folder = self._holding(path, rpms)
+        run("createrepo_c", folder)
+        self.key.gpg("--armor", "--detach-sign", folder / "repodata/repomd.xml")
+
+    def publish_condor_rpms(self, site, channel, rpms):
+        """The release package names the vendor even on a mirror, as a copied one does."""
+        self.publish_rpms(f"{site}/repo/{channel}/el9/release", rpms)
+        key = f"etc/pki/rpm-gpg/RPM-GPG-KEY-HTCondor-{channel}"
+        stanzas = [
+            f"[htcondor-{name}]\nbaseurl={self.url('vendor')}/repo/{channel}/el9/{name}\n"
+            f"enabled={enabled}\ngpgcheck=1\nrepo_gpgcheck=1\ngpgkey=file:///{key}\n"
+            for name, enabled in (("snapshot", 0), ("release", 1))
+        ]
+        files = {key: self.key.public, "etc/yum.repos.d/htcondor.repo": "\n".join(stanzas)}
+        release = rpm(self.built, "htcondor-release", channel, files)
+        folder = self.root / site / "repo" / channel
+        shutil.copy(release, folder / "htcondor-release-current.el9.noarch.rpm")
+
+    def _holding(self, path, packages):
+        folder = self.root / path
+        folder.mkdir(parents=True, exist_ok=True)
+        for package in packages:
+            shutil.copy(package, folder / package.name.replace("%3a", "_"))
+        return folder
