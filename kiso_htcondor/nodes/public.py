@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Protocol
 
 from kiso_htcondor.errors import Finding, PoolError, StepError
+from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.login import EdgeLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.nodes.base import PublicAddress
@@ -127,20 +127,13 @@ def _given(nodes: Sequence[Node]) -> dict[str, PublicAddress]:
     for node in nodes:
         if node.public_address:
             given[node.name] = PublicAddress(node.public_address)
-        elif node.testbed == "ssh" and node.address and _is_public(node.address):
+        elif node.testbed == "ssh" and node.address and is_public(node.address):
             given[node.name] = PublicAddress(node.address)
     return given
 
 
-def _is_public(address: str) -> bool:
-    try:
-        return ip_address(address).is_global
-    except ValueError:
-        return False
-
-
 def _no_address_to_lend(node: Node) -> Finding:
     return node.finding(
-        f"other sites must reach this node, and a {node.testbed} site lends no public addresses",
+        f"other sites must reach this node, and `kind: {node.testbed}` lends no public addresses",
         f"Set `public_address` at {node.place}, or give its kinds to a node that has one.",
     )

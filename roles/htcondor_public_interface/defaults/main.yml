@@ -1,0 +1,2 @@
+---
+htcondor_public_interface_state: present
