@@ -1,4 +1,4 @@
-"""Serve a folder on a port that it prints. While FILE.fail holds a count, FILE arrives cut short."""
+"""Serve a folder, and print the port. While FILE.fail holds a count, FILE arrives cut short."""
 
 import sys
 from functools import partial

@@ -166,7 +166,9 @@ def _no_build(request: Request, channel: str | None) -> StepError:
     is_mirror = request.source not in ("auto", "vendor", DISTRO)
     channels = served if is_mirror else served or builds.vendor_channels(platform)
     others = sorted(set(channels) - {channel})
-    ways = [f"set {request.where('version')} to {' or '.join(others)}"] if others else []
+    ways = (
+        [f"set this node's {request.where('version')} to {' or '.join(others)}"] if others else []
+    )
     if own := _own_releases(facts):
         ways.append(f"set `source: distro` and no `version`, for the node's own {own[0]}")
     systems = builds.systems_with(platform.architecture, channel if others else None)

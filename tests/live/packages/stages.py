@@ -80,3 +80,17 @@ def release_on(node):
 
 def has(node, command):
     return node.run(f"command -v {command}", check=False).returncode == 0
+
+
+def hold_dpkg_lock(node):
+    """With Perl, which even a node without Python has. 6 is F_SETLK, and 1 is F_WRLCK."""
+    holder = (
+        'open L, ">/var/lib/dpkg/lock-frontend"; fcntl L, 6, my $lock = pack "sx30", 1 or die;'
+        'open H, ">/held"; select undef, undef, undef, 0.1 while -e "/held"'
+    )
+    node.write("/root/hold.pl", holder)
+    node.run("systemd-run perl /root/hold.pl; while [ ! -e /held ]; do sleep 0.1; done")
+
+
+def release_dpkg_lock(node):
+    node.run("rm -f /held")

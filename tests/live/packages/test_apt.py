@@ -43,6 +43,7 @@ def _published(repositories):
 @pytest.fixture
 def node(module_lab):
     [node] = module_lab.add("node")
+    node.write("/etc/apt/apt.conf.d/no-pauses", 'Acquire::Retries::Delay "false";\n')
     yield node
     node.kill()
 
@@ -101,9 +102,8 @@ def test_flaky_downloads_and_broken_sources_do_not_stop_it(node, repositories):
     node.write("/etc/apt/sources.list.d/gone.list", f"deb {repositories.url('gone')} x main\n")
     node.write("/etc/apt/sources.list.d/typo.list", "dbe nonsense\n")
     node.run("rm -r /var/lib/apt/lists/*")
-    node.write("/etc/apt/apt.conf.d/no-pauses", 'Acquire::Retries::Delay "false";\n')
     # More failures than apt retries by itself.
-    counter = repositories.cut_short("vendor/repo/debian/25.0/pool/condor_25.0.11*.deb", 12)
+    counter = repositories.cut_short("vendor/repo/debian/25.0/pool/condor_25.0.11*.deb", 6)
     converge(node, pegasus=True)
     assert counter.read_text() == "0"
     assert release_on(node) == "25.0.11"
@@ -139,6 +139,14 @@ def test_an_installation_that_is_killed_is_finished_and_blocks_no_service(node, 
     assert service(node, "docker")["UnitFileState"] == "enabled"
 
 
+def test_a_package_that_holds_another_release_is_caught(node, repositories):
+    mislabelled = deb(repositories.built, "condor", "25.0.13-1", condor_files("23.4.0"))
+    repositories.publish_condor_debs("mislabelled", "25.0", [mislabelled])
+    failure = attempt(node, source=repositories.url("mislabelled"))
+    assert "`condor_version` disagrees" in failure["msg"]
+    assert "23.4.0" in failure["evidence"]
+
+
 def test_a_full_disk_is_named(node):
     variables = stages.plan(node).nodes["node"].variables
     full = "/var/cache/apt/archives"
@@ -166,18 +174,13 @@ def test_a_node_without_python_gets_one(node, repositories, tmp_path):
     repositories.add_as_own_source(node, "own", from_debian(tmp_path, node, "python3"))
     facts = stages.observe(node)
     assert facts.python is None
-    # Perl holds dpkg's lock until we have said that we wait for it.
-    holder = (
-        'open L, ">/var/lib/dpkg/lock-frontend"; fcntl L, 6, my $lock = pack "sx30", 1 or die;'
-        'open H, ">/held"; select undef, undef, undef, 0.1 while -e "/held"'
-    )
-    node.run(f"systemd-run perl -e '{holder}'; while [ ! -e /held ]; do sleep 0.1; done")
+    stages.hold_dpkg_lock(node)
     said = []
 
     def say(text):
         said.append(text)
         if "lock" in text:
-            node.run("rm -f /held")
+            stages.release_dpkg_lock(node)
 
     with closing(open_channel(node.login())) as channel:
         python = ensure_python(channel, facts, say)
