@@ -14,6 +14,7 @@ from typing import Any
 from kiso_htcondor.errors import Finding, Place, PoolError
 from kiso_htcondor.load import zone_of
 from kiso_htcondor.load.names import slug
+from kiso_htcondor.load.schema import RUNTIMES
 from kiso_htcondor.login import EdgeLogin, Login, SshLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.nodes.kiso import KisoNode, known_hosts_file
@@ -88,10 +89,23 @@ def undeclared(hosts: Sequence[Labelled], path: Path) -> list[Node]:
     return nodes
 
 
+def software(hosts: Sequence[Labelled]) -> dict[str, Any]:
+    """Stand in for the file's `software` section, from the marks that Kiso's steps leave."""
+    section: dict[str, Any] = {}
+    for host in hosts:
+        only_its = [label for label in host.labels if label.startswith(f"kiso.{host.testbed}.")]
+        for runtime in RUNTIMES:
+            if host.extra.get(f"has_{runtime}"):
+                section.setdefault(runtime, {"labels": []})["labels"] += only_its
+    return section
+
+
 def as_nodes(hosts: Sequence[Labelled], experiment: Experiment) -> list[KisoNode]:
     unmatched = list(experiment.nodes)
     # Each Chameleon site numbers its servers from 0.
     uses = Counter(host.name for host in hosts)
+    pools = [pool for pool in experiment.pools if len(pool.members) > 1]
+    networked = {member.node.id for pool in pools for member in pool.members}
     nodes = []
     for host in hosts:
         declared = _declaration(host, unmatched, experiment)
@@ -109,6 +123,11 @@ def as_nodes(hosts: Sequence[Labelled], experiment: Experiment) -> list[KisoNode
             public_address=host.extra["kiso_preferred_ip"] if public else None,
             login=_login(host, name, known_hosts_file(experiment.path)),
         )
+        if node.testbed == "vagrant" and not node.address and declared.id in networked:
+            # Its first address would do for SSH, but under VirtualBox every machine has that one.
+            cause = "the machine has no address on a network of the experiment"
+            fix = "Add one under `networks`, such as 192.168.56.0/24, and run `kiso up --force`."
+            raise PoolError([node.finding(cause, fix)])
         nodes.append(KisoNode(node, declared.id))
     return nodes
 

@@ -29,7 +29,7 @@ def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
         experiment = load.load(path)
         _check_pegasus_submitters(experiment, path)
     else:
-        experiment = _without_file(entries, Path.cwd(), _placeholders(labels))
+        experiment = _without_file(entries, Path.cwd(), _placeholders(labels), {})
     if command_line.command() != "run":
         for notice in (*experiment.notices, *_unsteady_labels(experiment)):
             Progress().warn(str(notice))
@@ -39,15 +39,16 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     from kiso_htcondor import engine
     from kiso_htcondor.nodes.public import TestbedAddresses
 
+    print(f"kiso-htcondor {__version__} is deploying the HTCondor pool", flush=True)
     folder, given = Path(env["wd"]), hosts.gather(env["labels"])
     if path := find_file(entries, env["labels"].keys(), folder):
         experiment = load.load(path)
     else:
-        experiment = _without_file(entries, folder, hosts.undeclared(given, folder / _NO_FILE))
+        nodes = hosts.undeclared(given, folder / _NO_FILE)
+        experiment = _without_file(entries, folder, nodes, hosts.software(given))
     saved_env = Path(env["resultdir"], "env") if "providers" in env else None
     remember(experiment, hosts.as_nodes(given, experiment), saved_env)
 
-    print(f"kiso-htcondor {__version__} is deploying the HTCondor pool", flush=True)
     with closing(Progress()) as progress:
         report = engine.up(
             experiment, KisoMachines(experiment), TestbedAddresses(experiment), progress
@@ -55,9 +56,15 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     print(report, flush=True)
 
 
-def _without_file(entries: Entries, folder: Path, nodes: list[Node]) -> Experiment:
-    # Nothing tells whether a `pegasus` experiment follows, and Kiso's own installer assumes so.
-    document = {"deployment": {"htcondor": entries}, "experiments": [{"kind": "pegasus"}]}
+def _without_file(
+    entries: Entries, folder: Path, nodes: list[Node], software: dict[str, Any]
+) -> Experiment:
+    document = {
+        "deployment": {"htcondor": entries},
+        "software": software,
+        # Nothing tells whether one follows, and Kiso's own installer assumes so too.
+        "experiments": [{"kind": "pegasus"}],
+    }
     return load.from_document(document, folder / _NO_FILE, nodes)
 
 

@@ -26,11 +26,13 @@ _RUN_OPTIONS = [
     "--env=_CONDOR_ENABLE_KERNEL_TUNING=false",
     "--security-opt=apparmor=unconfined",  # the profile forbids the mounts that systemd needs
 ]
-# What every box has: a `vagrant` user with sudo and Vagrant's well-known key, and plain /etc files.
+# What boxes have: plain files in /etc, rsync, and a `vagrant` user with sudo and a well-known key.
 _FIRST_PROCESS = """
 set -e
 umount /etc/hosts /etc/resolv.conf
 if ! id vagrant; then
+    apt-get update
+    apt-get install --yes --no-install-recommends rsync
     useradd --create-home --shell /bin/bash --password '*' vagrant
     echo 'vagrant ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/vagrant
     mkdir -m 700 ~vagrant/.ssh
@@ -74,6 +76,7 @@ class VagrantLab:
         self.env = {
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "COLUMNS": 200,
+            "PYTHONWARNINGS": "ignore",
             "DOCKER_HOST": f"unix://{self._socket}",
             "VAGRANT_HOME": lab.home / ".vagrant.d",
             "VAGRANT_DEFAULT_PROVIDER": "docker",
@@ -108,6 +111,19 @@ class VagrantLab:
         login = ["runuser", "--login", user, "--command", f"set -e; {script}"]
         return self.run("docker", "exec", self.containers()[hostname], *login, **options)
 
+    def run_job(self, hostname, user):
+        """Return the name of the machine that ran a new job."""
+        job = "executable=/bin/hostname transfer_executable=false should_transfer_files=yes"
+        script = f"rm -f log out; condor_submit {job} output=out log=log -queue 1 </dev/null"
+        wait = "condor_wait -wait 60 log"
+        return self.on(hostname, f"{script} >&2; {wait} >&2; cat out", user=user).stdout.strip()
+
+    def reset(self):
+        self.remove_machines()
+        for folder in (self.folder, self.state):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+
     def remove_machines(self):
         if ids := self.containers().values():
             self.run("docker", "rm", "--force", *ids)
@@ -132,8 +148,10 @@ class VagrantLab:
             )
         try:
             wait_until(
-                lambda: daemon.poll() is not None
-                or self.run("docker", "info", check=False).returncode == 0
+                lambda: (
+                    daemon.poll() is not None
+                    or self.run("docker", "info", check=False).returncode == 0
+                )
             )
             assert daemon.poll() is None, (data / "log").read_text()
             try:
@@ -154,16 +172,27 @@ class VagrantLab:
         name = example("distributed")["sites"][0]["box"].replace("/", "-VAGRANTSLASH-")
         box = self.env["VAGRANT_HOME"] / "boxes" / name / "0" / "docker"
         box.mkdir(parents=True)
-        settings = {"image": self.lab.image, "options": _RUN_OPTIONS, "first_process": _FIRST_PROCESS}
+        settings = {
+            "image": self.lab.image,
+            "options": _RUN_OPTIONS,
+            "first_process": _FIRST_PROCESS,
+        }
         (box / "box.json").write_text(json.dumps(settings))
         (box / "metadata.json").write_text(json.dumps({"provider": "docker"}))
         (box / "Vagrantfile").write_text(_BOX)
 
 
 @pytest.fixture(scope="module")
-def vagrant_lab(tmp_path_factory):
+def docker_lab(tmp_path_factory):
     """One Docker engine for the tests of a file."""
     with Lab(tmp_path_factory.mktemp("vagrant")) as lab:
         vagrant_lab = VagrantLab(lab)
         with vagrant_lab.docker():
             yield vagrant_lab
+
+
+@pytest.fixture
+def vagrant(docker_lab):
+    """No machine, and an empty folder for the experiment."""
+    docker_lab.reset()
+    return docker_lab

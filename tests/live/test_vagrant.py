@@ -1,0 +1,74 @@
+"""Our own command, and the Vagrantfile at the top, on real Vagrant."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from tests.live.vagrant_lab import CHECKOUT, docker_lab, example, machines, vagrant  # noqa: F401
+
+# ruff: noqa: F811 - the fixtures are imported
+
+
+def addresses(vagrant):
+    status = json.loads(vagrant.cli("status", "--json").stdout)
+    assert status["healthy"]
+    return {node["name"]: node["address"] for node in status["nodes"]}
+
+
+def test_up_makes_the_machines_and_down_destroys_them(vagrant):
+    file = vagrant.write(example("distributed", workers=1))
+
+    vagrant.cli("up")
+
+    assert addresses(vagrant) == {"manager-1": "192.168.56.245", "execute-1": "192.168.56.244"}
+    advertised = vagrant.cli("ssh", "submit", "--", "condor_status", "-af", "MyAddress").stdout
+    assert advertised.startswith("<192.168.56.244:9618")
+    assert vagrant.run_job("manager-1", "vagrant") == "execute-1"
+    assert list(vagrant.folder.iterdir()) == [file]
+
+    [log] = vagrant.state.rglob("vagrant.log")
+    logged = log.read_text()
+    vagrant.cli("up")
+    assert log.read_text() == logged, "running machines need no call to Vagrant"
+
+    vagrant.cli("down")
+    assert vagrant.containers() == {}
+    assert not list(vagrant.state.rglob("private_key"))
+
+
+@pytest.mark.long
+def test_machines_come_and_go_and_the_others_stay(vagrant):
+    document = example("distributed", workers=1)
+    del document["sites"][0]["user"]
+    vagrant.write(document)
+    vagrant.cli("up")
+    manager = vagrant.containers()["manager-1"]
+
+    machines(document).pop()
+    machines(document).insert(0, {"labels": ["new", "execute"], "user": "root"})
+    vagrant.write(document)
+    vagrant.run("docker", "stop", "--timeout=0", manager)
+    vagrant.cli("up")
+
+    assert addresses(vagrant) == {"manager-1": "192.168.56.245", "new-1": "192.168.56.243"}
+    assert vagrant.containers().keys() == {"manager-1", "new-1"}
+    assert vagrant.containers()["manager-1"] == manager
+    assert vagrant.cli("ssh", "new", "--", "whoami").stdout.strip() == "root"
+    assert vagrant.cli("ssh", "manager", "--", "whoami").stdout.strip() == "vagrant"
+
+
+def test_plain_vagrant_up_ends_with_a_working_pool(vagrant):
+    shutil.copy(CHECKOUT / "Vagrantfile", vagrant.folder)
+    file = vagrant.folder / "examples/distributed/experiment.yml"
+    file.parent.mkdir(parents=True)
+    file.write_text(yaml.safe_dump(example("distributed", workers=1)))
+
+    vagrant.run("vagrant", "up")
+
+    assert vagrant.run_job("manager-1", "vagrant") == "execute-1"
+    assert vagrant.cli("status", file).returncode == 0
+    vagrant.run("vagrant", "destroy", "--force")
+    assert vagrant.containers() == {}
+    assert vagrant.cli("status", file, check=False).returncode == 1

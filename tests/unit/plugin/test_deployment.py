@@ -1,0 +1,208 @@
+"""The real Kiso, in this process, with made-up hosts and without the engine."""
+
+import pickle
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from kiso_htcondor import engine
+from kiso_htcondor.errors import Finding, InputError, PoolError
+from kiso_htcondor.load import assign, load
+from kiso_htcondor.nodes.kiso import KisoMachines, known_hosts_file
+from tests.stand_ins import kiso_hosts
+from tests.unit.plugin.conftest import EXAMPLES
+
+pytestmark = [pytest.mark.kiso, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+
+KEYS = ["htcondor", "htcondor_pool"]
+
+
+@pytest.fixture
+def kiso(experiment_file, monkeypatch):
+    from kiso import __main__, task
+
+    kiso = SimpleNamespace(deployed=None, task=task)
+    labelled = [(kiso_hosts.vagrant_host("enos-0", "192.168.56.245"), ["manager", "submit"])] + [
+        (kiso_hosts.vagrant_host(f"enos-1-{n}", f"192.168.56.{245 - n}"), ["execute"])
+        for n in (1, 2, 3)
+    ]
+    kiso.hosts = [host for host, _ in labelled]
+    labels = kiso_hosts.environment(*labelled)["labels"]
+
+    def init_sites(config, env, force):
+        env.update(labels=labels, providers=task.en.Providers([]))
+
+    def up(experiment, machines, addresses, progress):
+        kiso.deployed = assign(experiment, machines.create(progress))
+        return "the pool is ready"
+
+    monkeypatch.setattr(task, "_init_sites", init_sites)
+    monkeypatch.setattr(task, "_install_commons", lambda env: None)
+    monkeypatch.setattr(task.en, "check", lambda **_: None)
+    monkeypatch.setattr(__main__.log, "init_logging", lambda level: None)
+    monkeypatch.setattr(engine, "up", up)
+    kiso.run = lambda *arguments: CliRunner().invoke(__main__.kiso, arguments)
+    return kiso
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def line_of(path, text):
+    return path.read_text().partition(text)[0].count("\n") + 1
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_up_deploys_the_file_on_kisos_hosts(kiso, experiment_file, key):
+    edit(experiment_file, "htcondor:", f"{key}:")
+    edit(experiment_file, "labels: [manager]\n", "labels: [manager]\n      version: 24.10.1\n")
+    other = experiment_file.rename("other name.yaml")
+
+    result = kiso.run("up", str(other))
+
+    assert result.exit_code == 0, result.output
+    assert result.output.count("is deploying the HTCondor pool") == 1
+    assert "the pool is ready" in result.output
+    [pool] = kiso.deployed.pools
+    assert [(member.name, member.node.address) for member in pool.members] == [
+        ("enos-0", "192.168.56.245"),
+        ("enos-1-1", "192.168.56.244"),
+        ("enos-1-2", "192.168.56.243"),
+        ("enos-1-3", "192.168.56.242"),
+    ]
+    assert (pool.manager.options.version, pool.manager.options.pegasus) == ("24.10.1", False)
+    assert KisoMachines(load(other)).find() == list(kiso.deployed.nodes)
+
+
+def test_a_version_is_read_as_it_is_written(kiso, experiment_file):
+    edit(experiment_file, "labels: [manager]\n", "labels: [manager]\n      version: 25.0\n")
+    assert kiso.run("up").exit_code == 0
+    assert kiso.deployed.members[0].options.version == "25.0"
+
+
+def test_the_plugin_adds_nothing_to_env(kiso):
+    before = pickle.dumps([host.extra for host in kiso.hosts])
+    assert kiso.run("up").exit_code == 0
+    env = pickle.loads(Path("output/env").read_bytes())
+    kisos_own = {"config", "config_file", "config_type", "remote_wd", "resultdir", "version", "wd"}
+    assert set(env) == kisos_own | {"labels", "providers"}
+    assert pickle.dumps([host.extra for host in kiso.hosts]) == before
+
+
+def test_up_forgets_the_host_keys_of_the_last_one(kiso, experiment_file):
+    known_hosts = known_hosts_file(experiment_file)
+    known_hosts.parent.mkdir(parents=True)
+    known_hosts.touch()
+    kiso.run("up")
+    assert kiso.deployed.nodes[0].login.known_hosts == str(known_hosts)
+    assert not known_hosts.exists()
+
+
+def test_a_failed_pool_ends_up_with_the_diagnosis_alone(kiso, monkeypatch):
+    def fail(*_):
+        raise PoolError([Finding("its disk is full", "Free some.", node="enos-0")])
+
+    monkeypatch.setattr(engine, "up", fail)
+    result = kiso.run("up")
+    assert result.exit_code == 1
+    assert "enos-0: its disk is full\n  fix: Free some." in result.output
+    assert "Success" not in result.output
+    assert "Traceback" not in result.output
+    assert "providers" in pickle.loads(Path("output/env").read_bytes())  # for `kiso down`
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("mistake", ["gpu: false", "gpus: 7", "config_file: absent.conf"])
+def test_a_mistake_is_named_with_its_line_and_does_not_stop_down(
+    kiso, experiment_file, key, mistake
+):
+    edit(experiment_file, "htcondor:", f"{key}:")
+    assert kiso.run("up").exit_code == 0
+    edit(experiment_file, "- kind: execute\n", f"- kind: execute\n      {mistake}\n")
+
+    result = kiso.run("check")
+
+    assert result.exit_code == 2
+    assert f"experiment.yml:{line_of(experiment_file, mistake)}: " in result.output
+    assert "Traceback" not in result.output
+    assert kiso.run("down").exit_code == 0
+
+
+def test_both_keys_together_are_refused(kiso, experiment_file):
+    second = "  htcondor_pool: [{kind: personal, labels: [execute]}]\n"
+    edit(experiment_file, "deployment:\n", f"deployment:\n{second}")
+    result = kiso.run("up")
+    assert result.exit_code == 2
+    assert "htcondor_pool" in result.output
+    assert kiso.deployed is None
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize(("label", "exit_code"), [("submit", 0), ("execute", 2)])
+def test_a_pegasus_experiment_needs_a_submit_node(kiso, experiment_file, key, label, exit_code):
+    edit(experiment_file, "htcondor:", f"{key}:")
+    workflow = f"  - {{kind: pegasus, name: flow, main: x, submit_node_labels: [{label}]}}\n"
+    edit(experiment_file, "experiments:\n", f"experiments:\n{workflow}")
+    result = kiso.run("up")
+    assert result.exit_code == exit_code
+    if exit_code:
+        assert "experiment flow has no submit node" in result.output
+    else:
+        assert kiso.deployed.members[0].options.pegasus
+
+
+def test_kisos_own_pegasus_check_still_sees_the_entries(kiso, experiment_file):
+    document = yaml.safe_load(experiment_file.read_text())
+    experiment_file.unlink()
+    workflow = {"kind": "pegasus", "name": "flow", "main": "x", "submit_node_labels": ["execute"]}
+    with pytest.raises(ValueError, match="do not map"):
+        kiso.task.check(document | {"experiments": [workflow]})
+
+
+def test_check_warns_about_a_label_that_kiso_may_move(kiso, experiment_file):
+    edit(experiment_file, "labels: [manager]\n", "labels: [kiso.manager.1]\n")
+    assert "may move" not in kiso.run("check").output
+    edit(experiment_file, "kiso.manager.1", "kiso.execute.1")
+    assert "kiso.execute.1 may move" in kiso.run("check").output
+
+
+def test_the_personal_example_passes(kiso):
+    assert kiso.run("check", str(EXAMPLES / "personal/experiment.yml")).exit_code == 0
+
+
+def test_a_script_that_calls_kiso_has_its_file_found(kiso, experiment_file):
+    Path("unrelated.yml").write_text("[")
+    shutil.copy(EXAMPLES / "personal/experiment.yml", "personal.yml")
+    kiso.task.up(experiment_file, env="output")
+    assert kiso.deployed.path == experiment_file
+
+
+def test_a_script_may_give_kiso_a_mapping(kiso, experiment_file):
+    from jsonschema import ValidationError
+
+    document = yaml.safe_load(experiment_file.read_text())
+    execute = document["deployment"]["htcondor"][2]
+    execute["config"] = {"NUM_CPUS": 2}  # so the file in this folder is another experiment's
+    kiso.hosts[1].extra["has_docker"] = True
+
+    kiso.task.up(document, env="output")
+
+    manager, worker, other, _ = kiso.deployed.members
+    assert kiso.deployed.path != experiment_file
+    assert (worker.name, worker.node.zone) == ("enos-1-1", "vagrant")
+    assert [(item.name, item.value) for item in worker.entries[0].config] == [("NUM_CPUS", "2")]
+    assert (worker.options.software, other.options.software) == ({"docker"}, set())
+    assert manager.options.pegasus
+
+    execute["labels"] = ["nobody"]
+    with pytest.raises(InputError, match="unknown label"):
+        kiso.task.check(document)
+    execute["gpu"] = False
+    with pytest.raises(ValidationError):
+        kiso.task.check(document)
