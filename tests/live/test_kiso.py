@@ -123,7 +123,8 @@ def deploy_with_the_built_in(vagrant):
 def shared_key_opens_the_pool(vagrant):
     """Sign a daemon's token with the key that the built-in shares out, and offer it alone."""
     script = """
-    export _CONDOR_SEC_TOKEN_DIRECTORY=$(mktemp -d) _CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS
+    export _CONDOR_SEC_TOKEN_DIRECTORY=$(mktemp -d)
+    export _CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS
     domain=$(condor_config_val TRUST_DOMAIN)
     _CONDOR_SEC_TOKEN_POOL_SIGNING_KEY_FILE=$HOME/shared_key \\
         condor_token_create -key POOL -identity condor@$domain -token old
