@@ -1,0 +1,4 @@
+---
+- name: Install HTCondor
+  hosts: all
+  roles: [htcondor_install]

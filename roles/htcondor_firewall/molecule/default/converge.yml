@@ -1,0 +1,4 @@
+---
+- name: Open HTCondor's port
+  hosts: all
+  roles: [htcondor_firewall]

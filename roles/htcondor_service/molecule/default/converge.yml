@@ -1,0 +1,4 @@
+---
+- name: Start the daemons
+  hosts: all
+  roles: [htcondor_service]
