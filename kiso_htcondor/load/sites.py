@@ -109,10 +109,11 @@ class _Reader:
         elif testbed != "ssh":
             settings["region"] = region_in(locate(settings.get("rc_file", ""), self.folder))
         login = ssh_sites.login_keys(mapping, self.folder, self.report) if testbed == "ssh" else {}
+        zone = None
         if testbed != "fabric":
             zone = zone_of(testbed, name, settings)
-        else:  # after an error in `networks`, blaming the machines for having none would mislead
-            zone = "fabric" if _networks_refused(resources) else None
+        elif _networks_refused(resources):
+            zone = "fabric"  # blaming the machines for having no network would mislead
         site = _Site(name, testbed, settings, login, zone)
         self.declared.complete &= _is_whole(resources, "machines")
         for machine, place in resources.children("machines"):

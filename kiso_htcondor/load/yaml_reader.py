@@ -29,6 +29,14 @@ _STANDARD_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_STANDARD_TAG + name for name in ("bool", "int", "float", "null")}
 _KISOS_SECTIONS = {"experiments", "variables"}
 _PASTED = re.compile(f"^[{CURLY_QUOTES}{ODD_SPACES}]|[{ODD_SPACES}]$|(?<=[:-])[{ODD_SPACES}]")
+_NOT_A_KEY = (
+    "a mapping or a list stands where a key belongs",
+    "put text that starts with { or [ in quotes; templates are not expanded",
+)
+_TOO_DEEP = (
+    f"the nesting is deeper than the limit of {limits.NESTING} levels",
+    "flatten this value, or close the brackets that were left open",
+)
 
 
 @dataclass(slots=True)
@@ -46,6 +54,7 @@ class _Open:
     container: Map | Seq
     anchor: str | None
     size_before: int
+    in_braces: bool = False
     depth: int = 1
     key: str | None = None  # waits for its value
     key_line: int = 0
@@ -132,8 +141,12 @@ class _Builder:
     def _open(self, event: Any, line: int) -> None:
         self._check_tag(event.tag, line)
         self._check_depth(1, line)
+        if isinstance(self.stack[-1].container, Map) and self.stack[-1].key is None:
+            raise self._stop(line, *_NOT_A_KEY)
         container = Map if isinstance(event, yaml.MappingStartEvent) else Seq
-        self.stack.append(_Open(container(self.file, line), event.anchor, self.size))
+        self.stack.append(
+            _Open(container(self.file, line), event.anchor, self.size, event.flow_style)
+        )
 
     def _close(self) -> None:
         closed = self.stack.pop()
@@ -168,11 +181,7 @@ class _Builder:
             self._set(parent, container, parent.key, item)
             parent.key = None
         elif item.text is None:
-            raise self._stop(
-                line,
-                "a mapping or a list stands where a key belongs",
-                "put text that starts with { or [ in quotes; templates are not expanded",
-            )
+            raise self._stop(line, *_NOT_A_KEY)
         else:
             parent.key, parent.key_line = item.text, line
 
@@ -186,6 +195,13 @@ class _Builder:
                     "write `<<: *name`, where &name marks a mapping",
                 )
             parent.merged = (*sources, *parent.merged)
+            return
+        if parent.in_braces and item.value is None and not item.text and self._in_our_section():
+            self.report.error(
+                Place(self.file, parent.key_line),
+                f"{quoted(key)} is read as a key with no value: in braces, a comma ends a value",
+                "put text with commas in quotes, a list in [brackets], and a space after a colon",
+            )
             return
         if key in mapping:
             matters = self._in_our_section() and mapping[key] != item.value
@@ -233,11 +249,7 @@ class _Builder:
 
     def _check_depth(self, added: int, line: int) -> None:
         if len(self.stack) - 1 + added > limits.NESTING:
-            raise self._stop(
-                line,
-                f"the nesting is deeper than the limit of {limits.NESTING} levels",
-                "flatten this value, or close the brackets that were left open",
-            )
+            raise self._stop(line, *_TOO_DEEP)
 
     def _stop(self, line: int, message: str, fix: str) -> InputError:
         return self.report.stop(Place(self.file, line), message, fix)
@@ -247,8 +259,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str, report: Rep
     lines = text.removesuffix("\n").split("\n")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
+    if "nesting depth" in str(error.problem):  # newer libyaml looks ahead to a limit of its own
+        return report.stop(Place(file, numbers[0]), *_TOO_DEEP)
     # YAML often notices a fault only on the line after it.
-    for number in (*numbers, max(numbers[0] - 1, 1)):
+    earlier = range(numbers[0] - 1, 0, -1)
+    previous = next((n for n in earlier if lines[n - 1].partition("#")[0].strip(" ")), numbers[0])
+    for number in (*numbers, previous):
         if known := _known_cause(lines[number - 1]):
             return report.stop(Place(file, number), f"not valid YAML: {known[0]}", known[1])
     context = f" ({error.context} from line {numbers[-1]})" if error.context else ""
@@ -263,6 +279,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str, report: Rep
 def _known_cause(line: str) -> tuple[str, str] | None:
     if re.match(r"[ -]*\t", line):
         return "the line is indented with a tab", "indent with spaces"
+    if line.startswith("```"):
+        return "this line is a Markdown code fence", "remove the fences around the file's text"
     if re.match(r"(<{7}|={7}|>{7})( |$)", line):
         return "a merge conflict is marked here", "resolve the conflict and remove its markers"
     if found := re.search(f"[{ODD_SPACES}{CURLY_QUOTES}]", line.partition("#")[0]):
