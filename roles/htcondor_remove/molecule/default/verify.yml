@@ -2,11 +2,11 @@
 - name: Verify the removal
   hosts: all
   tasks:
-    - name: No file of ours is left
-      ansible.builtin.command: find /etc /home /root /usr/local /var/lib -name '*kiso-htcondor*'
+    - name: No file of ours is left but the record of htcondor_install
+      ansible.builtin.command: find /etc /home /root /usr/local /var/lib -path '*kiso-htcondor*'
       register: files
       changed_when: false
-      failed_when: files.stdout != ''
+      failed_when: files.stdout_lines | map('basename') | list != ['kiso-htcondor', 'packages.json']
 
     - name: The administrator's file is back, and the package has stayed
       ansible.builtin.command: condor_config_val OWNER
