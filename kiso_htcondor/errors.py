@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from textwrap import indent
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kiso_htcondor.model import Node
 
 
 @dataclass(frozen=True, order=True)
@@ -78,11 +82,14 @@ class PoolError(KisoHTCondorError):
 
 
 class StepError(PoolError):
-    """One step failed. A caller that knows the node adds its name, with `Node.finding`."""
+    """One step failed. A caller that knows the node adds its name, with `about`."""
 
     def __init__(self, cause: str, fix: str, evidence: str = "") -> None:
         self.cause, self.fix, self.evidence = cause, fix, evidence
         super().__init__([Finding(cause, fix, evidence)])
+
+    def about(self, node: Node) -> Finding:
+        return node.finding(self.cause, self.fix, self.evidence)
 
 
 class UnreachableError(StepError):

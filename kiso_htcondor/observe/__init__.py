@@ -1,1 +1,7 @@
-"""Stage."""
+"""Ask every node once what it has."""
+
+from kiso_htcondor.observe.node import observe
+from kiso_htcondor.observe.observation import Observation, User
+from kiso_htcondor.observe.survey import Survey
+
+__all__ = ["Observation", "Survey", "User", "observe"]

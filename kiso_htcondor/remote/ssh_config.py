@@ -58,9 +58,14 @@ def ssh_arguments(login: SshLogin) -> list[str]:
     return arguments
 
 
-def interactive_command(login: SshLogin) -> list[str]:
+def interactive_command(login: SshLogin, *, may_prompt: bool) -> list[str]:
     """Return the command that opens a shell, by the route that the engine takes."""
-    command = [*_hop_arguments(login), "--", login.host]
+    command = [
+        *_hop_arguments(login),
+        *["-o", "BatchMode=yes"] * (not may_prompt),
+        "--",
+        login.host,
+    ]
     if login.network_namespace:
         return ["nsenter", f"--net={login.network_namespace}", *command]
     return command
@@ -133,7 +138,7 @@ def _last_hop(hops: str, behind: SshLogin) -> SshLogin:
 def _hop_arguments(login: SshLogin) -> list[str]:
     arguments = [*ssh_arguments(login), "-o", "StrictHostKeyChecking=accept-new"]
     route = resolve(login)
-    arguments += ["-o", f"UserKnownHostsFile={_quoted(route.known_hosts[0])}"]
+    arguments += ["-o", "UserKnownHostsFile=" + " ".join(map(_quoted, route.known_hosts))]
     for key in (*route.keys, login.also_offer):
         if key and Path(key).exists():
             arguments += ["-o", f"IdentityFile={_quoted(key)}"]

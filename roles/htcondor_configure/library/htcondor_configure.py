@@ -143,7 +143,8 @@ def main() -> None:
         full = error.errno == 28
         module.fail_json(
             msg="the disk is full" if full else "the configuration cannot be written",
-            fix=("Free some space" if full else "Repair that") + " on the node, then run `up` again.",
+            fix=("Free some space" if full else "Repair that")
+            + " on the node, then run `up` again.",
             evidence=str(error),
         )
 

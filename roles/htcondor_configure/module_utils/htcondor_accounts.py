@@ -101,7 +101,9 @@ def give_users_token(token: str) -> tuple[bool, list[str]]:
         return False, []
     homes = [("root", 0, 0, Path("/etc/skel"))]
     with Path("/etc/passwd").open(errors="replace") as accounts:
-        for name, _, uid, gid, _, home, shell in (line.rstrip("\n").split(":") for line in accounts):
+        for name, _, uid, gid, _, home, shell in (
+            line.rstrip("\n").split(":") for line in accounts
+        ):
             logs_in = Path(shell).name not in ("nologin", "false", "true")
             if name == PROBE_USER or (logs_in and 1000 <= int(uid) < 65534):
                 homes.append((name, int(uid), int(gid), Path(home)))

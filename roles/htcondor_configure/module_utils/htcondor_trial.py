@@ -50,7 +50,9 @@ def try_out(files: dict[str, str], leave_out: list[Path]) -> tuple[dict[str, str
             except RejectedError as error:
                 file = Path(error.file)
                 if file.parent != system or not file.is_symlink():
-                    complaint = str(error).replace(f"{ours}/", "").replace(str(root), str(ROOT_FILE))
+                    complaint = (
+                        str(error).replace(f"{ours}/", "").replace(str(root), str(ROOT_FILE))
+                    )
                     raise RejectedError(complaint, file.name, error.line) from error
                 file.unlink()
                 unreadable.append(SYSTEM_FOLDER / file.name)

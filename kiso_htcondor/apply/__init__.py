@@ -1,0 +1,1 @@
+"""Run the roles on the nodes that differ, and on no others."""

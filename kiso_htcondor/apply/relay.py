@@ -1,0 +1,142 @@
+"""The engine's end of the socket: serves Ansible its inventory and connections, and listens.
+
+So every node needs one login, whatever its testbed, under one rule for host keys.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import socket
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.apply.wire import decode, encode
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.model import Node
+from kiso_htcondor.plan.wanted import Step, Steps
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.connect import Connections
+
+_TASK_SECONDS = 3600  # a task may wait for a package lock, then for a slow mirror
+
+
+@dataclass(frozen=True)
+class Work:
+    node: Node
+    python: str
+    steps: Steps = field(repr=False)
+
+
+@dataclass
+class Outcome:
+    step: Step | None = None  # the last that began
+    finished: bool = False
+    changed: bool = False
+    error: StepError | None = None
+    rejected: tuple[str, int] | None = None  # a configuration file and line
+
+
+class Relay:
+    def __init__(self, work: Sequence[Work], connections: Connections, progress: Progress) -> None:
+        self._work = {each.node.name: each for each in work}
+        self._connections, self._progress = connections, progress
+        self.outcomes = {name: Outcome() for name in self._work}
+
+    @contextlib.contextmanager
+    def listening(self, path: Path) -> Iterator[None]:
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(str(path))
+            server.listen(128)
+            threading.Thread(target=self._accept, args=[server], daemon=True).start()
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    server.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self, server: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(
+                    target=self._answer, args=[server.accept()[0]], daemon=True
+                ).start()
+
+    def _answer(self, connection: socket.socket) -> None:
+        with connection, connection.makefile("rb") as stream, contextlib.suppress(ConnectionError):
+            if line := stream.readline():
+                details = json.loads(line)
+                handler = getattr(self, "_on_" + details.pop("request"))
+                connection.sendall(json.dumps(handler(**details)).encode())
+
+    def _on_inventory(self) -> dict[str, dict[str, Any]]:
+        return {name: _host_variables(work) for name, work in self._work.items()}
+
+    def _on_run(self, node: str, command: str, stdin: str) -> dict[str, Any]:
+        def show(line: str) -> None:
+            if line.startswith("progress: "):
+                self._progress.step(node, line.removeprefix("progress: "))
+
+        work = self._work[node]
+        drain = work.steps.get(Step.DRAIN, {}).get("htcondor_service_drain_timeout", 0)
+        try:
+            with self._connections.to(work.node) as channel:
+                result = channel.run(
+                    command, stdin=decode(stdin), timeout=_TASK_SECONDS + drain, on_stderr_line=show
+                )
+        except StepError as error:
+            self.outcomes[node].error = error
+            return {"error": str(error)}
+        return {
+            "status": result.status,
+            "stdout": encode(result.stdout),
+            "stderr": encode(result.stderr),
+        }
+
+    def _on_started(self, node: str, step: str) -> None:
+        if Step[step] in self._work[node].steps:
+            self.outcomes[node].step = Step[step]
+            self._progress.step(node, Step[step].doing)
+
+    def _on_ended(self, node: str, failed: bool, result: Mapping[str, Any]) -> None:
+        outcome = self.outcomes[node]
+        outcome.changed |= bool(result.get("changed"))
+        outcome.finished = outcome.step is ordered(self._work[node].steps)[-1]
+        for note in result.get("notes", ()):
+            self._progress.warn(f"{node}: {note}")
+        if failed:
+            outcome.error = outcome.error or _explain(outcome.step, result)
+            if rejected := result.get("rejected"):
+                outcome.rejected = rejected["file"], rejected["line"]
+            self._progress.step(node, "failed")
+        elif outcome.finished:
+            self._progress.step(node, "done")
+
+
+def ordered(steps: Mapping[Step, Any] | set[Step]) -> list[Step]:
+    return [step for step in Step if step in steps]
+
+
+def _host_variables(work: Work) -> dict[str, Any]:
+    variables: dict[str, Any] = {"ansible_python_interpreter": work.python}
+    for step, role_variables in work.steps.items():
+        variables.update(role_variables)
+        # One role serves several steps, each with a state of its own.
+        variables[step.name] = role_variables.get("htcondor_service_state", True)
+    return variables
+
+
+def _explain(step: Step | None, result: Mapping[str, Any]) -> StepError:
+    if "fix" in result:
+        return StepError(result["msg"], result["fix"], result.get("evidence", ""))
+    evidence = (result.get("module_stderr") or result.get("msg", "")).strip()
+    if "No space left" in evidence or "No usable temporary directory" in evidence:
+        return StepError("the disk is full", "Free some space on the node, then run `up` again.")
+    return StepError(
+        f"a task failed while {step.doing if step else 'starting'}",
+        "Run `up` again, and report the log if it fails again.",
+        "\n".join(evidence.splitlines()[-5:]),
+    )

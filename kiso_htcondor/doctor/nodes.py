@@ -1,0 +1,141 @@
+"""Why a node does not work. Each node gets its root cause, not the symptoms that follow."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Survey, daemons
+from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.plan import config
+from kiso_htcondor.plan.network import Endpoint
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.verify.listing import Listing
+from kiso_htcondor.verify.reach import check_reach
+
+Vitals = Mapping[str, Any]
+
+_SKEW_SECONDS = 120
+_UP = "Run `kiso-htcondor up`"
+_LOGS = {"startd": "StartLog", "schedd": "SchedLog"}
+
+
+def diagnose_nodes(
+    survey: Survey,
+    pool: Pool,
+    endpoints: Mapping[str, Endpoint],
+    listing: Listing,
+    members: Sequence[Member],
+) -> dict[str, Finding]:
+    """Return the causes that can be shown, by node name. The members include the manager."""
+    findings: dict[str, Finding] = {}
+    vitals: dict[str, Vitals] = {}
+    for member, outcome in for_each(members, lambda member: _read_vitals(survey, member)):
+        if isinstance(outcome, StepError):
+            findings[member.name] = outcome.about(member.node)
+        else:
+            vitals[member.name] = outcome
+    alive = [member for member in members if member.name in vitals]
+    for member in alive:
+        if finding := on_the_node(member, vitals[member.name]):
+            findings[member.name] = finding
+    # With the collector down, every other node would only repeat that it cannot be reached.
+    if "collector" in vitals.get(pool.manager.name, {}).get("daemons", ()) and not listing.error:
+        sound = [member for member in alive if member.name not in findings]
+        findings = {**check_reach(survey, pool, endpoints, listing, sound), **findings}
+    for member in alive:
+        skew = (
+            vitals[member.name]["ahead"]
+            - vitals.get(pool.manager.name, vitals[member.name])["ahead"]
+        )
+        if abs(skew) > _SKEW_SECONDS:
+            findings.setdefault(member.name, _clock_skew(member, skew))
+    return findings
+
+
+def not_listed(member: Member, listing: Listing) -> Finding:
+    """The finding of last resort, for a node whose daemons show no fault."""
+    missing = listing.missing(member)
+    return member.node.finding(
+        f"its {', '.join(missing)} did not appear in `condor_status`",
+        f"Take back your last change to the configuration, or see {_log(missing[-1])} on the node.",
+        listing.error,
+    )
+
+
+def on_the_node(member: Member, vitals: Vitals) -> Finding | None:
+    finding = member.node.finding
+    if "config_error" in vitals:
+        return finding(
+            "HTCondor cannot read its configuration",
+            f"{_UP}, which restores its own files and sets a broken one aside.",
+            vitals["config_error"],
+        )
+    if full := vitals["full"]:
+        return finding(
+            "the disk is full",
+            f"Free some space in {next(iter(full))}, then run `kiso-htcondor up`.",
+            "\n".join(f"{folder} has {free} kB free" for folder, free in full.items()),
+        )
+    if member.executes and vitals["execute_fault"]:
+        return finding(
+            f"the execute folder {vitals['execute']} cannot be used",
+            "Make it a writable folder of the user condor, with mode 755, or set EXECUTE to one.",
+            f"it {vitals['execute_fault']}",
+        )
+    return _daemon_fault(member, vitals)
+
+
+def _daemon_fault(member: Member, vitals: Vitals) -> Finding | None:
+    missing = [name for name in config.daemons(member) if name not in vitals["daemons"]]
+    if not missing:
+        return None
+    daemon, unit, finding = missing[0], vitals["unit"], member.node.finding
+    last_words = vitals["fatal"][daemon] or vitals["fatal"]["master"]
+    if daemon == "master":
+        if vitals["waiting"]:
+            return None  # for the manager; the connection check says why
+        if unit.get("SubState") == "auto-restart" or unit.get("ActiveState") == "failed":
+            last_words = last_words or vitals["journal"]
+        elif unit.get("ActiveState") != "active":
+            return finding("HTCondor is stopped", f"{_UP}.", "condor_master does not run")
+    if last_words:
+        return finding(
+            f"condor_{daemon} keeps crashing",
+            f"Mend what the evidence names (more in {_log(daemon)}), then run `kiso-htcondor up`.",
+            last_words,
+        )
+    return finding(
+        f"condor_{daemon} is stopped or frozen",
+        f"{_UP}. If it stays so, run `sudo systemctl restart condor` on the node.",
+        "these run: " + (", ".join(sorted(vitals["daemons"])) or "none"),
+    )
+
+
+def _clock_skew(member: Member, seconds: float) -> Finding:
+    return member.node.finding(
+        f"its clock is {abs(seconds):.0f} s {'ahead of' if seconds > 0 else 'behind'} the manager's, "
+        "which breaks leases and security sessions",
+        "Run `sudo timedatectl set-ntp true` on whichever is wrong.",
+    )
+
+
+def _read_vitals(survey: Survey, member: Member) -> Vitals:
+    waiting = "section waiting; grep -ls '^kiso-htcondor-s' /proc/[0-9]*/comm"
+    with survey.connections.to(member.node) as channel:
+        sections = as_text(read_sections(channel, daemons.SCRIPT + waiting))
+    asked = time.time()
+    vitals = survey.call(member, "vitals")
+    return {
+        **vitals,
+        "ahead": vitals["clock"] - asked,
+        "daemons": daemons.parse(sections["processes"]),
+        "waiting": bool(sections["waiting"]),
+    }
+
+
+def _log(daemon: str) -> str:
+    return "/var/log/condor/" + _LOGS.get(daemon, f"{daemon.capitalize()}Log")

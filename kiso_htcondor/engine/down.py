@@ -1,0 +1,104 @@
+"""`down`: remove what `up` made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kiso_htcondor import load
+from kiso_htcondor.engine.departures import former_members, guard_queue, holds
+from kiso_htcondor.engine.run import Run, start_run
+from kiso_htcondor.errors import Finding, PoolError, UnreachableError
+from kiso_htcondor.model import Experiment, Member
+from kiso_htcondor.nodes.base import Machines, PublicAddresses
+from kiso_htcondor.plan.undo import leave
+from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.progress import Progress
+
+
+@dataclass(frozen=True)
+class DownReport:
+    cleaned: list[str]
+    destroyed: list[str]
+    released: list[str]
+
+    def __str__(self) -> str:
+        done = {
+            "Removed HTCondor from": self.cleaned,
+            "Destroyed": self.destroyed,
+            "Released": self.released,
+        }
+        lines = [f"{verb} {', '.join(names)}." for verb, names in done.items() if names]
+        return "\n".join([*lines, "The pool is down."])
+
+
+def down(
+    experiment: Experiment,
+    machines: Machines,
+    addresses: PublicAddresses,
+    progress: Progress,
+    *,
+    local: bool,
+    force: bool,
+) -> DownReport:
+    with start_run(experiment, progress, local=local) as run:
+        experiment = load.assign(experiment, machines.find())
+        members = [member for member in experiment.members if member.node.login]
+        if not (force and machines.disposable):
+            run.lock_and_observe(members)
+            members += _former_members(run, experiment)
+        if not force and (refusals := _refusals(run, members, machines)):
+            raise PoolError(refusals)
+
+        findings: list[Finding] = []
+        work = {}
+        if not machines.disposable:
+            work = {
+                member: leave(seen, Policy(force=True), uninstall=True)
+                for member in members
+                if (seen := run.survey.seen.get(member.name))
+                and (seen.node_record or seen.packages.installed_from or seen.signing_key)
+            }
+            findings = run.apply_or_find(work)
+            # A testbed's machine that does not answer has ended with its lease.
+            findings += run.survey.findings(
+                m for m in experiment.members if m.node.testbed == "ssh"
+            )
+        try:
+            released = addresses.release(experiment.nodes, progress)
+        except PoolError as error:
+            released, findings = [], findings + error.findings
+        machines.destroy(progress)
+    if findings:
+        raise PoolError(findings)
+    destroyed = [member.name for member in members if machines.disposable]
+    return DownReport([member.name for member in work], destroyed, released)
+
+
+def _former_members(run: Run, experiment: Experiment) -> list[Member]:
+    """Nodes that left the file since the last `up` still hold what it put there."""
+    entries = {
+        member: entry
+        for pool in experiment.pools
+        for member, entry in former_members(experiment, pool, run.survey).items()
+    }
+    run.survey.observe(entries)
+    seen = run.survey.seen
+    return [m for m, entry in entries.items() if m.name in seen and holds(seen[m.name], entry)]
+
+
+def _refusals(run: Run, members: list[Member], machines: Machines) -> list[Finding]:
+    refusals = []
+    for member in members:
+        if error := run.survey.failed.get(member.name):
+            lease_ended = member.node.testbed != "ssh" and not machines.disposable
+            never_up = machines.disposable and not any(
+                seen.node_record for seen in run.survey.seen.values()
+            )
+            gone = isinstance(error, UnreachableError) and (lease_ended or never_up)
+            if member.submits and not gone:
+                cause = f"its queue cannot be checked: {error.cause}"
+                fix = f"{error.fix} Or use --force."
+                refusals.append(member.node.finding(cause, fix, error.evidence))
+        elif finding := guard_queue(run.survey, member, Policy(), "the pool is to go down"):
+            refusals.append(finding)
+    return refusals

@@ -1,0 +1,121 @@
+"""The health check of `up`: wait for the daemons, test the connections, then run real jobs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
+from kiso_htcondor.engine.run import Run
+from kiso_htcondor.errors import Finding
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.plan.wanted import NodePlan
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.verify import jobs
+from kiso_htcondor.verify.listing import Listing, read_listing
+from kiso_htcondor.verify.reach import check_reach
+
+_ROUND_SECONDS = 10
+_PATIENCE_SECONDS = 150
+
+
+@dataclass
+class Proof:
+    listing: Listing
+    findings: dict[str, Finding]  # by node name
+    proofs: dict[str, str] = field(default_factory=dict)  # what each working node has shown
+
+
+def await_daemons(
+    run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool = False
+) -> Proof:
+    """Wait for the planned nodes. Stop early when two looks in a row show the same causes.
+
+    A new public address can take a minute to answer; `patient` waits the whole time for it.
+    """
+    members = [plan.member for plan in plans.values()]
+    endpoints = {name: plan.endpoint for name, plan in plans.items()}
+    machines = {name: endpoint.machine for name, endpoint in endpoints.items()}
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    earlier: dict[str, str] = {}
+    while True:
+        listing = read_listing(run.survey, pool, machines, members, _ROUND_SECONDS)
+        missing = [member for member in members if listing.missing(member)]
+        if not missing:
+            return Proof(listing, {})
+        for member in missing:
+            run.progress.step(member.name, "waiting for its " + ", ".join(listing.missing(member)))
+        suspects = [member for member in members if member in missing or member.manages]
+        findings = diagnose_nodes(run.survey, pool, endpoints, listing, suspects)
+        causes = {name: finding.cause for name, finding in findings.items()}
+        at_manager = pool.manager in missing and pool.manager.name in findings
+        explained = at_manager or all(member.name in findings for member in missing)
+        if (explained and causes == earlier and not patient) or time.monotonic() > deadline:
+            unexplained = [pool.manager] if pool.manager in missing else missing
+            return Proof(listing, {m.name: not_listed(m, listing) for m in unexplained} | findings)
+        earlier = causes
+        # A reconfig makes daemons advertise at once, such as to a collector that has restarted.
+        sound = [member for member in missing if member.name not in findings]
+        for_each(sound, lambda member: run.survey.connections.run(member.node, "condor_reconfig"))
+
+
+def prove(run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool) -> Proof:
+    """Check the planned nodes, which include the manager."""
+    run.progress.note("waiting for `condor_status` to show every daemon")
+    proof = await_daemons(run, pool, plans, patient=patient)
+    if proof.listing.missing(pool.manager):
+        return proof
+    endpoints = {name: plan.endpoint for name, plan in plans.items()}
+    listed = [plan.member for plan in plans.values() if not proof.listing.missing(plan.member)]
+    proof.findings = {
+        **check_reach(run.survey, pool, endpoints, proof.listing, listed),
+        **proof.findings,
+    }
+    working = [member for member in listed if member.name not in proof.findings]
+    _prove_by_jobs(run, pool, plans, working, proof)
+    return proof
+
+
+def _prove_by_jobs(
+    run: Run, pool: Pool, plans: Mapping[str, NodePlan], working: Sequence[Member], proof: Proof
+) -> None:
+    machines = {name: plan.endpoint.machine for name, plan in plans.items()}
+    recorded = run.survey.seen[pool.manager.name].proof_record.get("proven", {})
+    unproven = [
+        member
+        for member in working
+        if plans[member.name].upgrade
+        or recorded.get(member.node.id) != jobs.fingerprint(plans[member.name], proof.listing)
+    ]
+    for member in working:
+        if member not in unproven:
+            proof.proofs[member.name] = "connection checked; unchanged since its last job"
+    pairs = jobs.choose_pairs(working, unproven)
+    if not pairs:
+        return
+
+    run.progress.note(f"running {len(pairs)} test job(s)")
+    finished, failures = jobs.run_jobs(run.survey, pool, pairs, machines)
+    proof.proofs.update(_describe(finished, pool.manager))
+    listing = read_listing(run.survey, pool, machines)
+    if failures:
+        endpoints = {name: plan.endpoint for name, plan in plans.items()}
+        proof.findings |= {str(finding.node): finding for finding in failures}
+        suspects = [m for m in working if m.name in proof.findings or not m.executes or m.manages]
+        proof.findings |= diagnose_nodes(run.survey, pool, endpoints, listing, suspects)
+    proven = {
+        member.node.id: jobs.fingerprint(plans[member.name], listing)
+        for member in working
+        if member.name in proof.proofs and member.name not in proof.findings
+    }
+    jobs.save_proofs(run.survey, pool, proven)
+
+
+def _describe(finished: Sequence[jobs.Pair], manager: Member) -> dict[str, str]:
+    shown: dict[str, dict[str, None]] = {}
+    for submitter, executor in finished:
+        shown.setdefault(manager.name, {})["matched"] = None
+        shown.setdefault(submitter.name, {})["submitted"] = None
+        shown.setdefault(executor.name, {})["ran"] = None
+    return {name: f"{' and '.join(list(verbs)[-2:])} a job" for name, verbs in shown.items()}

@@ -1,0 +1,48 @@
+"""What a successful `up` reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kiso_htcondor.table import table
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    name: str
+    address: str | None
+    kinds: list[str]
+    changes: Sequence[str]
+    proof: str
+
+
+@dataclass(frozen=True)
+class UpReport:
+    nodes: Sequence[NodeReport]
+    removed: Sequence[str]
+    allocated: Sequence[str]  # public addresses that `down` will release
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.removed) or any(node.changes for node in self.nodes)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ready": True, "changed": self.changed, **asdict(self)}
+
+    def __str__(self) -> str:
+        rows = [
+            (n.name, n.address, ", ".join(n.kinds), "yes" if n.changes else "no", n.proof)
+            for n in self.nodes
+        ]
+        lines = [table(("NODE", "ADDRESS", "KINDS", "CHANGED", "PROOF"), rows), ""]
+        if self.removed:
+            lines.append(f"Removed from the pool: {', '.join(self.removed)}.")
+        if self.allocated:
+            lines.append(
+                f"Run `kiso-htcondor down` to release {', '.join(self.allocated)}: "
+                "`kiso down` does not."
+            )
+        lines.append("The pool is ready." + " Nothing changed." * (not self.changed))
+        return "\n".join(lines)

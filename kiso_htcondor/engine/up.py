@@ -1,0 +1,164 @@
+"""`up`: make the pool match the file, then prove it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from kiso_htcondor import load
+from kiso_htcondor.engine import change, planning
+from kiso_htcondor.engine.departures import Departures, retire
+from kiso_htcondor.engine.prove import Proof, prove
+from kiso_htcondor.engine.report import NodeReport, UpReport
+from kiso_htcondor.engine.run import Run, start_run
+from kiso_htcondor.errors import Finding, PoolError, StepError
+from kiso_htcondor.model import Experiment, Member, Pool
+from kiso_htcondor.nodes.base import Machines, PublicAddress, PublicAddresses
+from kiso_htcondor.plan import config, overrides, statements
+from kiso_htcondor.plan.pool import plan_without_manager
+from kiso_htcondor.plan.wanted import Policy, PoolPlan
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.verify.listing import forget
+from kiso_htcondor.verify.spelling import check_spelling
+
+
+def up(
+    experiment: Experiment,
+    machines: Machines,
+    addresses: PublicAddresses,
+    progress: Progress,
+    *,
+    local: bool = False,
+    policy: Policy = Policy(),  # noqa: B008 (frozen)
+) -> UpReport:
+    """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
+    for warning in (w for pool in experiment.pools for w in overrides.warnings(pool)):
+        progress.warn(str(warning))
+    with start_run(experiment, progress, local=local) as run:
+        experiment = load.assign(experiment, machines.create(progress))
+        progress.note(f"asking {len(experiment.members)} node(s) what they have")
+        run.lock_and_observe(experiment.members)
+        planning.refuse_twins(experiment, run.survey)
+        for pool in experiment.pools:
+            planning.protect_queues(pool, run.survey, policy)
+        pools = [pool for pool in experiment.pools if pool.manager.name in run.survey.seen]
+        public = {n: a for pool in pools for n, a in _attach(run, pool, addresses).items()}
+
+        drafts = [planning.plan_surveyed(pool, run.survey, public, policy, {}) for pool in pools]
+        change.check_config_first(run, drafts)
+        departures = [
+            retire(run, experiment, pool, policy, uninstall=not machines.disposable)
+            for pool in pools
+        ]
+        plans = [
+            planning.plan_surveyed(draft.pool, run.survey, public, policy, left.still_leaving)
+            if left.still_leaving
+            else draft
+            for draft, left in zip(drafts, departures, strict=True)
+        ]
+        for note in (note for plan in plans for note in plan.notes):
+            progress.note(note)
+
+        findings = run.survey.findings(experiment.members)
+        findings += [f for each in (*plans, *departures) for f in each.findings]
+        findings += _install_meanwhile(run, [p for p in experiment.pools if p not in pools])
+        proofs, failures = _apply_and_prove(run, plans, departures, public, policy)
+        if not any(left.still_leaving for left in departures) and pools == list(experiment.pools):
+            machines.prune(progress)
+    if findings or failures:
+        raise PoolError([*findings, *failures])
+    return _report(plans, proofs, departures, public)
+
+
+def _attach(run: Run, pool: Pool, addresses: PublicAddresses) -> Mapping[str, PublicAddress]:
+    by_port: dict[int, list[Member]] = {}
+    for member in pool.members:
+        if member.public_reason and member.name in run.survey.seen:
+            port = overrides.port(member, overrides.port(pool.manager))
+            by_port.setdefault(port, []).append(member)
+    return {
+        name: address
+        for port, members in by_port.items()
+        for name, address in addresses.attach([m.node for m in members], port, run.progress).items()
+    }
+
+
+def _install_meanwhile(run: Run, headless: Sequence[Pool]) -> list[Finding]:
+    work = {}
+    for pool in headless:
+        seen = {m.name: run.survey.seen[m.name] for m in pool.members if m.name in run.survey.seen}
+        steps = plan_without_manager(pool, seen)
+        work |= {member: steps[member.name] for member in pool.members if member.name in steps}
+    return run.apply_or_find(work)
+
+
+def _apply_and_prove(
+    run: Run,
+    plans: Sequence[PoolPlan],
+    departures: Sequence[Departures],
+    public: Mapping[str, PublicAddress],
+    policy: Policy,
+) -> tuple[dict[str, str], list[Finding]]:
+    failed = change.apply_plans(run, plans)
+
+    def finish(item: tuple[PoolPlan, Departures]) -> tuple[Proof | None, list[Finding]]:
+        plan, left = item
+        applied = {name: node for name, node in plan.nodes.items() if name not in failed}
+        if plan.pool.manager.name not in applied:
+            return None, []
+        changed = any(node.steps for node in applied.values())
+        new_address = any(
+            public[name].ours and not run.survey.seen[name].daemons
+            for name in public.keys() & applied
+        )
+        proof = prove(run, plan.pool, applied, patient=new_address)
+        if changed and not proof.listing.error:
+            _tidy(run, plan, left, proof)
+        undone = change.roll_back(run, plan, proof.findings, policy)
+        return proof, [*proof.findings.values(), *undone]
+
+    proofs: dict[str, str] = {}
+    findings = list(failed.values())
+    for (plan, _), outcome in for_each(zip(plans, departures, strict=True), finish):
+        if isinstance(outcome, StepError):
+            findings.append(outcome.about(plan.pool.manager.node))
+        else:
+            proofs |= outcome[0].proofs if outcome[0] else {}
+            findings += outcome[1]
+    return proofs, findings
+
+
+def _tidy(run: Run, plan: PoolPlan, left: Departures, proof: Proof) -> None:
+    """Drop the ads of daemons that are gone, and point out settings that do nothing."""
+    expected = {
+        (node.endpoint.machine, daemon)
+        for node in plan.nodes.values()
+        for daemon in config.daemons(node.member)
+    }
+    machines = {machine for machine, _ in expected} | {entry["machine"] for entry in left.gone}
+    candidates = {(m, daemon) for m in machines for daemon in ("master", "schedd", "startd")}
+    forget(run.survey, plan.pool, [ad for ad in candidates - expected if proof.listing.has(*ad)])
+    texts = {node.config[config.POOL_FILE] for node in plan.nodes.values()}
+    ours = {statement.name for text in texts for statement in statements.parse(text)}
+    for problem in check_spelling(run.survey, plan.pool, ours):
+        run.progress.warn(str(problem))
+
+
+def _report(
+    plans: Sequence[PoolPlan],
+    proofs: Mapping[str, str],
+    departures: Sequence[Departures],
+    public: Mapping[str, PublicAddress],
+) -> UpReport:
+    nodes = [
+        NodeReport(
+            name, node.member.node.address, node.member.kind_names, node.changes, proofs[name]
+        )
+        for plan in plans
+        for name, node in plan.nodes.items()
+    ]
+    return UpReport(
+        nodes,
+        removed=[entry["machine"] for left in departures for entry in left.gone],
+        allocated=[address.address for address in public.values() if address.ours],
+    )

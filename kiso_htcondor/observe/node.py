@@ -1,0 +1,128 @@
+"""Observing one node, in one round trip where no firewall runs."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import math
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor import bundled, node_files
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.model import Member
+from kiso_htcondor.observe import daemons, packages
+from kiso_htcondor.observe.observation import Observation, User
+from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.remote.channel import Channel
+from kiso_htcondor.state import parse_state
+
+_PATHS = "".join(
+    f"{name}={shlex.quote(path)}\n" for name, path in vars(node_files).items() if name.isupper()
+)
+_SCRIPT = Path(__file__).with_name("node.sh").read_text(encoding="utf-8")
+# The role's own reading of the firewalls, so that the plan and the role cannot disagree.
+_FIREWALLS = bundled.ROLES / "htcondor_firewall/module_utils/htcondor_firewalls.py"
+
+
+def observe(channel: Channel, member: Member) -> Observation:
+    script = f"{_PATHS}node() {{\n{_SCRIPT}}}\nnode\n{daemons.SCRIPT}{packages.script(member)}"
+    raw = read_sections(channel, script + "\nsection end")
+    if "end" not in raw:
+        raise StepError(
+            "the node's shell stopped while it was being asked what it has",
+            "Check that the node runs Linux, and has free memory and disk.",
+        )
+    text = as_text(raw)
+    facts = packages.parse(text)
+    files = _under("file:", text)
+    state = _under(f"{node_files.STATE_FOLDER}/", files)
+    ours = (node_files.SIGNING_KEY, node_files.TOKEN)
+    ssh = text["ssh"].split()
+    filtering = text["filtering"].strip() not in ("", "0")
+    last_folder = text.get("last-config-folder", "no HTCondor").strip()
+    return Observation(
+        hostname=text["hostname"].strip(),
+        machine_id=text["machine-id"].strip(),
+        addresses=_addresses(text["addresses"]),
+        packages=facts,
+        ssh_address=ssh[2] if len(ssh) == 4 else None,
+        cpus=int(text["cpus"].strip() or 1),
+        container=bool(text["container"].strip()),
+        cpu_limit=_cpu_limit(text.get("cpu-limit", "")),
+        memory_limit_mb=_memory_limit(text.get("memory-limit", ""), text["memory"]),
+        users=tuple(_user(*item) for item in _under("user:", text).items()),
+        programs={name: path.strip() for name, path in _under("program:", text).items() if path},
+        open_ports=_open_ports(channel, facts.python) if filtering else None,
+        config=_under(f"{node_files.CONFIG_FOLDER}/", files),
+        other_config={
+            path: content
+            for path, content in files.items()
+            if path.startswith(node_files.SYSTEM_CONFIG_FOLDER) and path != node_files.HOOK
+        },
+        config_rejected=last_folder == "",
+        ours_is_read=last_folder == node_files.CONFIG_FOLDER,
+        signing_key=raw.get(f"file:{node_files.SIGNING_KEY}") or None,
+        token=files.get(node_files.TOKEN, "").strip() or None,
+        user_token=files.get(f"/etc/skel/{node_files.USER_TOKEN}", "").strip() or None,
+        other_secrets=tuple(sorted(set(text["secrets"].splitlines()).difference(ours))),
+        needs_repair=bool(text.get("needs-repair", "").strip()),
+        node_record=_record(state, node_files.NODE_RECORD),
+        pool_record=_record(state, node_files.POOL_RECORD),
+        proof_record=_record(state, node_files.PROOF_RECORD),
+        pending=state.get(node_files.PENDING, "").strip() or None,
+        daemons=daemons.parse(text["processes"]),
+        starts_at_boot=text.get("starts-at-boot", "").strip() == "enabled",
+        daemon_addresses=tuple(text.get("daemon-addresses", "").split()),
+    )
+
+
+def _under(prefix: str, items: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(prefix): items[key] for key in items if key.startswith(prefix)}
+
+
+def _user(name_and_uid: str, token: str) -> User:
+    name, _, uid = name_and_uid.partition(":")
+    return User(name, int(uid), token.strip() or None)
+
+
+def _record(state: Mapping[str, str], name: str) -> dict[str, Any]:
+    return parse_state(state[name], f"{node_files.STATE_FOLDER}/{name}") if name in state else {}
+
+
+def _addresses(listing: str) -> tuple[str, ...]:
+    found = []
+    for words in map(str.split, listing.splitlines()):
+        # A line of `ip -o address`, or else the one line of `hostname -I`.
+        candidates = words[3:4] if words and words[0].endswith(":") else words
+        found += [str(ipaddress.ip_interface(word).ip) for word in candidates]
+    return tuple(found)
+
+
+def _cpu_limit(quota_and_period: str) -> int | None:
+    numbers = quota_and_period.split()
+    if len(numbers) != 2 or not numbers[0].isdigit():
+        return None
+    return math.ceil(int(numbers[0]) / int(numbers[1]))
+
+
+def _memory_limit(limit: str, total_line: str) -> int | None:
+    if not limit.strip().isdigit() or int(limit) >= int(total_line.split()[1]) * 1024:
+        return None
+    return int(limit) >> 20
+
+
+def _open_ports(channel: Channel, python: str | None) -> frozenset[int] | None:
+    if python is None:
+        return frozenset()
+    answer = channel.run(f"{shlex.quote(python)} -I -", stdin=_FIREWALLS.read_bytes())
+    if answer.status:
+        raise StepError(
+            "the node's firewall cannot be read",
+            "Repair the firewall on the node, then run `up` again.",
+            answer.complaint.splitlines()[-1] if answer.complaint else "",
+        )
+    ports = json.loads(answer.stdout)
+    return None if ports is None else frozenset(ports)

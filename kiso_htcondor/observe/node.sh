@@ -1,0 +1,58 @@
+# What a node has. It may have no Python yet, and `section` and the paths come from the caller.
+
+section hostname; cat /proc/sys/kernel/hostname
+section machine-id; cat /etc/machine-id
+section ssh; echo "${SSH_CONNECTION:-}"
+section addresses; ip -o address show scope global || hostname -I
+section cpus; OMP_NUM_THREADS= OMP_THREAD_LIMIT= nproc
+section container
+if [ ! -d /run/systemd/system ] || [ -e /run/systemd/container ] || [ -e /.dockerenv ]; then
+    echo yes
+    cgroup=/sys/fs/cgroup
+    section cpu-limit
+    cat $cgroup/cpu.max || cat $cgroup/cpu/cpu.cfs_quota_us $cgroup/cpu/cpu.cfs_period_us
+    section memory-limit; cat $cgroup/memory.max || cat $cgroup/memory/memory.limit_in_bytes
+fi
+section memory; grep MemTotal /proc/meminfo
+for program in docker apptainer singularity; do
+    section "program:$program"; command -v $program
+done
+
+section filtering
+{ nft list ruleset; iptables-save; } | grep -ciE 'drop|reject'
+
+while IFS=: read -r name _ uid _ _ home shell; do
+    case $shell in */nologin | */false | */true) continue ;; esac
+    if [ "$uid" -ge 1000 ] && [ "$uid" -lt 65534 ] && [ -d "$home" ]; then
+        # A home that its user cannot write to, or that root cannot see into, gets no token.
+        [ "$(stat -Lc %u "$home")" = "$uid" ] && [ -x "$home" ] || continue
+        section "user:$name:$uid"
+        [ -f "$home/$USER_TOKEN" ] && head -c 4096 "$home/$USER_TOKEN"
+    fi
+done </etc/passwd
+
+for file in "$CONFIG_FOLDER"/* "$SYSTEM_CONFIG_FOLDER"/* "$SIGNING_KEY" "$TOKEN" \
+    "$STATE_FOLDER"/* "/etc/skel/$USER_TOKEN"; do
+    [ -f "$file" ] && { section "file:$file"; cat "$file"; }
+done
+section secrets; find "$KEY_FOLDER" "$TOKEN_FOLDER" -maxdepth 1 ! -type d
+
+command -v condor_config_val >/dev/null || return 0
+section last-config-folder; condor_config_val LOCAL_CONFIG_DIR
+{ read -r spool; read -r log; } <<END
+$(condor_config_val SPOOL LOG)
+END
+section daemon-addresses; head -qn1 "$log/.startd_address" "$spool/.schedd_address"
+section needs-repair
+find "$SIGNING_KEY" "$TOKEN" \( -perm /077 -o ! -user root \)
+for path in /var/log/condor /var/lib/condor/execute /var/spool/condor /var/lib/condor/spool; do
+    find -H $path $path/job_queue.log -maxdepth 0 ! -user condor
+done
+getent group docker | grep -vE '[:,]condor(,|$)' | grep -q . &&
+    grep -qs '^DOCKER = ' "$CONFIG_FOLDER"/10-pool && echo docker
+section starts-at-boot
+if [ -d /run/systemd/system ]; then
+    [ -x "$STARTER" ] && systemctl is-enabled condor
+else
+    echo enabled
+fi

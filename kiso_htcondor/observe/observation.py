@@ -1,0 +1,58 @@
+"""What one node has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kiso_htcondor.observe.packages import PackageFacts
+
+
+@dataclass(frozen=True)
+class User:
+    """An account that people log in to."""
+
+    name: str
+    uid: int
+    token: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Observation:
+    hostname: str
+    machine_id: str
+    addresses: tuple[str, ...]
+    packages: PackageFacts
+    ssh_address: str | None = None  # the node's own end of our connection
+    cpus: int = 1
+    container: bool = False
+    cpu_limit: int | None = None
+    memory_limit_mb: int | None = None
+    users: tuple[User, ...] = ()
+    programs: Mapping[str, str] = field(default_factory=dict)  # container runtimes, to paths
+    # The TCP ports that every firewall lets in, or None where nothing filters.
+    open_ports: frozenset[int] | None = None
+
+    config: Mapping[str, str] = field(default_factory=dict)  # our files, by name
+    other_config: Mapping[str, str] = field(default_factory=dict)  # config.d, by path
+    config_rejected: bool = False  # by HTCondor's parser, in any file
+    ours_is_read: bool = False  # the hook in config.d leads to our files
+    signing_key: bytes | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    user_token: str | None = field(default=None, repr=False)  # the one that new accounts get
+    other_secrets: tuple[str, ...] = ()  # paths of keys and tokens that are not ours
+    needs_repair: bool = False  # wrong owners or modes, or missing accounts
+
+    node_record: Mapping[str, Any] = field(default_factory=dict)
+    pool_record: Mapping[str, Any] = field(default_factory=dict)
+    proof_record: Mapping[str, Any] = field(default_factory=dict)
+    pending: str | None = None  # what an interrupted `up` still owes the daemons
+
+    daemons: frozenset[str] = frozenset()  # running, such as "master" and "startd"
+    starts_at_boot: bool = False
+    daemon_addresses: tuple[str, ...] = ()  # as the startd and the schedd advertise them
+
+    @property
+    def installed(self) -> bool:
+        return self.packages.condor_version is not None

@@ -1,0 +1,22 @@
+"""How many jobs a submit node holds."""
+
+from __future__ import annotations
+
+from kiso_htcondor.model import Node
+from kiso_htcondor.node_files import PROBE_USER
+from kiso_htcondor.remote.connect import Connections
+
+# From the queue's own file, so that a schedd which is down does not pass for an empty one.
+# A record is 101 for a new ad, 102 for a deleted one, and 103 for an attribute.
+_COUNT = f"""
+spool=$(condor_config_val SPOOL 2>/dev/null)
+cat "${{spool:-/var/spool/condor}}/job_queue.log" 2>/dev/null | awk '
+    $1 == 101 && $2 ~ /^[0-9]+[.][0-9]+$/ && $2 + 0 >= 1 {{ jobs[$2] }}
+    $1 == 102 {{ delete jobs[$2] }}
+    $1 == 103 && $3 == "Owner" && $4 == "\\"{PROBE_USER}\\"" {{ probes[int($2)] }}
+    END {{ for (job in jobs) if (!(int(job) in probes)) count++; print count + 0 }}'
+"""
+
+
+def queued_jobs(connections: Connections, node: Node) -> int:
+    return int(connections.run(node, _COUNT).text)

@@ -1,0 +1,29 @@
+"""On any node: can it reach the nodes that it must call, and does the manager accept it?"""
+
+from __future__ import annotations
+
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+
+def main(calls: list[list[Any]]) -> dict[str, Any]:
+    """Each call is [address, port], the manager first. An empty string means that all is well."""
+    with ThreadPoolExecutor(64) as threads:
+        errors = list(threads.map(_dial, calls))
+    return {"calls": errors, "login": "" if errors[0] else _log_in()}
+
+
+def _dial(call: list[Any]) -> str:
+    try:
+        socket.create_connection((call[0], call[1]), timeout=4).close()
+    except OSError as error:
+        return error.strerror or "no answer"
+    return ""
+
+
+def _log_in() -> str:
+    command = ["timeout", "20", "condor_status", "-collector", "-af", "Name"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    return (answer.stderr.strip() or "no answer") if answer.returncode else ""

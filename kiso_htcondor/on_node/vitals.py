@@ -1,0 +1,94 @@
+"""On any node: the evidence of why its daemons might not work."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+LOGS = {
+    "master": "MASTER_LOG",
+    "collector": "COLLECTOR_LOG",
+    "negotiator": "NEGOTIATOR_LOG",
+    "schedd": "SCHEDD_LOG",
+    "startd": "STARTD_LOG",
+}
+FATAL = re.compile(
+    r'ERROR "|ERROR:|died due to|exited with status [1-9]|Failed to start|Cannot exec'
+)
+
+
+def main() -> dict[str, Any]:
+    clock = time.time()
+    status, complaint = _run("condor_config_val", "LOG")
+    if status:
+        return {"clock": clock, "config_error": complaint}
+    unit = _run("systemctl", "show", "-p", "ActiveState,SubState,Result", "condor")[1]
+    return {
+        "clock": clock,
+        "unit": dict(re.findall(r"(\w+)=(.*)", unit)),
+        "journal": _run("journalctl", "-u", "condor", "-n", "4", "-o", "cat", "-q")[1],
+        "full": _full_folders(),
+        "execute": _value("EXECUTE"),
+        "execute_fault": _execute_fault(Path(_value("EXECUTE"))),
+        "fatal": {daemon: _fatal_lines(Path(_value(knob))) for daemon, knob in LOGS.items()},
+    }
+
+
+def _full_folders() -> dict[str, int]:
+    """Return the free kilobytes of each folder that has next to none."""
+    full = {}
+    for folder in (*map(_value, ("LOG", "SPOOL", "EXECUTE")), "/tmp"):
+        with contextlib.suppress(OSError):
+            disk = os.statvfs(folder)
+            free = disk.f_bavail * disk.f_frsize // 1024
+            if free < 2048 or (disk.f_files and not disk.f_favail):
+                full[folder] = free
+    return full
+
+
+def _execute_fault(folder: Path) -> str:
+    if not folder.is_dir():
+        return "is not a folder"
+    status, flags = folder.stat(), os.statvfs(folder).f_flag
+    if flags & os.ST_RDONLY:
+        return "is on a read-only file system"
+    if flags & os.ST_NOEXEC:
+        return "is mounted with noexec"
+    needed = 0o705 if status.st_uid == pwd.getpwnam("condor").pw_uid else 0o007
+    if status.st_mode & needed != needed:
+        return f"has owner {status.st_uid} and mode {status.st_mode & 0o7777:o}"
+    return ""
+
+
+def _fatal_lines(log: Path) -> str:
+    """Return the last errors of a log, if they date from the last two minutes."""
+    try:
+        with log.open("rb") as stream:
+            stream.seek(max(0, log.stat().st_size - 20000))
+            lines = stream.read().decode(errors="replace").splitlines()
+    except OSError:
+        return ""
+    recent = []
+    for line in filter(FATAL.search, lines):
+        with contextlib.suppress(ValueError):
+            if time.time() - time.mktime(time.strptime(line[:17], "%m/%d/%y %H:%M:%S")) < 120:
+                recent.append(line[18:])
+    return "\n".join(list(dict.fromkeys(recent))[-2:])
+
+
+def _value(knob: str) -> str:
+    return _run("condor_config_val", knob)[1]
+
+
+def _run(*command: str) -> tuple[int, str]:
+    try:
+        answer = subprocess.run(command, capture_output=True, errors="replace", check=False)
+    except OSError:
+        return 1, ""
+    return answer.returncode, (answer.stderr if answer.returncode else answer.stdout).strip()

@@ -1,0 +1,182 @@
+"""The configuration files of one node. HTCondor reads them in the order of their names."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from kiso_htcondor import node_files
+from kiso_htcondor.errors import Place
+from kiso_htcondor.model import Member, Setting
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan import workloads
+from kiso_htcondor.plan.network import Endpoint, host_and_port, safe_name
+from kiso_htcondor.plan.tokens import NODE_DOMAIN, READER_DOMAIN
+
+POOL_FILE = "10-pool"
+REVOKED_FILE = "20-revoked"
+_HEADER = "# Written by kiso-htcondor, which undoes edits. Change the experiment file instead.\n"
+_LEVELS = (
+    *("DEFAULT", "CLIENT", "READ", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR", "CONFIG"),
+    *("ADVERTISE_MASTER", "ADVERTISE_SCHEDD", "ADVERTISE_STARTD"),
+)
+
+
+@dataclass(frozen=True)
+class PoolSettings:
+    manager: Endpoint
+    trust_domain: str
+    size: int
+    revoked: Collection[str]
+
+
+def daemons(member: Member) -> list[str]:
+    return [
+        "master",
+        *("collector", "negotiator") * member.manages,
+        *("schedd",) * member.submits,
+        *("startd",) * member.executes,
+    ]
+
+
+def config_files(
+    member: Member, endpoint: Endpoint, observation: Observation, pool: PoolSettings
+) -> dict[str, str]:
+    sections = [
+        [f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"],
+        _network(member, endpoint, pool.manager),
+        _security(member, pool.trust_domain),
+        _timing(pool.size),
+        ["ENABLE_KERNEL_TUNING = false"] * observation.container,
+        workloads.submit_settings() if member.submits else [],
+        workloads.execute_settings(member, observation) if member.executes else [],
+    ]
+    files = {POOL_FILE: _HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
+    if member.manages:
+        files[REVOKED_FILE] = revoked_file(pool.revoked)
+    for position, entry in enumerate(member.entries, 1):
+        if entry.config_file:
+            files[_users_file(position, "1-config_file")] = entry.config_file.text
+        if entry.config:
+            files[_users_file(position, "2-config")] = "".join(map(_setting, entry.config))
+    return files
+
+
+def revoked_file(revoked: Collection[str]) -> str:
+    ids = ", ".join(f'"{token_id}"' for token_id in sorted(revoked))
+    return f'{_HEADER}SEC_TOKEN_REVOCATION_EXPR = member(jti ?: "", {{{ids}}})\n'
+
+
+def users_place(member: Member, file: str, line: int) -> Place | None:
+    """Turn a line of a file on the node into the line that the user wrote."""
+    for position, entry in enumerate(member.entries, 1):
+        if entry.config_file and file == _users_file(position, "1-config_file"):
+            return Place(entry.config_file.name, line)
+        if file == _users_file(position, "2-config"):
+            for setting in entry.config:
+                line -= _setting(setting).count("\n")
+                if line <= 0:
+                    return setting.place
+            return entry.place
+    return None
+
+
+def _users_file(position: int, part: str) -> str:
+    return f"50-entry-{position:03}-{part}"
+
+
+def _setting(setting: Setting) -> str:
+    value = setting.value.strip()
+    if "\n" not in value and not value.endswith("\\"):
+        return f"{setting.name} = {value}\n"
+    # As a here-document, no line of the value can become a setting of its own.
+    end = "end"
+    while f"@{end}" in value:
+        end += "x"
+    return f"{setting.name} @={end}\n{value}\n@{end}\n"
+
+
+def _network(member: Member, endpoint: Endpoint, manager: Endpoint) -> list[str]:
+    manager_address = manager.address_from(endpoint.zone) or manager.address
+    own_public = None if endpoint.behind_nat else endpoint.public_address
+    interface = own_public or endpoint.address
+    ipv6 = ":" in interface
+    return [
+        f"CONDOR_HOST = {manager_address}",
+        f"COLLECTOR_HOST = {host_and_port(manager_address, manager.port)}".replace(
+            manager_address, "$(CONDOR_HOST)", 1
+        ),
+        f"COLLECTOR_PORT = {manager.port}",
+        "USE_SHARED_PORT = true",
+        f"SHARED_PORT_PORT = {endpoint.port}",
+        f"NETWORK_HOSTNAME = {endpoint.machine}",
+        f"NETWORK_INTERFACE = {interface}",
+        f"BIND_ALL_INTERFACES = {str(not member.personal).lower()}",
+        f"ENABLE_IPV4 = {str(not ipv6).lower()}",
+        f"ENABLE_IPV6 = {str(ipv6).lower()}",
+        f"PRIVATE_NETWORK_NAME = {safe_name(endpoint.zone)}",
+        f"PRIVATE_NETWORK_INTERFACE = {endpoint.address}",
+        f"TCP_FORWARDING_HOST = {endpoint.public_address if endpoint.behind_nat else ''}".strip(),
+        f"CCB_ADDRESS = {'$(COLLECTOR_HOST)' if endpoint.uses_ccb else ''}".strip(),
+    ]
+
+
+def _security(member: Member, trust_domain: str) -> list[str]:
+    # Every level is spelled out, because the packages' own files loosen some of them.
+    lines = [
+        f"SEC_{level}_{feature} = " + (value if level == "DEFAULT" else f"$(SEC_DEFAULT_{feature})")
+        for feature, value in [
+            ("AUTHENTICATION", "REQUIRED"),
+            ("ENCRYPTION", "REQUIRED"),
+            ("INTEGRITY", "REQUIRED"),
+            # FS goes first: a user's token only reads, so it must not be used to submit.
+            ("AUTHENTICATION_METHODS", "FS, IDTOKENS"),
+        ]
+        for level in _LEVELS
+    ]
+    local = "condor@$(UID_DOMAIN), root@$(UID_DOMAIN)"
+    advertisers = f"{local}, *@{NODE_DOMAIN}"
+    return [
+        *lines,
+        f"TRUST_DOMAIN = {trust_domain}",
+        "UID_DOMAIN = kiso-htcondor",
+        f"SEC_PASSWORD_DIRECTORY = {node_files.KEY_FOLDER}",
+        f"SEC_TOKEN_SYSTEM_DIRECTORY = {node_files.TOKEN_FOLDER}",
+        f"SEC_TOKEN_ISSUER_KEY = {node_files.KEY_NAME}",
+        "# No second key named POOL: neither made, nor honoured.",
+        "SEC_TOKEN_POOL_SIGNING_KEY_FILE =",
+        f"ALLOW_READ = *@$(UID_DOMAIN), *@{NODE_DOMAIN}, *@{READER_DOMAIN}",
+        f"ALLOW_WRITE = {'*@$(UID_DOMAIN)' if member.submits else local}",
+        *(f"ALLOW_{level} = {local}" for level in ("DAEMON", "NEGOTIATOR", "ADMINISTRATOR")),
+        *(f"ALLOW_ADVERTISE_{ad} = {advertisers}" for ad in ("MASTER", "SCHEDD", "STARTD")),
+        "ALLOW_CONFIG =",
+        "ALLOW_CLIENT = *",
+    ]
+
+
+def intervals(size: int) -> tuple[int, int]:
+    """Return the seconds between a daemon's updates, and the least between negotiation cycles.
+
+    They grow in steps, so that adding a node seldom changes the others. Up to 3,000 nodes, the
+    collector gets at most about 30 updates a second.
+    """
+    return (15, 1) if size <= 100 else (60, 5) if size <= 500 else (300, 20)
+
+
+def _timing(size: int) -> list[str]:
+    update, cycle_gap = intervals(size)
+    return [
+        *(f"{who}UPDATE_INTERVAL = {update}" for who in ("", "MASTER_", "NEGOTIATOR_")),
+        f"SCHEDD_INTERVAL = {update}",
+        f"CLASSAD_LIFETIME = {max(update * 3, 300)}",
+        f"NEGOTIATOR_INTERVAL = {cycle_gap * 3}",
+        f"NEGOTIATOR_CYCLE_DELAY = {cycle_gap}",
+        f"NEGOTIATOR_MIN_INTERVAL = {cycle_gap}",
+        f"SCHEDD_MIN_INTERVAL = {min(cycle_gap, 5)}",
+        f"CCB_RECONNECT_TIME = {update // 3}",
+        f"CCB_HEARTBEAT_INTERVAL = {max(update, 30)}",
+        "MASTER_BACKOFF_CONSTANT = 1",
+        "MASTER_BACKOFF_CEILING = 30",
+        "# `up` restarts the daemons after an upgrade, once jobs have finished.",
+        "MASTER_NEW_BINARY_RESTART = NEVER",
+    ]

@@ -1,0 +1,65 @@
+"""The least that the daemons must do to take up a change."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from enum import IntEnum
+
+from kiso_htcondor.plan.statements import parse
+
+
+class Action(IntEnum):
+    NOTHING = 0
+    RECONFIG = 1
+    RESTART_COLLECTOR = 2  # a reconfig too; ends the sessions of tokens that no longer count
+    RESTART = 3
+
+    @property
+    def word(self) -> str:
+        """As the roles spell it."""
+        return self.name.lower().replace("_", "-")
+
+    @classmethod
+    def owed(cls, word: str | None) -> Action:
+        """Read a node's `pending` file. One that cannot be read may have meant a restart."""
+        if word is None:
+            return cls.NOTHING
+        return next((action for action in cls if action.word == word), cls.RESTART)
+
+
+_READ_AT_START = re.compile(
+    r"DAEMON_LIST|NETWORK_\w+|ENABLE_IPV[46]|PREFER_IPV4|BIND_ALL_INTERFACES|USE_SHARED_PORT"
+    r"|SHARED_PORT_PORT|COLLECTOR_PORT|TCP_FORWARDING_HOST|PRIVATE_NETWORK_\w+|CCB_ADDRESS"
+    r"|LOCAL_DIR|LOG|SPOOL|LOCK|UID_DOMAIN|(MASTER|SCHEDD|STARTD)_NAME|INCLUDE"
+)
+_READ_AT_STARTD_START = re.compile(
+    r"NUM_CPUS|MAX_NUM_CPUS|COUNT_HYPERTHREAD_CPUS|MEMORY|RESERVED_MEMORY|DISK|NUM_SLOTS\w*"
+    r"|SLOT_TYPE_\d+(_PARTITIONABLE|_BACKFILL|_NAME_PREFIX)?|MAX_SLOT_TYPES|MACHINE_RESOURCE_\w+"
+    r"|STARTD_DETECT_GPUS|GPU_DISCOVERY_EXTRA|(SLOT\d+_)?EXECUTE|DOCKER|SINGULARITY|BASE_CGROUP"
+)
+
+
+def action_for_config(old: Mapping[str, str], new: Mapping[str, str], *, executes: bool) -> Action:
+    if old == new:
+        return Action.NOTHING
+    same = _read_at_start(old, executes) == _read_at_start(new, executes)
+    return Action.RECONFIG if same else Action.RESTART
+
+
+def _read_at_start(files: Mapping[str, str], executes: bool) -> list[object]:
+    """Return the statements that a running daemon does not read again, and those they rest on."""
+    statements = [statement for name in sorted(files) for statement in parse(files[name])]
+    statements = [
+        s for s in statements if not (s.name == "USE" and s.value.lower().startswith("policy"))
+    ]
+    names = {
+        s.knob
+        for s in statements
+        if s.name == "USE"
+        or _READ_AT_START.fullmatch(s.knob)
+        or (executes and _READ_AT_STARTD_START.fullmatch(s.knob))
+    }
+    while more := {name for s in statements if s.knob in names for name in s.macros} - names:
+        names |= more
+    return [(s.name, s.value, s.conditions) for s in statements if s.knob in names]

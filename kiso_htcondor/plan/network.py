@@ -1,0 +1,111 @@
+"""Each node's name and addresses in the pool, and who dials whom."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan import overrides
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    machine: str  # its name in `condor_status`
+    zone: str
+    address: str
+    port: int
+    public_address: str | None = None
+    behind_nat: bool = False  # the public address is a router's, not the node's own
+    uses_ccb: bool = False  # a node that must call it can only ask it to call back
+    accepts_calls: bool = True
+
+    def address_from(self, zone: str) -> str | None:
+        return self.address if zone == self.zone else self.public_address
+
+
+def endpoints(
+    pool: Pool, seen: Mapping[str, Observation], public: Mapping[str, PublicAddress]
+) -> dict[str, Endpoint]:
+    """Return an endpoint for each member that was observed."""
+    pool_port = overrides.port(pool.manager)
+    submit_zones = {member.node.zone for member in pool.members if member.submits}
+    machines = _machine_names(pool, seen)
+    found = {}
+    for member in pool.members:
+        if member.name not in seen:
+            continue
+        observation, zone = seen[member.name], member.node.zone
+        attached = public.get(member.name) if member.public_reason else None
+        # Submit nodes call execute nodes, and the negotiator calls submit nodes.
+        callers = set(submit_zones if member.executes else ())
+        callers |= {pool.manager.node.zone} if member.submits else set()
+        found[member.name] = Endpoint(
+            machine=machines[member.name],
+            zone=zone,
+            address=pool_address(member, observation),
+            port=overrides.port(member, pool_port),
+            public_address=attached.address if attached else None,
+            behind_nat=bool(
+                attached
+                and not attached.interface
+                and attached.address not in observation.addresses
+            ),
+            uses_ccb=not member.public_reason and bool(callers - {zone}),
+            accepts_calls=not member.personal
+            and (member.manages or member.submits or zone in callers),
+        )
+    return found
+
+
+def pool_address(member: Member, observation: Observation) -> str:
+    if member.personal:
+        return LOOPBACK
+    # The file's address may be a name, or a router's; then take the one that SSH arrived at.
+    for candidate in (member.node.address, observation.ssh_address):
+        if candidate in observation.addresses:
+            return str(candidate)
+    return next(iter(observation.addresses), member.node.address or LOOPBACK)
+
+
+def host_and_port(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def safe_name(text: str) -> str:
+    """Make a host name of any text; texts that differ stay different."""
+    name = re.sub(r"[^a-z0-9.-]+", "-", text.lower()).strip("-.")[:48]
+    if name == text:
+        return name
+    return f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:6]}".lstrip("-")
+
+
+def _machine_names(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:
+    """Use the host name where it is unique. A node keeps its name, as a new one needs a restart."""
+    manager = seen.get(pool.manager.name)
+    recorded = manager.pool_record.get("members", {}) if manager else {}
+    names = {}
+    for member in pool.members:
+        own = seen[member.name].node_record if member.name in seen else {}
+        if member.node.id in recorded:
+            names[member.name] = recorded[member.node.id]["machine"]
+        elif own.get("id") == member.node.id:
+            names[member.name] = own["endpoint"]["machine"]
+    taken: set[str] = set()
+    for member in sorted(pool.members, key=lambda member: member.name not in names):
+        if member.name in seen:
+            name = names.get(member.name) or safe_name(seen[member.name].hostname.lower())
+            if name in taken or name.partition(".")[0] == "localhost":
+                name = safe_name(f"{member.name}.{member.node.site}")
+            while name in taken:
+                name += "-2"
+            names[member.name] = name
+        if member.name in names:
+            taken.add(names[member.name])
+    return names

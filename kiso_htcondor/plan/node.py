@@ -1,0 +1,205 @@
+"""The steps that take one node from what it has to what is wanted."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from kiso_htcondor import node_files
+from kiso_htcondor.model import Member
+from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan import strays
+from kiso_htcondor.plan.config import daemons
+from kiso_htcondor.plan.disruption import Action, action_for_config
+from kiso_htcondor.plan.network import Endpoint
+from kiso_htcondor.plan.packages import NodePackages
+from kiso_htcondor.plan.wanted import NodePlan, Policy, Step
+from kiso_htcondor.state import FORMAT, format_state
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One node's wanted state."""
+
+    member: Member
+    endpoint: Endpoint
+    packages: NodePackages
+    public: PublicAddress | None
+    config: Mapping[str, str]
+    manager_id: str
+    manager_is_new: bool
+    pool_record: Mapping[str, Any]  # empty but on the manager
+    token_id: str
+    signing_key: bytes | None = field(repr=False)
+    token: str | None = field(repr=False)
+    user_token: str = field(repr=False)
+
+    @property
+    def ports(self) -> list[int]:
+        return [self.endpoint.port] if self.endpoint.accepts_calls else []
+
+
+def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
+    steps: dict[Step, Mapping[str, Any]] = {}
+    changes = list(wanted.packages.changes)
+    if changes:
+        steps[Step.INSTALL] = wanted.packages.variables
+    if variables := _public_interface(wanted.public, seen):
+        steps[Step.PUBLIC_INTERFACE] = variables
+        changes.append(f"set up the public address {wanted.endpoint.public_address}")
+    if change := _firewall_change(wanted, seen):
+        steps[Step.FIREWALL] = {"htcondor_firewall_ports": wanted.ports}
+        changes.append(change)
+
+    file_changes = dict(_file_changes(wanted, seen))
+    action = max([Action.NOTHING, *file_changes.values(), *_other_actions(wanted, seen)])
+    # A drain leaves a marker, which only the configure role takes away.
+    if file_changes or action is Action.RESTART:
+        steps[Step.CONFIGURE] = configure_variables(wanted, seen, action)
+        changes += file_changes
+    if change := _service_change(wanted.member, seen, action):
+        steps.update(service_steps(seen, action, policy))
+        changes.append(change)
+    return NodePlan(
+        member=wanted.member,
+        endpoint=wanted.endpoint,
+        config=wanted.config,
+        token_id=wanted.token_id,
+        action=action,
+        changes=tuple(changes),
+        steps=steps,
+        upgrade=wanted.packages.replaces_condor,
+    )
+
+
+def service_steps(seen: Observation, action: Action, policy: Policy) -> dict[Step, dict[str, Any]]:
+    restart = action is Action.RESTART
+    state = {"htcondor_service_state": "restarted" if restart else "started"}
+    return {Step.START: state, **(drain_step(seen, policy) if restart else {})}
+
+
+def drain_step(seen: Observation, policy: Policy) -> dict[Step, dict[str, Any]]:
+    """Only a startd holds jobs: those of a restarted schedd run on, and it reconnects."""
+    if policy.force or "startd" not in seen.daemons:
+        return {}
+    variables = {
+        "htcondor_service_state": "drained",
+        "htcondor_service_drain_timeout": policy.drain_timeout,
+    }
+    return {Step.DRAIN: variables}
+
+
+def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> dict[str, Any]:
+    records = {
+        node_files.NODE_RECORD: format_state(_node_record(wanted, seen)),
+        node_files.POOL_RECORD: format_state(dict(wanted.pool_record))
+        if wanted.pool_record
+        else "",
+    }
+    return {
+        "htcondor_configure_files": dict(wanted.config),
+        "htcondor_configure_signing_key": base64.b64encode(wanted.signing_key or b"").decode(),
+        "htcondor_configure_token": wanted.token or "",
+        "htcondor_configure_user_token": wanted.user_token,
+        "htcondor_configure_takes": action.word,
+        "htcondor_configure_set_aside": [
+            *strays.harmful_config(seen, wanted.config),
+            *strays.hand_edits(seen, wanted.config),
+            *strays.other_keys(seen),
+        ],
+        "htcondor_configure_discard": strays.shared_secrets(seen),
+        "htcondor_configure_records": records,
+    }
+
+
+def _node_record(wanted: Wanted, seen: Observation) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "id": wanted.member.node.id,
+        "manager": wanted.manager_id,
+        "kinds": wanted.member.kind_names,
+        "endpoint": asdict(wanted.endpoint),
+        "token_id": wanted.token_id,
+        "ports": wanted.ports,
+        "cpus": seen.cpus,  # more of them need more job accounts
+        "config": {name: strays.digest(text) for name, text in wanted.config.items()},
+        "ran_before": seen.node_record.get("ran_before", "master" in seen.daemons),
+        "public_interface": bool(wanted.public and wanted.public.interface)
+        or seen.node_record.get("public_interface", False),
+    }
+
+
+def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Action]]:
+    """Yield each difference that the configure role mends, with what the daemons then need."""
+    if not seen.node_record:
+        yield "write the configuration", Action.RESTART
+        return
+    executes = wanted.member.executes
+    if action := action_for_config(seen.config, wanted.config, executes=executes):
+        yield "change the configuration", action
+    if seen.config_rejected:
+        yield "replace or set aside configuration that HTCondor rejects", Action.RECONFIG
+    elif not seen.ours_is_read:
+        yield f"restore {node_files.HOOK}", Action.RESTART
+    for path in strays.harmful_config(seen, wanted.config):
+        stray = {path: seen.other_config[path]}
+        yield f"set {path} aside", action_for_config(stray, {}, executes=executes)
+    if seen.signing_key != wanted.signing_key or strays.other_keys(seen):
+        yield "replace the signing keys", Action.RESTART_COLLECTOR
+    if seen.token != wanted.token or strays.shared_secrets(seen):
+        yield "replace the node's token", Action.RECONFIG
+    holders = {"new accounts": seen.user_token, **{user.name: user.token for user in seen.users}}
+    if names := [name for name, token in holders.items() if token != wanted.user_token]:
+        yield f"give a read token to {', '.join(names)}", Action.NOTHING
+    if seen.needs_repair:
+        yield "repair the owners and modes of HTCondor's files", Action.RESTART
+    if (seen.node_record, seen.pool_record) != (_node_record(wanted, seen), wanted.pool_record):
+        yield "update the pool's record", Action.NOTHING
+
+
+def _other_actions(wanted: Wanted, seen: Observation) -> Iterator[Action]:
+    yield Action.owed(seen.pending)
+    if wanted.packages.replaces_condor or not seen.installed:
+        yield Action.RESTART
+    # Daemons learn their call-back address at their start, and a new manager hands out new ones.
+    uncallable = any("CCBID=" not in address for address in seen.daemon_addresses)
+    if wanted.endpoint.uses_ccb and seen.daemons and (uncallable or wanted.manager_is_new):
+        yield Action.RESTART
+
+
+def _service_change(member: Member, seen: Observation, action: Action) -> str | None:
+    if not seen.daemons:
+        return "start HTCondor"
+    if action is Action.RESTART:
+        return "restart HTCondor" + ", once its jobs have finished" * ("startd" in seen.daemons)
+    if action is Action.RESTART_COLLECTOR and member.manages:
+        return "restart the collector"
+    if action:
+        return "reconfigure the daemons"
+    if missing := [name for name in daemons(member) if name not in seen.daemons]:
+        return f"start the {' and the '.join(missing)}"
+    return None if seen.starts_at_boot else "start HTCondor at boot"
+
+
+def _firewall_change(wanted: Wanted, seen: Observation) -> str | None:
+    if seen.open_ports is None:
+        return None
+    if closed := sorted(set(wanted.ports) - seen.open_ports):
+        return f"open TCP {', '.join(map(str, closed))} in the firewall"
+    if unused := sorted(set(seen.node_record.get("ports", ())) - set(wanted.ports)):
+        return f"close TCP {', '.join(map(str, unused))} in the firewall"
+    return None
+
+
+def _public_interface(public: PublicAddress | None, seen: Observation) -> dict[str, Any] | None:
+    if not public or not public.interface or public.address in seen.addresses:
+        return None
+    return {
+        "htcondor_public_interface_mac": public.interface.mac,
+        "htcondor_public_interface_address": public.address,
+        "htcondor_public_interface_prefix_length": public.interface.prefix_length,
+        "htcondor_public_interface_gateway": public.interface.gateway,
+    }

@@ -1,0 +1,89 @@
+"""The user's settings that concern the whole pool: follow them, or warn."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from kiso_htcondor.errors import InputError, Problem
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.plan.statements import Statement, users_statements
+
+DEFAULT_PORT = 9618
+DEFAULT_TRUST_DOMAIN = "kiso-htcondor"
+
+_PORT_KNOBS = ("COLLECTOR_PORT", "SHARED_PORT_PORT")
+_MANAGER_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
+_HOLDS_THE_POOL_TOGETHER = re.compile(
+    r"(SEC|ALLOW|DENY|CCB|PRIVATE_NETWORK|NETWORK)_\w+|CONDOR_HOST|COLLECTOR_(HOST|PORT)"
+    r"|TRUST_DOMAIN|DAEMON_LIST|(USE_)?SHARED_PORT(_PORT|_ARGS)?|TCP_FORWARDING_HOST"
+    r"|ENABLE_IPV[46]|BIND_ALL_INTERFACES|LOCAL_CONFIG_DIR\w*|(MASTER|SCHEDD|STARTD)_NAME"
+)
+
+
+def holds_the_pool_together(statement: Statement) -> bool:
+    return bool(_HOLDS_THE_POOL_TOGETHER.fullmatch(statement.knob))
+
+
+def trust_domain(pool: Pool) -> str:
+    """Tokens must name the manager's trust domain, whatever the user makes it."""
+    statements = users_statements(pool.manager)
+    found = [s for s in statements if s.knob == "TRUST_DOMAIN"]
+    if not found:
+        return DEFAULT_TRUST_DOMAIN
+    return _literal(found[-1], statements, r"[\w.:@-]+", "one word, such as `example.org`")
+
+
+def port(member: Member, default: int = DEFAULT_PORT) -> int:
+    """Return the port that a node listens on. The manager's is the pool's."""
+    statements = users_statements(member)
+    for statement in reversed(statements):
+        if statement.knob in _PORT_KNOBS:
+            number = int(_literal(statement, statements, r"\d{1,5}", "a number, such as 9620"))
+        elif member.manages and statement.knob in _MANAGER_KNOBS:
+            suffix = re.search(r":(\d{1,5})(\?.*)?$", statement.value)
+            if not suffix:
+                continue
+            number = int(suffix[1])
+        else:
+            continue
+        if not 0 < number < 65536:
+            message = f"{statement.name} names port {number}, which other nodes cannot dial"
+            raise InputError([Problem(statement.place, message, "Use a port from 1 to 65535.")])
+        return number
+    return default
+
+
+def warnings(pool: Pool) -> list[Problem]:
+    """Name the settings that can break the pool. Raises InputError for one we cannot follow."""
+    pool_port = port(pool.manager)
+    domain = trust_domain(pool)
+    found = set()
+    for member in pool.members:
+        for statement in filter(holds_the_pool_together, users_statements(member)):
+            fix = "Remove the line unless you mean it."
+            if statement.knob in _PORT_KNOBS:
+                scope = "the pool" if member.manages else "these nodes"
+                effect = f"moves {scope} to port {port(member, pool_port)}; the firewall follows"
+            elif statement.knob == "TRUST_DOMAIN" and member.manages:
+                effect = f"changes the pool's trust domain to {domain}; the tokens follow"
+            elif statement.knob in _MANAGER_KNOBS:
+                effect = "replaces the manager's address; a wrong one cuts these nodes off"
+            else:
+                effect = "overrides the pool's network or security settings, and can break it"
+            found.add(Problem(statement.place, f"{statement.name} {effect}", fix))
+    return sorted(found)
+
+
+def _literal(statement: Statement, among: Sequence[Statement], form: str, example: str) -> str:
+    values = {s.name: s.value for s in among if not s.conditions}
+    value = statement.value
+    for _ in range(8):
+        value = re.sub(r"\$\((\w+)\)", lambda name: values.get(name[1].upper(), name[0]), value)
+    if statement.conditions or not re.fullmatch(form, value):
+        message = (
+            f"every node must agree on {statement.name}, and this value is not known in advance"
+        )
+        fix = f"Write {example}, outside any `if`, or remove the line."
+        raise InputError([Problem(statement.place, message, fix)])
+    return value

@@ -1,0 +1,80 @@
+"""Planning one pool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from kiso_htcondor.model import Pool
+from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan import config, network, overrides
+from kiso_htcondor.plan.node import Wanted, plan_node
+from kiso_htcondor.plan.packages import plan_packages
+from kiso_htcondor.plan.record import next_roster
+from kiso_htcondor.plan.tokens import Issuer
+from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
+from kiso_htcondor.state import FORMAT
+
+
+def plan_pool(
+    pool: Pool,
+    seen: Mapping[str, Observation],
+    public: Mapping[str, PublicAddress],
+    spare_key: bytes,
+    policy: Policy,
+    still_leaving: Mapping[str, dict[str, Any]] | None = None,
+) -> PoolPlan:
+    """Plan every member that was seen, which must include the manager.
+
+    `spare_key` becomes the signing key if the manager has none, or if it is to be rotated.
+    """
+    manager = seen[pool.manager.name]
+    key = spare_key if policy.rotate_key or not manager.signing_key else manager.signing_key
+    issuer = Issuer(key, overrides.trust_domain(pool))
+    endpoints = network.endpoints(pool, seen, public)
+    roster = next_roster(pool, seen, endpoints, issuer, still_leaving or {})
+    facts = {name: observation.packages for name, observation in seen.items()}
+    packages = plan_packages(pool, facts, manager.pool_record.get("packages", {}), {})
+    record = {
+        "format": FORMAT,
+        "members": roster.members,
+        "revoked": roster.revoked,
+        "packages": packages.record,
+    }
+    settings = config.PoolSettings(
+        endpoints[pool.manager.name], issuer.trust_domain, len(pool.members), roster.revoked
+    )
+
+    nodes = {}
+    for member in pool.members:
+        if member.name not in packages.nodes or pool.manager.name not in packages.nodes:
+            continue
+        endpoint, observation = endpoints[member.name], seen[member.name]
+        token_id = roster.members[member.node.id]["token_id"]
+        wanted = Wanted(
+            member=member,
+            endpoint=endpoint,
+            packages=packages.nodes[member.name],
+            public=public.get(member.name),
+            config=config.config_files(member, endpoint, observation, settings),
+            manager_id=pool.manager.node.id,
+            manager_is_new=not manager.pool_record,
+            pool_record=record if member.manages else {},
+            token_id=token_id,
+            signing_key=key if member.manages else None,
+            token=None if member.manages else issuer.node_token(member, endpoint.machine, token_id),
+            user_token=issuer.reader_token(endpoint.machine, token_id),
+        )
+        nodes[member.name] = plan_node(wanted, observation, policy)
+    return PoolPlan(pool, nodes, tuple(packages.findings), tuple(packages.notes))
+
+
+def plan_without_manager(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, Steps]:
+    """With no key there are no tokens, but bare nodes can get their packages meanwhile."""
+    facts = {name: observation.packages for name, observation in seen.items()}
+    return {
+        name: {Step.INSTALL: packages.variables}
+        for name, packages in plan_packages(pool, facts, {}, {}).nodes.items()
+        if not seen[name].installed
+    }

@@ -1,0 +1,67 @@
+"""The pool's record, which the manager keeps so that the laptop need keep nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kiso_htcondor.login import login_to_json
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan.network import Endpoint
+from kiso_htcondor.plan.tokens import Issuer
+
+_WHERE = ("by", "host", "port", "gateway", "uuid")
+
+
+@dataclass(frozen=True)
+class Roster:
+    members: dict[str, dict[str, Any]]  # by node id
+    revoked: list[str]  # token ids
+
+
+def next_roster(
+    pool: Pool,
+    seen: Mapping[str, Observation],
+    endpoints: Mapping[str, Endpoint],
+    issuer: Issuer,
+    still_leaving: Mapping[str, dict[str, Any]],
+) -> Roster:
+    """Keep the members that could not be seen, and revoke every token that is no longer held."""
+    manager = seen[pool.manager.name]
+    before = manager.pool_record.get("members", {})
+    same_key = manager.signing_key == issuer.key_file
+    revoked = set(manager.pool_record.get("revoked", ()) if same_key else ())
+    members = dict(still_leaving)
+    for member in pool.members:
+        old = before.get(member.node.id)
+        if member.name in seen:
+            token_id = issuer.token_id(member, seen[member.name].machine_id, revoked)
+            members[member.node.id] = _entry(member, endpoints[member.name], token_id, old)
+        elif old:
+            members[member.node.id] = old
+    if same_key:
+        held = {entry["token_id"] for entry in members.values()}
+        revoked |= {entry["token_id"] for entry in before.values()} - held
+    return Roster(members, sorted(revoked))
+
+
+def _entry(
+    member: Member, endpoint: Endpoint, token_id: str, old: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    node = member.node
+    login = login_to_json(node.login) if node.login else {}
+    # A second laptop has other paths and perhaps another user, which is no change to the pool.
+    if old and all(old["login"].get(key) == login.get(key) for key in _WHERE):
+        login = old["login"]
+    return {
+        "name": node.name,
+        "site": node.site,
+        "testbed": node.testbed,
+        "address": node.address,
+        "kinds": member.kind_names,
+        "machine": endpoint.machine,
+        "token_id": token_id,
+        "login": login,
+    }

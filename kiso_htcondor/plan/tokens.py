@@ -1,0 +1,64 @@
+"""IDTOKENS, minted here so that no node has to wait for the manager.
+
+A token is a function of the key and the node, so planning twice gives the same one.
+"""
+
+from __future__ import annotations
+
+import hmac
+import itertools
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import jwt
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from kiso_htcondor.model import Member
+from kiso_htcondor.node_files import KEY_NAME
+
+KEY_BYTES = 64
+# Tokens have identities of their own, so the ALLOW lists bound them as well as their scopes.
+NODE_DOMAIN = "nodes.kiso-htcondor"
+READER_DOMAIN = "readers.kiso-htcondor"
+
+_SCRAMBLE = bytes.fromhex("deadbeef")
+
+
+@dataclass(frozen=True)
+class Issuer:
+    key_file: bytes = field(repr=False)
+    trust_domain: str
+
+    def token_id(self, member: Member, machine_id: str, revoked: Collection[str]) -> str:
+        """A new machine, or new kinds, get a new id; so does a node whose id was revoked."""
+        ids = (
+            hmac.new(
+                self.key_file,
+                json.dumps([member.node.id, machine_id, member.kind_names, serial]).encode(),
+                "sha256",
+            ).hexdigest()[:32]
+            for serial in itertools.count()
+        )
+        return next(token_id for token_id in ids if token_id not in revoked)
+
+    def node_token(self, member: Member, machine: str, token_id: str) -> str:
+        scopes = ["READ", "ADVERTISE_MASTER"]
+        scopes += ["ADVERTISE_SCHEDD"] * member.submits + ["ADVERTISE_STARTD"] * member.executes
+        return self._mint(f"{machine}@{NODE_DOMAIN}", token_id, scopes)
+
+    def reader_token(self, machine: str, token_id: str) -> str:
+        """It shares the node's id, so that one revocation covers both."""
+        return self._mint(f"{machine}@{READER_DOMAIN}", token_id, ["READ"])
+
+    def _mint(self, identity: str, token_id: str, scopes: list[str]) -> str:
+        secret = bytes(a ^ b for a, b in zip(self.key_file, itertools.cycle(_SCRAMBLE)))
+        key = HKDF(SHA256(), length=32, salt=b"htcondor", info=b"master jwt").derive(secret)
+        claims = {
+            "iss": self.trust_domain,
+            "sub": identity,
+            "jti": token_id,
+            "scope": " ".join(f"condor:/{scope}" for scope in scopes),
+        }
+        return jwt.encode(claims, key, algorithm="HS256", headers={"kid": KEY_NAME})

@@ -1,0 +1,76 @@
+"""Steps that take something back: a change, a token, or a node's whole part in the pool."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+from kiso_htcondor import node_files
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan import strays
+from kiso_htcondor.plan.config import REVOKED_FILE, revoked_file
+from kiso_htcondor.plan.disruption import Action
+from kiso_htcondor.plan.node import drain_step, service_steps
+from kiso_htcondor.plan.wanted import NodePlan, Policy, Step, Steps
+from kiso_htcondor.state import format_state
+
+
+def can_roll_back(plan: NodePlan, before: Observation) -> bool:
+    """Tell whether the run changed a working configuration, and its token still counts."""
+    return (
+        "master" in before.daemons
+        and before.node_record.get("token_id") == plan.token_id
+        and not strays.hand_edits(before, plan.config)
+        and {**before.config, REVOKED_FILE: ""} != {**plan.config, REVOKED_FILE: ""}
+    )
+
+
+def roll_back(plan: NodePlan, before: Observation, policy: Policy) -> Steps:
+    config = dict(before.config)
+    if REVOKED_FILE in plan.config:
+        config[REVOKED_FILE] = plan.config[REVOKED_FILE]
+    steps = service_steps(before, plan.action, policy)
+    steps[Step.CONFIGURE] = _as_observed(before, config, plan.action)
+    if Step.FIREWALL in plan.steps:
+        steps[Step.FIREWALL] = {"htcondor_firewall_ports": before.node_record["ports"]}
+    return steps
+
+
+def revoke(manager: Observation, token_id: str) -> Steps:
+    """Change the manager's list of revoked tokens, and nothing else."""
+    revoked = sorted({token_id, *manager.pool_record["revoked"]})
+    config = {**manager.config, REVOKED_FILE: revoked_file(revoked)}
+    variables = _as_observed(manager, config, Action.RESTART_COLLECTOR)
+    variables["htcondor_configure_records"][node_files.POOL_RECORD] = format_state(
+        {**manager.pool_record, "revoked": revoked}
+    )
+    return {Step.CONFIGURE: variables, Step.START: {"htcondor_service_state": "started"}}
+
+
+def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
+    steps = drain_step(seen, policy)
+    # A node that `up` never configured may run an HTCondor of its own.
+    if seen.node_record or seen.packages.installed_from:
+        steps[Step.STOP] = {"htcondor_service_state": "stopped"}
+    else:
+        steps.clear()
+    if uninstall:
+        steps[Step.INSTALL] = {"htcondor_install_state": "absent"}
+    if seen.node_record.get("public_interface"):
+        steps[Step.PUBLIC_INTERFACE] = {"htcondor_public_interface_state": "absent"}
+    steps[Step.FIREWALL] = {"htcondor_firewall_ports": []}
+    steps[Step.REMOVE] = {"htcondor_remove_start_again": seen.node_record.get("ran_before", False)}
+    return steps
+
+
+def _as_observed(seen: Observation, config: Mapping[str, str], action: Action) -> dict[str, Any]:
+    record = {**seen.node_record, "config": {n: strays.digest(text) for n, text in config.items()}}
+    return {
+        "htcondor_configure_files": dict(config),
+        "htcondor_configure_signing_key": base64.b64encode(seen.signing_key or b"").decode(),
+        "htcondor_configure_token": seen.token or "",
+        "htcondor_configure_user_token": seen.user_token or "",
+        "htcondor_configure_takes": action.word,
+        "htcondor_configure_records": {node_files.NODE_RECORD: format_state(record)},
+    }

@@ -1,0 +1,62 @@
+"""What planning yields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from kiso_htcondor.errors import Finding
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.plan.disruption import Action
+from kiso_htcondor.plan.network import Endpoint
+
+
+class Step(Enum):
+    """A run of one role, and what a node is doing meanwhile. Steps happen in this order."""
+
+    DRAIN = "htcondor_service", "letting running jobs finish"
+    STOP = "htcondor_service", "stopping HTCondor"
+    INSTALL = "htcondor_install", "installing packages"
+    PUBLIC_INTERFACE = "htcondor_public_interface", "setting up its public address"
+    FIREWALL = "htcondor_firewall", "setting the firewall"
+    CONFIGURE = "htcondor_configure", "configuring"
+    START = "htcondor_service", "starting HTCondor"
+    REMOVE = "htcondor_remove", "removing the pool's files"
+
+    def __init__(self, role: str, doing: str) -> None:
+        self.role, self.doing = role, doing
+
+
+# The role variables of each step to run. They hold secrets, so they stay out of any repr.
+Steps = Mapping[Step, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the command line asks of this run."""
+
+    force: bool = False
+    drain_timeout: int = 600
+    rotate_key: bool = False
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    member: Member
+    endpoint: Endpoint
+    config: Mapping[str, str]
+    token_id: str
+    action: Action
+    changes: tuple[str, ...]  # in plain words; empty when no step runs
+    steps: Steps = field(repr=False)
+    upgrade: bool = False
+
+
+@dataclass(frozen=True)
+class PoolPlan:
+    pool: Pool
+    nodes: Mapping[str, NodePlan]  # by name; without the nodes that cannot be served
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,114 @@
+"""Proof by real jobs: one from every submit node, and one on every execute node."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kiso_htcondor import node_files
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Survey
+from kiso_htcondor.plan.config import REVOKED_FILE, daemons, intervals
+from kiso_htcondor.plan.wanted import NodePlan
+from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.state import format_state
+from kiso_htcondor.verify.listing import Listing
+
+Pair = tuple[Member, Member]  # a submit node and an execute node
+
+
+def fingerprint(plan: NodePlan, listing: Listing) -> str:
+    """It changes when the node is changed or restarted, and then the node needs a new proof."""
+    starts = [
+        max((ad.get("DaemonStartTime", 0) for ad in listing.ads(plan.member, daemon)), default=0)
+        for daemon in daemons(plan.member)
+    ]
+    config = {**plan.config, REVOKED_FILE: ""}
+    state = json.dumps([config, plan.token_id, starts], sort_keys=True)
+    return hashlib.sha256(state.encode()).hexdigest()[:16]
+
+
+def choose_pairs(working: Sequence[Member], unproven: Sequence[Member]) -> list[Pair]:
+    """Cover every unproven node with few jobs, across sites where there is a choice."""
+    submitters = [member for member in working if member.submits]
+    executors = [member for member in working if member.executes]
+    if not (submitters and executors and unproven):
+        return []
+    turns = itertools.cycle(submitters)
+    pairs = [(next(turns), member) for member in unproven if member.executes]
+    for member in [member for member in unproven if member.submits] or submitters[: not pairs]:
+        far = max(executors, key=lambda e: (e.node.zone != member.node.zone, e is not member))
+        own = [executor for submitter, executor in pairs if submitter is member]
+        if not own or (far.node.zone != member.node.zone and far not in own):
+            pairs.append((member, far))
+    return pairs
+
+
+def run_jobs(
+    survey: Survey, pool: Pool, pairs: Sequence[Pair], machines: Mapping[str, str]
+) -> tuple[list[Pair], list[Finding]]:
+    """Return the pairs whose job finished, and what went wrong with the others."""
+    targets: dict[str, list[Member]] = {}
+    for submitter, executor in pairs:
+        targets.setdefault(submitter.name, []).append(executor)
+    seconds = 60 + 6 * intervals(len(pool.members))[1] + len(pairs) // 2
+
+    def submit(member: Member) -> Any:
+        return survey.call(
+            member,
+            "probe_jobs",
+            timeout=seconds + 200,
+            user=node_files.PROBE_USER,
+            slot_attribute=PROBE_SLOT_ATTRIBUTE,
+            machines=[machines[executor.name] for executor in targets[member.name]],
+            seconds=seconds,
+        )
+
+    finished, findings = [], []
+    for submitter, answer in for_each([m for m in pool.members if m.name in targets], submit):
+        if isinstance(answer, StepError):
+            findings.append(answer.about(submitter.node))
+        elif "refused" in answer:
+            cause = "an ordinary user cannot submit jobs or query the pool here"
+            fix = "Remove the setting of yours that refuses it, or see /var/log/condor/SchedLog."
+            findings.append(submitter.node.finding(cause, fix, answer["refused"]))
+        else:
+            for executor in targets[submitter.name]:
+                job = answer["jobs"][machines[executor.name]]
+                if job["state"] == "finished":
+                    finished.append((submitter, executor))
+                else:
+                    findings.append(_failed_job(submitter, executor, job, seconds))
+    return finished, findings
+
+
+def save_proofs(survey: Survey, pool: Pool, proofs: Mapping[str, str]) -> None:
+    path = f"{node_files.STATE_FOLDER}/{node_files.PROOF_RECORD}"
+    draft = f"{node_files.STATE_FOLDER}/.proof.new"
+    text = format_state({"proven": dict(proofs)})
+    # If this fails, the next `up` merely runs the jobs again.
+    survey.connections.run(
+        pool.manager.node, f"cat >{draft} && mv {draft} {path}", stdin=text.encode()
+    )
+
+
+def _failed_job(submitter: Member, executor: Member, job: dict[str, str], seconds: int) -> Finding:
+    subject = f"a test job from {submitter.name}"
+    cause, log = {
+        "failed": (f"{subject} failed here", "StarterLog.probe* on this node"),
+        "matched": (
+            f"it is listed but cannot be claimed: {subject} was matched and never started",
+            f"StartLog on this node and SchedLog on {submitter.name}",
+        ),
+        "idle": (
+            f"{subject} was not matched to it within {seconds} s",
+            "NegotiatorLog on the central manager",
+        ),
+    }[job["state"]]
+    fix = f"Take back your last change to the configuration, or see /var/log/condor/{log}."
+    return executor.node.finding(cause, fix, job["detail"])

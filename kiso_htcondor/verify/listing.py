@@ -1,0 +1,110 @@
+"""What `condor_status` shows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Survey
+from kiso_htcondor.plan.config import daemons, intervals
+from kiso_htcondor.plan.network import safe_name
+from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
+
+Ad = Mapping[str, Any]
+
+_ATTRIBUTES = [
+    *("MyAddress", "DaemonStartTime", "State", "SlotType", "Arch", PROBE_SLOT_ATTRIBUTE),
+    *("Cpus", "Memory", "TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs"),
+]
+
+
+@dataclass(frozen=True)
+class Contact:
+    """An address as a daemon advertises it."""
+
+    public: tuple[str, int]
+    private: tuple[str, int]
+    network: str
+    calls_back: bool  # through CCB
+
+    @classmethod
+    def parse(cls, text: str) -> Contact:
+        parts = urlsplit("//" + text.strip("<>"))
+        query = parse_qs(parts.query)
+        public = (parts.hostname or "", parts.port or 0)
+        private = cls.parse(query["PrivAddr"][0]).public if "PrivAddr" in query else public
+        return cls(public, private, query.get("PrivNet", [""])[0], "CCBID" in query)
+
+    def dialled_from(self, zone: str) -> tuple[str, int] | None:
+        if self.network == safe_name(zone):
+            return self.private
+        return None if self.calls_back else self.public
+
+
+class Listing:
+    def __init__(
+        self, ads: Iterable[Ad], machines: Mapping[str, str], max_age: int, error: str = ""
+    ) -> None:
+        self.error = error
+        self._machines, self._max_age = machines, max_age
+        self._ads: defaultdict[tuple[str, str], list[Ad]] = defaultdict(list)
+        for ad in ads:
+            self._ads[ad["Machine"], ad["Daemon"]].append(ad)
+
+    def ads(self, member: Member, daemon: str) -> list[Ad]:
+        """The collector keeps a dead daemon's ads for minutes; those do not count."""
+        ads = self._ads.get((self._machines.get(member.name, ""), daemon), [])
+        return ads if any(ad["Age"] <= self._max_age for ad in ads) else []
+
+    def missing(self, member: Member) -> list[str]:
+        return [daemon for daemon in daemons(member) if not self.ads(member, daemon)]
+
+    def contact(self, member: Member, daemon: str) -> Contact | None:
+        ads = self.ads(member, daemon)
+        return Contact.parse(ads[0]["MyAddress"]) if ads else None
+
+    def job_slots(self, member: Member) -> list[Ad]:
+        return [ad for ad in self.ads(member, "startd") if not ad.get(PROBE_SLOT_ATTRIBUTE)]
+
+    def has(self, machine: str, daemon: str) -> bool:
+        return (machine, daemon) in self._ads
+
+
+def read_listing(
+    survey: Survey,
+    pool: Pool,
+    machines: Mapping[str, str],
+    awaited: Iterable[Member] = (),
+    seconds: float = 0,
+) -> Listing:
+    """Ask the manager, waiting up to `seconds` for the daemons of the awaited members."""
+    max_age = 2 * intervals(len(pool.members))[0] + 10
+    try:
+        answer = survey.call(
+            pool.manager,
+            "ads",
+            attributes=_ATTRIBUTES,
+            await_daemons=[(machines[m.name], daemon) for m in awaited for daemon in daemons(m)],
+            max_age=max_age,
+            seconds=seconds,
+        )
+    except StepError as error:
+        return Listing([], machines, max_age, error.cause)
+    return Listing(answer["ads"], machines, max_age, answer["error"])
+
+
+def forget(survey: Survey, pool: Pool, gone: Iterable[tuple[str, str]]) -> None:
+    """Drop the ads of each (machine, daemon) now, rather than when they expire."""
+    kinds = {"master": "DaemonMaster", "schedd": "Scheduler", "startd": "Machine"}
+    for machine, daemon in gone:
+        query = (
+            f'MyType = "Query"\nTargetType = "{kinds[daemon]}"\n'
+            f'Requirements = Machine == "{machine}"\n'
+        )
+        command = f"condor_advertise INVALIDATE_{daemon.upper()}_ADS"
+        survey.connections.run(pool.manager.node, command, stdin=query.encode())

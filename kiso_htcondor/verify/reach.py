@@ -1,0 +1,125 @@
+"""Testing the pool's port from every node to each node that it must call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Survey
+from kiso_htcondor.plan.network import LOOPBACK, Endpoint
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.verify.listing import Listing
+
+
+@dataclass(frozen=True)
+class Call:
+    target: Member
+    address: str
+    port: int
+
+
+def check_reach(
+    survey: Survey,
+    pool: Pool,
+    endpoints: Mapping[str, Endpoint],
+    listing: Listing,
+    members: Sequence[Member],
+) -> dict[str, Finding]:
+    """Return at most one finding for each node, by name. The manager's collector must be up."""
+
+    def dial(member: Member) -> dict[str, Finding]:
+        calls = list(_calls(member, pool, endpoints, listing))
+        answer = survey.call(member, "dial", calls=[(call.address, call.port) for call in calls])
+        found = {}
+        for call, error in zip(calls, answer["calls"], strict=True):
+            if error:
+                # The execute node is the one that the pool loses, whoever dials.
+                loser = member if call is calls[0] or not member.submits else call.target
+                found[loser.name] = _blocked(member, call, error, loser, endpoints)
+        if answer["login"]:
+            found[member.name] = _refused(member, answer["login"])
+        return found
+
+    findings: dict[str, Finding] = {}
+    for member, outcome in for_each(members, dial):
+        if isinstance(outcome, StepError):
+            outcome = {member.name: outcome.about(member.node)}
+        for name, finding in outcome.items():
+            if name == member.name or name not in findings:
+                findings[name] = finding
+    for member in members:
+        if finding_of_address := _unusable_address(member, endpoints[member.name], listing):
+            findings[member.name] = finding_of_address
+    return findings
+
+
+def _calls(
+    member: Member, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing
+) -> Iterator[Call]:
+    zone, manager = member.node.zone, endpoints[pool.manager.name]
+    yield Call(pool.manager, manager.address_from(zone) or manager.address, manager.port)
+    for other in pool.members:
+        if other is member or other is pool.manager or other.name not in endpoints:
+            continue
+        if member.submits and other.executes:
+            contact = listing.contact(other, "startd")
+        elif other.submits and (member.executes or member.manages):
+            contact = listing.contact(other, "schedd")
+        else:
+            continue
+        if target := contact and contact.dialled_from(zone):
+            yield Call(other, *target)
+
+
+def _blocked(
+    source: Member, call: Call, error: str, loser: Member, endpoints: Mapping[str, Endpoint]
+) -> Finding:
+    target = endpoints[call.target.name]
+    evidence = f"connecting from {source.name} to {call.address} port {call.port}: {error}"
+    if call.address not in (target.address, target.public_address):
+        return _wrong_address(call.target, target, call.address, evidence)
+    cause = f"TCP port {call.port} is blocked from {source.name} to {call.target.name}"
+    if loser is call.target and loser.executes:
+        cause = f"it is listed but cannot be claimed: {cause}"
+    return loser.node.finding(
+        cause,
+        f"Allow TCP {call.port} from {endpoints[source.name].address} to {call.address} in the "
+        "security group or firewall between them. `kiso-htcondor up` opens the nodes' own.",
+        evidence,
+    )
+
+
+def _refused(member: Member, complaint: str) -> Finding:
+    return member.node.finding(
+        "the central manager rejects its token",
+        "Run `kiso-htcondor up`, which issues a new one. If that does not help, remove your own "
+        "SEC_, ALLOW_ and DENY_ settings.",
+        "\n".join(complaint.splitlines()[:3]),
+    )
+
+
+def _unusable_address(member: Member, endpoint: Endpoint, listing: Listing) -> Finding | None:
+    contact = listing.contact(member, "startd") or listing.contact(member, "schedd")
+    if contact is None or member.personal:
+        return None
+    if contact.private[0] == LOOPBACK:  # dialling it would reach the caller itself
+        return _wrong_address(member, endpoint, LOOPBACK, "")
+    if endpoint.uses_ccb and not contact.calls_back:
+        return member.node.finding(
+            "it is listed but cannot be claimed: it is behind NAT, and has not registered with "
+            "the manager for calls back",
+            "Run `kiso-htcondor up`, which restarts it.",
+            "its address in `condor_status` has no CCBID",
+        )
+    return None
+
+
+def _wrong_address(member: Member, endpoint: Endpoint, address: str, evidence: str) -> Finding:
+    return member.node.finding(
+        f"it advertises the wrong address: {address}, where the pool uses {endpoint.address}",
+        "Remove your own NETWORK_INTERFACE, PRIVATE_NETWORK_ and TCP_FORWARDING_HOST settings, "
+        "then run `kiso-htcondor up`.",
+        evidence,
+    )
