@@ -73,7 +73,7 @@ def gather(labels: Mapping[str, Iterable[Any]]) -> list[Labelled]:
 
 def undeclared(hosts: Sequence[Labelled], path: Path) -> list[Node]:
     """Stand in for the file's machines when there is no file."""
-    nodes = []
+    nodes: list[Node] = []
     for host in hosts:
         site, name = host.extra["site"], f"machine-{len(nodes) + 1}"
         settings = {
