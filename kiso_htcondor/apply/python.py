@@ -32,7 +32,8 @@ apt_install() {
 }
 install_python() {
   [ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --force-confold --configure -a
-  apt_install "$1" >/dev/null 2>&1 && return
+  said=$(apt_install "$1" 2>&1) && return
+  case $said in *"Could not get lock"*) echo "$said" && return 1 ;; esac
   apt-get update -q -o Acquire::Languages=none
   apt_install "$1"
 }

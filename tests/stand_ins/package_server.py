@@ -1,5 +1,6 @@
 """Serve a folder, and print the port. While FILE.fail holds a count, FILE arrives cut short."""
 
+import ssl
 import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -24,7 +25,11 @@ class Handler(SimpleHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    folder, address, port = sys.argv[1:]
+    folder, address, port, *certificate_and_key = sys.argv[1:]
     server = ThreadingHTTPServer((address, int(port)), partial(Handler, directory=folder))
+    if certificate_and_key:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*certificate_and_key)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
     print(server.server_port, flush=True)
     server.serve_forever()

@@ -34,6 +34,10 @@ class Repositories:
         self.built.mkdir()
         self.key, self.other_key = Key(folder / "key"), Key(folder / "other")
         self.port = 0
+        self.certificate, self._tls_key = folder / "certificate.pem", folder / "key.pem"
+        subject = "-subj", "/CN=tests", "-addext", f"subjectAltName=IP:{LAPTOP}"
+        files = "-out", self.certificate, "-keyout", self._tls_key
+        run("openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", *subject, *files)
 
     def __enter__(self):
         self.start()
@@ -55,6 +59,12 @@ class Repositories:
 
     def url(self, site):
         return f"http://{LAPTOP}:{self.port}/{site}"
+
+    def https_url(self, site):
+        """Start a second server, which the lab stops."""
+        arguments = package_server.__file__, self.root, LAPTOP, 0, self.certificate, self._tls_key
+        port = int(self.lab.start(sys.executable, *arguments).stdout.readline())
+        return f"https://{LAPTOP}:{port}/{site}"
 
     def environment(self):
         return {

@@ -86,26 +86,40 @@ ask() {
       ;;
     124:*) echo "$1 unreachable no answer from $2 in 8 seconds" ;;
     *" 404"* | *"File not found"*) echo "$1 missing $2 does not exist" ;;
-    # The server answered. The role installs the certificates that a bare image lacks.
-    *"No system certificates available"*) echo "$1 served" ;;
-    *) echo "$1 unreachable $(printf '%s\n' "$said" | grep -v '^W:' | head -n 1)" ;;
+    *)
+      # A bare image trusts no server until the role has installed ca-certificates.
+      if [ "$family" != el ] && [ ! -s /etc/ssl/certs/ca-certificates.crt ] &&
+        printf '%s\n' "$said" | grep -qi 'certificate verif'; then
+        echo "$1 served"
+      else
+        echo "$1 unreachable $(printf '%s\n' "$said" | grep -v '^W:' | head -n 1)"
+      fi
+      ;;
+  esac
+}
+
+ask_suite() {
+  answer=$(ask "$1" "$2/dists/$codename/InRelease")
+  case $answer in
+    *" does not exist") ask "$1" "$2/dists/$codename/Release" ;;
+    *) printf '%s\n' "$answer" ;;
   esac
 }
 
 ask_repositories() {
   if [ -n "$wants_condor" ] && [ "$source" != distro ]; then
     [ "$architecture" = x86_64_v2 ] && flavour=x86_64_v2 || flavour=noarch
+    release_package=htcondor-release-current.el${VERSION_ID%%.*}.$flavour.rpm
     for channel in $channels; do
       case $family in
-        el) path=$channel/htcondor-release-current.el${VERSION_ID%%.*}.$flavour.rpm ;;
-        *) path=$family/$channel/dists/$codename/Release ;;
+        el) ask "$channel" "$repository/repo/$channel/$release_package" & ;;
+        *) ask_suite "$channel" "$repository/repo/$family/$channel" & ;;
       esac
-      ask "$channel" "$repository/repo/$path" &
     done
   fi
   case $family:$missing in
     el:*pegasus*) ask pegasus "$pegasus/rhel/${VERSION_ID%%.*}/pegasus.repo" & ;;
-    *pegasus*) ask pegasus "$pegasus/$family/dists/$codename/Release" & ;;
+    *pegasus*) ask_suite pegasus "$pegasus/$family" & ;;
   esac
   wait
 }

@@ -63,7 +63,7 @@ class Installation:
             version = self.choose_version() if self.needs_condor else None
             if self.needs_pegasus and self.wanted["pegasus_source"] != DISTRO:
                 self.manager.add_pegasus_repository(self.wanted["pegasus_source"].rstrip("/"))
-        if self.needs_source:
+        if not self.condor:
             self.note.set_source(self.source)
 
         packages = self.packages + (["pegasus"] if self.needs_pegasus else [])
@@ -72,6 +72,8 @@ class Installation:
             self.manager.install(packages, version, "installing " + ", ".join(titles))
         if version:
             check_condor(release_of(version))
+        if self.needs_source:  # only now, so that the next run repeats a move that failed
+            self.note.set_source(self.source)
         if self.needs_pegasus:
             check_java()
         for name in self.services:
@@ -142,15 +144,15 @@ def start(service: str) -> None:
 
 
 def converge(wanted: dict[str, Any], check_mode: bool) -> bool:
-    system, note = System.read(), Note.read()
+    note = Note.read()
+    if wanted["state"] == "absent" and (check_mode or not note.exists):
+        return bool(note.exists)
+    system = System.read()
     manager = Dnf(system, note) if system.family == "el" else Apt(system, note)
     if wanted["state"] == "absent":
-        changed = bool(note.exists)
-        if changed and not check_mode:
-            say("removing packages")
-            manager.remove_added()
-            note.remove_everything()
-        return changed
+        manager.remove_added()
+        note.remove_everything()
+        return True
     installation = Installation(manager, note, wanted)
     if installation.is_needed and not check_mode:
         installation.apply()

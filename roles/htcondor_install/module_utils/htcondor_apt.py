@@ -43,7 +43,6 @@ KEEP_CONFIGURATION = ["--force-confdef", "--force-confold", "--force-confmiss"]
 
 _BAD_SIGNATURE = re.compile(r"NO_PUBKEY|is not signed|Missing key|EXPKEYSIG|BADSIG|GPG error")
 _UNREADABLE_SOURCE = re.compile(rf"^E: .* ({SOURCES}/[^\s/]+\.(?:list|sources))", re.MULTILINE)
-_STALE_LISTS = re.compile(r"Unable to locate|no installation candidate|[Uu]nmet dependencies")
 
 
 def options(*settings: str) -> list[str]:
@@ -104,8 +103,11 @@ class Apt:
         wanted = list(names)
         if condor_version:
             wanted += [f"condor={condor_version}", "--reinstall"]
-        self.note.ask_for({*names, *(["condor"] if condor_version else [])} - set(installed))
+        new = {*names, *(["condor"] if condor_version else [])} - set(installed)
+        with self.note.asking_for(new, self._present):
+            self._install_despite_mishaps(flags, wanted, doing)
 
+    def _install_despite_mishaps(self, flags: list[str], wanted: list[str], doing: str) -> None:
         def attempt() -> Answer:
             return self._noting_additions("install", *flags, *wanted)
 
@@ -113,7 +115,8 @@ class Apt:
         if "dpkg was interrupted" in answer.output:
             self._finish_interrupted_run()
             answer = with_retries(attempt, doing)
-        if (answer.download_failed or _STALE_LISTS.search(answer.output)) and self.refresh():
+        # Whatever fails before dpkg has run may be due to stale lists.
+        if not answer.ok and "/usr/bin/dpkg " not in answer.output and self.refresh():
             answer = with_retries(attempt, doing)
         if "--fix-broken" in answer.output:
             repair = ["install", "--fix-broken", "--no-remove", *flags]

@@ -7,11 +7,13 @@ import os
 import re
 import subprocess
 import tempfile
+import threading
 import time
 from typing import Callable, NamedTuple
 
 LOCK_PATIENCE = 600
 LOCK_POLL = 1
+LOCK_REFUSAL = 2
 RETRY_PAUSES = (1, 3, 9)
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -91,20 +93,24 @@ def _folder_with_room() -> str | None:
 def when_unlocked(attempt: Callable[[], Answer], doing: str) -> Answer:
     deadline = time.monotonic() + LOCK_PATIENCE
     say(doing)
-    holder = None
+    waited = False
     while True:
+        # An attempt that is not turned away at once has got the lock.
+        resumed = threading.Timer(LOCK_REFUSAL, say, [doing])
+        if waited:
+            resumed.start()
         answer = attempt()
+        resumed.cancel()
         if not answer.locked:
             break
-        previous, holder = holder, _holder(answer.output)
+        waited, holder = True, _holder(answer.output)
         if time.monotonic() > deadline:
             raise PackageError(
                 f"{holder} has held the package lock for {LOCK_PATIENCE // 60} minutes",
                 "Let it finish or stop it, and run `up` again.",
                 answer.tail,
             )
-        if holder != previous:
-            say(f"waiting for the package lock, held by {holder}")
+        say(f"waiting for the package lock, held by {holder}")
         time.sleep(LOCK_POLL)
     if not answer.ok and _DISK_FULL.search(answer.output):
         raise disk_full(answer.tail)

@@ -111,10 +111,11 @@ class Dnf:
             self._flags.append("--enablerepo=devel")  # Rocky has some of its needs only there
         installed = self.installed()
         condor = [f"condor-{condor_version}"] if condor_version else []
-        self.note.ask_for({*names, *(["condor"] if condor else [])} - set(installed))
         if condor and installed.get("condor") == condor_version:
             self._dnf(doing, "reinstall", *condor)
-        self._dnf(doing, "install", *condor, *names)
+        new = {*names, *(["condor"] if condor else [])} - set(installed)
+        with self.note.asking_for(new, self.installed):
+            self._dnf(doing, "install", *condor, *names)
 
     def remove_added(self) -> None:
         """Leave what other software has come to need."""

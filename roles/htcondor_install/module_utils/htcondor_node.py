@@ -6,7 +6,7 @@ import contextlib
 import json
 import shutil
 from pathlib import Path
-from typing import Any, Iterable, Iterator, NamedTuple
+from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 from ansible.module_utils.htcondor_commands import PackageError
 
@@ -90,9 +90,19 @@ class Note:
         self.source = source
         self._save()
 
-    def ask_for(self, names: set[str]) -> None:
+    @contextlib.contextmanager
+    def asking_for(self, names: set[str], present: Callable[[], Iterable[str]]) -> Iterator[None]:
+        """What fails to arrive is forgotten again: the user may then install it by hand."""
         self.asked.update(names)
         self.add_packages(names)
+        try:
+            yield
+        except PackageError:
+            missing = names.difference(present())
+            self.asked -= missing
+            self.packages -= missing
+            self._save()
+            raise
 
     def add_packages(self, names: Iterable[str]) -> None:
         self.packages.update(names)

@@ -64,14 +64,16 @@ def converge(node, **options):
     """Apply the plan, require that it leaves nothing to do, and return it."""
     planned = plan(node, **options)
     assert planned.findings == []
-    assert run_role(node, planned.nodes["node"].variables) is None
+    failure = run_role(node, planned.nodes["node"].variables)
+    assert failure is None, failure
     again = plan(node, **options)
     assert (again.nodes["node"].changes, again.record) == ((), planned.record)
     return planned.nodes["node"]
 
 
 def remove(node):
-    assert run_role(node, {"htcondor_install_state": "absent"}) is None
+    failure = run_role(node, {"htcondor_install_state": "absent"})
+    assert failure is None, failure
 
 
 def release_on(node):

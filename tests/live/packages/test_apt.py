@@ -147,6 +147,16 @@ def test_a_package_that_holds_another_release_is_caught(node, repositories):
     assert "23.4.0" in failure["evidence"]
 
 
+def test_an_image_without_certificates_gets_them_before_an_https_source(node, repositories):
+    authority = {"etc/ssl/certs/ca-certificates.crt": repositories.certificate.read_text()}
+    node.run("dpkg --purge --force-depends ca-certificates; rm -rf /etc/ssl/certs")
+    node.run("rm /etc/apt/sources.list")
+    certificates = deb(repositories.built, "ca-certificates", files=authority)
+    repositories.add_as_own_source(node, "own", [certificates])
+    converge(node, source=repositories.https_url("mirror"))
+    assert release_on(node) == "25.0.11"
+
+
 def test_a_full_disk_is_named(node):
     variables = stages.plan(node).nodes["node"].variables
     full = "/var/cache/apt/archives"

@@ -13,9 +13,9 @@ OS_RELEASE = 'ID="rocky"\nID_LIKE="rhel centos fedora"\nVERSION_ID="9.6"\n'
 @pytest.fixture(scope="module")
 def node(module_lab, repositories, tmp_path_factory):
     [node] = module_lab.add("node")
-    debs = from_debian(tmp_path_factory.mktemp("dnf"), node, "dnf", "curl", "rpm2cpio")
+    debs = from_debian(tmp_path_factory.mktemp("dnf"), node, "dnf", "curl", "rpm")
     repositories.add_as_own_source(node, "own", debs)
-    node.install("--no-install-recommends", "dnf", "curl", "rpm2cpio")
+    node.install("--no-install-recommends", "dnf", "curl", "rpm")
     node.write("/etc/os-release", OS_RELEASE)
     node.write("/etc/dnf/dnf.conf", "[main]\nskip_if_unavailable=False\nretries=1\n")
     node.write("/etc/dnf/vars/releasever", "9")
@@ -60,7 +60,7 @@ def publish(repositories, node):
 
 def test_a_package_signed_by_another_key_is_refused(node, repositories):
     failure = attempt(node, source=repositories.url("forged"))
-    assert "not signed by the key" in failure["msg"]
+    assert "not signed by the key" in failure["msg"], failure
     assert not has(node, "condor_version")
 
 
@@ -86,7 +86,7 @@ def test_a_held_lock_and_a_broken_repository_do_not_stop_it(node, repositories):
     node.run("mkdir -p /var/cache/dnf; printf 1 >/var/cache/dnf/metadata_lock.pid")
     role = stages.start_role(node, variables)
     refusals = "grep -c 'already locked' /var/log/dnf.log"
-    wait_until(lambda: int(node.run(refusals, check=False).stdout) > 2)
+    wait_until(lambda: int(node.run(refusals, check=False).stdout) > 2 or role.poll() is not None)
     node.run("rm /var/cache/dnf/metadata_lock.pid")
     output = role.communicate(timeout=120)
     assert role.returncode == 0, output
