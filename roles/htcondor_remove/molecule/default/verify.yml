@@ -2,11 +2,13 @@
 - name: Verify the removal
   hosts: all
   tasks:
-    - name: No file of ours is left but the record of htcondor_install
-      ansible.builtin.command: find /etc /home /root /usr/local /var/lib -path '*kiso-htcondor*'
+    - name: No file of ours is left but those of htcondor_install
+      ansible.builtin.command: >-
+        find /etc /home /root /usr/local /var/lib -path '*kiso-htcondor*'
+        ! -path /var/lib/kiso-htcondor ! -path '/var/lib/kiso-htcondor/packages*'
       register: files
       changed_when: false
-      failed_when: files.stdout_lines | map('basename') | list != ['kiso-htcondor', 'packages.json']
+      failed_when: files.stdout != ''
 
     - name: The administrator's file is back, and the package has stayed
       ansible.builtin.command: condor_config_val OWNER

@@ -1,0 +1,157 @@
+"""`--local`, through the real command."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+import yaml
+
+from kiso_htcondor.load import load
+from kiso_htcondor.nodes.local import Rehearsal
+from kiso_htcondor.progress import Progress
+from tests.live.lab import CLI, wait_until
+
+KINDS = ("central-manager", "submit", "execute")
+
+
+def site(name, *machines):
+    return {"kind": "ssh", "name": name, "resources": {"machines": list(machines)}}
+
+
+def machine(address, *labels, **more):
+    return {"labels": list(labels), "address": address, **more}
+
+
+MANAGER = machine("10.71.0.11", "central-manager", "submit", public_address="203.0.113.200")
+WORKER = machine("10.71.0.12", "execute")
+
+
+class Rehearsed:
+    def __init__(self, path, *sites):
+        self.path = path
+        self.write(*sites)
+        self.rehearsal = Rehearsal(load(path))
+        self.sandbox = self.rehearsal.sandbox
+
+    def write(self, *sites):
+        entries = [{"kind": kind, "labels": [kind]} for kind in KINDS]
+        self.path.write_text(
+            yaml.safe_dump({"sites": list(sites), "deployment": {"htcondor": entries}})
+        )
+
+    def command(self, name, *arguments):
+        return [*CLI, name, "--local", *arguments]
+
+    def cli(self, *arguments, status=0, env=None):
+        result = subprocess.run(
+            self.command(*arguments),
+            cwd=self.path.parent,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    def containers(self):
+        return self.sandbox.containers.find()
+
+    def assert_gone(self):
+        listing = ["podman", "ps", "--all", "--external", "--format={{.Names}}"]
+        assert self.sandbox.folder.name not in subprocess.check_output(listing, text=True)
+        assert self.sandbox.network.namespaces() == []
+        assert not self.sandbox.folder.exists()
+
+
+@pytest.fixture
+def rehearse(tmp_path_factory):
+    made = []
+
+    def rehearse(*sites):
+        made.append(Rehearsed(tmp_path_factory.mktemp("rehearsal") / "experiment.yml", *sites))
+        return made[-1]
+
+    yield rehearse
+    for rehearsed in made:
+        rehearsed.rehearsal.destroy(Progress())
+
+
+def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
+    pool, bystander = rehearse(site("lab", MANAGER, WORKER)), rehearse(site("lab", MANAGER, WORKER))
+    bystander.rehearsal.create(Progress())
+    untouched = bystander.containers()
+    assert [node.login for node in pool.rehearsal.find()] == [None, None]
+
+    manager, worker = pool.rehearsal.create(Progress())
+    first = pool.containers()
+    assert pool.rehearsal.find() == pool.rehearsal.create(Progress()) == [manager, worker]
+    assert pool.containers() == first
+
+    subprocess.run(["podman", "stop", "--time=0", first[2].id], check=True)
+    assert [node.login for node in pool.rehearsal.find()] == [manager.login, None]
+    pool.write(site("lab", machine("10.71.0.13", "execute"), MANAGER, WORKER))
+    nodes = Rehearsal(load(pool.path)).create(Progress())
+    assert [node.address for node in nodes] == ["10.213.1.13", manager.address, worker.address]
+    assert pool.containers()[1] == first[1]
+    assert pool.containers()[2].running
+
+    pool.rehearsal.prune(Progress())
+    assert pool.containers().keys() == {1, 2}
+    pool.rehearsal.destroy(Progress())
+    pool.assert_gone()
+    assert bystander.containers() == untouched
+
+
+def test_two_sites_behind_nat_form_one_pool(rehearse):
+    pool = rehearse(site("home", MANAGER, WORKER), site("away", WORKER))
+    pool.cli("up")
+    containers = pool.containers()
+    status = json.loads(pool.cli("status", "--json").stdout)
+    assert status["healthy"]
+    assert len(status["nodes"]) == len(containers) == 3
+
+    address = pool.cli("ssh", "submit", "--", "condor_status", "-schedd", "-af", "MyAddress").stdout
+    assert address.startswith("<203.0.113.11:9618")
+
+    daemons = ("ssh", "submit", "--", "pgrep", "^condor_(master|schedd|collector)")
+    before = pool.cli(*daemons).stdout
+    pool.cli("up")
+    assert pool.containers() == containers
+    assert pool.cli(*daemons).stdout == before
+
+    pool.cli("down")
+    pool.assert_gone()
+    assert [path.name for path in pool.path.parent.iterdir()] == ["experiment.yml"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name)
+@pytest.mark.parametrize("moment", ["hub", "node1", "container"])
+def test_down_leaves_nothing_after_an_interrupted_up(rehearse, ending, moment):
+    pool = rehearse(site("home", MANAGER, WORKER), site("away", WORKER))
+    with subprocess.Popen(
+        pool.command("up", pool.path), stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as up:
+        try:
+            if moment == "container":
+                wait_until(pool.containers, 300)
+            else:
+                namespaces = pool.sandbox.network.namespaces
+                wait_until(lambda: any(n.name.endswith(moment) for n in namespaces()), 300)
+        finally:
+            os.killpg(up.pid, ending)
+        assert "Traceback" not in up.communicate(timeout=60)[1]
+    assert up.returncode != 0
+    pool.cli("down")
+    pool.assert_gone()
+
+
+def test_missing_programs_are_named_with_the_command_that_installs_them(rehearse, tmp_path):
+    pool = rehearse(site("lab", MANAGER, WORKER))
+    result = pool.cli("up", status=2, env={**os.environ, "PATH": str(tmp_path)})
+    assert "sudo apt-get install" in result.stderr
+    assert "podman" in result.stderr
+    pool.assert_gone()
