@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import signal
 import sys
@@ -52,7 +53,8 @@ def live_progress() -> Iterator[Progress]:
         from kiso_htcondor.cli.terminal import TerminalProgress
 
         progress = TerminalProgress()
-    with contextlib.closing(progress):
+    # The testbeds' clients print, and standard output is for results alone.
+    with contextlib.closing(progress), contextlib.redirect_stdout(sys.stderr):
         yield progress
 
 
@@ -60,6 +62,9 @@ def live_progress() -> Iterator[Progress]:
 def explained(*, as_json: bool = False, **on_failure: Any) -> Iterator[None]:
     """End a failed command with its message and exit status. `on_failure` joins its JSON."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # names need not fit the locale
     try:
         yield
     except KisoHTCondorError as error:

@@ -88,7 +88,7 @@ def guard_queue(survey: Survey, member: Member, policy: Policy, why: str) -> Fin
 
 def identity(seen: Observation) -> tuple[object, ...]:
     """One machine has one identity, however the file spells its address."""
-    return seen.machine_id, seen.hostname, seen.addresses
+    return seen.machine_id, seen.boot_id, seen.hostname, seen.addresses
 
 
 def holds(seen: Observation, entry: Mapping[str, Any]) -> bool:

@@ -19,8 +19,8 @@ from kiso_htcondor.plan.wanted import Policy, PoolPlan
 def refuse_twins(experiment: Experiment, survey: Survey) -> None:
     first: dict[object, Member] = {}
     for member in experiment.members:
-        if seen := survey.seen.get(member.name):
-            twin = first.setdefault((member.node.zone, identity(seen)), member)
+        if (seen := survey.seen.get(member.name)) and member.node.testbed == "ssh":
+            twin = first.setdefault(identity(seen), member)
             if twin is not member:
                 message = f"{member.name} is the same machine as {twin.name} at {twin.node.place}"
                 fix = "List the machine once, with all its labels."

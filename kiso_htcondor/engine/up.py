@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from kiso_htcondor import load
 from kiso_htcondor.engine import change, planning
+from kiso_htcondor.engine.addresses import attach_public
 from kiso_htcondor.engine.departures import Departures, retire
 from kiso_htcondor.engine.prove import Proof, prove
 from kiso_htcondor.engine.report import NodeReport, UpReport
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, StepError
-from kiso_htcondor.model import Experiment, Member, Pool
+from kiso_htcondor.model import Experiment, Pool
 from kiso_htcondor.nodes.base import Machines, PublicAddress, PublicAddresses
 from kiso_htcondor.plan import config, overrides, statements
 from kiso_htcondor.plan.pool import plan_without_manager
@@ -42,7 +43,9 @@ def up(
         for pool in experiment.pools:
             planning.protect_queues(pool, run.survey, policy)
         pools = [pool for pool in experiment.pools if pool.manager.name in run.survey.seen]
-        public = {n: a for pool in pools for n, a in _attach(run, pool, addresses).items()}
+        public: dict[str, PublicAddress] = {}
+        for pool in pools:
+            public |= attach_public(pool, run.survey, addresses, progress)
 
         drafts = [planning.plan_surveyed(pool, run.survey, public, policy, {}) for pool in pools]
         change.check_config_first(run, drafts)
@@ -68,19 +71,6 @@ def up(
     if findings or failures:
         raise PoolError([*findings, *failures])
     return _report(plans, proofs, departures, public)
-
-
-def _attach(run: Run, pool: Pool, addresses: PublicAddresses) -> Mapping[str, PublicAddress]:
-    by_port: dict[int, list[Member]] = {}
-    for member in pool.members:
-        if member.public_reason and member.name in run.survey.seen:
-            port = overrides.port(member, overrides.port(pool.manager))
-            by_port.setdefault(port, []).append(member)
-    return {
-        name: address
-        for port, members in by_port.items()
-        for name, address in addresses.attach([m.node for m in members], port, run.progress).items()
-    }
 
 
 def _install_meanwhile(run: Run, headless: Sequence[Pool]) -> list[Finding]:

@@ -46,6 +46,7 @@ def observe(channel: Channel, member: Member) -> Observation:
     return Observation(
         hostname=text["hostname"].strip(),
         machine_id=text["machine-id"].strip(),
+        boot_id=text["boot-id"].strip(),
         addresses=_addresses(text["addresses"]),
         packages=facts,
         ssh_address=ssh[2] if len(ssh) == 4 else None,

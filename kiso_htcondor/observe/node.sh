@@ -2,6 +2,7 @@
 
 section hostname; cat /proc/sys/kernel/hostname
 section machine-id; cat /etc/machine-id
+section boot-id; cat /proc/sys/kernel/random/boot_id
 section ssh; echo "${SSH_CONNECTION:-}"
 section addresses; ip -o address show scope global || hostname -I
 section cpus; OMP_NUM_THREADS= OMP_THREAD_LIMIT= nproc

@@ -24,6 +24,7 @@ class Observation:
     machine_id: str
     addresses: tuple[str, ...]
     packages: PackageFacts
+    boot_id: str = ""  # tells clones of one image apart
     ssh_address: str | None = None  # the node's own end of our connection
     cpus: int = 1
     container: bool = False

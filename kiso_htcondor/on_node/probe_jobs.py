@@ -33,6 +33,9 @@ periodic_remove = time() - QDate > {lifetime}
 MY.Requirements = TARGET.{slot_attribute} =?= true && TARGET.Machine == "$(machine)"
 queue machine in {machines}
 """
+# Events of the job's log: terminated, aborted, held; shadow error, remote error, starter lost.
+ENDED = {"005", "009", "012"}
+BAD_START = {"007", "021", "024"}
 
 
 class RefusedError(Exception):
@@ -76,14 +79,18 @@ def _follow(cluster: str, machines: list[str], word: str, seconds: int) -> dict[
         log = Path("log").read_text(errors="replace") if Path("log").exists() else ""
         for event in log.split("...\n")[:-1]:
             events[int(re.findall(r"\(\d+\.(\d+)\.", event)[0])].append(event)
-        # Terminated, aborted or held.
-        ended = [any(e[:3] in ("005", "009", "012") for e in own) for own in events.values()]
-        if all(ended) or time.monotonic() > deadline:
+        if all(map(_is_settled, events.values())) or time.monotonic() > deadline:
             return {
                 machine: _outcome(f"{cluster}.{number}", events[number], word)
                 for number, machine in enumerate(machines)
             }
         time.sleep(0.05 + len(machines) / 1000)
+
+
+def _is_settled(events: list[str]) -> bool:
+    """A start can fail on an ad that has just gone stale, so a job gets three tries."""
+    codes = [event[:3] for event in events]
+    return bool(ENDED.intersection(codes)) or sum(code in BAD_START for code in codes) >= 3
 
 
 def _outcome(job: str, events: list[str], word: str) -> dict[str, str]:
@@ -94,7 +101,7 @@ def _outcome(job: str, events: list[str], word: str) -> dict[str, str]:
     )
     if word in output and any("(return value 0)" in event for event in events):
         return {"state": "finished", "account": output.split()[-1]}
-    troubles = [e for e in events if e[:3] in ("005", "007", "009", "012", "021", "022", "024")]
+    troubles = [e for e in events if e[:3] in ENDED | BAD_START]
     if troubles:
         lines = [line.strip() for line in troubles[-1].splitlines()[1:3] if "Usage" not in line]
         return {"state": "failed", "detail": "\n".join([*lines, errors.strip()]).strip()}

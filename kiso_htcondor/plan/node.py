@@ -147,6 +147,14 @@ def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Acti
     for path in strays.harmful_config(seen, wanted.config):
         stray = {path: seen.other_config[path]}
         yield f"set {path} aside", action_for_config(stray, {}, executes=executes)
+    yield from _secret_changes(wanted, seen)
+    if seen.needs_repair:
+        yield "repair the owners and modes of HTCondor's files", Action.RESTART
+    if (seen.node_record, seen.pool_record) != (_node_record(wanted, seen), wanted.pool_record):
+        yield "update the pool's record", Action.NOTHING
+
+
+def _secret_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Action]]:
     if seen.signing_key != wanted.signing_key or strays.other_keys(seen):
         yield "replace the signing keys", Action.RESTART_COLLECTOR
     if seen.token != wanted.token or strays.shared_secrets(seen):
@@ -154,10 +162,6 @@ def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Acti
     holders = {"new accounts": seen.user_token, **{user.name: user.token for user in seen.users}}
     if names := [name for name, token in holders.items() if token != wanted.user_token]:
         yield f"give a read token to {', '.join(names)}", Action.NOTHING
-    if seen.needs_repair:
-        yield "repair the owners and modes of HTCondor's files", Action.RESTART
-    if (seen.node_record, seen.pool_record) != (_node_record(wanted, seen), wanted.pool_record):
-        yield "update the pool's record", Action.NOTHING
 
 
 def _other_actions(wanted: Wanted, seen: Observation) -> Iterator[Action]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
@@ -29,21 +30,8 @@ def check_reach(
 ) -> dict[str, Finding]:
     """Return at most one finding for each node, by name. The manager's collector must be up."""
 
-    def dial(member: Member) -> dict[str, Finding]:
-        calls = list(_calls(member, pool, endpoints, listing))
-        answer = survey.call(member, "dial", calls=[(call.address, call.port) for call in calls])
-        found = {}
-        for call, error in zip(calls, answer["calls"], strict=True):
-            if error:
-                # The execute node is the one that the pool loses, whoever dials.
-                loser = member if call is calls[0] or not member.submits else call.target
-                found[loser.name] = _blocked(member, call, error, loser, endpoints)
-        if answer["login"]:
-            found[member.name] = _refused(member, answer["login"])
-        return found
-
     findings: dict[str, Finding] = {}
-    for member, outcome in for_each(members, dial):
+    for member, outcome in for_each(members, partial(_dial, survey, pool, endpoints, listing)):
         if isinstance(outcome, StepError):
             outcome = {member.name: outcome.about(member.node)}
         for name, finding in outcome.items():
@@ -53,6 +41,22 @@ def check_reach(
         if finding_of_address := _unusable_address(member, endpoints[member.name], listing):
             findings[member.name] = finding_of_address
     return findings
+
+
+def _dial(
+    survey: Survey, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing, member: Member
+) -> dict[str, Finding]:
+    calls = list(_calls(member, pool, endpoints, listing))
+    answer = survey.call(member, "dial", calls=[(call.address, call.port) for call in calls])
+    found = {}
+    for call, error in zip(calls, answer["calls"], strict=True):
+        if error:
+            # The execute node is the one that the pool loses, whoever dials.
+            loser = member if call is calls[0] or not member.submits else call.target
+            found[loser.name] = _blocked(member, call, error, loser, endpoints)
+    if answer["login"]:
+        found[member.name] = _refused(member, answer["login"])
+    return found
 
 
 def _calls(

@@ -1,0 +1,69 @@
+"""An archive of configuration and logs for a bug report, with no secret in it."""
+
+from __future__ import annotations
+
+import io
+import re
+import tarfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kiso_htcondor import node_files
+from kiso_htcondor.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.model import Member
+from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.remote.connect import Connections, for_each
+
+# The folders of keys and tokens are never read.
+_COLLECT = f"""
+for file in {node_files.CONFIG_FOLDER}/* {node_files.SYSTEM_CONFIG_FOLDER}/* \\
+    {node_files.STATE_FOLDER}/*.json "$(condor_config_val LOG || echo /var/log/condor)"/*Log*; do
+    [ -f "$file" ] && [ ! -L "$file" ] && {{ section "${{file#/}}"; tail -n 2000 "$file"; }}
+done
+section version.txt; condor_version; cat /etc/os-release
+section journal.txt; journalctl -u condor -n 200 -q
+section settings.txt; condor_config_val -summary 2>&1
+"""
+_SECRETS = [
+    (r"eyJ[\w-]+\.[\w-]+\.[\w-]*", "[token]"),
+    # A claim id ends in its secret, with or without the session's settings before it.
+    (r"(#\d+#\d+#)(\[[^\]]*\])?[0-9a-fA-F]{16,}", r"\1[secret]"),
+    (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", "[key]"),
+    (r"(://)[^/\s:@]+:[^/\s@]+@", r"\1[login]@"),
+    # The user's own, such as API_KEY = ... or STARTER_JOB_ENVIRONMENT = "PASSWORD=...".
+    (
+        r"(?i)\b((?!SEC_)\w*(?:passw(?:or)?d|secret|token|key|credential)s?[ \t]*=[ \t]*)\S.*",
+        r"\1[secret]",
+    ),
+]
+
+
+def redact(text: str) -> str:
+    for pattern, replacement in _SECRETS:
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+def write_bundle(
+    archive: Path, connections: Connections, members: Sequence[Member], extra: Mapping[str, str]
+) -> None:
+    def collect(member: Member) -> dict[str, str]:
+        with connections.to(member.node) as channel:
+            return as_text(read_sections(channel, _COLLECT))
+
+    files = dict(extra)
+    for member, found in for_each(members, collect):
+        if isinstance(found, StepError):
+            found = {"unreachable.txt": str(found)}
+        files |= {f"{member.name}/{name}": text for name, text in found.items()}
+    try:
+        with tarfile.open(archive, "w:gz") as tar:
+            for name, text in sorted(files.items()):
+                content = redact(text).encode()
+                entry = tarfile.TarInfo(f"{archive.name.removesuffix('.tar.gz')}/{name}")
+                entry.size, entry.mtime = len(content), int(time.time())
+                tar.addfile(entry, io.BytesIO(content))
+    except OSError as error:
+        message, fix = f"cannot write the bundle: {error.strerror}", "Run it in another folder."
+        raise InputError([Problem(Place(str(archive)), message, fix)]) from error

@@ -1,0 +1,53 @@
+"""The public addresses that a pool needs, as the plan takes them."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kiso_htcondor.errors import PoolError
+from kiso_htcondor.model import Node, Pool
+from kiso_htcondor.nodes.base import PublicAddress, PublicAddresses
+from kiso_htcondor.observe import Survey
+from kiso_htcondor.plan import overrides
+from kiso_htcondor.progress import Progress
+
+
+def attach_public(
+    pool: Pool, survey: Survey, addresses: PublicAddresses, progress: Progress
+) -> dict[str, PublicAddress]:
+    attached = {}
+    for port, nodes in _in_need(pool, survey).items():
+        attached |= _resolved(nodes, addresses.attach(nodes, port, progress))
+    return attached
+
+
+def find_public(pool: Pool, survey: Survey, addresses: PublicAddresses) -> dict[str, PublicAddress]:
+    nodes = [node for nodes in _in_need(pool, survey).values() for node in nodes]
+    return _resolved(nodes, addresses.find(nodes)) if nodes else {}
+
+
+def _in_need(pool: Pool, survey: Survey) -> dict[int, list[Node]]:
+    by_port: dict[int, list[Node]] = {}
+    pool_port = overrides.port(pool.manager)
+    for member in pool.members:
+        if member.public_reason and member.name in survey.seen:
+            by_port.setdefault(overrides.port(member, pool_port), []).append(member.node)
+    return by_port
+
+
+def _resolved(nodes: list[Node], found: Mapping[str, PublicAddress]) -> dict[str, PublicAddress]:
+    """The file may give a name, and the nodes may have no DNS."""
+    resolved = {}
+    for node in (node for node in nodes if node.name in found):
+        public = found[node.name]
+        try:
+            answers = socket.getaddrinfo(public.address, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            cause = f"its public address, {public.address}, is not a name that DNS knows"
+            fix = f"Set `public_address` at {node.place} to its IP address."
+            raise PoolError([node.finding(cause, fix, str(error))]) from error
+        _, address = min((family, str(socket_address[0])) for family, *_, socket_address in answers)
+        resolved[node.name] = replace(public, address=address)
+    return resolved

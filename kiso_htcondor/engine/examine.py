@@ -1,0 +1,81 @@
+"""`doctor`: examine the nodes, then the jobs."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+
+from kiso_htcondor import __version__
+from kiso_htcondor.doctor.bundle import write_bundle
+from kiso_htcondor.doctor.jobs import diagnose_jobs
+from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Experiment, Member, Pool
+from kiso_htcondor.node_files import PROBE_USER
+from kiso_htcondor.observe import Survey
+from kiso_htcondor.plan.network import Endpoint
+from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
+from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.state import state_folder
+from kiso_htcondor.verify.listing import Listing, read_listing
+
+
+def examine(experiment: Experiment, bundle: Path | None, *, local: bool) -> list[Finding]:
+    with closing(Connections(connect_seconds=5)) as connections:
+        survey = Survey(connections)
+        survey.observe(experiment.members)
+        findings = survey.findings(experiment.members)
+        for pool in experiment.pools:
+            findings += _examine_pool(survey, pool)
+        if bundle:
+            extra = {
+                "findings.txt": "\n".join([f"kiso-htcondor {__version__}", *map(str, findings)])
+            }
+            for log in sorted(state_folder(experiment.path, local=local).glob("logs/*"))[-3:]:
+                extra[log.name] = log.read_text(errors="replace")
+            write_bundle(bundle, connections, experiment.members, extra)
+    return findings
+
+
+def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
+    findings: dict[str, Finding] = {}
+    endpoints = {}
+    for member in pool.members:
+        seen = survey.seen.get(member.name)
+        if seen and seen.installed and seen.node_record.get("kinds") == member.kind_names:
+            endpoints[member.name] = Endpoint(**seen.node_record["endpoint"])
+        elif seen:
+            cause = f"it has not been set up as {' and '.join(member.kind_names)}"
+            findings[member.name] = member.node.finding(cause, "Run `kiso-htcondor up`.")
+    deployed = [member for member in pool.members if member.name in endpoints]
+    machines = {name: endpoint.machine for name, endpoint in endpoints.items()}
+    if pool.manager not in deployed:
+        return [
+            *findings.values(),
+            *diagnose_nodes(survey, pool, {}, Listing([], {}, 0), deployed).values(),
+        ]
+
+    listing = read_listing(survey, pool, machines)
+    findings |= diagnose_nodes(survey, pool, endpoints, listing, deployed)
+    suspects = [pool.manager] if listing.missing(pool.manager) else deployed
+    for member in filter(listing.missing, suspects):
+        findings.setdefault(member.name, not_listed(member, listing))
+    submitters = [member for member in deployed if member.submits and not listing.error]
+    return [*findings.values(), *_examine_jobs(survey, pool, listing, submitters)]
+
+
+def _examine_jobs(
+    survey: Survey, pool: Pool, listing: Listing, submitters: list[Member]
+) -> list[Finding]:
+    slots = [slot for member in pool.members for slot in listing.job_slots(member)]
+
+    def examine_queue(member: Member) -> list[Finding]:
+        report = survey.call(
+            member, "jobs", probe_user=PROBE_USER, slot_attribute=PROBE_SLOT_ATTRIBUTE
+        )
+        return diagnose_jobs(member.node, report, slots)
+
+    findings = []
+    for member, outcome in for_each(submitters, examine_queue):
+        findings += [outcome.about(member.node)] if isinstance(outcome, StepError) else outcome
+    return findings

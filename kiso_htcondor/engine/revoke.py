@@ -1,0 +1,44 @@
+"""`revoke`: void one node's tokens."""
+
+from __future__ import annotations
+
+from kiso_htcondor.engine.existing import existing, nodes_called
+from kiso_htcondor.engine.run import start_run
+from kiso_htcondor.errors import InputError, PoolError, Problem
+from kiso_htcondor.model import Experiment
+from kiso_htcondor.nodes.base import Machines
+from kiso_htcondor.plan.undo import revoke
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.verify.listing import read_listing
+
+
+def revoke_node(
+    experiment: Experiment, machines: Machines, word: str, progress: Progress, *, local: bool
+) -> str:
+    """Only the manager is touched: the node may be in other hands."""
+    experiment = existing(experiment, machines)
+    node, *others = nodes_called(word, experiment)
+    if others:
+        names = ", ".join(each.name for each in (node, *others))
+        raise InputError([Problem(node.place, f"{word} is several nodes", f"Name one of {names}.")])
+    pool = next((p for p in experiment.pools if any(m.name == node.name for m in p.members)), None)
+    if pool is None or pool.manager.name == node.name:
+        fix = "Name a submit or execute node; for the manager, run `kiso-htcondor rotate-key`."
+        raise InputError([Problem(node.place, f"{node.name} holds no node token", fix)])
+
+    manager = pool.manager
+    with start_run(experiment, progress, local=local) as run:
+        run.lock_and_observe([manager])
+        if findings := run.survey.findings([manager]):
+            raise PoolError(findings)
+        seen = run.survey.seen[manager.name]
+        members = seen.pool_record.get("members", {})
+        if node.id not in members:
+            raise PoolError([node.finding("it has never joined the pool", "Check the name.")])
+        if findings := run.apply_or_find({manager: revoke(seen, members[node.id]["token_id"])}):
+            raise PoolError(findings)
+        own_name = {manager.name: members[manager.node.id]["machine"]}
+        if read_listing(run.survey, pool, own_name, [manager], 60).missing(manager):
+            cause = "the node is revoked, but the manager's daemons have not come back"
+            raise PoolError([manager.node.finding(cause, "Run `kiso-htcondor doctor`.")])
+    return node.name

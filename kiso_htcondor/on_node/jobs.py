@@ -1,0 +1,48 @@
+"""On a submit node: the jobs that wait, are held, or have lately finished."""
+
+from __future__ import annotations
+
+import subprocess
+from typing import Any
+
+REQUESTS = ["RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"]
+FIELDS = ["ClusterId", "ProcId", "Owner", "JobStatus", "MemoryUsage", *REQUESTS]
+QUEUE_FIELDS = [*FIELDS, "Cmd", "Iwd", "HoldReasonCode", "HoldReasonSubCode", "HoldReason"]
+CLUSTERS_ANALYSED = 20
+
+
+def main(probe_user: str, slot_attribute: str) -> dict[str, Any]:
+    # Scheduler and local universe jobs need no slot.
+    stuck = "JobStatus == 5 || (JobStatus == 1 && JobUniverse != 7 && JobUniverse != 12)"
+    users = f'Owner != "{probe_user}"'
+    queue = _jobs(["condor_q", "-allusers"], f"{users} && ({stuck})", QUEUE_FIELDS)
+    done = f"{users} && JobStatus == 4 && JobUniverse == 5"
+    history = _jobs(["condor_history", "-limit", "500", "-scanlimit", "5000"], done, FIELDS)
+    first_idle: dict[int, dict[str, Any]] = {}
+    for job in queue:
+        if job["JobStatus"] == 1:
+            first_idle.setdefault(job["ClusterId"], job)
+    analyse = ["condor_q", "-better-analyze", "-mconstraint", f"{slot_attribute} =!= true"]
+    analyses = {
+        cluster: _run([*analyse, f"{cluster}.{job['ProcId']}"])
+        for cluster, job in list(first_idle.items())[:CLUSTERS_ANALYSED]
+    }
+    return {"queue": queue, "history": history, "analyses": analyses}
+
+
+def _jobs(command: list[str], constraint: str, fields: list[str]) -> list[dict[str, Any]]:
+    """-af evaluates requests that are expressions, which -json does not."""
+    listing = _run([*command, "-constraint", constraint, "-af:t", *fields])
+    rows = [line.split("\t", len(fields) - 1) for line in listing.splitlines()]
+    return [dict(zip(fields, map(_value, row))) for row in rows if len(row) == len(fields)]  # noqa: B905
+
+
+def _value(text: str) -> Any:
+    return None if text == "undefined" else int(text) if text.isdigit() else text
+
+
+def _run(command: list[str]) -> str:
+    answer = subprocess.run(
+        ["timeout", "30", *command], capture_output=True, errors="replace", check=False
+    )
+    return answer.stdout
