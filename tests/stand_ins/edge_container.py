@@ -49,6 +49,7 @@ def edge_container(lab, hostname, site):
         *(image, "sleep", "infinity"),
     ).strip()
     try:
+        node.write("/etc/hosts", f"127.0.0.1 localhost\n{node.address} {hostname}\n")  # as a pod's
         yield node
     finally:
         run("podman", "rm", "--force", "--ignore", "--time=0", node.container_id)
