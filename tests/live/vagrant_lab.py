@@ -194,5 +194,8 @@ def docker_lab(tmp_path_factory):
 @pytest.fixture
 def vagrant(docker_lab):
     """No machine, and an empty folder for the experiment."""
+    yield docker_lab
+    for machine in docker_lab.containers():  # pytest shows this if the test failed
+        logs = "cd /var/log/condor; tail -n 40 MasterLog Sta*Log* ShadowLog"
+        print(machine, docker_lab.on(machine, logs, check=False).stdout)
     docker_lab.reset()
-    return docker_lab
