@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Node
@@ -21,6 +21,8 @@ from kiso_htcondor.progress import Progress
 
 REREADS = 5  # just after a change, FABRIC may still answer with the slice as it was
 POLL_SECONDS = 2.0
+
+Outcome = TypeVar("Outcome")
 
 
 class FabricSite:
@@ -48,13 +50,13 @@ class FabricSite:
             if self._own_network(fabric_slice, node) is None:
                 progress.step(node.name, "adding a public network card; FABRIC takes minutes")
                 self._add_card(fabric_slice, node)
-            fabric_slice, network = self._await_network(node)
+            network = self._confirm("add a public network", lambda s: self._routed_network(s, node))
             if not network.get_public_ips():
                 progress.step(node.name, "getting a public address; FABRIC takes minutes")
                 # Only a wish: FABRIC swaps an address that is taken for a free one.
                 network.make_ip_publicly_routable(ipv4=[str(network.get_available_ips(1)[0])])
-                self._fabric.submit(fabric_slice)
-            return self._await_address(node)
+                self._fabric.submit(network.get_slice())
+            return self._confirm("get a public address", lambda s: self._attached(s, node))
 
     def release(self, progress: Progress) -> list[str]:
         with self._fabric.asking("change the slice"):
@@ -70,10 +72,13 @@ class FabricSite:
             # Networks first: fablib logs in to a node to take a card off its network.
             for network in networks:
                 network.delete()
-            fabric_slice.get_networks()
+            fabric_slice.get_networks()  # makes it forget them
             for card in cards:
                 card.delete()
             self._fabric.submit(fabric_slice)
+            self._confirm(
+                "remove a network", lambda s: not any(map(self._is_ours, s.get_networks()))
+            )
             return released
 
     def _slice_with(self, node: Node) -> Any:
@@ -94,22 +99,20 @@ class FabricSite:
         )
         self._fabric.submit(fabric_slice)
 
-    def _await_network(self, node: Node) -> tuple[Any, Any]:
+    def _confirm(self, to: str, look: Callable[[Any], Outcome | None]) -> Outcome:
+        """Wait for a change to show, since fablib can return normally from one that failed."""
+        slivers = []
         for _ in range(REREADS):
-            fabric_slice = self._slice_with(node)
-            network = self._own_network(fabric_slice, node)
-            if network is not None and _route(network):
-                return fabric_slice, network
+            if fabric_slice := self._fabric.slice(self._slice_name, settled=True):
+                if outcome := look(fabric_slice):
+                    return outcome
+                slivers = fabric_slice.get_slivers()
             time.sleep(POLL_SECONDS)
-        raise refusal("add a public network", _notices(fabric_slice))
+        raise refusal(to, "\n".join(sliver.notice for sliver in slivers if sliver.notice))
 
-    def _await_address(self, node: Node) -> PublicAddress:
-        for _ in range(REREADS):
-            fabric_slice = self._slice_with(node)
-            if attached := self._attached(fabric_slice, node):
-                return attached
-            time.sleep(POLL_SECONDS)
-        raise refusal("get a public address", _notices(fabric_slice))
+    def _routed_network(self, fabric_slice: Any, node: Node) -> Any:
+        network = self._own_network(fabric_slice, node)
+        return network if network and _route(network) else None
 
     def _attached(self, fabric_slice: Any, node: Node) -> PublicAddress | None:
         networks = [n for n in fabric_slice.get_networks() if str(n.get_type()) == "FABNetv4Ext"]
@@ -149,7 +152,3 @@ def _route(network: Any) -> tuple[int, str] | None:
     if isinstance(subnet, IPv4Network) and isinstance(gateway, IPv4Address):
         return subnet.prefixlen, str(gateway)
     return None
-
-
-def _notices(fabric_slice: Any) -> str:
-    return "\n".join(sliver.notice for sliver in fabric_slice.get_slivers() if sliver.notice)

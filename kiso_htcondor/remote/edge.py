@@ -29,6 +29,7 @@ class EdgeChannel:
 
     def __init__(self, login: EdgeLogin) -> None:
         self._login = login
+        self._closings = 0
 
     def run(
         self,
@@ -41,12 +42,15 @@ class EdgeChannel:
         folder = f"{edge_script.FOLDER_PARENT}/kiso-htcondor.{secrets.token_hex(12)}"
         output = _Output(on_stderr_line)
         removed = overdue = False
+        closings = self._closings
         try:
             start = self._prepare(folder, command, stdin)
             deadline = time.monotonic() + timeout
             report = self._start(folder, start)
             output.add(report)
             while report.status is None:
+                if self._closings != closings:
+                    raise UnreachableError("the command was interrupted", "Run it again.")
                 if overdue := time.monotonic() > deadline:
                     raise StepError(
                         f"a command did not finish within {timeout:g} s",
@@ -63,7 +67,8 @@ class EdgeChannel:
                     self._execute(edge_script.remove(folder, stop=overdue))
 
     def close(self) -> None:
-        """Nothing stays open between commands."""
+        """Stop waiting for the commands under way. Nothing else stays open."""
+        self._closings += 1
 
     def _prepare(self, folder: str, command: str, stdin: bytes) -> str:
         """Upload what must not or cannot be in a URL, and return the call that starts it."""

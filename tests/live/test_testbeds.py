@@ -13,7 +13,7 @@ from kiso_htcondor.nodes import fabric_api
 from kiso_htcondor.nodes.public import TestbedAddresses
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import open_channel
-from tests.live.lab import USER
+from tests.live.lab import LAPTOP, USER
 from tests.stand_ins.edge_container import CPUS, MEMORY_MB, edge_container
 from tests.stand_ins.fence import fenced
 from tests.stand_ins.lab_router import CARD_SUBNET, LabRouter
@@ -57,7 +57,8 @@ deployment:
     - {kind: submit, labels: [manager, cloud]}
     - {kind: execute, labels: [worker, cloud, edge]}
 """
-BYSTANDER, FLOATING = "203.0.113.50", "203.0.113.51"
+BYSTANDER, FLOATING, EDGE_FLOATING = "203.0.113.50", "203.0.113.51", "203.0.113.60"
+FIRST_CARD, SECOND_CARD = "203.0.113.130", "203.0.113.131"
 
 
 class KisosMachines:
@@ -88,7 +89,7 @@ def world(module_lab):
         fenced("10.71.0.0/16"),
         pytest.MonkeyPatch.context() as patch,
         OpenStack(router, [BYSTANDER, FLOATING]) as chameleon,
-        OpenStack(router, [], "CHI@Edge") as chi_edge,
+        OpenStack(router, [EDGE_FLOATING], "CHI@Edge") as chi_edge,
         edge_container(lab, "edge", lab.site("edge", direct=False)) as edge,
     ):
         from tests.stand_ins.fabric import Orchestrator
@@ -122,20 +123,21 @@ def world(module_lab):
             for node, (host, login, extra) in zip(experiment.nodes, from_kiso, strict=True)
         ]
         yield SimpleNamespace(
-            experiment=experiment,
+            path=experiment.path,
             nodes=nodes,
             router=router,
             fabric=fabric,
             chameleon=chameleon,
             chi_edge=chi_edge,
             manager=manager,
+            worker=worker,
             cloud=cloud,
             edge=edge,
         )
 
 
 def up(world):
-    experiment = assign(world.experiment, world.nodes)
+    experiment = assign(load(world.path), world.nodes)
     return engine.up(
         experiment, KisosMachines(world.nodes), TestbedAddresses(experiment), Progress()
     )
@@ -158,20 +160,24 @@ def test_up_gives_addresses_only_to_the_nodes_that_are_dialled(world):
     assert world.edge.run("find /run -name 'kiso-htcondor.*'").stdout == ""
 
 
-def test_each_submit_node_runs_a_job_at_each_site(world):
+def run_a_job_at_each_site(*submit_nodes):
     machines = ("worker", "cloud", "edge")
     jobs = "".join(f'requirements = Machine == "{m}"\noutput = {m}.out\nqueue\n' for m in machines)
     header = (
         "executable = /bin/cat\narguments = /proc/sys/kernel/hostname\nlog = log\n"
         "transfer_executable = false\nshould_transfer_files = yes\nrequest_memory = 64\n"
     )
-    for submit in (world.manager, world.cloud):
+    for submit in submit_nodes:
         submit.run("condor_submit", user=USER, stdin=header + jobs)
-    for submit in (world.manager, world.cloud):
+    for submit in submit_nodes:
         ran = submit.run(
             "condor_wait -wait 90 log >&2; cat worker.out cloud.out edge.out", user=USER
         )
         assert tuple(ran.stdout.split()) == machines
+
+
+def test_each_submit_node_runs_a_job_at_each_site(world):
+    run_a_job_at_each_site(world.manager, world.cloud)
 
 
 def test_the_edge_slots_follow_the_containers_limits(world):
@@ -196,14 +202,29 @@ def test_a_second_up_allocates_nothing_and_restarts_nothing(world):
     assert world.chi_edge.changes() == []
 
 
+def test_more_submit_nodes_get_addresses_and_the_first_keep_theirs(world):
+    # As with IPv6 management: SSH aside, only the public card leads out of the zone.
+    router = world.worker.site.zone.router_address
+    world.worker.run(f"ip route add {LAPTOP} via {router}; ip route del default")
+    world.path.write_text(EXPERIMENT.replace("[manager, cloud]", "[manager, worker, cloud, edge]"))
+
+    up(world)
+
+    assert world.router.routed == {FIRST_CARD, SECOND_CARD}
+    assert FIRST_CARD in world.manager.run("ip address").stdout
+    assert world.router.floating.keys() == {FLOATING, EDGE_FLOATING}
+    world.edge.run(f"useradd --create-home {USER}")
+    run_a_job_at_each_site(world.worker, world.edge)
+
+
 def test_down_releases_only_ours(world):
-    experiment = assign(world.experiment, world.nodes)
+    experiment = assign(load(world.path), world.nodes)
 
     machines, addresses = KisosMachines(world.nodes), TestbedAddresses(experiment)
 
     report = down(experiment, machines, addresses, Progress(), local=False, force=False)
 
-    assert sorted(report.released) == ["203.0.113.130", FLOATING]
+    assert sorted(report.released) == [FIRST_CARD, SECOND_CARD, FLOATING, EDGE_FLOATING]
     neutron = world.chameleon.neutron
     assert [floating["floating_ip_address"] for floating in neutron.floatingips] == [BYSTANDER]
     assert [group["name"] for group in neutron.security_groups] == ["enos-secgroup"]

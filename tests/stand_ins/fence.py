@@ -27,7 +27,10 @@ def fenced(*networks):
         return connect(self, address)
 
     def checked_resolve(host, *arguments, **options):
-        check(host)
+        try:
+            ip_address(host)  # resolving a literal sends nothing
+        except ValueError:
+            check(host)
         return resolve(host, *arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -148,6 +148,13 @@ def test_a_change_that_fails_later_quotes_fabric(testbed, addresses):
     assert testbed.sliver_failure in only_finding(attach, addresses, MANAGER).evidence
 
 
+def test_a_release_that_fails_later_is_not_called_done(testbed, addresses):
+    attach(addresses, MANAGER)
+    testbed.sliver_failure = "the switch did not answer"
+
+    assert testbed.sliver_failure in only_finding(addresses.release, [MANAGER], Progress()).evidence
+
+
 def test_an_expired_token(testbed, addresses):
     from fabrictestbed.external_api.orchestrator_client import OrchestratorHTTPError
     from fabrictestbed.fabric_manager_v2 import FabricManagerException

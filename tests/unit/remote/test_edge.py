@@ -126,6 +126,15 @@ def test_a_command_that_overruns_is_stopped(channel, tmp_path):
     assert channel.run(f"flock -w 10 {tmp_path}/lock true").status == 0
 
 
+def test_closing_ends_the_wait_and_lets_the_command_finish(channel, tmp_path):
+    command = f"echo started >&2; {wait_for(tmp_path / 'go')}; touch {tmp_path}/finished"
+
+    with pytest.raises(UnreachableError, match="interrupted"):
+        channel.run(command, on_stderr_line=lambda _: channel.close())
+
+    assert channel.run(f"touch {tmp_path}/go; {wait_for(tmp_path / 'finished')}").status == 0
+
+
 def test_a_command_that_is_killed_with_its_watcher_fails(channel):
     assert channel.run("kill -s KILL $PPID").status == 137
 
