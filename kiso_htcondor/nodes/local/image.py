@@ -18,8 +18,12 @@ _INSTALLED = (
     "ca-certificates,dbus,iproute2,nftables,openssh-server,procps,python3,python3-apt,sudo,"
     "systemd,systemd-sysv"
 )
-# HTCondor, the firewalls that we open, and what Kiso puts on every node.
-_OFFERED = ("condor", "firewalld", "ufw", "acl", "curl", "python3-pip", "rsync", "sqlite3")
+_OFFERED = (
+    "condor",
+    *("firewalld", "ufw"),  # the firewalls that we open
+    *("acl", "curl", "python3-pip", "rsync", "sqlite3"),  # what Kiso puts on every node
+    "libfaketime",  # containers share one clock, so a wrong one has to be faked
+)
 _BOOT = Path(__file__).with_name("boot.sh")
 _CUSTOMIZE = Path(__file__).with_name("customize.sh")
 
