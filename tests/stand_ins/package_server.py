@@ -8,6 +8,8 @@ from pathlib import Path
 
 
 class Handler(SimpleHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
     def do_GET(self):
         del self.headers["If-Modified-Since"]  # tests republish within one second
         super().do_GET()
@@ -17,6 +19,7 @@ class Handler(SimpleHTTPRequestHandler):
         if counter.exists() and (failures := int(counter.read_text())):
             counter.write_text(str(failures - 1))
             outputfile.write(source.read(10))
+            self.close_connection = True
         else:
             super().copyfile(source, outputfile)
 

@@ -23,7 +23,6 @@ description: The options are the variables of the htcondor_install role, without
 """
 
 DISTRO = "distro"
-LEAST_JAVA = 17
 MASTER = Path("/usr/sbin/condor_master")
 
 
@@ -75,7 +74,7 @@ class Installation:
         if self.needs_source:  # only now, so that the next run repeats a move that failed
             self.note.set_source(self.source)
         if self.needs_pegasus:
-            check_java()
+            check_pegasus()
         for name in self.services:
             start(name)
 
@@ -116,13 +115,13 @@ def check_condor(release: str) -> None:
         )
 
 
-def check_java() -> None:
-    answer = run(["java", "-version"])
-    found = re.search(r'version "(\d+)', answer.output)
-    if not found or int(found.group(1)) < LEAST_JAVA:
+def check_pegasus() -> None:
+    """Pegasus finds a Java by rules of its own, so ask one of its Java programs."""
+    answer = run(["pegasus-version"])
+    if not answer.ok and shutil.which("pegasus-version"):
         raise PackageError(
-            f"Pegasus needs Java {LEAST_JAVA} or newer, and the node's `java` is not",
-            "Choose a newer one with `update-alternatives --config java`.",
+            "Pegasus is installed, but does not run",
+            "If it found a Java before 17, set JAVA_HOME to a newer one in /etc/environment.",
             answer.tail,
         )
 

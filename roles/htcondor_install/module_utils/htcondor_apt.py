@@ -187,7 +187,7 @@ class Apt:
         return self._apt(program, *arguments)
 
     def _readable_sources(self) -> Path:
-        folder = SCRATCH / "sources"
+        folder: Path = SCRATCH / "sources"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         for path in SOURCES.iterdir():

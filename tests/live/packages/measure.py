@@ -25,9 +25,7 @@ def measure_once(lab):
         assert stages.run_role(ours, variables) is None
 
     times = {
-        "apt-get install -y condor": seconds(
-            lambda: plain.run("DEBIAN_FRONTEND=noninteractive apt-get install -y condor")
-        ),
+        "apt-get update; apt-get install -y condor": seconds(lambda: plain.install("condor")),
         "the role": seconds(role),
         "the role again, with nothing to do": seconds(role),
     }

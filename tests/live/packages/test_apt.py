@@ -32,9 +32,10 @@ def _published(repositories):
     repositories.publish_condor_debs("mirror", "25.0", lts)
     repositories.publish_condor_debs("forged", "25.0", lts, published_key=repositories.other_key)
     java = {"usr/bin/java": program('openjdk version "21.0.4"')}
+    pegasus = {"usr/bin/pegasus-plan": program(), "usr/bin/pegasus-version": "#!/bin/sh\njava\n"}
     repositories.publish_pegasus_debs(
         [
-            deb(built, "pegasus", "5.1.2", {"usr/bin/pegasus-plan": program()}),
+            deb(built, "pegasus", "5.1.2", pegasus),
             deb(built, "default-jre-headless", files=java),
         ]
     )
@@ -155,6 +156,14 @@ def test_an_image_without_certificates_gets_them_before_an_https_source(node, re
     repositories.add_as_own_source(node, "own", [certificates])
     converge(node, source=repositories.https_url("mirror"))
     assert release_on(node) == "25.0.11"
+
+
+def test_a_pegasus_that_does_not_run_is_caught(node):
+    node.write("/usr/local/bin/java", "#!/bin/sh\necho UnsupportedClassVersionError; exit 1\n")
+    node.run("chmod +x /usr/local/bin/java")
+    failure = attempt(node, pegasus=True)
+    assert "JAVA_HOME" in failure["fix"]
+    assert failure["evidence"] == "UnsupportedClassVersionError"
 
 
 def test_a_full_disk_is_named(node):
