@@ -13,7 +13,7 @@ from kiso_htcondor.nodes import fabric_api
 from kiso_htcondor.nodes.public import TestbedAddresses
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import open_channel
-from tests.live.lab import LAPTOP, USER
+from tests.live.lab import LAPTOP, USER, wait_until
 from tests.stand_ins.edge_container import CPUS, MEMORY_MB, edge_container
 from tests.stand_ins.fence import fenced
 from tests.stand_ins.lab_router import CARD_SUBNET, LabRouter
@@ -174,6 +174,8 @@ def run_a_job_at_each_site(*submit_nodes):
             "condor_wait -wait 90 log >&2; cat worker.out cloud.out edge.out", user=USER
         )
         assert tuple(ran.stdout.split()) == machines
+        # The log tells of a job's end just before the queue does.
+        wait_until(lambda node=submit: not node.run("condor_q -allusers -af ProcId").stdout)
 
 
 def test_each_submit_node_runs_a_job_at_each_site(world):
