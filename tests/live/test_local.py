@@ -26,6 +26,7 @@ def machine(address, *labels, **more):
 
 MANAGER = machine("10.71.0.11", "central-manager", "submit", public_address="203.0.113.200")
 WORKER = machine("10.71.0.12", "execute")
+FAR_WORKER = machine("10.72.0.12", "execute")
 
 
 class Rehearsed:
@@ -107,7 +108,7 @@ def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
 
 
 def test_two_sites_behind_nat_form_one_pool(rehearse):
-    pool = rehearse(site("home", MANAGER, WORKER), site("away", WORKER))
+    pool = rehearse(site("home", MANAGER, WORKER), site("away", FAR_WORKER))
     pool.cli("up")
     containers = pool.containers()
     status = json.loads(pool.cli("status", "--json").stdout)
@@ -131,7 +132,7 @@ def test_two_sites_behind_nat_form_one_pool(rehearse):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name)
 @pytest.mark.parametrize("moment", ["hub", "node1", "container"])
 def test_down_leaves_nothing_after_an_interrupted_up(rehearse, ending, moment):
-    pool = rehearse(site("home", MANAGER, WORKER), site("away", WORKER))
+    pool = rehearse(site("home", MANAGER, WORKER), site("away", FAR_WORKER))
     with subprocess.Popen(
         pool.command("up", pool.path), stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as up:
