@@ -80,7 +80,7 @@ def rpm(folder, name, version="1.0", files=None, *, requires=None, signed_by=Non
 def from_debian(folder, node, *wanted, also=None):
     """Download packages, with what `node` lacks for them, through this machine's own mirror.
 
-    With `also`, a newer suite supplies only what the node's own cannot.
+    With `also`, a newer suite supplies the packages that are wanted as NAME/SUITE.
     """
     origins = run("apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian").split()
     suite = node.run(". /etc/os-release; echo $VERSION_CODENAME").stdout.strip()

@@ -158,12 +158,26 @@ def test_an_image_without_certificates_gets_them_before_an_https_source(node, re
     assert release_on(node) == "25.0.11"
 
 
+@pytest.mark.long
 def test_a_pegasus_that_does_not_run_is_caught(node):
     node.write("/usr/local/bin/java", "#!/bin/sh\necho UnsupportedClassVersionError; exit 1\n")
     node.run("chmod +x /usr/local/bin/java")
     failure = attempt(node, pegasus=True)
     assert "JAVA_HOME" in failure["fix"]
     assert failure["evidence"] == "UnsupportedClassVersionError"
+
+
+def test_a_container_without_systemd_gets_debians_own_package(module_lab):
+    [container] = module_lab.add("container", systemd=False)
+    container.run(
+        "install -m 600 /run/seed/host_key /etc/ssh/ssh_host_ed25519_key;"
+        "install -m 644 /run/seed/authorized_keys /etc/ssh/authorized_keys; mkdir -p /run/sshd;"
+        "/usr/sbin/sshd -o AuthorizedKeysFile=/etc/ssh/authorized_keys"
+    )
+    assert not stages.observe(container, source="distro").systemd
+    converge(container, source="distro")
+    assert release_on(container).startswith("23.")
+    assert container.run("pgrep condor_master", check=False).returncode == 1
 
 
 def test_a_full_disk_is_named(node):

@@ -20,7 +20,7 @@ def nodes(module_lab):
 def vendor(nodes, repositories, tmp_path_factory):
     """Publish the real package, and a copy that calls itself the release before."""
     folder = tmp_path_factory.mktemp("sid")
-    debs = from_debian(folder, nodes[0], "condor/sid", also="sid")
+    debs = from_debian(folder, nodes[0], "condor/sid", "libpcre2-8-0/sid", also="sid")
     assert not [deb for deb in debs if deb.name.startswith(("systemd_", "libc6_"))]
     [condor] = folder.glob("cache/archives/condor_*.deb")
     newer = run("dpkg-deb", "--field", condor, "Version").split("+")[0]
