@@ -17,7 +17,7 @@ from kiso_htcondor.progress import Progress
 def attach_public(
     pool: Pool, survey: Survey, addresses: PublicAddresses, progress: Progress
 ) -> dict[str, PublicAddress]:
-    attached = {}
+    attached: dict[str, PublicAddress] = {}
     for port, nodes in _in_need(pool, survey).items():
         attached |= _resolved(nodes, addresses.attach(nodes, port, progress))
     return attached

@@ -16,7 +16,7 @@ from kiso_htcondor.model import Experiment, Pool
 from kiso_htcondor.nodes.base import Machines, PublicAddress, PublicAddresses
 from kiso_htcondor.plan import config, overrides, statements
 from kiso_htcondor.plan.pool import plan_without_manager
-from kiso_htcondor.plan.wanted import Policy, PoolPlan
+from kiso_htcondor.plan.wanted import Policy, PoolPlan, Steps
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.listing import forget
@@ -63,7 +63,8 @@ def up(
             progress.note(note)
 
         findings = run.survey.findings(experiment.members)
-        findings += [f for each in (*plans, *departures) for f in each.findings]
+        findings += [finding for plan in plans for finding in plan.findings]
+        findings += [finding for left in departures for finding in left.findings]
         findings += _install_meanwhile(run, [p for p in experiment.pools if p not in pools])
         proofs, failures = _apply_and_prove(run, plans, departures, public, policy)
         if not any(left.still_leaving for left in departures) and pools == list(experiment.pools):
@@ -74,7 +75,7 @@ def up(
 
 
 def _install_meanwhile(run: Run, headless: Sequence[Pool]) -> list[Finding]:
-    work = {}
+    work: dict[Member, Steps] = {}
     for pool in headless:
         seen = {m.name: run.survey.seen[m.name] for m in pool.members if m.name in run.survey.seen}
         steps = plan_without_manager(pool, seen)

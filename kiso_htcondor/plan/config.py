@@ -166,7 +166,10 @@ def intervals(size: int) -> tuple[int, int]:
 def _timing(size: int) -> list[str]:
     update, cycle_gap = intervals(size)
     return [
-        *(f"{who}UPDATE_INTERVAL = {update}" for who in ("", "MASTER_", "NEGOTIATOR_")),
+        *(
+            f"{who}UPDATE_INTERVAL = {update}"
+            for who in ("", "MASTER_", "COLLECTOR_", "NEGOTIATOR_")
+        ),
         f"SCHEDD_INTERVAL = {update}",
         f"CLASSAD_LIFETIME = {max(update * 3, 300)}",
         f"NEGOTIATOR_INTERVAL = {cycle_gap * 3}",

@@ -103,7 +103,7 @@ def _collect(
     def read_errors() -> None:
         with contextlib.suppress(TimeoutError):
             for line in session.makefile_stderr("rb"):
-                errors.append(line)  # type: ignore[arg-type]
+                errors.append(line)
                 if on_stderr_line:
                     on_stderr_line(errors[-1].decode(errors="replace").rstrip())
 
