@@ -1,5 +1,6 @@
 """`up` with real HTCondor: Debian unstable's 25.x plays the vendor's, on the usual image."""
 
+import re
 import time
 
 import pytest
@@ -29,11 +30,11 @@ def vendor(nodes, repositories, tmp_path_factory):
 
     tree, copy = folder / "tree", folder / f"condor_{older}.deb"
     run("dpkg-deb", "--raw-extract", condor, tree)
-    for path in [tree / "DEBIAN/control", *tree.rglob("libcondor_utils*")]:
-        content = path.read_bytes()
-        path.write_bytes(
-            content.replace(f"Version: {newer}".encode(), f"Version: {older}".encode())
-        )
+    number = re.compile(rb"(?<!\.so\.)" + re.escape(newer.encode()))
+    programs = [*tree.glob("usr/*bin/*"), *tree.rglob("libcondor_utils*")]
+    for path in [tree / "DEBIAN/control", *programs]:
+        if not path.is_symlink():
+            path.write_bytes(number.sub(older.encode(), path.read_bytes()))
     run("dpkg-deb", "-Znone", "--build", tree, copy)
     repositories.publish_condor_debs("vendor", f"{major}.x", [*debs, copy])
     return older, newer
