@@ -66,7 +66,7 @@ def _idle(job: Job, report: Mapping[str, Any], slots: Sequence[Ad]) -> Finding |
             return Finding(
                 f"it is idle, because it asks for more {resource} than any slot has: "
                 f"{job[request]}{unit}, against at most {largest}{unit}",
-                f"Ask for less, with `condor_qedit {{job}} {request} {largest}`, or add a larger node.",
+                f"Run `condor_qedit {{job}} {request} {largest}`, or less, or add a larger node.",
             )
     if not any(_fits(job, slot) for slot in slots):
         return Finding(
@@ -128,7 +128,7 @@ def _held(job: Job) -> Finding:
     if code == _OUT_OF_RESOURCES and "memory" in reason.lower():
         needed = _with_headroom(max(job["MemoryUsage"] or 0, job["RequestMemory"] or 0))
         return Finding(
-            f"it is held, because it used more than the {job['RequestMemory']} MB of memory it asked for",
+            f"it is held, because it used more memory than its {job['RequestMemory']} MB",
             f"Run `condor_qedit {{job}} RequestMemory {needed}`, or more, then {release}.",
             reason,
         )

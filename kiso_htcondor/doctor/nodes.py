@@ -116,8 +116,9 @@ def _daemon_fault(member: Member, vitals: Vitals) -> Finding | None:
 
 
 def _clock_skew(member: Member, seconds: float) -> Finding:
+    direction = "ahead of" if seconds > 0 else "behind"
     return member.node.finding(
-        f"its clock is {abs(seconds):.0f} s {'ahead of' if seconds > 0 else 'behind'} the manager's, "
+        f"its clock is {abs(seconds):.0f} s {direction} the manager's, "
         "which breaks leases and security sessions",
         "Run `sudo timedatectl set-ntp true` on whichever is wrong.",
     )

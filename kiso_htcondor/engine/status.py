@@ -71,7 +71,8 @@ class StatusReport:
         ready = sum(node.state == "ready" for node in self.nodes)
         queue = ", ".join(f"{count} {state}" for state, count in self.queue.items())
         hint = "" if self.healthy else " `kiso-htcondor doctor` says why."
-        return f"{table(headings, rows)}\n\nJobs: {queue}.\n{ready} of {len(self.nodes)} nodes are ready.{hint}"
+        verdict = f"{ready} of {len(self.nodes)} nodes are ready.{hint}"
+        return f"{table(headings, rows)}\n\nJobs: {queue}.\n{verdict}"
 
 
 def watch_status(experiment: Experiment) -> Iterator[StatusReport]:

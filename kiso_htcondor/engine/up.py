@@ -12,7 +12,7 @@ from kiso_htcondor.engine.prove import Proof, prove
 from kiso_htcondor.engine.report import NodeReport, UpReport
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, StepError
-from kiso_htcondor.model import Experiment, Pool
+from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.nodes.base import Machines, PublicAddress, PublicAddresses
 from kiso_htcondor.plan import config, overrides, statements
 from kiso_htcondor.plan.pool import plan_without_manager

@@ -46,6 +46,8 @@ def observe(channel: Channel, member: Member) -> Observation:
     return Observation(
         hostname=text["hostname"].strip(),
         machine_id=text["machine-id"].strip(),
+        name_resolves=bool(text["name-resolves"]),
+        name_is_ours=bool(text["name-is-ours"]),
         boot_id=text["boot-id"].strip(),
         addresses=_addresses(text["addresses"]),
         packages=facts,
@@ -65,6 +67,7 @@ def observe(channel: Channel, member: Member) -> Observation:
         },
         config_rejected=last_folder == "",
         ours_is_read=last_folder == node_files.CONFIG_FOLDER,
+        uid_domain=text.get("uid-domain", "").strip(),
         signing_key=raw.get(f"file:{node_files.SIGNING_KEY}") or None,
         token=files.get(node_files.TOKEN, "").strip() or None,
         user_token=files.get(f"/etc/skel/{node_files.USER_TOKEN}", "").strip() or None,

@@ -1,6 +1,8 @@
 # What a node has. It may have no Python yet, and `section` and the paths come from the caller.
 
 section hostname; cat /proc/sys/kernel/hostname
+section name-resolves; timeout 3 getent hosts "$(cat /proc/sys/kernel/hostname)"
+section name-is-ours; grep ' # kiso-htcondor$' /etc/hosts
 section machine-id; cat /etc/machine-id
 section boot-id; cat /proc/sys/kernel/random/boot_id
 section ssh; echo "${SSH_CONNECTION:-}"
@@ -39,10 +41,11 @@ done
 section secrets; find "$KEY_FOLDER" "$TOKEN_FOLDER" -maxdepth 1 ! -type d
 
 command -v condor_config_val >/dev/null || return 0
-section last-config-folder; condor_config_val LOCAL_CONFIG_DIR
-{ read -r spool; read -r log; } <<END
-$(condor_config_val SPOOL LOG)
+{ read -r last_folder; read -r spool; read -r log; read -r uid_domain; } <<END
+$(timeout 20 condor_config_val LOCAL_CONFIG_DIR SPOOL LOG UID_DOMAIN)
 END
+section last-config-folder; echo "$last_folder"
+section uid-domain; echo "$uid_domain"
 section daemon-addresses; head -qn1 "$log/.startd_address" "$spool/.schedd_address"
 section needs-repair
 find "$SIGNING_KEY" "$TOKEN" \( -perm /077 -o ! -user root \)

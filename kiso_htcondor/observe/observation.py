@@ -24,6 +24,8 @@ class Observation:
     machine_id: str
     addresses: tuple[str, ...]
     packages: PackageFacts
+    name_resolves: bool = True
+    name_is_ours: bool = False  # we listed it in /etc/hosts
     boot_id: str = ""  # tells clones of one image apart
     ssh_address: str | None = None  # the node's own end of our connection
     cpus: int = 1
@@ -39,6 +41,7 @@ class Observation:
     other_config: Mapping[str, str] = field(default_factory=dict)  # config.d, by path
     config_rejected: bool = False  # by HTCondor's parser, in any file
     ours_is_read: bool = False  # the hook in config.d leads to our files
+    uid_domain: str = ""
     signing_key: bytes | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
     user_token: str | None = field(default=None, repr=False)  # the one that new accounts get

@@ -7,12 +7,13 @@ from kiso_htcondor.node_files import PROBE_USER
 from kiso_htcondor.remote.connect import Connections
 
 # From the queue's own file, so that a schedd which is down does not pass for an empty one.
-# A record is 101 for a new ad, 102 for a deleted one, and 103 for an attribute.
+# A record is 101 for a new ad, 102 for a deleted one, and 103 for an attribute. Jobs of status 3
+# and 4 have ended, and are on their way out.
 _COUNT = f"""
 spool=$(condor_config_val SPOOL 2>/dev/null)
 cat "${{spool:-/var/spool/condor}}/job_queue.log" 2>/dev/null | awk '
     $1 == 101 && $2 ~ /^[0-9]+[.][0-9]+$/ && $2 + 0 >= 1 {{ jobs[$2] }}
-    $1 == 102 {{ delete jobs[$2] }}
+    $1 == 102 || ($1 == 103 && $3 == "JobStatus" && $4 ~ /^[34]$/) {{ delete jobs[$2] }}
     $1 == 103 && $3 == "Owner" && $4 == "\\"{PROBE_USER}\\"" {{ probes[int($2)] }}
     END {{ for (job in jobs) if (!(int(job) in probes)) count++; print count + 0 }}'
 """

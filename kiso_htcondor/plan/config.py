@@ -48,6 +48,7 @@ def config_files(
         _security(member, pool.trust_domain),
         _timing(pool.size),
         ["ENABLE_KERNEL_TUNING = false"] * observation.container,
+        _earlier_jobs(member, observation),
         workloads.submit_settings() if member.submits else [],
         workloads.execute_settings(member, observation) if member.executes else [],
     ]
@@ -60,6 +61,18 @@ def config_files(
         if entry.config:
             files[_users_file(position, "2-config")] = "".join(map(_setting, entry.config))
     return files
+
+
+def prior_uid_domain(observation: Observation) -> str:
+    """Return the domain of the users of a pool that was here before ours."""
+    own = observation.uid_domain if "schedd" in observation.daemons else ""
+    return str(observation.node_record.get("prior_uid_domain", own))
+
+
+def _earlier_jobs(member: Member, observation: Observation) -> list[str]:
+    """Without this, their owners could no longer release or remove them."""
+    domain = prior_uid_domain(observation)
+    return [f"PRIOR_UID_DOMAIN = {domain}"] if member.submits and domain else []
 
 
 def revoked_file(revoked: Collection[str]) -> str:

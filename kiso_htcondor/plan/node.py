@@ -12,7 +12,7 @@ from kiso_htcondor.model import Member
 from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import strays
-from kiso_htcondor.plan.config import daemons
+from kiso_htcondor.plan.config import daemons, prior_uid_domain
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.plan.packages import NodePackages
@@ -47,6 +47,9 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
     changes = list(wanted.packages.changes)
     if changes:
         steps[Step.INSTALL] = wanted.packages.variables
+    if not seen.name_resolves:
+        steps[Step.HOST_NAME] = {"htcondor_host_name_name": seen.hostname}
+        changes.append(f"list {seen.hostname} in /etc/hosts")
     if variables := _public_interface(wanted.public, seen):
         steps[Step.PUBLIC_INTERFACE] = variables
         changes.append(f"set up the public address {wanted.endpoint.public_address}")
@@ -127,6 +130,7 @@ def _node_record(wanted: Wanted, seen: Observation) -> dict[str, Any]:
         "cpus": seen.cpus,  # more of them need more job accounts
         "config": {name: strays.digest(text) for name, text in wanted.config.items()},
         "ran_before": seen.node_record.get("ran_before", "master" in seen.daemons),
+        "prior_uid_domain": prior_uid_domain(seen),
         "public_interface": bool(wanted.public and wanted.public.interface)
         or seen.node_record.get("public_interface", False),
     }

@@ -55,6 +55,8 @@ def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
         steps[Step.STOP] = {"htcondor_service_state": "stopped"}
     else:
         steps.clear()
+    if seen.name_is_ours:
+        steps[Step.HOST_NAME] = {"htcondor_host_name_state": "absent"}
     if uninstall:
         steps[Step.INSTALL] = {"htcondor_install_state": "absent"}
     if seen.node_record.get("public_interface"):

@@ -18,6 +18,7 @@ class Step(Enum):
 
     DRAIN = "htcondor_service", "letting running jobs finish"
     STOP = "htcondor_service", "stopping HTCondor"
+    HOST_NAME = "htcondor_host_name", "listing its own name in /etc/hosts"
     INSTALL = "htcondor_install", "installing packages"
     PUBLIC_INTERFACE = "htcondor_public_interface", "setting up its public address"
     FIREWALL = "htcondor_firewall", "setting the firewall"

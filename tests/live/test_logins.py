@@ -1,0 +1,99 @@
+"""The ways to log in to an `ssh` site, and `up` when some nodes fail."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.live.lab import USER, wait_until
+from tests.live.pool import EXECUTE, MANAGER, SUBMIT, causes, command, listed, up
+
+
+@pytest.fixture(scope="module")
+def nodes(module_lab):
+    return module_lab.add("manager", "good", "bad", "keyless", "sudoless", "dead")
+
+
+def write_personal(lab, **machine):
+    site = {"kind": "ssh", "resources": {"machines": [{"labels": ["a"], **machine}]}}
+    entries = [{"kind": "personal", "labels": ["a"]}]
+    document = {"sites": [site], "deployment": {"htcondor": entries}}
+    (lab.folder / "experiment.yml").write_text(json.dumps(document))
+
+
+def logs_in(lab, **options):
+    """Both the engine and `ssh` get in; returns the node's name."""
+    assert command(lab, "plan", "--live", **options)["nodes"][0]["changes"]
+    return lab.cli("ssh", "a", "--", "hostname", check=True, **options).stdout.strip()
+
+
+def test_ssh_config_gives_the_address_user_key_and_jump_host(module_lab, nodes):
+    lab, ssh = module_lab, module_lab.home / ".ssh"
+    shutil.copy(lab.key, ssh / "lab key")
+    (ssh / "more").write_text(f"Host bastion\n HostName {nodes[0].address}\n")
+    (ssh / "config").write_text(
+        f"Include {ssh}/more\nHost box\n HostName {nodes[1].address}\n ProxyJump bastion\n"
+        f'Host *\n User {USER}\n IdentityFile "~/.ssh/lab key"\n'
+    )
+    write_personal(lab, address="box")
+    try:
+        assert logs_in(lab) == "good"
+        assert f"from {nodes[0].address}" in nodes[1].run("journalctl -u ssh").stdout
+    finally:
+        (ssh / "config").unlink()
+
+
+def test_the_agent_serves_a_key_that_has_a_passphrase(module_lab, nodes, tmp_path_factory):
+    lab, folder = module_lab, tmp_path_factory.mktemp("agent")
+    key, socket = shutil.copy(lab.key, folder / "key"), folder / "socket"
+    env = {"SSH_AUTH_SOCK": socket}
+    lab.start("ssh-agent", "-D", "-a", socket)
+    wait_until(socket.exists)
+    lab.run("ssh-add", key, env=env, check=True)
+    lab.run("ssh-keygen", "-p", "-N", "a passphrase", "-f", key, check=True)
+
+    write_personal(lab, address=nodes[1].address, user=USER)
+    assert logs_in(lab, env=env) == "good"
+    write_personal(lab, address=nodes[1].address, user=USER, key=str(key))
+    assert command(lab, "plan", "--live", env=env)["nodes"]
+    assert f"ssh-add {key}" in command(lab, "plan", "--live", status=1)["error"]
+
+
+def test_a_changed_host_key_is_refused_until_it_is_forgotten(module_lab, nodes):
+    lab, node = module_lab, nodes[2]
+    write_personal(lab, address=node.address, user="root", key=str(lab.key))
+    assert logs_in(lab) == "bad"
+    node.replace()
+
+    [finding] = up(lab, status=1)["findings"]
+    assert finding["cause"] == f"the host key of {node.address} has changed"
+    assert lab.cli("ssh", "a", "--", "true").returncode == 255
+    lab.run("sh", "-c", finding["fix"].split("`")[1], check=True)
+    assert logs_in(lab) == "bad"
+
+
+def test_each_failed_node_is_named_and_the_healthy_ones_are_set_up(module_lab, nodes):
+    manager, good, bad, keyless, sudoless, dead = nodes
+    bad.run(
+        "find / -xdev -name 'condor_*.deb' -delete || :; rm -rf /etc/apt/sources.list* /var/lib/apt/lists"
+    )
+    keyless.run(
+        f"rm -rf /home/{USER}/.ssh; echo 'DenyUsers {USER}' >/etc/ssh/sshd_config.d/0.conf; systemctl restart ssh"
+    )
+    sudoless.run("rm /etc/sudoers.d/*")
+    dead.kill()
+    module_lab.write_experiment({manager: [MANAGER, SUBMIT], **{n: [EXECUTE] for n in nodes[1:]}})
+
+    report = up(module_lab, status=1)
+
+    found = causes(report)
+    assert "HTCondor" in found.pop(bad.address)
+    assert found == {
+        keyless.address: f"the SSH key was refused for {USER}@{keyless.address}",
+        sudoless.address: "the login cannot run commands as root",
+        dead.address: f"SSH to {dead.address} port 22 does not answer",
+    }
+    assert f"error: execute-5 ({dead.address}): " in report["stderr"]
+    assert "ready" not in report["stderr"]
+    assert listed(manager) == {good.hostname}
+    assert manager.run("condor_history -af LastRemoteHost").stdout == "probe2@good\n"

@@ -1,0 +1,28 @@
+"""A personal pool, deployed by the built wheel from outside the checkout."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests.live.pool import Job, command, up
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def test_the_wheel_deploys_a_personal_pool_with_no_ansible_on_path(lab, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=CHECKOUT, check=True)
+    site = tmp_path / "site"
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
+    env = {"PYTHONPATH": site, "PATH": "/usr/bin:/bin"}
+    where = "from kiso_htcondor import bundled; print(bundled.ROLES)"
+    assert lab.run(sys.executable, "-c", where, env=env).stdout.startswith(str(site))
+    [node] = lab.add("solo")
+    lab.write_experiment({node: ["personal"]})
+
+    assert up(lab, env=env)["nodes"][0]["proof"] == "submitted and ran a job"
+
+    assert Job.shell(node, "echo hello").output() == "hello"
+    assert command(lab, "status", env=env)["nodes"][0]["state"] == "ready"
+    assert node.run("ss -Hltn sport = 9618").stdout.split()[3] == "127.0.0.1:9618"

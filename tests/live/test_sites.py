@@ -1,0 +1,121 @@
+"""One pool over three sites behind NAT, two of them with the same range and host names."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.live.lab import wait_until
+from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, causes, command, listed, up
+
+TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
+
+
+@pytest.fixture(scope="module")
+def pool(module_lab):
+    lab = module_lab
+    lab.site("a", subnet="10.71.1.0/24", direct=False)
+    lab.site("b", subnet="10.71.1.0/24", direct=False)
+    manager, near = lab.add("head", "worker", site="a")
+    submit, far = lab.add("head", "worker", site="b")
+    [lone] = lab.add("lone", site="c")
+    for node in (manager, submit):
+        node.attach_floating(open_ports=[22, 9618])
+    labels = {manager: [MANAGER, SUBMIT], submit: [SUBMIT]}
+    lab.write_experiment(labels | {node: [EXECUTE] for node in (near, far, lone)})
+    report = up(lab)
+    names = {n: n.run("condor_config_val FULL_HOSTNAME").stdout.strip() for n in lab.nodes}
+    return SimpleNamespace(**locals())
+
+
+def jobs_run_everywhere(pool):
+    jobs = [
+        Job.shell(submit, "echo ran", on=pool.names[worker])
+        for submit in (pool.manager, pool.submit)
+        for worker in (pool.near, pool.far, pool.lone)
+    ]
+    return {job.output() for job in jobs} == {"ran"}
+
+
+def test_jobs_run_from_each_submit_node_at_each_site_without_loop_back(pool):
+    assert len(set(pool.names.values())) == 5
+    assert all(node["proof"].endswith(" a job") for node in pool.report["nodes"])
+    assert jobs_run_everywhere(pool)
+    assert command(pool.lab, "doctor")["findings"] == []
+    assert not up(pool.lab)["changed"]
+
+
+def test_with_loop_back_and_the_manager_started_last(pool):
+    for site in pool.lab.sites.values():
+        site.set(hairpin=True)
+    for node in pool.lab.nodes:
+        node.run("systemctl stop condor")
+    for node in pool.lab.nodes[1:]:
+        node.run("systemctl start condor")
+    # Long enough for a daemon that does not wait to have advertised itself without CCB.
+    pool.lone.run("sleep 5")
+    pool.manager.run("systemctl start condor")
+    assert jobs_run_everywhere(pool)
+
+
+def test_a_stranger_cannot_read_submit_or_join(pool):
+    stranger = "_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY=/nonexistent _CONDOR_SEC_CLIENT_AUTHENTICATION"
+    assert pool.lone.run("condor_status -af Name").stdout
+    for attempt in (
+        f"{stranger}=REQUIRED condor_status",
+        f"{stranger}=NEVER _CONDOR_SEC_CLIENT_ENCRYPTION=NEVER _CONDOR_SEC_CLIENT_INTEGRITY=NEVER condor_status",
+        f"{stranger}_METHODS=ANONYMOUS,CLAIMTOBE condor_status",
+        f"{stranger}=REQUIRED condor_ping -address '<{pool.manager.public_address}:9618?sock=collector>' ADVERTISE_STARTD",
+        f"{stranger}=REQUIRED condor_ping -address '{schedd_address(pool)}' WRITE",
+    ):
+        result = pool.lone.run(attempt, check=False)
+        assert result.returncode != 0, result.stdout
+        assert "slot1@" not in result.stdout
+
+
+def schedd_address(pool):
+    return pool.manager.run("head -1 /var/spool/condor/.schedd_address").stdout.strip()
+
+
+def test_an_execute_token_cannot_submit_pose_as_a_schedd_or_administer(pool):
+    def may(target, level):
+        return pool.lone.run(f"condor_ping {target} {level}", check=False).returncode == 0
+
+    collector, schedd = "-type collector", f"-address '{schedd_address(pool)}'"
+    assert may(collector, "ADVERTISE_STARTD")
+    assert may(schedd, "READ")
+    assert not may(schedd, "WRITE")
+    levels = ("ADVERTISE_SCHEDD", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR")
+    assert not [level for level in levels if may(collector, level)]
+    reconfig = pool.near.run(f"condor_reconfig -name {pool.names[pool.manager]}", check=False)
+    assert reconfig.returncode != 0
+
+
+def test_a_job_cannot_read_a_token(pool):
+    script = f"cat {TOKEN} /home/*/.condor/tokens.d/* /etc/skel/.condor/tokens.d/*; echo end"
+    assert Job.shell(pool.manager, script, on="lone").output() == "end"
+
+
+def test_a_blocked_port_is_named_with_both_nodes(pool):
+    pool.submit.attach_floating(open_ports=[22])
+    try:
+        found = causes(up(pool.lab, status=1))
+    finally:
+        pool.submit.attach_floating(open_ports=[22, 9618])
+    assert found[pool.lone.address] == "TCP port 9618 is blocked from execute-3 to submit-1"
+
+
+def test_revoking_cuts_one_node_off_and_rotating_voids_every_token(pool):
+    command(pool.lab, "revoke", "execute-3")
+    assert pool.lone.run("condor_status", check=False).returncode != 0
+    assert pool.lone.run("condor_status", user="debian", check=False).returncode != 0
+    wait_until(lambda: listed(pool.manager) == {pool.names[pool.near], pool.names[pool.far]})
+    assert causes(command(pool.lab, "doctor", status=1))[pool.lone.address] == (
+        "the central manager rejects its token"
+    )
+
+    pool.far.run(f"mkdir -m 700 /root/old; cp -p {TOKEN} /root/old")
+    with_old_token = "_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY=/root/old condor_status"
+    pool.far.run(with_old_token)
+    assert command(pool.lab, "rotate-key")["ready"]
+    assert pool.far.run(with_old_token, check=False).returncode != 0
+    assert jobs_run_everywhere(pool)
