@@ -1,7 +1,7 @@
 """Ask every node once what it has."""
 
 from kiso_htcondor.observe.node import observe
-from kiso_htcondor.observe.observation import Observation, User
+from kiso_htcondor.observe.observation import Observation, Shortcut, User
 from kiso_htcondor.observe.survey import Survey
 
-__all__ = ["Observation", "Survey", "User", "observe"]
+__all__ = ["Observation", "Shortcut", "Survey", "User", "observe"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import json
 import math
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from kiso_htcondor import bundled, node_files
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import daemons, packages
-from kiso_htcondor.observe.observation import Observation, User
+from kiso_htcondor.observe.observation import Observation, Shortcut, User
 from kiso_htcondor.observe.sections import as_text, read_sections
 from kiso_htcondor.remote.channel import Channel
 from kiso_htcondor.state import parse_state
@@ -23,6 +24,7 @@ _PATHS = "".join(
     f"{name}={shlex.quote(path)}\n" for name, path in vars(node_files).items() if name.isupper()
 )
 _SCRIPT = Path(__file__).with_name("node.sh").read_text(encoding="utf-8")
+_SHORTCUT = re.compile(r"ip daddr (\S+) tcp dport (\d+) dnat to (\S+)")
 # The role's own reading of the firewalls, so that the plan and the role cannot disagree.
 _FIREWALLS = bundled.ROLES / "htcondor_firewall/module_utils/htcondor_firewalls.py"
 
@@ -59,6 +61,10 @@ def observe(channel: Channel, member: Member) -> Observation:
         users=tuple(_user(*item) for item in _under("user:", text).items()),
         programs={name: path.strip() for name, path in _under("program:", text).items() if path},
         open_ports=_open_ports(channel, facts.python) if filtering else None,
+        shortcuts=frozenset(
+            Shortcut(public, int(port), private)
+            for public, port, private in _SHORTCUT.findall(text["shortcuts"])
+        ),
         config=_under(f"{node_files.CONFIG_FOLDER}/", files),
         other_config={
             path: content

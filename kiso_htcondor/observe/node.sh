@@ -21,6 +21,7 @@ for program in docker apptainer singularity; do
     section "program:$program"; command -v $program
 done
 
+section shortcuts; nft list table ip kiso_htcondor
 section filtering
 { nft list ruleset; iptables-save; } | grep -ciE 'drop|reject'
 

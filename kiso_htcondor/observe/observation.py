@@ -19,6 +19,15 @@ class User:
 
 
 @dataclass(frozen=True)
+class Shortcut:
+    """The node's own calls to a public address go straight to the private one behind it."""
+
+    public: str
+    port: int
+    private: str
+
+
+@dataclass(frozen=True)
 class Observation:
     hostname: str
     machine_id: str
@@ -36,6 +45,7 @@ class Observation:
     programs: Mapping[str, str] = field(default_factory=dict)  # container runtimes, to paths
     # The TCP ports that every firewall lets in, or None where nothing filters.
     open_ports: frozenset[int] | None = None
+    shortcuts: frozenset[Shortcut] = frozenset()
 
     config: Mapping[str, str] = field(default_factory=dict)  # our files, by name
     other_config: Mapping[str, str] = field(default_factory=dict)  # config.d, by path

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.nodes.base import PublicAddress
-from kiso_htcondor.observe import Observation
+from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import overrides
 
 LOOPBACK = "127.0.0.1"
@@ -62,6 +62,18 @@ def endpoints(
             and (member.manages or member.submits or zone in callers),
         )
     return found
+
+
+def shortcuts(member: Member, observation: Observation, manager: Endpoint) -> frozenset[Shortcut]:
+    """A call through CCB starts at the manager's public address, even from its own site.
+
+    Not every router loops that back. An Edge container may not change its own routing.
+    """
+    calls = member.submits or member.manages
+    at_home = member.node.zone == manager.zone and observation.packages.systemd
+    if calls and at_home and manager.behind_nat and manager.public_address:
+        return frozenset({Shortcut(manager.public_address, manager.port, manager.address)})
+    return frozenset()
 
 
 def pool_address(member: Member, observation: Observation) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from kiso_htcondor import node_files
 from kiso_htcondor.model import Member
 from kiso_htcondor.nodes.base import PublicAddress
-from kiso_htcondor.observe import Observation
+from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import strays
 from kiso_htcondor.plan.config import daemons, prior_uid_domain
 from kiso_htcondor.plan.disruption import Action, action_for_config
@@ -28,6 +28,7 @@ class Wanted:
     endpoint: Endpoint
     packages: NodePackages
     public: PublicAddress | None
+    shortcuts: frozenset[Shortcut]
     config: Mapping[str, str]
     manager_id: str
     manager_is_new: bool
@@ -54,7 +55,7 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
         steps[Step.PUBLIC_INTERFACE] = variables
         changes.append(f"set up the public address {wanted.endpoint.public_address}")
     if change := _firewall_change(wanted, seen):
-        steps[Step.FIREWALL] = {"htcondor_firewall_ports": wanted.ports}
+        steps[Step.FIREWALL] = firewall_variables(wanted.ports, wanted.shortcuts)
         changes.append(change)
 
     file_changes = dict(_file_changes(wanted, seen))
@@ -93,6 +94,13 @@ def drain_step(seen: Observation, policy: Policy) -> dict[Step, dict[str, Any]]:
         "htcondor_service_drain_timeout": policy.drain_timeout,
     }
     return {Step.DRAIN: variables}
+
+
+def firewall_variables(ports: list[int], shortcuts: frozenset[Shortcut]) -> dict[str, Any]:
+    return {
+        "htcondor_firewall_ports": ports,
+        "htcondor_firewall_shortcuts": [asdict(shortcut) for shortcut in shortcuts],
+    }
 
 
 def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> dict[str, Any]:
@@ -193,6 +201,8 @@ def _service_change(member: Member, seen: Observation, action: Action) -> str | 
 
 
 def _firewall_change(wanted: Wanted, seen: Observation) -> str | None:
+    if seen.shortcuts != wanted.shortcuts:
+        return "set the shortcut to the manager's public address"
     if seen.open_ports is None:
         return None
     if closed := sorted(set(wanted.ports) - seen.open_ports):

@@ -35,7 +35,13 @@ def plan_pool(
     endpoints = network.endpoints(pool, seen, public)
     roster = next_roster(pool, seen, endpoints, issuer, still_leaving or {})
     facts = {name: observation.packages for name, observation in seen.items()}
-    packages = plan_packages(pool, facts, manager.pool_record.get("packages", {}), {})
+    shortcuts = {
+        member.name: network.shortcuts(member, seen[member.name], endpoints[pool.manager.name])
+        for member in pool.members
+        if member.name in seen
+    }
+    extras = {name: frozenset({"nft"}) for name, needed in shortcuts.items() if needed}
+    packages = plan_packages(pool, facts, manager.pool_record.get("packages", {}), extras)
     record = {
         "format": FORMAT,
         "members": roster.members,
@@ -57,6 +63,7 @@ def plan_pool(
             endpoint=endpoint,
             packages=packages.nodes[member.name],
             public=public.get(member.name),
+            shortcuts=shortcuts[member.name],
             config=config.config_files(member, endpoint, observation, settings),
             manager_id=pool.manager.node.id,
             manager_is_new=not manager.pool_record,

@@ -11,7 +11,7 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import strays
 from kiso_htcondor.plan.config import REVOKED_FILE, revoked_file
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.plan.node import drain_step, service_steps
+from kiso_htcondor.plan.node import drain_step, firewall_variables, service_steps
 from kiso_htcondor.plan.wanted import NodePlan, Policy, Step, Steps
 from kiso_htcondor.state import format_state
 
@@ -33,7 +33,7 @@ def roll_back(plan: NodePlan, before: Observation, policy: Policy) -> Steps:
     steps = service_steps(before, plan.action, policy)
     steps[Step.CONFIGURE] = _as_observed(before, config, plan.action)
     if Step.FIREWALL in plan.steps:
-        steps[Step.FIREWALL] = {"htcondor_firewall_ports": before.node_record["ports"]}
+        steps[Step.FIREWALL] = firewall_variables(before.node_record["ports"], before.shortcuts)
     return steps
 
 

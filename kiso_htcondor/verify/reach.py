@@ -52,7 +52,7 @@ def _dial(
     for call, error in zip(calls, answer["calls"], strict=True):
         if error:
             # The execute node is the one that the pool loses, whoever dials.
-            loser = member if call is calls[0] or not member.submits else call.target
+            loser = member if call.target.manages or not member.submits else call.target
             found[loser.name] = _blocked(member, call, error, loser, endpoints)
     if answer["login"]:
         found[member.name] = _refused(member, answer["login"])
@@ -64,6 +64,8 @@ def _calls(
 ) -> Iterator[Call]:
     zone, manager = member.node.zone, endpoints[pool.manager.name]
     yield Call(pool.manager, manager.address_from(zone) or manager.address, manager.port)
+    if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):
+        yield Call(pool.manager, str(manager.public_address), manager.port)  # for CCB
     for other in pool.members:
         if other is member or other is pool.manager or other.name not in endpoints:
             continue
@@ -84,6 +86,13 @@ def _blocked(
     evidence = f"connecting from {source.name} to {call.address} port {call.port}: {error}"
     if call.address not in (target.address, target.public_address):
         return _wrong_address(call.target, target, call.address, evidence)
+    if source.node.zone == target.zone and call.address != target.address:
+        return source.node.finding(
+            "it cannot reach the manager's public address, where calls to other sites begin",
+            "Run `kiso-htcondor up`, which sets a shortcut on any node but an Edge container. "
+            "Otherwise move the central manager to another site.",
+            evidence,
+        )
     cause = f"TCP port {call.port} is blocked from {source.name} to {call.target.name}"
     if loser is call.target and loser.executes:
         cause = f"it is listed but cannot be claimed: {cause}"

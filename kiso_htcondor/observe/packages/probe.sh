@@ -38,7 +38,7 @@ case $software in *docker*)
 esac
 
 section package.commands
-for name in pegasus-plan java sqlite3 docker apptainer apparmor_parser exportfs mount.nfs4; do
+for name in pegasus-plan java sqlite3 docker apptainer apparmor_parser exportfs mount.nfs4 nft; do
   has $name && echo $name
 done
 

@@ -10,10 +10,11 @@ from kiso_htcondor.observe.packages import PackageFacts, Reach
 from kiso_htcondor.observe.packages.probe import is_offline, needs_pegasus
 from kiso_htcondor.plan.packages.standing import DISTRO
 
-# The command that shows it to be there, its package for apt, and for dnf.
-_NFS = {
-    "nfs-server": ("exportfs", "nfs-kernel-server", "nfs-utils"),
-    "nfs-client": ("mount.nfs4", "nfs-common", "nfs-utils"),
+# Its title, the command that shows it to be there, its package for apt, and for dnf.
+_EXTRAS = {
+    "nfs-server": ("the NFS server", "exportfs", "nfs-kernel-server", "nfs-utils"),
+    "nfs-client": ("the NFS client", "mount.nfs4", "nfs-common", "nfs-utils"),
+    "nft": ("nft", "nft", "nftables", "nftables"),
 }
 _DEFAULT_JAVA_IS_11 = ("Debian 11", "Ubuntu 20.04", "Ubuntu 22.04")
 _DOCKER_IS_ONE_PACKAGE = ("Debian 11", "Debian 12")
@@ -42,9 +43,8 @@ def plan_software(member: Member, facts: PackageFacts, extras: frozenset[str]) -
     if "apptainer" in member.options.software and "apptainer" not in facts.commands:
         _add_apptainer(software, member, facts)
     for extra in sorted(extras):
-        command, for_apt, for_dnf = _NFS[extra]
+        title, command, for_apt, for_dnf = _EXTRAS[extra]
         if command not in facts.commands:
-            title = f"the NFS {extra.removeprefix('nfs-')}"
             software.install(title, for_apt if facts.platform.uses_apt else for_dnf)
     return software
 

@@ -1,2 +1,3 @@
 ---
 htcondor_firewall_ports: [9618]
+htcondor_firewall_shortcuts: []

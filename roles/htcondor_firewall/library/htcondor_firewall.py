@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+from ipaddress import IPv4Address
 from pathlib import Path
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.htcondor_firewalls import filtering, run
+from ansible.module_utils.htcondor_firewalls import ask, filtering, run
 
 RECORD = Path("/var/lib/kiso-htcondor/firewall.json")
 SCRIPT = Path("/usr/local/libexec/kiso-htcondor-firewall")
 UNIT = Path("/etc/systemd/system/kiso-htcondor-firewall.service")
+TABLE = "ip kiso_htcondor"
 UNIT_TEXT = f"""[Unit]
 Description=Open HTCondor's ports after the firewall has loaded its rules
 After=nftables.service iptables.service netfilter-persistent.service
@@ -45,7 +48,25 @@ def open_again_at_boot(commands: list[str]) -> None:
         SCRIPT.unlink()
 
 
-def set_ports(wanted: set[int]) -> bool:
+def set_shortcuts(shortcuts: list[dict[str, Any]]) -> tuple[bool, list[str]]:
+    """Return whether anything changed, and the commands to run at boot."""
+    before = ask("nft", f"list table {TABLE}")
+    script = [f"add table {TABLE}", f"delete table {TABLE}"]
+    if shortcuts:
+        script += [script[0], f"add chain {TABLE} out {{ type nat hook output priority -100; }}"]
+    script += [
+        f"add rule {TABLE} out ip daddr {IPv4Address(each['public'])} tcp dport {int(each['port'])}"
+        f" dnat to {IPv4Address(each['private'])}"
+        for each in shortcuts
+    ]
+    if before or shortcuts:
+        run("nft", "; ".join(script))
+    at_boot = [f"nft '{'; '.join(script)}'"] if shortcuts else []
+    return ask("nft", f"list table {TABLE}") != before, at_boot
+
+
+def set_ports(wanted: set[int]) -> tuple[bool, list[str]]:
+    """Return whether anything changed, and the commands to run at boot."""
     opened = json.loads(RECORD.read_text())["opened"] if RECORD.exists() else {}
     firewalls = filtering()
     to_open = [(each, port) for each in firewalls for port in sorted(wanted - each.ports)]
@@ -69,14 +90,21 @@ def set_ports(wanted: set[int]) -> bool:
     for firewall, port in to_open:
         firewall.open(port)
     commands = [each.at_boot(port) for each in firewalls for port in sorted(wanted)]
-    open_again_at_boot([command for command in commands if command])
-    return bool(to_open or to_close)
+    return bool(to_open or to_close), [command for command in commands if command]
 
 
 def main() -> None:
-    module = AnsibleModule({"ports": {"type": "list", "elements": "int", "required": True}})
+    module = AnsibleModule(
+        {
+            "ports": {"type": "list", "elements": "int", "required": True},
+            "shortcuts": {"type": "list", "elements": "dict", "default": []},
+        }
+    )
     try:
-        module.exit_json(changed=set_ports(set(module.params["ports"])))
+        opened, port_commands = set_ports(set(module.params["ports"]))
+        redirected, shortcut_commands = set_shortcuts(module.params["shortcuts"])
+        open_again_at_boot(port_commands + shortcut_commands)
+        module.exit_json(changed=opened or redirected)
     except OSError as error:
         module.fail_json(
             msg="the firewall could not be changed",

@@ -9,3 +9,14 @@ argument_specs:
         elements: int
         default: [9618]
         description: The ports to open. Any other port that this role opened before is closed.
+      htcondor_firewall_shortcuts:
+        type: list
+        elements: dict
+        default: []
+        description: >-
+          Send this node's own connections to a public address straight to the private one behind
+          it, for routers that do not loop them back. Needs nft.
+        options:
+          public: {type: str, required: true, description: The public IPv4 address.}
+          private: {type: str, required: true, description: The private IPv4 address.}
+          port: {type: int, required: true, description: The TCP port.}
