@@ -19,14 +19,6 @@ def test_the_workflows_jobs_make_the_tally(tmp_path, monkeypatch):
     for job in workflow["jobs"]:
         subprocess.run([job["name"], *job["arguments"]], check=True)
 
-    assert Path("tally.txt").read_text().split() == [
-        "2",
-        "heron",
-        "1",
-        "kestrel",
-        "1",
-        "robin",
-        "3",
-        "wren",
-    ]
+    tally = [line.strip() for line in Path("tally.txt").read_text().splitlines()]
+    assert tally == ["2 heron", "1 kestrel", "1 robin", "3 wren"]
     assert len(workflow["jobDependencies"]) == 3
