@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -99,8 +100,10 @@ def _users_file(position: int, part: str) -> str:
 
 
 def _setting(setting: Setting) -> str:
-    value = setting.value.strip()
-    if "\n" not in value and not value.endswith("\\"):
+    # An undefined macro is empty. Here it keeps a backslash from joining two lines, and a #
+    # from starting a comment.
+    value = re.sub(r"(?m)(?<=\\)(?=[ \t]*$)|^(?=[ \t]*#)", "$(NO_TEXT)", setting.value.strip())
+    if "\n" not in value:
         return f"{setting.name} = {value}\n"
     # As a here-document, no line of the value can become a setting of its own.
     end = "end"

@@ -26,6 +26,7 @@ table inet site {
 }
 """
 AWKWARD = "{{ 7*7 }} `id` #{x} 'a' \"b\" é"
+LINES = "a\\\n# b\n@end\nDAEMON_LIST = MASTER"
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def pool(module_lab):
     (lab.folder / "first.conf").write_text(
         f"COLOUR = red\nSHADE = dark $(COLOUR)\nUPDATE_INTERVAL = 14\nFILE_TEXT = {AWKWARD}"
     )
-    settings = {"COLOUR": "blue", "TEXT": AWKWARD, "LINES": "a\nDAEMON_LIST = MASTER"}
+    settings = {"COLOUR": "blue", "TEXT": AWKWARD, "LINES": LINES, "END": "a\\"}
     own = {"kind": EXECUTE, "labels": ["first"], "config_file": "first.conf", "config": settings}
     lab.write_experiment(
         {manager: [MANAGER], submit: [SUBMIT], first: [EXECUTE, "first"], second: [EXECUTE]},
@@ -77,6 +78,7 @@ def test_the_users_settings_reach_only_their_nodes_as_written_and_win(pool):
     assert [value(pool.first, knob, "startd") for knob in knobs] == [
         *("dark blue", "14", AWKWARD, AWKWARD, "MASTER, STARTD")
     ]
+    assert (value(pool.first, "LINES"), value(pool.first, "END")) == (LINES, "a\\")
     assert value(pool.second, "UPDATE_INTERVAL", "startd") == "15"
     assert value(pool.second, "TEXT") == ""
 

@@ -1,0 +1,51 @@
+"""`pull`: fetch one Docker image afresh on every execute node."""
+
+from __future__ import annotations
+
+import shlex
+from contextlib import closing
+
+from kiso_htcondor.doctor.containers import short_id
+from kiso_htcondor.engine.existing import existing
+from kiso_htcondor.errors import Finding, PoolError, StepError
+from kiso_htcondor.model import Experiment, Member
+from kiso_htcondor.nodes.base import Machines
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.connect import Connections, for_each
+
+_PULL = """
+command -v docker >/dev/null || exit 0
+docker pull --quiet {image} >/dev/null && docker image inspect --format '{{{{.Id}}}}' {image}
+"""
+_PULL_SECONDS = 3600
+
+
+def pull_image(
+    experiment: Experiment, machines: Machines, image: str, progress: Progress
+) -> dict[str, str]:
+    """Return the image's id on each node that has Docker. One node's failure stops no other."""
+    executors = [member for member in existing(experiment, machines).members if member.executes]
+
+    def pull(member: Member) -> str:
+        progress.step(member.name, f"pulling {image}")
+        script = _PULL.format(image=shlex.quote(image))
+        answer = connections.run(member.node, script, timeout=_PULL_SECONDS)
+        if answer.status:
+            raise StepError(
+                f"Docker could not pull {image}",
+                "Check the name, and that the node reaches the registry; for a private image, "
+                "run `sudo docker login` on the node.",
+                answer.complaint,
+            )
+        image_id = short_id(answer.text.strip())
+        progress.step(member.name, f"has {image_id}" if image_id else "has no Docker")
+        return image_id
+
+    with closing(Connections()) as connections:
+        outcomes = for_each(executors, pull)
+    if findings := [e.about(member.node) for member, e in outcomes if isinstance(e, StepError)]:
+        raise PoolError(findings)
+    if pulled := {member.name: str(image_id) for member, image_id in outcomes if image_id}:
+        return pulled
+    fix = "Put the execute nodes' label under `software: docker`, and run `kiso-htcondor up`."
+    raise PoolError([Finding("no execute node has Docker", fix)])
