@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from kiso_htcondor import __version__
-from kiso_htcondor.cli import change, files, inspect
+from kiso_htcondor.cli import change, files, images, inspect
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -19,7 +19,7 @@ def main() -> None:
 
 for command in (
     *(files.init, files.check, files.plan),
-    *(change.up, change.down, change.rotate_key, change.revoke),
+    *(change.up, change.down, change.rotate_key, change.revoke, images.pull),
     *(inspect.status, inspect.doctor, inspect.ssh),
 ):
     main.add_command(command)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from kiso_htcondor import __version__
 from kiso_htcondor.doctor.bundle import write_bundle
+from kiso_htcondor.doctor.containers import diagnose_containers
 from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
+from kiso_htcondor.engine.shared_check import check_shared_dirs
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.node_files import PROBE_USER
@@ -61,7 +63,13 @@ def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
     for member in filter(listing.missing, suspects):
         findings.setdefault(member.name, not_listed(member, listing))
     submitters = [member for member in deployed if member.submits and not listing.error]
-    return [*findings.values(), *_examine_jobs(survey, pool, listing, submitters)]
+    working = [member for member in deployed if member.name not in findings]
+    return [
+        *findings.values(),
+        *check_shared_dirs(survey, pool, working),
+        *diagnose_containers(survey, pool, listing, working),
+        *_examine_jobs(survey, pool, listing, submitters),
+    ]
 
 
 def _examine_jobs(

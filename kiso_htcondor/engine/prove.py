@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.engine.run import Run
+from kiso_htcondor.engine.shared_check import check_shared_dirs
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.wanted import NodePlan
@@ -74,6 +75,8 @@ def prove(run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool)
     }
     working = [member for member in listed if member.name not in proof.findings]
     _prove_by_jobs(run, pool, plans, working, proof)
+    for finding in check_shared_dirs(run.survey, pool, working):
+        proof.findings.setdefault(str(finding.node), finding)
     return proof
 
 

@@ -61,6 +61,8 @@ def up(
         ]
         for note in (note for plan in plans for note in plan.notes):
             progress.note(note)
+        for remark in (remark for plan in plans for remark in plan.warnings):
+            progress.warn(remark)
 
         findings = run.survey.findings(experiment.members)
         findings += [finding for plan in plans for finding in plan.findings]

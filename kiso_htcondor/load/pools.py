@@ -151,8 +151,7 @@ def _refuse_managers(matches: _Matches, managers: list[Node], report: Report) ->
         last,
         f"a pool has exactly one central manager, but {len(managers)} machines match{also}: "
         + listed(node.name for node in managers),
-        "keep one central-manager entry, with a label that only one machine has, such as "
-        + quoted(f"kiso.{managers[0].labels[0]}.1"),
+        "keep one central-manager entry, with a label that only one machine has",
     )
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from kiso_htcondor import bundled, node_files
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Member
-from kiso_htcondor.observe import daemons, packages
+from kiso_htcondor.observe import daemons, packages, workloads
 from kiso_htcondor.observe.observation import Observation, Shortcut, User
 from kiso_htcondor.observe.sections import as_text, read_sections
 from kiso_htcondor.remote.channel import Channel
@@ -30,8 +30,9 @@ _FIREWALLS = bundled.ROLES / "htcondor_firewall/module_utils/htcondor_firewalls.
 
 
 def observe(channel: Channel, member: Member) -> Observation:
-    script = f"{_PATHS}node() {{\n{_SCRIPT}}}\nnode\n{daemons.SCRIPT}{packages.script(member)}"
-    raw = read_sections(channel, script + "\nsection end")
+    script = f"{_PATHS}node() {{\n{_SCRIPT}}}\nnode\n"
+    script += f"{daemons.SCRIPT}{workloads.SCRIPT}{packages.script(member)}\nsection end"
+    raw = read_sections(channel, script)
     if "end" not in raw:
         raise StepError(
             "the node's shell stopped while it was being asked what it has",
@@ -53,6 +54,7 @@ def observe(channel: Channel, member: Member) -> Observation:
         boot_id=text["boot-id"].strip(),
         addresses=_addresses(text["addresses"]),
         packages=facts,
+        workloads=workloads.parse(text),
         ssh_address=ssh[2] if len(ssh) == 4 else None,
         cpus=int(text["cpus"].strip() or 1),
         container=bool(text["container"].strip()),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kiso_htcondor.observe.packages import PackageFacts
+from kiso_htcondor.observe.workloads import WorkloadFacts
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Observation:
     machine_id: str
     addresses: tuple[str, ...]
     packages: PackageFacts
+    workloads: WorkloadFacts = field(default_factory=WorkloadFacts)
     name_resolves: bool = True
     name_is_ours: bool = False  # we listed it in /etc/hosts
     boot_id: str = ""  # tells clones of one image apart

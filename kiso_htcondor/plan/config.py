@@ -41,7 +41,11 @@ def daemons(member: Member) -> list[str]:
 
 
 def config_files(
-    member: Member, endpoint: Endpoint, observation: Observation, pool: PoolSettings
+    member: Member,
+    endpoint: Endpoint,
+    observation: Observation,
+    pool: PoolSettings,
+    sharing: list[str],
 ) -> dict[str, str]:
     sections = [
         [f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"],
@@ -52,6 +56,7 @@ def config_files(
         _earlier_jobs(member, observation),
         workloads.submit_settings() if member.submits else [],
         workloads.execute_settings(member, observation) if member.executes else [],
+        sharing,
     ]
     files = {POOL_FILE: _HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
     if member.manages:

@@ -16,6 +16,7 @@ from kiso_htcondor.plan.config import daemons, prior_uid_domain
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.plan.packages import NodePackages
+from kiso_htcondor.plan.sharing import NodeSharing
 from kiso_htcondor.plan.wanted import NodePlan, Policy, Step
 from kiso_htcondor.state import FORMAT, format_state
 
@@ -29,6 +30,7 @@ class Wanted:
     packages: NodePackages
     public: PublicAddress | None
     shortcuts: frozenset[Shortcut]
+    sharing: NodeSharing
     config: Mapping[str, str]
     manager_id: str
     manager_is_new: bool
@@ -40,7 +42,7 @@ class Wanted:
 
     @property
     def ports(self) -> list[int]:
-        return [self.endpoint.port] if self.endpoint.accepts_calls else []
+        return [self.endpoint.port] * self.endpoint.accepts_calls + self.sharing.ports
 
 
 def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
@@ -57,6 +59,9 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
     if change := _firewall_change(wanted, seen):
         steps[Step.FIREWALL] = firewall_variables(wanted.ports, wanted.shortcuts)
         changes.append(change)
+    if wanted.sharing.changes:
+        steps[Step.SHARED_DIRS] = wanted.sharing.variables
+        changes += wanted.sharing.changes
 
     file_changes = dict(_file_changes(wanted, seen))
     action = max([Action.NOTHING, *file_changes.values(), *_other_actions(wanted, seen)])

@@ -12,6 +12,7 @@ from kiso_htcondor.plan import config, network, overrides
 from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.record import next_roster
+from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
 from kiso_htcondor.plan.tokens import Issuer
 from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
 from kiso_htcondor.state import FORMAT
@@ -40,7 +41,10 @@ def plan_pool(
         for member in pool.members
         if member.name in seen
     }
-    extras = {name: frozenset({"nft"}) for name, needed in shortcuts.items() if needed}
+    sharing = plan_sharing(pool, seen, endpoints)
+    extras = package_extras(pool, seen)
+    for name in filter(shortcuts.get, shortcuts):
+        extras[name] = extras.get(name, frozenset()) | {"nft"}
     packages = plan_packages(pool, facts, manager.pool_record.get("packages", {}), extras)
     record = {
         "format": FORMAT,
@@ -58,13 +62,15 @@ def plan_pool(
             continue
         endpoint, observation = endpoints[member.name], seen[member.name]
         token_id = roster.members[member.node.id]["token_id"]
+        shared = sharing.nodes.get(member.name, NodeSharing())
         wanted = Wanted(
             member=member,
             endpoint=endpoint,
             packages=packages.nodes[member.name],
             public=public.get(member.name),
             shortcuts=shortcuts[member.name],
-            config=config.config_files(member, endpoint, observation, settings),
+            sharing=shared,
+            config=config.config_files(member, endpoint, observation, settings, shared.settings),
             manager_id=pool.manager.node.id,
             manager_is_new=not manager.pool_record,
             pool_record=record if member.manages else {},
@@ -74,7 +80,8 @@ def plan_pool(
             user_token=issuer.reader_token(endpoint.machine, token_id),
         )
         nodes[member.name] = plan_node(wanted, observation, policy)
-    return PoolPlan(pool, nodes, tuple(packages.findings), tuple(packages.notes))
+    findings = (*packages.findings, *sharing.findings)
+    return PoolPlan(pool, nodes, findings, tuple(packages.notes), tuple(sharing.warnings))
 
 
 def plan_without_manager(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, Steps]:

@@ -62,6 +62,8 @@ def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
     if seen.node_record.get("public_interface"):
         steps[Step.PUBLIC_INTERFACE] = {"htcondor_public_interface_state": "absent"}
     steps[Step.FIREWALL] = {"htcondor_firewall_ports": []}
+    if seen.workloads.shares_folders:
+        steps[Step.SHARED_DIRS] = {}
     steps[Step.REMOVE] = {"htcondor_remove_start_again": seen.node_record.get("ran_before", False)}
     return steps
 

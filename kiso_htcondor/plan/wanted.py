@@ -22,6 +22,7 @@ class Step(Enum):
     INSTALL = "htcondor_install", "installing packages"
     PUBLIC_INTERFACE = "htcondor_public_interface", "setting up its public address"
     FIREWALL = "htcondor_firewall", "setting the firewall"
+    SHARED_DIRS = "htcondor_shared_dirs", "setting up the shared folders"
     CONFIGURE = "htcondor_configure", "configuring"
     START = "htcondor_service", "starting HTCondor"
     REMOVE = "htcondor_remove", "removing the pool's files"
@@ -61,3 +62,4 @@ class PoolPlan:
     nodes: Mapping[str, NodePlan]  # by name; without the nodes that cannot be served
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()

@@ -54,7 +54,8 @@ def _job_slots(member: Member) -> list[str]:
 def _probe_slot() -> list[str]:
     return [
         "# For the health check alone. As a backfill slot it takes nothing from the others.",
-        "SLOT_TYPE_9 = minimal, cpus=0, memory=32, gpus=0",
+        "SLOT_TYPE_9 = minimal, cpus=1, memory=32, gpus=0",
+        "SLOT_TYPE_9_SLOT_WEIGHT = 0",
         "NUM_SLOTS_TYPE_9 = 1",
         "SLOT_TYPE_9_BACKFILL = true",
         "SLOT_TYPE_9_PARTITIONABLE = false",

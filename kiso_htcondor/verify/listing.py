@@ -20,6 +20,7 @@ Ad = Mapping[str, Any]
 _ATTRIBUTES = [
     *("MyAddress", "DaemonStartTime", "State", "SlotType", "Arch", PROBE_SLOT_ATTRIBUTE),
     *("Cpus", "Memory", "TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs"),
+    *("HasDocker", "DockerOfflineReason", "HasSingularity", "SingularityOfflineReason"),
 ]
 
 
