@@ -19,6 +19,10 @@ def submit_settings() -> list[str]:
 def execute_settings(member: Member, observation: Observation) -> list[str]:
     return [
         "RUNBENCHMARKS = false",
+        "# A user with a long queue keeps a slot this long before it is shared out again.",
+        "CLAIM_WORKLIFE = 20 * $(NEGOTIATOR_INTERVAL)",
+        "# A job over its memory is held, rather than left to swap the node to a halt.",
+        "DISABLE_SWAP_FOR_JOB = true",
         *_container_limits(observation),
         *_job_slots(member),
         *_probe_slot(),

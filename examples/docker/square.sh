@@ -1,0 +1,2 @@
+#!/bin/sh
+echo $(($1 * $1)) >"/results/square-$1.txt"
