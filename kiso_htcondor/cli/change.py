@@ -49,15 +49,13 @@ def rotate_key(file: Path, local: bool, as_json: bool) -> None:
 def _up(file: Path, local: bool, as_json: bool, **policy: Any) -> None:
     with explained(as_json=as_json, ready=False):
         experiment = read_experiment(file)
-        from kiso_htcondor import engine
+        from kiso_htcondor.engine.up import up as bring_up
         from kiso_htcondor.nodes.select import select
         from kiso_htcondor.plan.wanted import Policy
 
         adapters = select(experiment, local=local)
         with live_progress() as progress:
-            report = engine.up(
-                experiment, *adapters, progress, local=local, policy=Policy(**policy)
-            )
+            report = bring_up(experiment, *adapters, progress, local=local, policy=Policy(**policy))
         show(report.to_json(), report, as_json=as_json)
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError
+from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError, StepError
 from kiso_htcondor.progress import Progress
 
 if TYPE_CHECKING:
@@ -69,6 +69,12 @@ def explained(*, as_json: bool = False, **on_failure: Any) -> Iterator[None]:
         yield
     except KisoHTCondorError as error:
         _fail(error, on_failure if as_json else None)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        fix = "Check that path's owner and mode, and that its disk has room."
+        cause = f"cannot use {error.filename} on this machine: {error.strerror}"
+        _fail(StepError(cause, fix), on_failure if as_json else None)
     except KeyboardInterrupt:
         click.echo("\nInterrupted. The same command carries on from here.", err=True)
         sys.exit(130)

@@ -69,7 +69,8 @@ class Run:
 @contextlib.contextmanager
 def start_run(experiment: Experiment, progress: Progress, *, local: bool) -> Iterator[Run]:
     folder = state_folder(experiment.path, local=local)
-    with contextlib.ExitStack() as stack:
+    # Closed rather than exited, so that the locks' connections never see our own errors.
+    with contextlib.closing(contextlib.ExitStack()) as stack:
         stack.enter_context(local_lock(folder, progress))
         for old in sorted(folder.glob("logs/ansible-*.log"))[:-_LOGS_KEPT]:
             old.unlink()

@@ -34,7 +34,7 @@ def _jobs(command: list[str], constraint: str, fields: list[str]) -> list[dict[s
     """-af evaluates requests that are expressions, which -json does not."""
     listing = _run([*command, "-constraint", constraint, "-af:t", *fields])
     rows = [line.split("\t", len(fields) - 1) for line in listing.splitlines()]
-    return [dict(zip(fields, map(_value, row))) for row in rows if len(row) == len(fields)]  # noqa: B905
+    return [dict(zip(fields, map(_value, row))) for row in rows if len(row) == len(fields)]
 
 
 def _value(text: str) -> Any:

@@ -36,7 +36,7 @@ def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
 
 
 def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
-    from kiso_htcondor import engine
+    from kiso_htcondor.engine.up import up
     from kiso_htcondor.nodes.public import TestbedAddresses
 
     print(f"kiso-htcondor {__version__} is deploying the HTCondor pool", flush=True)
@@ -50,9 +50,7 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     remember(experiment, hosts.as_nodes(given, experiment), saved_env)
 
     with closing(Progress()) as progress:
-        report = engine.up(
-            experiment, KisoMachines(experiment), TestbedAddresses(experiment), progress
-        )
+        report = up(experiment, KisoMachines(experiment), TestbedAddresses(experiment), progress)
     print(report, flush=True)
 
 

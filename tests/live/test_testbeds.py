@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kiso_htcondor import engine
+from kiso_htcondor.engine import up as engine
 from kiso_htcondor.engine.down import down
 from kiso_htcondor.load import assign, load
 from kiso_htcondor.login import EdgeLogin

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from kiso_htcondor import engine
+from kiso_htcondor.engine import up as engine
 from kiso_htcondor.errors import Finding, InputError, PoolError
 from kiso_htcondor.load import assign, load
 from kiso_htcondor.nodes.kiso import KisoMachines, known_hosts_file
