@@ -3,12 +3,11 @@
 import base64
 import json
 import sys
-from importlib.metadata import distribution
 
 import pytest
-import yaml
 
 from kiso_htcondor import node_files
+from tests.live.built_in import EMPTY_PEGASUS, offline_playbook
 from tests.live.vagrant_lab import docker_lab, example, vagrant  # noqa: F401
 
 # ruff: noqa: F811 - the fixtures are imported
@@ -16,12 +15,6 @@ from tests.live.vagrant_lab import docker_lab, example, vagrant  # noqa: F401
 pytestmark = pytest.mark.kiso
 
 MANAGER, WORKER = "enos-0", "enos-1"
-EMPTY_PEGASUS = """
-mkdir -p /tmp/pegasus/DEBIAN
-printf '%s\\n' 'Package: pegasus' 'Version: 0' 'Architecture: all' 'Maintainer: none' \\
-    'Description: empty' >/tmp/pegasus/DEBIAN/control
-dpkg-deb --build /tmp/pegasus && dpkg --install /tmp/pegasus.deb
-"""
 # The built-in looks for its playbook beside its own file.
 BUILT_IN_UP = """
 import sys
@@ -112,11 +105,7 @@ def test_a_personal_pool_that_first_fails(vagrant):
 
 def deploy_with_the_built_in(vagrant):
     """Run Kiso's own installer, less the tasks that would reach the vendors' repositories."""
-    installed = distribution("kiso").locate_file("kiso/deployment/htcondor/main.yml")
-    [play] = yaml.safe_load(installed.read_text())
-    offline = [task for task in play["tasks"] if "://" not in json.dumps(task)]
-    playbook = vagrant.lab.home / "main.yml"
-    playbook.write_text(yaml.safe_dump([play | {"tasks": [{"shell": EMPTY_PEGASUS}, *offline]}]))
+    playbook = offline_playbook(vagrant.lab, [{"shell": EMPTY_PEGASUS}])
     vagrant.run(sys.executable, "-c", BUILT_IN_UP, playbook, env={"KISO_HTCONDOR_TAKEOVER": 0})
 
 

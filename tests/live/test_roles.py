@@ -58,8 +58,8 @@ def node(module_lab):
     return module_lab.add("node")[0]
 
 
-# In this order, HTCondor is installed once for all four.
-@pytest.mark.parametrize("role", ["install", "configure", "service", "remove"])
+# In this order, HTCondor is installed only once.
+@pytest.mark.parametrize("role", ["host_name", "install", "configure", "service", "remove"])
 def test_scenario(module_lab, node, role):
     molecule(module_lab, f"htcondor_{role}", [node])
 

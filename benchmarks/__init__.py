@@ -1,0 +1,1 @@
+"""Timings on local nodes. `scripts/benchmark` runs them, and docs/speed.md explains them."""
