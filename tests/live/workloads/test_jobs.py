@@ -13,7 +13,7 @@ GPU_STAND_IN = {"GPU_DISCOVERY_EXTRA": "-extra -simulate:1,2"}
 
 
 @pytest.fixture(scope="module")
-def pool.head.lab):
+def pool(module_lab):
     head, gpu, desktop = module_lab.add("head", "gpu", "desktop")
     head.run("useradd -m -s /bin/sh alice; useradd -m -s /bin/sh bob")
     entries = example_file("gpu")["deployment"]["htcondor"]
@@ -75,11 +75,17 @@ def test_a_job_gets_threads_for_its_cpus_and_no_gpu_unasked(pool):
 
 
 def test_users_without_accounts_run_apart_from_each_other(pool):
-    first = Job(pool.head, "alice", "first", "echo mine >notes; exec sleep 613", requirements=on(pool.gpu))
+    first = Job(
+        pool.head, "alice", "first", "echo mine >notes; exec sleep 613", requirements=on(pool.gpu)
+    )
     pid = wait_until(lambda: pool.gpu.run("pgrep -fx 'sleep 613' || :").stdout.strip())
-    folder, account = pool.gpu.run(f"readlink /proc/{pid}/cwd; stat -c %U /proc/{pid}").stdout.split()
+    folder, account = pool.gpu.run(
+        f"readlink /proc/{pid}/cwd; stat -c %U /proc/{pid}"
+    ).stdout.split()
     script = f"id -un; cat {folder}/notes 2>&1; kill -0 {pid} 2>&1; :"
-    other, read, signalled = Job(pool.head, "bob", "second", script, requirements=on(pool.gpu)).output()[:3]
+    other, read, signalled = Job(
+        pool.head, "bob", "second", script, requirements=on(pool.gpu)
+    ).output()[:3]
     pool.head.run(f"condor_rm {first.cluster}", user="alice")
     assert account.startswith("condor-slot")
     assert other.startswith("condor-slot")

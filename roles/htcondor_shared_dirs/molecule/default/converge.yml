@@ -1,5 +1,5 @@
 ---
-# A container can neither export nor mount; tests/live/test_virtual_machines.py covers both.
+# A container can neither export nor mount; tests/live/workloads/test_machines.py covers both.
 - name: Make folders and accounts
   hosts: all
   roles:
