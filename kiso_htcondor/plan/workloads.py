@@ -75,10 +75,10 @@ def _probe_slot() -> list[str]:
 def _accounts() -> list[str]:
     return [
         "STARTER_ALLOW_RUNAS_OWNER = false",
-        "# A slot whose name does not begin with `slot` has no STARTER_SLOT_NAME.",
-        "NOBODY_SLOT_USER = condor-$(STARTER_SLOT_NAME:slot)",
-        "SLOT_TYPE_9.NOBODY_SLOT_USER = condor-probe-slot",
-        "DEDICATED_EXECUTE_ACCOUNT_REGEXP = condor-slot[0-9_]+",
+        "# The starter has a STARTER_SLOT_NAME only where this is set.",
+        "STARTER_LOG_NAME_APPEND = Slot",
+        "NOBODY_SLOT_USER = condor-$(STARTER_SLOT_NAME)",
+        "DEDICATED_EXECUTE_ACCOUNT_REGEXP = condor-[A-Za-z]+[0-9_]+",
     ]
 
 
