@@ -54,6 +54,7 @@ def test_with_loop_back_and_the_manager_started_last(pool):
     # Long enough for a daemon that does not wait to have advertised itself without CCB.
     pool.lone.run("sleep 5")
     pool.manager.run("systemctl start condor")
+    wait_until(lambda: len(listed(pool.manager, "schedd")) == 2)
     assert jobs_run_everywhere(pool)
 
 

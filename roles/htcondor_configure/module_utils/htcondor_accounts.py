@@ -47,15 +47,15 @@ def _slot_accounts(values: dict[str, str]) -> list[str]:
     if not values.get("NOBODY_SLOT_USER", "").startswith("condor-"):
         return []
     cpus = _number("NUM_CPUS", values) or os.cpu_count() or 1
-    names, slot = ["condor-probe-slot", "condor-slot"], 0
+    names, slot = [], 0
     for slot_type in range(1, _number("MAX_SLOT_TYPES", values)):
-        renamed = values.get(f"SLOT_TYPE_{slot_type}_NAME_PREFIX", "slot") != "slot"
+        prefix = values.get(f"SLOT_TYPE_{slot_type}_NAME_PREFIX") or "slot"
         splits = values.get(f"SLOT_TYPE_{slot_type}_PARTITIONABLE", "").lower() == "true"
         for _ in range(_number(f"NUM_SLOTS_TYPE_{slot_type}", values)):
             slot += 1
             # Each job takes a processor, and the numbers of finished jobs are used again.
             parts = [f"_{part}" for part in range(1, cpus + 2)] if splits else [""]
-            names += [f"condor-slot{slot}{part}" for part in parts if not renamed]
+            names += [f"condor-{prefix}{slot}{part}" for part in parts]
     return names
 
 

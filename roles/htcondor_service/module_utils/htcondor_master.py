@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -29,7 +30,14 @@ fi
 exec /usr/sbin/condor_master -f
 """
 DROP_IN = Path("/etc/systemd/system/condor.service.d/kiso-htcondor.conf")
-DROP_IN_TEXT = f"[Service]\nExecStart=\nExecStart={STARTER}\nRestartSec=5\n"
+# Daemons that cannot reach the manager would spend minutes trying to say goodbye to it.
+STOP_SECONDS = 20
+DROP_IN_TEXT = f"""[Service]
+ExecStart=
+ExecStart={STARTER}
+RestartSec=5
+TimeoutStopSec={STOP_SECONDS}
+"""
 
 
 def run(*command: str) -> str:
@@ -49,6 +57,12 @@ def processes(program: str) -> list[int]:
         if name == f"({program[:15]})" and state != "Z":
             found.append(int(pid))
     return found
+
+
+def _kill(pids: list[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def _install(path: Path, text: str, mode: int) -> bool:
@@ -89,12 +103,14 @@ class Unsupervised:
 
     def stop(self) -> None:
         pid = self.pid()
-        deadline = time.monotonic() + 150
+        deadline = time.monotonic() + STOP_SECONDS
         if pid:
             os.kill(pid, signal.SIGQUIT)
         while pid and pid == self.pid():
             if time.monotonic() > deadline:
-                os.kill(pid, signal.SIGKILL)
+                for name in ("startd", "schedd", "negotiator", "collector", "shared_port"):
+                    _kill(processes(f"condor_{name}"))
+                _kill([pid])
             time.sleep(0.1)
 
 
