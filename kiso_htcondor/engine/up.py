@@ -130,7 +130,7 @@ def _tidy(run: Run, plan: PoolPlan, left: Departures, proof: Proof) -> None:
     }
     machines = {machine for machine, _ in expected} | {entry["machine"] for entry in left.gone}
     candidates = {(m, daemon) for m in machines for daemon in ("master", "schedd", "startd")}
-    forget(run.survey, plan.pool, [ad for ad in candidates - expected if proof.listing.has(*ad)])
+    forget(run.survey, plan.pool, proof.listing, candidates - expected)
     texts = {node.config[config.POOL_FILE] for node in plan.nodes.values()}
     ours = {statement.name for text in texts for statement in statements.parse(text)}
     for problem in check_spelling(run.survey, plan.pool, ours):

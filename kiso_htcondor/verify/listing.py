@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -54,12 +55,12 @@ class Listing:
         self.error = error
         self._machines, self._max_age = machines, max_age
         self._ads: defaultdict[tuple[str, str], list[Ad]] = defaultdict(list)
-        for ad in ads:
+        for ad in sorted(ads, key=lambda ad: ad["Age"]):
             self._ads[ad["Machine"], ad["Daemon"]].append(ad)
 
     def ads(self, member: Member, daemon: str) -> list[Ad]:
         """The collector keeps a dead daemon's ads for minutes; those do not count."""
-        ads = self._ads.get((self._machines.get(member.name, ""), daemon), [])
+        ads = self.all_ads(self._machines.get(member.name, ""), daemon)
         return ads if any(ad["Age"] <= self._max_age for ad in ads) else []
 
     def missing(self, member: Member) -> list[str]:
@@ -72,8 +73,9 @@ class Listing:
     def job_slots(self, member: Member) -> list[Ad]:
         return [ad for ad in self.ads(member, "startd") if not ad.get(PROBE_SLOT_ATTRIBUTE)]
 
-    def has(self, machine: str, daemon: str) -> bool:
-        return (machine, daemon) in self._ads
+    def all_ads(self, machine: str, daemon: str) -> list[Ad]:
+        """Newest first."""
+        return self._ads.get((machine, daemon), [])
 
 
 def read_listing(
@@ -99,13 +101,15 @@ def read_listing(
     return Listing(answer["ads"], machines, max_age, answer["error"])
 
 
-def forget(survey: Survey, pool: Pool, gone: Iterable[tuple[str, str]]) -> None:
+def forget(survey: Survey, pool: Pool, listing: Listing, gone: Iterable[tuple[str, str]]) -> None:
     """Drop the ads of each (machine, daemon) now, rather than when they expire."""
-    kinds = {"master": "DaemonMaster", "schedd": "Scheduler", "startd": "Machine"}
     for machine, daemon in gone:
-        query = (
-            f'MyType = "Query"\nTargetType = "{kinds[daemon]}"\n'
-            f'Requirements = Machine == "{machine}"\n'
+        # By name and address, as daemons do: on 23.9 a query by Requirements drops nothing.
+        queries = "\n".join(
+            f'MyType = "Query"\nTargetType = "{ad["MyType"]}"\n'
+            f"Name = {json.dumps(ad['Name'])}\nMyAddress = {json.dumps(ad['MyAddress'])}\n"
+            for ad in listing.all_ads(machine, daemon)
         )
-        command = f"condor_advertise INVALIDATE_{daemon.upper()}_ADS"
-        survey.connections.run(pool.manager.node, command, stdin=query.encode())
+        if queries:
+            command = f"condor_advertise -multiple INVALIDATE_{daemon.upper()}_ADS"
+            survey.connections.run(pool.manager.node, command, stdin=queries.encode())

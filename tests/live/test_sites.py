@@ -60,12 +60,13 @@ def test_with_loop_back_and_the_manager_started_last(pool):
 
 def test_a_stranger_cannot_read_submit_or_join(pool):
     stranger = "_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY=/nonexistent _CONDOR_SEC_CLIENT_AUTHENTICATION"
+    in_the_clear = "_CONDOR_SEC_CLIENT_ENCRYPTION=NEVER _CONDOR_SEC_CLIENT_INTEGRITY=NEVER"
     assert pool.lone.run("condor_status -af Name").stdout
     for attempt in (
         f"{stranger}=REQUIRED condor_status",
-        f"{stranger}=NEVER _CONDOR_SEC_CLIENT_ENCRYPTION=NEVER _CONDOR_SEC_CLIENT_INTEGRITY=NEVER condor_status",
+        f"{stranger}=NEVER {in_the_clear} condor_status",
         f"{stranger}_METHODS=ANONYMOUS,CLAIMTOBE condor_status",
-        f"{stranger}=REQUIRED condor_ping -address '<{pool.manager.public_address}:9618?sock=collector>' ADVERTISE_STARTD",
+        f"{stranger}=REQUIRED condor_ping -type collector ADVERTISE_STARTD",
         f"{stranger}=REQUIRED condor_ping -address '{schedd_address(pool)}' WRITE",
     ):
         result = pool.lone.run(attempt, check=False)
