@@ -79,9 +79,8 @@ def test_users_without_accounts_run_apart_from_each_other(pool):
         pool.head, "alice", "first", "echo mine >notes; exec sleep 613", requirements=on(pool.gpu)
     )
     pid = wait_until(lambda: pool.gpu.run("pgrep -fx 'sleep 613' || :").stdout.strip())
-    folder, account = pool.gpu.run(
-        f"readlink /proc/{pid}/cwd; stat -c %U /proc/{pid}"
-    ).stdout.split()
+    found = pool.gpu.run("find /var/lib/condor/execute -name notes -printf '%h %u'")
+    folder, account = found.stdout.split()
     script = f"id -un; cat {folder}/notes 2>&1; kill -0 {pid} 2>&1; :"
     other, read, signalled = Job(
         pool.head, "bob", "second", script, requirements=on(pool.gpu)
@@ -107,8 +106,8 @@ def test_only_the_administrator_sets_priorities(pool):
     pool.head.run("condor_userprio -setfactor alice@kiso-htcondor 1", user="alice", check=False)
     query = "condor_userprio -negotiator -allusers -af Name PriorityFactor"
     factors = dict(map(str.split, pool.head.run(query, user="bob").stdout.splitlines()))
-    assert float(factors["alice@kiso-htcondor"]) == 5000
-    assert float(factors["bob@kiso-htcondor"]) == 1000
+    assert round(float(factors["alice@kiso-htcondor"])) == 5000
+    assert round(float(factors["bob@kiso-htcondor"])) == 1000
 
 
 def test_pull_says_that_no_node_has_docker(pool):

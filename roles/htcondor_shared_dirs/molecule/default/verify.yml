@@ -17,11 +17,11 @@
       rescue:
         - name: Keep the refusal
           ansible.builtin.set_fact:
-            refusal: "{{ ansible_failed_result.msg }}"
+            htcondor_shared_dirs_refusal: "{{ ansible_failed_result.msg }}"
 
     - name: The mount was refused
       ansible.builtin.assert:
-        that: refusal is search('would hide it')
+        that: htcondor_shared_dirs_refusal is search('would hide it')
 
     - name: Undo
       ansible.builtin.import_role:
@@ -29,9 +29,9 @@
 
     - name: Only the folders with files are left, as they were, and the account is gone
       ansible.builtin.command: find /srv/new /srv/occupied /srv/unused -printf '%p %m %u:%g\n'
-      register: left
+      register: htcondor_shared_dirs_left
       changed_when: false
-      failed_when: left.stdout_lines != expected
+      failed_when: htcondor_shared_dirs_left.stdout_lines != expected
       vars:
         expected:
           - /srv/new 755 root:root
