@@ -74,12 +74,8 @@ def test_a_changed_host_key_is_refused_until_it_is_forgotten(module_lab, nodes):
 
 def test_each_failed_node_is_named_and_the_healthy_ones_are_set_up(module_lab, nodes):
     manager, good, bad, keyless, sudoless, dead = nodes
-    bad.run(
-        "find / -xdev -name 'condor_*.deb' -delete || :; rm -rf /etc/apt/sources.list* /var/lib/apt/lists"
-    )
-    keyless.run(
-        f"rm -rf /home/{USER}/.ssh; echo 'DenyUsers {USER}' >/etc/ssh/sshd_config.d/0.conf; systemctl restart ssh"
-    )
+    bad.run("rm -rf /etc/apt/sources.list* /var/lib/apt/lists/*")
+    keyless.run(f"echo 'DenyUsers {USER}' >/etc/ssh/sshd_config.d/0.conf; systemctl restart ssh")
     sudoless.run("rm /etc/sudoers.d/*")
     dead.kill()
     module_lab.write_experiment({manager: [MANAGER, SUBMIT], **{n: [EXECUTE] for n in nodes[1:]}})

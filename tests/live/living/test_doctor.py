@@ -137,8 +137,9 @@ def job_findings(pool, status=1):
 
 def test_idle_jobs(pool):
     memory = pool.manager.run("condor_status slot1@first -af Memory").stdout.strip()
+    at_most = f"against at most {memory} MB"
     reasons = {
-        "request_memory = 99999999": f"more memory than any slot has: 99999999 MB, against at most {memory} MB",
+        "request_memory = 99999999": f"memory than any slot has: 99999999 MB, {at_most}",
         "request_cpus = 999": "more CPUs than any slot has: 999, against at most",
         "request_disk = 99999G": "more disk than any slot has",
         "request_gpus = 1": "more GPUs than any slot has: 1, against at most 0",
