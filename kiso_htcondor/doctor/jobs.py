@@ -25,7 +25,10 @@ _RESOURCES = (
     ("RequestGPUs", "TotalSlotGPUs", "GPUs", ""),
 )
 _ABOUT_RESOURCES = re.compile(r"Request(Memory|Cpus|Disk|GPUs)", re.IGNORECASE)
-_OUT_OF_RESOURCES, _NO_PERMISSION, _NO_SUCH_FILE = 34, 13, 2
+# HTCondor's hold codes; the detail that goes with one is often an errno.
+_ON_PURPOSE = (1, 15, 16)
+_CANNOT_START, _BY_POLICY, _NO_EVENT_LOG, _OUT_OF_RESOURCES = 6, 21, 22, 34
+_NO_PERMISSION, _NO_SUCH_FILE = 13, 2
 _HEADROOM = 1.3
 
 
@@ -125,32 +128,34 @@ def _by_analysis(analysis: str, slots: Sequence[Ad]) -> Finding | None:
 def _held(job: Job) -> Finding:
     reason, release = str(job["HoldReason"]), "`condor_release {job}`"
     code, detail = job["HoldReasonCode"], job["HoldReasonSubCode"]
-    if code == _OUT_OF_RESOURCES and "memory" in reason.lower():
+    if code in (_OUT_OF_RESOURCES, _BY_POLICY) and "memory" in reason.lower():
         needed = _with_headroom(max(job["MemoryUsage"] or 0, job["RequestMemory"] or 0))
         return Finding(
             f"it is held, because it used more memory than its {job['RequestMemory']} MB",
             f"Run `condor_qedit {{job}} RequestMemory {needed}`, or more, then {release}.",
             reason,
         )
-    if "execute" in reason.lower() and detail == _NO_PERMISSION and code == 6:
+    if (code, detail) == (_CANNOT_START, _NO_PERMISSION):
         executable = shlex.quote(str(PurePosixPath(str(job["Iwd"]), str(job["Cmd"]))))
         return Finding(
             "it is held, because its executable lacks the execute bit",
             f"Run `chmod +x {executable}` where that file is, then {release}.",
             reason,
         )
-    paths = re.findall(r"(?:file|log(?: to)?) '?(/[^':]+?)'?(?::| or |\. |$)", reason)
-    if paths and (detail == _NO_SUCH_FILE or "user log" in reason):
-        path = PurePosixPath(paths[-1])
-        if "input" in reason:
-            cause = f"it is held, because its input file {path} is missing"
+    if detail == _NO_SUCH_FILE or code == _NO_EVENT_LOG:
+        named = re.findall(r"(?:file |log to |open ')(/.+?)(?:'|: |$)", reason)
+        if named and "input" in reason.lower():
+            cause = f"it is held, because its input file {named[-1]} is missing"
             return Finding(cause, f"Put the file there, then run {release}.", reason)
-        return Finding(
-            f"it is held, because the folder {path.parent} for its log or output is missing",
-            f"Run `mkdir -p {shlex.quote(str(path.parent))}`, then {release}.",
-            reason,
-        )
-    if code in (1, 15, 16):  # by its user, at submit, or while its input is spooled
+        if re.search("writing to|standard (output|error)|user log", reason):
+            own = job["UserLog"] if code == _NO_EVENT_LOG else job["Out"]
+            folder = PurePosixPath(str(job["Iwd"]), named[-1] if named else str(own)).parent
+            return Finding(
+                f"it is held, because the folder {folder} for its log or output is missing",
+                f"Run `mkdir -p {shlex.quote(str(folder))}`, then {release}.",
+                reason,
+            )
+    if code in _ON_PURPOSE:
         return Finding("it is held on purpose", f"Run {release} when ready.", reason, broken=False)
     return Finding("it is held", f"Mend what the evidence names, then run {release}.", reason)
 

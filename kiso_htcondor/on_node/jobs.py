@@ -7,7 +7,16 @@ from typing import Any
 
 REQUESTS = ["RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"]
 FIELDS = ["ClusterId", "ProcId", "Owner", "JobStatus", "MemoryUsage", *REQUESTS]
-QUEUE_FIELDS = [*FIELDS, "Cmd", "Iwd", "HoldReasonCode", "HoldReasonSubCode", "HoldReason"]
+QUEUE_FIELDS = [
+    *FIELDS,
+    "Cmd",
+    "Iwd",
+    "Out",
+    "UserLog",
+    "HoldReasonCode",
+    "HoldReasonSubCode",
+    "HoldReason",
+]
 CLUSTERS_ANALYSED = 20
 
 

@@ -166,6 +166,7 @@ def _security(member: Member, trust_domain: str) -> list[str]:
         f"SEC_TOKEN_ISSUER_KEY = {node_files.KEY_NAME}",
         "# No second key named POOL: neither made, nor honoured.",
         "SEC_TOKEN_POOL_SIGNING_KEY_FILE =",
+        "COLLECTOR_BOOTSTRAP_SSL_CERTIFICATE = false",
         f"ALLOW_READ = *@$(UID_DOMAIN), *@{NODE_DOMAIN}, *@{READER_DOMAIN}",
         f"ALLOW_WRITE = {'*@$(UID_DOMAIN)' if member.submits else local}",
         *(f"ALLOW_{level} = {local}" for level in ("DAEMON", "NEGOTIATOR", "ADMINISTRATOR")),

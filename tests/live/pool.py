@@ -47,7 +47,8 @@ def listed(manager, daemon="startd"):
 
 
 def daemon_ids(node):
-    return node.run("pgrep '^condor_(master|startd|schedd|collecto|negotiat)'").stdout.split()
+    """The master and its children; theirs come and go with each query."""
+    return node.run("master=$(pgrep -o condor_master); echo $master; pgrep -P $master").stdout
 
 
 def snapshot(node):

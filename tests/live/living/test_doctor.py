@@ -167,7 +167,9 @@ def test_held_jobs_run_after_the_fix_that_doctor_gives(pool):
     submit.run("mkdir logs; touch input", user=USER)
     tool = Job(submit, 'executable = /opt/tool\nrequirements = Machine == "first"')
     no_input = Job.shell(submit, "echo ran", more="transfer_input_files = input\nhold = true")
-    no_folder = Job.shell(submit, "true", more="log = logs/log\nhold = true")
+    no_folder = Job.shell(
+        submit, "true", more="output = logs/out\nstream_output = true\nhold = true"
+    )
     submit.run(f"rm -r logs input; condor_release {no_input.id} {no_folder.id}", user=USER)
     wait_until(lambda: {job.get("JobStatus") for job in (tool, no_input, no_folder)} == {"5"})
 
@@ -184,8 +186,9 @@ def test_held_jobs_run_after_the_fix_that_doctor_gives(pool):
 
 @pytest.mark.long
 def test_jobs_that_used_too_much_or_too_little_memory(pool):
-    # A lab node has no memory controller, so the startd's policy does the holding.
+    # A lab node has no memory controller, so the startd measures and does the holding.
     (pool.lab.folder / "hold.conf").write_text(
+        "BASE_CGROUP =\n"
         "use policy : Hold_If_Memory_Exceeded\nSTARTER_UPDATE_INTERVAL = 1\n"
         "STARTER_INITIAL_UPDATE_INTERVAL = 1\nPID_SNAPSHOT_INTERVAL = 1\nPOLLING_INTERVAL = 1\n"
     )

@@ -54,7 +54,7 @@ def advertised_releases(manager):
     return [line.split()[1] for line in listing.splitlines()]
 
 
-def up_with_the_lock_held(lab, node, until):
+def up_with_the_lock_held(lab, node, name, until):
     hold_dpkg_lock(node)
     up = lab.start_cli("up")
     said = ""
@@ -66,7 +66,7 @@ def up_with_the_lock_held(lab, node, until):
     release_dpkg_lock(node)
     output, more = up.communicate(timeout=300)
     assert up.returncode == 0, said + more + output
-    assert f"{node.hostname}: waiting for the package lock, held by process" in said
+    assert f"{name}: waiting for the package lock, held by process" in said
     assert "(perl)" in said
 
 
@@ -75,7 +75,7 @@ def test_a_pool_of_the_newest_htcondor_forms_upgrades_and_outlasts_an_outage(
 ):
     lab, (manager, worker), (first, second) = module_lab, nodes, vendor
     write_experiment(lab, manager, worker, version=first)
-    up_with_the_lock_held(lab, worker, until=lambda: None)
+    up_with_the_lock_held(lab, worker, "worker-1", until=lambda: None)
     assert advertised_releases(manager) == [first, first]
 
     write_experiment(lab, manager, worker, version=second)
@@ -101,4 +101,4 @@ def test_a_pool_of_the_newest_htcondor_forms_upgrades_and_outlasts_an_outage(
 def test_up_outlasts_a_lock_that_is_held_for_90_seconds(lab):
     [node] = lab.add("node")
     lab.write_experiment({node: ["personal"]})
-    up_with_the_lock_held(lab, node, until=lambda: time.sleep(LOCK_SECONDS))
+    up_with_the_lock_held(lab, node, "personal-1", until=lambda: time.sleep(LOCK_SECONDS))
