@@ -6,6 +6,12 @@ import json
 from tests.live.lab import USER, wait_until
 
 MANAGER, SUBMIT, EXECUTE = "central-manager", "submit", "execute"
+_NFTABLES = """flush ruleset
+table inet site {
+  chain in { type filter hook input priority 0; policy drop
+    ct state established,related accept; iif lo accept; tcp dport 22 accept; }
+}
+"""
 _numbers = itertools.count(1)
 
 
@@ -13,6 +19,12 @@ def entries(**keys):
     """The three kinds, each on its own label, with further keys for `manager`, `submit`, ..."""
     kinds = {"manager": MANAGER, "submit": SUBMIT, "execute": EXECUTE}
     return [{"kind": kind, "labels": [kind], **keys.get(name, {})} for name, kind in kinds.items()]
+
+
+def turn_on_nftables(node):
+    """Only SSH gets in."""
+    node.write("/etc/nftables.conf", _NFTABLES)
+    node.run("systemctl enable --now nftables")
 
 
 def command(lab, *arguments, status=0, **options):

@@ -15,16 +15,11 @@ from tests.live.pool import (
     entries,
     listed,
     snapshot,
+    turn_on_nftables,
     up,
     value,
 )
 
-NFTABLES = """flush ruleset
-table inet site {
-  chain in { type filter hook input priority 0; policy drop
-    ct state established,related accept; iif lo accept; tcp dport 22 accept; }
-}
-"""
 AWKWARD = "{{ 7*7 }} `id` #{x} 'a' \"b\" é"
 LINES = "a\\\n# b\n@end\nDAEMON_LIST = MASTER"
 
@@ -33,8 +28,7 @@ LINES = "a\\\n# b\n@end\nDAEMON_LIST = MASTER"
 def pool(module_lab):
     lab = module_lab
     manager, submit, first, second = nodes = lab.add("manager", "submit", "first", "second")
-    manager.write("/etc/nftables.conf", NFTABLES)
-    manager.run("systemctl enable --now nftables")
+    turn_on_nftables(manager)
     submit.install("ufw")
     submit.run(f"userdel -r {USER}; ufw allow 22/tcp; ufw --force enable")
     first.install("firewalld")

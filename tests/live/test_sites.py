@@ -5,7 +5,17 @@ from types import SimpleNamespace
 import pytest
 
 from tests.live.lab import wait_until
-from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, causes, command, listed, up
+from tests.live.pool import (
+    EXECUTE,
+    MANAGER,
+    SUBMIT,
+    Job,
+    causes,
+    command,
+    listed,
+    turn_on_nftables,
+    up,
+)
 
 TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
 
@@ -20,6 +30,7 @@ def pool(module_lab):
     [lone] = lab.add("lone", site="c")
     for node in (manager, submit):
         node.attach_floating(open_ports=[22, 9618])
+        turn_on_nftables(node)
     labels = {manager: [MANAGER, SUBMIT], submit: [SUBMIT]}
     lab.write_experiment(labels | {node: [EXECUTE] for node in (near, far, lone)})
     report = up(lab)
@@ -121,3 +132,14 @@ def test_revoking_cuts_one_node_off_and_rotating_voids_every_token(pool):
     assert command(pool.lab, "rotate-key")["ready"]
     assert pool.far.run(with_old_token, check=False).returncode != 0
     assert jobs_run_everywhere(pool)
+
+
+@pytest.mark.long
+def test_a_submit_node_with_its_execute_nodes_needs_no_public_address(pool):
+    for site in pool.lab.sites.values():
+        site.set(hairpin=False)
+    pool.submit.attach_floating(open_ports=[22])
+    pool.lab.write_experiment({pool.manager: [MANAGER], pool.submit: [SUBMIT], pool.far: [EXECUTE]})
+    up(pool.lab)
+    assert "CCBID" in pool.manager.run("condor_status -schedd -af MyAddress").stdout
+    assert Job.shell(pool.submit, "echo ran").output() == "ran"

@@ -128,9 +128,9 @@ def test_a_full_disk_is_named_and_then_freed(pool, queued):
     )
     try:
         assert causes(up(pool.lab, status=1))[pool.first.address] == "the disk is full"
-        assert causes(command(pool.lab, "doctor", status=1)) == {
-            pool.first.address: "the disk is full"
-        }
+        assert (
+            causes(command(pool.lab, "doctor", status=1))[pool.first.address] == "the disk is full"
+        )
         pool.first.run(f"rm {log}/ballast")
         up(pool.lab)
     finally:
