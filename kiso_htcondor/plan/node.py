@@ -85,9 +85,10 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
 
 
 def service_steps(seen: Observation, action: Action, policy: Policy) -> dict[Step, dict[str, Any]]:
-    restart = action is Action.RESTART
-    state = {"htcondor_service_state": "restarted" if restart else "started"}
-    return {Step.START: state, **(drain_step(seen, policy) if restart else {})}
+    if action is Action.RESTART:
+        return {Step.START: {"htcondor_service_state": "restarted"}, **drain_step(seen, policy)}
+    step = Step.RELOAD if action and seen.daemons else Step.START
+    return {step: {"htcondor_service_state": "started"}}
 
 
 def drain_step(seen: Observation, policy: Policy) -> dict[Step, dict[str, Any]]:

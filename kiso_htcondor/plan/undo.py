@@ -45,7 +45,7 @@ def revoke(manager: Observation, token_id: str) -> Steps:
     variables["htcondor_configure_records"][node_files.POOL_RECORD] = format_state(
         {**manager.pool_record, "revoked": revoked}
     )
-    return {Step.CONFIGURE: variables, Step.START: {"htcondor_service_state": "started"}}
+    return {Step.CONFIGURE: variables, **service_steps(manager, Action.RESTART_COLLECTOR, Policy())}
 
 
 def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:

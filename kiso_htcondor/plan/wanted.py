@@ -25,6 +25,7 @@ class Step(Enum):
     SHARED_DIRS = "htcondor_shared_dirs", "setting up the shared folders"
     CONFIGURE = "htcondor_configure", "configuring"
     START = "htcondor_service", "starting HTCondor"
+    RELOAD = "htcondor_service", "telling the daemons, without a restart"
     REMOVE = "htcondor_remove", "removing the pool's files"
 
     def __init__(self, role: str, doing: str) -> None:

@@ -78,6 +78,9 @@ def test_each_failed_node_is_named_and_the_healthy_ones_are_set_up(module_lab, n
     keyless.run(f"echo 'DenyUsers {USER}' >/etc/ssh/sshd_config.d/0.conf; systemctl restart ssh")
     sudoless.run("rm /etc/sudoers.d/*")
     dead.kill()
+    module_lab.write_experiment({dead: [MANAGER, SUBMIT], good: [EXECUTE]})
+    assert list(causes(up(module_lab, status=1))) == [dead.address]
+    good.run("condor_version")
     module_lab.write_experiment({manager: [MANAGER, SUBMIT], **{n: [EXECUTE] for n in nodes[1:]}})
 
     report = up(module_lab, status=1)

@@ -1,5 +1,7 @@
 """A personal pool, deployed by the built wheel from outside the checkout."""
 
+import itertools
+import signal
 import subprocess
 import sys
 import zipfile
@@ -26,3 +28,11 @@ def test_the_wheel_deploys_a_personal_pool_with_no_ansible_on_path(lab, tmp_path
     assert Job.shell(node, "echo hello").output() == "hello"
     assert command(lab, "status", env=env)["nodes"][0]["state"] == "ready"
     assert node.run("ss -Hltn sport = 9618").stdout.split()[3] == "127.0.0.1:9618"
+
+    watch = lab.start_cli("status", "--watch")
+    verdicts = (line for line in watch.stdout if "nodes are ready" in line)
+    assert next(verdicts).startswith("1 of 1")
+    node.run("systemctl stop condor")
+    assert any(line.startswith("0 of 1") for line in itertools.islice(verdicts, 20))
+    watch.send_signal(signal.SIGTERM)
+    assert watch.wait(30) in (1, 130)

@@ -14,6 +14,6 @@
 
     - name: It is gone, and localhost stays
       ansible.builtin.command: cat /etc/hosts
-      register: hosts_file
+      register: htcondor_host_name_hosts
       changed_when: false
-      failed_when: "'only-here' in hosts_file.stdout or 'localhost' not in hosts_file.stdout"
+      failed_when: "'only-here' in htcondor_host_name_hosts.stdout or 'localhost' not in htcondor_host_name_hosts.stdout"
