@@ -91,11 +91,13 @@ def test_a_personal_pool_that_first_fails(vagrant):
     assert diagnosis.startswith(MANAGER)
     assert "fix: " in diagnosis
 
-    del document["deployment"]["htcondor"][0]["config"]
+    # Kiso's older Ansible would evaluate this, were it not marked as text.
+    document["deployment"]["htcondor"][0]["config"] = {"TEXT": "{{ 6 * 7 }} {% x %}"}
     vagrant.write(document)
     vagrant.kiso("check")
     vagrant.kiso("up")
     assert f"slot1@{MANAGER}" in run_the_shell_experiment(vagrant)
+    assert vagrant.on(MANAGER, "condor_config_val TEXT").stdout == "{{ 6 * 7 }} {% x %}\n"
 
     vagrant.cli("down")
     assert vagrant.on(MANAGER, "pgrep condor_master", check=False).returncode == 1
