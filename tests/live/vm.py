@@ -119,14 +119,16 @@ class VirtualMachine:
         links = f"tuntap add {tap} mode tap\nlink set {tap} master lan up\n"
         subprocess.run([*enter, "ip", "-batch", "-"], input=links, text=True, check=True)
         kernel_line = (
-            "root=/dev/vda rw init=/boot.sh console=ttyS0 net.ifnames=0 mitigations=off quiet "
+            "root=/dev/vda rw init=/boot.sh console=ttyS0 net.ifnames=0 quiet apparmor=0 "
+            # With fixed addresses, the emulator translates each program only once.
+            "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests "
             f"NODE_NAME={hostname} NODE_ADDRESS={zone.with_prefix(self.address)} "
             f"NODE_ROUTER={zone.router_address} "
             f"NODE_KEY={lab.key.with_suffix('.pub').read_text().split()[1]}"
         )
         self._process = lab.start(
             *(*enter, "qemu-system-x86_64", "-nodefaults", "-accel", "tcg", "-display", "none"),
-            *("-smp", "2", "-m", "2048", "-serial", f"file:{self.console}"),
+            *("-m", "2048", "-serial", f"file:{self.console}"),
             *("-kernel", disk / "kernel", "-initrd", disk / "initrd", "-append", kernel_line),
             *("-drive", f"file={disk / 'disk'},format=raw,if=virtio,snapshot=on,cache=unsafe"),
             *("-netdev", f"tap,id=lan,ifname={tap},script=no,downscript=no"),

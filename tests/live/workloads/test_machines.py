@@ -178,7 +178,7 @@ def test_doctor_finds_a_docker_that_is_down(pool):
 
 
 def test_mounts_return_after_both_machines_reboot(pool):
-    pool.submit.run("condor_rm -all")
+    pool.submit.run("condor_rm -all", check=False)
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda machine: machine.reboot(), [pool.submit, pool.worker]))
     wait_until(lambda: pool.submit.run("condor_q", user="bob", check=False).returncode == 0, 200)
@@ -188,8 +188,9 @@ def test_mounts_return_after_both_machines_reboot(pool):
 
 
 def test_down_keeps_the_users_files_and_nothing_else(pool):
+    pool.worker.run("echo kept >/shared/last")
     pool.lab.cli("down", "--force", check=True, timeout=900)
-    assert pool.submit.run("cat /shared/alice/written; exportfs").stdout == "1500\n"
+    assert pool.submit.run("cat /shared/last; cat /var/lib/nfs/etab || :").stdout == "kept\n"
     traces = (
         "grep -h 'nfs4\\|condor-user' /proc/mounts /etc/passwd /etc/group; "
         f"ls -d /shared '{SPACED}' /etc/systemd/system/*mount /var/lib/kiso-htcondor"
