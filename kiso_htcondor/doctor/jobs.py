@@ -27,7 +27,7 @@ _RESOURCES = (
 _ABOUT_RESOURCES = re.compile(r"Request(Memory|Cpus|Disk|GPUs)", re.IGNORECASE)
 # HTCondor's hold codes; the detail that goes with one is often an errno.
 _ON_PURPOSE = (1, 15, 16)
-_CANNOT_START, _BY_POLICY, _NO_EVENT_LOG, _OUT_OF_RESOURCES = 6, 21, 22, 34
+_CANNOT_START, _BY_POLICY, _OUT_OF_RESOURCES = 6, 21, 34
 _NO_PERMISSION, _NO_SUCH_FILE = 13, 2
 _HEADROOM = 1.3
 
@@ -142,21 +142,18 @@ def _held(job: Job) -> Finding:
             f"Run `chmod +x {executable}` where that file is, then {release}.",
             reason,
         )
-    if detail == _NO_SUCH_FILE or code == _NO_EVENT_LOG:
-        named = re.findall(r"(?:file |log to |open ')(/.+?)(?:'|: |$)", reason)
-        if named and "input" in reason.lower():
-            cause = f"it is held, because its input file {named[-1]} is missing"
-            return Finding(cause, f"Put the file there, then run {release}.", reason)
-        if re.search("writing to|standard (output|error)|user log", reason):
-            own = job["UserLog"] if code == _NO_EVENT_LOG else job["Out"]
-            folder = PurePosixPath(str(job["Iwd"]), named[-1] if named else str(own)).parent
-            return Finding(
-                f"it is held, because the folder {folder} for its log or output is missing",
-                f"Run `mkdir -p {shlex.quote(str(folder))}`, then {release}.",
-                reason,
-            )
     if code in _ON_PURPOSE:
         return Finding("it is held on purpose", f"Run {release} when ready.", reason, broken=False)
+    named = re.findall(r"(?:from file |open ')(/.+?)(?:'|: |$)", reason)
+    if named and detail == _NO_SUCH_FILE and "input" in reason.lower():
+        cause = f"it is held, because its input file {named[-1]} is missing"
+        return Finding(cause, f"Put the file there, then run {release}.", reason)
+    if (folder := job["MissingFolder"]) and re.search("output|error|user log", reason):
+        return Finding(
+            f"it is held, because the folder {folder} for its log or output is missing",
+            f"Run `mkdir -p {shlex.quote(folder)}`, then {release}.",
+            reason,
+        )
     return Finding("it is held", f"Mend what the evidence names, then run {release}.", reason)
 
 

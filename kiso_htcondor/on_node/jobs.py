@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import subprocess
+from pathlib import Path
 from typing import Any
 
 REQUESTS = ["RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"]
@@ -12,6 +14,7 @@ QUEUE_FIELDS = [
     "Cmd",
     "Iwd",
     "Out",
+    "Err",
     "UserLog",
     "HoldReasonCode",
     "HoldReasonSubCode",
@@ -31,12 +34,22 @@ def main(probe_user: str, slot_attribute: str) -> dict[str, Any]:
     for job in queue:
         if job["JobStatus"] == 1:
             first_idle.setdefault(job["ClusterId"], job)
+        else:
+            job["MissingFolder"] = _missing_folder(job)
     analyse = ["condor_q", "-better-analyze", "-mconstraint", f"{slot_attribute} =!= true"]
     analyses = {
         cluster: _run([*analyse, f"{cluster}.{job['ProcId']}"])
         for cluster, job in list(first_idle.items())[:CLUSTERS_ANALYSED]
     }
     return {"queue": queue, "history": history, "analyses": analyses}
+
+
+def _missing_folder(job: dict[str, Any]) -> str | None:
+    """HTCondor's hold reason often names no path."""
+    files = [Path(str(job["Iwd"]), str(job[key])) for key in ("UserLog", "Out", "Err") if job[key]]
+    with contextlib.suppress(PermissionError):
+        return next((str(file.parent) for file in files if not file.parent.exists()), None)
+    return None
 
 
 def _jobs(command: list[str], constraint: str, fields: list[str]) -> list[dict[str, Any]]:

@@ -65,6 +65,15 @@ def stop() -> bool:
     return service.disable() or was_running
 
 
+def running_jobs() -> int:
+    """A starter forks to transfer files, and a reconfig runs one with -classad."""
+    commands = set()
+    for pid in processes("condor_starter"):
+        with contextlib.suppress(OSError):
+            commands.add(Path(f"/proc/{pid}/cmdline").read_bytes())
+    return sum(1 for command in commands if command and b"-classad" not in command)
+
+
 def drain(timeout: int) -> bool:
     """Use START rather than condor_drain: it needs no working pool, and evicts nothing."""
     if not processes("condor_startd"):
@@ -80,7 +89,7 @@ def drain(timeout: int) -> bool:
     said = 0
     while True:
         time.sleep(1)  # also lets the startd read the marker before jobs are counted
-        jobs = len(processes("condor_starter"))
+        jobs = running_jobs()
         if not jobs:
             PENDING.parent.mkdir(exist_ok=True)
             PENDING.write_text("restart")
