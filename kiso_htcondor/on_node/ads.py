@@ -13,6 +13,8 @@ DAEMONS = {
     "Negotiator": "negotiator",
     "Scheduler": "schedd",
     "Machine": "startd",
+    "Slot": "startd",
+    "StartD": "startd itself",
 }
 
 

@@ -104,11 +104,11 @@ def read_listing(
 def forget(survey: Survey, pool: Pool, listing: Listing, gone: Iterable[tuple[str, str]]) -> None:
     """Drop the ads of each (machine, daemon) now, rather than when they expire."""
     for machine, daemon in gone:
-        # By name and address, as daemons do: on 23.9 a query by Requirements drops nothing.
+        ads = listing.all_ads(machine, daemon) + listing.all_ads(machine, f"{daemon} itself")
         queries = "\n".join(
             f'MyType = "Query"\nTargetType = "{ad["MyType"]}"\n'
             f"Name = {json.dumps(ad['Name'])}\nMyAddress = {json.dumps(ad['MyAddress'])}\n"
-            for ad in listing.all_ads(machine, daemon)
+            for ad in ads
         )
         if queries:
             command = f"condor_advertise -multiple INVALIDATE_{daemon.upper()}_ADS"
