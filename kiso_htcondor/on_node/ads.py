@@ -13,7 +13,6 @@ DAEMONS = {
     "Negotiator": "negotiator",
     "Scheduler": "schedd",
     "Machine": "startd",
-    "Slot": "startd",
     "StartD": "startd itself",
 }
 
