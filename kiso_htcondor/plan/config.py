@@ -28,6 +28,7 @@ class PoolSettings:
     manager: Endpoint
     trust_domain: str
     size: int
+    slowest_update: int  # of the user's
     revoked: Collection[str]
 
 
@@ -51,7 +52,8 @@ def config_files(
         [f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"],
         _network(member, endpoint, pool.manager),
         _security(member, pool.trust_domain),
-        _timing(pool.size),
+        _timing(pool),
+        [f"CLASSAD_LIFETIME = {_ad_lifetime(pool)}"] * member.manages,
         ["ENABLE_KERNEL_TUNING = false"] * observation.container,
         _earlier_jobs(member, observation),
         workloads.submit_settings() if member.submits else [],
@@ -185,15 +187,18 @@ def intervals(size: int) -> tuple[int, int]:
     return (15, 1) if size <= 100 else (60, 5) if size <= 500 else (300, 20)
 
 
-def _timing(size: int) -> list[str]:
-    update, cycle_gap = intervals(size)
+def _ad_lifetime(pool: PoolSettings) -> int:
+    return max(300, 3 * intervals(pool.size)[0], 3 * pool.slowest_update)
+
+
+def _timing(pool: PoolSettings) -> list[str]:
+    update, cycle_gap = intervals(pool.size)
     return [
         *(
             f"{who}UPDATE_INTERVAL = {update}"
             for who in ("", "MASTER_", "COLLECTOR_", "NEGOTIATOR_")
         ),
         f"SCHEDD_INTERVAL = {update}",
-        f"CLASSAD_LIFETIME = {max(update * 3, 300)}",
         f"NEGOTIATOR_INTERVAL = {cycle_gap * 3}",
         f"NEGOTIATOR_CYCLE_DELAY = {cycle_gap}",
         f"NEGOTIATOR_MIN_INTERVAL = {cycle_gap}",

@@ -54,6 +54,22 @@ def port(member: Member, default: int = DEFAULT_PORT) -> int:
     return default
 
 
+def slowest_update(pool: Pool) -> int:
+    """Return the longest time between a daemon's ads that the user asks for, or 0."""
+    return _longest(pool, r"((MASTER|COLLECTOR|NEGOTIATOR)_)?UPDATE_INTERVAL|SCHEDD_INTERVAL")
+
+
+def slowest_negotiation(pool: Pool) -> int:
+    return _longest(pool, r"NEGOTIATOR_(CYCLE_DELAY|MIN_INTERVAL)|SCHEDD_MIN_INTERVAL")
+
+
+def _longest(pool: Pool, knobs: str) -> int:
+    statements = (s for member in pool.members for s in users_statements(member))
+    values = [s.value for s in statements if re.fullmatch(knobs, s.knob)]
+    # For an expression, take the longest of HTCondor's defaults.
+    return max((int(value) if value.isdecimal() else 900 for value in values), default=0)
+
+
 def warnings(pool: Pool) -> list[Problem]:
     """Name the settings that can break the pool. Raises InputError for one we cannot follow."""
     pool_port = port(pool.manager)

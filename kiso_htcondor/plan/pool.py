@@ -53,7 +53,11 @@ def plan_pool(
         "packages": packages.record,
     }
     settings = config.PoolSettings(
-        endpoints[pool.manager.name], issuer.trust_domain, len(pool.members), roster.revoked
+        endpoints[pool.manager.name],
+        issuer.trust_domain,
+        len(pool.members),
+        overrides.slowest_update(pool),
+        roster.revoked,
     )
 
     nodes = {}

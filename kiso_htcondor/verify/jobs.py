@@ -13,6 +13,7 @@ from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.config import REVOKED_FILE, daemons, intervals
+from kiso_htcondor.plan.overrides import slowest_negotiation
 from kiso_htcondor.plan.wanted import NodePlan
 from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.remote.connect import for_each
@@ -56,7 +57,8 @@ def run_jobs(
     targets: dict[str, list[Member]] = {}
     for submitter, executor in pairs:
         targets.setdefault(submitter.name, []).append(executor)
-    seconds = 60 + 6 * intervals(len(pool.members))[1] + len(pairs) // 2
+    cycle_gap = max(intervals(len(pool.members))[1], slowest_negotiation(pool))
+    seconds = 60 + 4 * cycle_gap + len(pairs) // 2
 
     def submit(member: Member) -> Any:
         return survey.call(

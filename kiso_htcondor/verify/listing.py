@@ -14,6 +14,7 @@ from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.config import daemons, intervals
 from kiso_htcondor.plan.network import safe_name
+from kiso_htcondor.plan.overrides import slowest_update
 from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
 
 Ad = Mapping[str, Any]
@@ -86,7 +87,7 @@ def read_listing(
     seconds: float = 0,
 ) -> Listing:
     """Ask the manager, waiting up to `seconds` for the daemons of the awaited members."""
-    max_age = 2 * intervals(len(pool.members))[0] + 10
+    max_age = 2 * max(intervals(len(pool.members))[0], slowest_update(pool)) + 10
     try:
         answer = survey.call(
             pool.manager,

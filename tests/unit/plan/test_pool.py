@@ -168,6 +168,13 @@ def test_intervals_grow_with_the_pool():
     ]
 
 
+def test_ads_outlive_the_users_own_update_interval(world):
+    assert settings(world.plan().nodes[BOSS])["CLASSAD_LIFETIME"] == "300"
+    world.write(execute={"config": {"UPDATE_INTERVAL": 600}})
+    assert overrides.slowest_update(world.pool) == 600
+    assert settings(world.plan().nodes[BOSS])["CLASSAD_LIFETIME"] == "1800"
+
+
 def test_the_stored_records_have_format_1(world):
     record = json.loads(json.dumps(world.seen(BOSS).pool_record))
     assert (record["format"], sorted(record)) == (1, ["format", "members", "packages", "revoked"])
