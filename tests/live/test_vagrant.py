@@ -59,6 +59,24 @@ def test_machines_come_and_go_and_the_others_stay(vagrant):
     assert vagrant.cli("ssh", "manager", "--", "whoami").stdout.strip() == "vagrant"
 
 
+@pytest.mark.long
+def test_a_removed_personal_node_is_kept_while_it_holds_jobs(vagrant):
+    document = example("distributed")
+    document["deployment"]["htcondor"] = [{"kind": "personal", "labels": ["a"], "source": "distro"}]
+    machines(document)[:] = [{"labels": ["old", "a"]}]
+    vagrant.write(document)
+    vagrant.cli("up")
+    job = "condor_submit executable=/bin/true hold=true -queue 1 </dev/null"
+    vagrant.on("old-1", job, user="vagrant")
+
+    machines(document)[:] = [{"labels": ["new", "a"]}]
+    vagrant.write(document)
+    assert "old-1 has left the file, but is kept" in vagrant.cli("up").stderr
+    vagrant.on("old-1", "condor_rm -all; while condor_q -all -af Owner | grep .; do :; done")
+    vagrant.cli("up")
+    assert vagrant.containers().keys() == {"new-1"}
+
+
 def test_plain_vagrant_up_ends_with_a_working_pool(vagrant):
     shutil.copy(CHECKOUT / "Vagrantfile", vagrant.folder)
     file = vagrant.folder / "examples/distributed/experiment.yml"

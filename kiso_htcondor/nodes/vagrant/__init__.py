@@ -60,7 +60,14 @@ class VagrantMachines:
     def prune(self, progress: Progress) -> None:
         wanted = {node.id for node in self._experiment.nodes}
         machines = self._layout.machines.values()
-        if unwanted := [machine for machine in machines if machine.node_id not in wanted]:
+        unwanted = [machine for machine in machines if machine.node_id not in wanted]
+        for machine in [machine for machine in unwanted if _holds_jobs(machine)]:
+            unwanted.remove(machine)
+            progress.warn(
+                f"{machine.name} has left the file, but is kept because its queue holds jobs. "
+                "`up` destroys it once they have finished, and `down` does at once."
+            )
+        if unwanted:
             self._destroy(unwanted, progress)
             self._layout.save()
 
@@ -149,6 +156,16 @@ def _answers(node: Node) -> bool:
             socket.create_connection((login.host, login.port or 22), timeout=2).close()
         return _run(login, "true").status == 0
     except (OSError, StepError):
+        return False
+
+
+def _holds_jobs(machine: Machine) -> bool:
+    """A manager takes the pool's record with it, so nothing else has looked at its queue."""
+    if not isinstance(machine.login, SshLogin):
+        return False
+    try:
+        return bool(_run(machine.login, "condor_q -allusers -af ClusterId").stdout.strip())
+    except StepError:
         return False
 
 
