@@ -47,7 +47,7 @@ def check(file: Path, as_json: bool) -> None:
 
     with explained(as_json=as_json, valid=False):
         experiment = read_experiment(file)
-        for warning in (w for pool in experiment.pools for w in overrides.warnings(pool)):
+        for warning in overrides.warnings(*experiment.pools):
             Progress().warn(str(warning))
         pools, nodes = len(experiment.pools), len(experiment.members)
         text = f"{file} is valid: {pools} pool{'s' * (pools > 1)}, {nodes} node{'s' * (nodes > 1)}."

@@ -49,7 +49,7 @@ class Preview:
 def preview_up(
     experiment: Experiment, machines: Machines, addresses: PublicAddresses, progress: Progress
 ) -> Preview:
-    for warning in (w for pool in experiment.pools for w in overrides.warnings(pool)):
+    for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
     preview = Preview(existing(experiment, machines))
     members = preview.experiment.members

@@ -33,7 +33,7 @@ def up(
     policy: Policy = Policy(),  # noqa: B008 (frozen)
 ) -> UpReport:
     """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
-    for warning in (w for pool in experiment.pools for w in overrides.warnings(pool)):
+    for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
     with start_run(experiment, progress, local=local) as run:
         experiment = load.assign(experiment, machines.create(progress))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kiso_htcondor.errors import InputError, Problem
 from kiso_htcondor.model import Member, Pool
@@ -70,11 +70,14 @@ def _longest(pool: Pool, knobs: str) -> int:
     return max((int(value) if value.isdecimal() else 900 for value in values), default=0)
 
 
-def warnings(pool: Pool) -> list[Problem]:
-    """Name the settings that can break the pool. Raises InputError for one we cannot follow."""
+def warnings(*pools: Pool) -> list[Problem]:
+    """Name the settings that can break a pool. Raises InputError for one we cannot follow."""
+    return sorted({problem for pool in pools for problem in _warnings(pool)})
+
+
+def _warnings(pool: Pool) -> Iterator[Problem]:
     pool_port = port(pool.manager)
     domain = trust_domain(pool)
-    found = set()
     for member in pool.members:
         for statement in filter(holds_the_pool_together, users_statements(member)):
             fix = "Remove the line unless you mean it."
@@ -87,8 +90,7 @@ def warnings(pool: Pool) -> list[Problem]:
                 effect = "replaces the manager's address; a wrong one cuts these nodes off"
             else:
                 effect = "overrides the pool's network or security settings, and can break it"
-            found.add(Problem(statement.place, f"{statement.name} {effect}", fix))
-    return sorted(found)
+            yield Problem(statement.place, f"{statement.name} {effect}", fix)
 
 
 def _literal(statement: Statement, among: Sequence[Statement], form: str, example: str) -> str:

@@ -9,6 +9,7 @@ import pytest
 from kiso_htcondor import node_files
 from tests.live.built_in import EMPTY_PEGASUS, offline_playbook
 from tests.live.vagrant_lab import docker_lab, example, vagrant  # noqa: F401
+from tests.manual import commands
 
 # ruff: noqa: F811 - the fixtures are imported
 
@@ -25,9 +26,8 @@ __main__.kiso(["up"])
 """
 
 
-def run_the_shell_experiment(vagrant):
+def experiments_output(vagrant):
     """Kiso reports success whatever a script does, so look at what the script wrote."""
-    vagrant.kiso("run")
     return (vagrant.folder / "output/pool.txt").read_text()
 
 
@@ -48,7 +48,8 @@ def test_a_distributed_pool_from_check_to_down(vagrant):
     up = vagrant.kiso("--debug", "up")
 
     assert up.stdout.count("is deploying the HTCondor pool") == 1
-    seen = run_the_shell_experiment(vagrant)
+    vagrant.kiso("run")
+    seen = experiments_output(vagrant)
     assert f"slot1@{WORKER}" in seen
     assert "0 jobs" in seen
     assert vagrant.run_job(MANAGER, "kiso") == WORKER
@@ -94,14 +95,15 @@ def test_a_personal_pool_that_first_fails(vagrant):
     # Kiso's older Ansible would evaluate this, were it not marked as text.
     document["deployment"]["htcondor"][0]["config"] = {"TEXT": "{{ 6 * 7 }} {% x %}"}
     vagrant.write(document)
-    vagrant.kiso("check")
-    vagrant.kiso("up")
-    assert f"slot1@{MANAGER}" in run_the_shell_experiment(vagrant)
+    check_up_run, status, down = commands("docs/kiso.md", "kiso check")
+    vagrant.run(*check_up_run)
+    assert f"slot1@{MANAGER}" in experiments_output(vagrant)
+    assert "1 of 1 nodes are ready" in vagrant.run(*status).stdout
     assert vagrant.on(MANAGER, "condor_config_val TEXT").stdout == "{{ 6 * 7 }} {% x %}\n"
 
     vagrant.cli("down")
     assert vagrant.on(MANAGER, "pgrep condor_master", check=False).returncode == 1
-    vagrant.kiso("down")
+    vagrant.run(*down)
     assert vagrant.containers() == {}
 
 

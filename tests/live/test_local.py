@@ -12,6 +12,7 @@ from kiso_htcondor.load import load
 from kiso_htcondor.nodes.local import Rehearsal
 from kiso_htcondor.progress import Progress
 from tests.live.lab import CLI, wait_until
+from tests.manual import commands
 
 KINDS = ("central-manager", "submit", "execute")
 
@@ -45,9 +46,12 @@ class Rehearsed:
     def command(self, name, *arguments):
         return [*CLI, name, "--local", *arguments]
 
-    def cli(self, *arguments, status=0, env=None):
+    def cli(self, *arguments, **options):
+        return self.run(self.command(*arguments), **options)
+
+    def run(self, command, status=0, env=None):
         result = subprocess.run(
-            self.command(*arguments),
+            command,
             cwd=self.path.parent,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -120,11 +124,13 @@ def test_two_sites_behind_nat_form_one_pool(rehearse):
 
     daemons = ("ssh", "submit", "--", "pgrep", "^condor_(master|schedd|collector)")
     before = pool.cli(*daemons).stdout
-    pool.cli("up")
+    *look, down = commands("docs/local.md", "up --local")
+    for command in look:
+        pool.run(command)
     assert pool.containers() == containers
     assert pool.cli(*daemons).stdout == before
 
-    pool.cli("down")
+    pool.run(down)
     pool.assert_gone()
     assert [path.name for path in pool.path.parent.iterdir()] == ["experiment.yml"]
 

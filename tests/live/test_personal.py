@@ -5,11 +5,9 @@ import signal
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 from tests.live.pool import Job, command, up
-
-CHECKOUT = Path(__file__).parents[2]
+from tests.manual import CHECKOUT
 
 
 def test_the_wheel_deploys_a_personal_pool_with_no_ansible_on_path(lab, tmp_path):

@@ -10,8 +10,8 @@ import yaml
 
 from kiso_htcondor.bundled import ROLES
 from tests.live.lab import USER, wait_until
+from tests.manual import CHECKOUT, blocks
 
-CHECKOUT = ROLES.parent
 FIREWALLS = ("nftables", "ufw", "firewalld")
 
 
@@ -74,8 +74,7 @@ def test_firewall_scenario(lab):
 
 
 def test_the_manuals_playbooks_make_and_remove_a_pool(lab):
-    manual = (CHECKOUT / "docs/roles.md").read_text()
-    deploy, remove = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    deploy, remove = blocks("docs/roles.md", "yaml")
     manager, worker = lab.add("head", "worker")
     hosts = inventory(lab, {"manager": [manager], "execute": [worker]})
 

@@ -16,6 +16,7 @@ from tests.live.pool import (
     turn_on_nftables,
     up,
 )
+from tests.manual import commands
 
 TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
 
@@ -118,7 +119,8 @@ def test_a_blocked_port_is_named_with_both_nodes(pool):
 
 
 def test_revoking_cuts_one_node_off_and_rotating_voids_every_token(pool):
-    command(pool.lab, "revoke", "execute-3")
+    [revoke], [rotate] = (commands("docs/security.md", word) for word in ("revoke", "rotate"))
+    pool.lab.run(*revoke, check=True)
     assert pool.lone.run("condor_status", check=False).returncode != 0
     assert pool.lone.run("condor_status", user="debian", check=False).returncode != 0
     wait_until(lambda: listed(pool.manager) == {pool.names[pool.near], pool.names[pool.far]})
@@ -129,7 +131,7 @@ def test_revoking_cuts_one_node_off_and_rotating_voids_every_token(pool):
     pool.far.run(f"mkdir -m 700 /root/old; cp -p {TOKEN} /root/old")
     with_old_token = "_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY=/root/old condor_status"
     pool.far.run(with_old_token)
-    assert command(pool.lab, "rotate-key")["ready"]
+    assert "The pool is ready." in pool.lab.run(*rotate, check=True).stdout
     assert pool.far.run(with_old_token, check=False).returncode != 0
     assert jobs_run_everywhere(pool)
 

@@ -6,7 +6,8 @@ import shutil
 import pytest
 import yaml
 
-from tests.live.vagrant_lab import CHECKOUT, docker_lab, example, machines, vagrant  # noqa: F401
+from tests.live.vagrant_lab import docker_lab, example, machines, vagrant  # noqa: F401
+from tests.manual import CHECKOUT, commands
 
 # ruff: noqa: F811 - the fixtures are imported
 
@@ -19,9 +20,11 @@ def addresses(vagrant):
 
 def test_up_makes_the_machines_and_down_destroys_them(vagrant):
     file = vagrant.write(example("distributed", workers=1))
+    up, condor_status, down = commands("docs/vagrant.md", "kiso-htcondor up")
 
-    vagrant.cli("up")
+    vagrant.run(*up)
 
+    assert "slot1@execute-1" in vagrant.run(*condor_status).stdout
     assert addresses(vagrant) == {"manager-1": "192.168.56.245", "execute-1": "192.168.56.244"}
     advertised = vagrant.cli("ssh", "submit", "--", "condor_status", "-af", "MyAddress").stdout
     assert advertised.startswith("<192.168.56.244:9618")
@@ -33,7 +36,7 @@ def test_up_makes_the_machines_and_down_destroys_them(vagrant):
     vagrant.cli("up")
     assert log.read_text() == logged, "running machines need no call to Vagrant"
 
-    vagrant.cli("down")
+    vagrant.run(*down)
     assert vagrant.containers() == {}
     assert not list(vagrant.state.rglob("private_key"))
 
@@ -82,11 +85,13 @@ def test_plain_vagrant_up_ends_with_a_working_pool(vagrant):
     file = vagrant.folder / "examples/distributed/experiment.yml"
     file.parent.mkdir(parents=True)
     file.write_text(yaml.safe_dump(example("distributed", workers=1)))
+    up, condor_status, destroy = commands("docs/vagrant.md", "vagrant up")
 
-    vagrant.run("vagrant", "up")
+    vagrant.run(*up)
 
+    assert "slot1@execute-1" in vagrant.run(*condor_status).stdout
     assert vagrant.run_job("manager-1", "vagrant") == "execute-1"
     assert vagrant.cli("status", file).returncode == 0
-    vagrant.run("vagrant", "destroy", "--force")
+    vagrant.run(*destroy)
     assert vagrant.containers() == {}
     assert vagrant.cli("status", file, check=False).returncode == 1

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from tests.live.lab import CLI, Lab, wait_until
+from tests.manual import CHECKOUT
 
-CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 
 _LIFETIME = 3600  # seconds after which Docker stops, should the test run be killed outright

@@ -7,9 +7,9 @@ import tarfile
 
 import yaml
 
-from kiso_htcondor.bundled import ROLES
+from tests.manual import CHECKOUT
 
-EXAMPLES = ROLES.parent / "examples"
+EXAMPLES = CHECKOUT / "examples"
 
 
 def example_file(name):

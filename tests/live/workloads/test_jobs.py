@@ -1,12 +1,14 @@
 """Users' jobs on one small pool. The tests run in order, and the last ones change the pool."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from tests.live.lab import USER, wait_until
-from tests.live.workloads.jobs import Job, copy_example, example_file, on
+from tests.live.workloads.jobs import EXAMPLES, Job, copy_example, example_file, on
+from tests.manual import commands, lines
 
 # HTCondor's own discovery tool, making up two devices.
 GPU_STAND_IN = {"GPU_DISCOVERY_EXTRA": "-extra -simulate:1,2"}
@@ -29,9 +31,13 @@ def pool(module_lab):
 
 
 def test_sweep_example(pool):
-    copy_example(pool.head, USER, "sweep")
-    script = "cd sweep; condor_submit sweep.sub >&2; condor_wait -wait 120 sweep.log >&2"
-    assert pool.head.run(f"{script}; grep . balance-*", user=USER).stdout.split() == [
+    lab = pool.head.lab
+    ignore = shutil.ignore_patterns("experiment.yml")
+    shutil.copytree(EXAMPLES / "sweep", lab.folder, ignore=ignore, dirs_exist_ok=True)
+    for command in commands("docs/workloads.md", "sweep.sub"):
+        lab.run(*command, check=True)
+    script = "condor_wait -wait 120 sweep.log >&2; grep . balance-*"
+    assert pool.head.run(script, user=USER).stdout.split() == [
         "balance-0-1.txt:1000.00",
         "balance-10-1.txt:1100.00",
         "balance-10-2.txt:1210.00",
@@ -102,16 +108,17 @@ def test_a_second_user_need_not_wait_for_a_long_queue(pool):
 
 
 def test_only_the_administrator_sets_priorities(pool):
-    pool.head.run("sudo condor_userprio -setfactor alice@kiso-htcondor 5000", user=USER)
+    pool.head.run("\n".join(lines("docs/workloads.md", "condor_userprio")), user=USER)
     pool.head.run("condor_userprio -setfactor alice@kiso-htcondor 1", user="alice", check=False)
     query = "condor_userprio -negotiator -allusers -af Name PriorityFactor"
     factors = dict(map(str.split, pool.head.run(query, user="bob").stdout.splitlines()))
-    assert round(float(factors["alice@kiso-htcondor"])) == 5000
+    assert round(float(factors["alice@kiso-htcondor"])) == 2000
     assert round(float(factors["bob@kiso-htcondor"])) == 1000
 
 
 def test_pull_says_that_no_node_has_docker(pool):
-    result = pool.head.lab.cli("pull", "debian:13")
+    [pull] = commands("docs/workloads.md", "kiso-htcondor pull")
+    result = pool.head.lab.run(*pull)
     assert result.returncode == 1
     assert "no execute node has Docker" in result.stderr
 

@@ -6,6 +6,7 @@ import pytest
 from kiso_htcondor.load import limits
 from kiso_htcondor.load.schema import SCHEMA_FILE
 from scripts.file_reference import PAGE, TABLE, with_fresh_tables
+from tests.manual import blocks
 from tests.unit.load.files import loaded
 
 TEXT = PAGE.read_text("utf-8")
@@ -18,7 +19,7 @@ def test_the_tables_are_those_of_the_schema():
     assert {name for _, name in TABLE.findall(TEXT)} == {"file", *with_keys}
 
 
-@pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", TEXT, re.S), ids=lambda _: "")
+@pytest.mark.parametrize("example", blocks("docs/file.md", "yaml"), ids=lambda _: "")
 def test_an_example_loads_with_no_notice(example):
     experiment = loaded(example)
     assert (len(experiment.pools), experiment.notices) == (1, ())
