@@ -13,6 +13,7 @@ from kiso_htcondor import __version__, load
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.nodes.kiso import KisoMachines, remember
+from kiso_htcondor.plan import overrides
 from kiso_htcondor.plugin import command_line, hosts
 from kiso_htcondor.plugin.source import find_file
 from kiso_htcondor.progress import Progress
@@ -30,8 +31,11 @@ def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
         _check_pegasus_submitters(experiment, path)
     else:
         experiment = _without_file(entries, Path.cwd(), _placeholders(labels), {})
-    if command_line.command() != "run":
-        for notice in (*experiment.notices, *_unsteady_labels(experiment)):
+    # This also refuses what cannot be followed, before Kiso reserves machines. `up` warns itself.
+    risky = overrides.warnings(*experiment.pools)
+    if (command := command_line.command()) != "run":
+        notices = [*experiment.notices, *_unsteady_labels(experiment), *risky * (command != "up")]
+        for notice in notices:
             Progress().warn(str(notice))
 
 

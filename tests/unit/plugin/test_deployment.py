@@ -118,7 +118,10 @@ def test_a_failed_pool_ends_up_with_the_diagnosis_alone(kiso, monkeypatch):
 
 
 @pytest.mark.parametrize("key", KEYS)
-@pytest.mark.parametrize("mistake", ["gpu: false", "gpus: 7", "config_file: absent.conf"])
+@pytest.mark.parametrize(
+    "mistake",
+    ["gpu: false", "gpus: 7", "config_file: absent.conf", "config: {SHARED_PORT_PORT: 0}"],
+)
 def test_a_mistake_is_named_with_its_line_and_does_not_stop_down(
     kiso, experiment_file, key, mistake
 ):
@@ -170,6 +173,11 @@ def test_check_warns_about_a_label_that_kiso_may_move(kiso, experiment_file):
     assert "may move" not in kiso.run("check").output
     edit(experiment_file, "kiso.manager.1", "kiso.execute.1")
     assert "kiso.execute.1 may move" in kiso.run("check").output
+
+
+def test_check_warns_about_a_setting_that_can_break_the_pool(kiso, experiment_file):
+    edit(experiment_file, "- kind: execute\n", "- kind: execute\n      config: {CONDOR_HOST: x}\n")
+    assert "CONDOR_HOST replaces the manager's address" in kiso.run("check").output
 
 
 def test_the_personal_example_passes(kiso):
