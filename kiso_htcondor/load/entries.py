@@ -13,8 +13,8 @@ from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, line_of, nearest, quoted
 from kiso_htcondor.load.schema import POOL_KEYS
 from kiso_htcondor.model import ConfigFile, DockerVolume, Entry, Kind
+from kiso_htcondor.releases import OLDEST_MAJOR
 
-_OLDEST_MAJOR = 23
 _VERSION = re.compile(r"([1-9][0-9]?)\.(0|x|(0|[1-9][0-9]?)\.(0|[1-9][0-9]{0,2}))")
 _SOURCES = ("auto", "vendor", "distro")
 _MIRROR = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w.~%+=:@/-]*)?", re.A | re.I)
@@ -100,11 +100,11 @@ def _version(entry: Map, report: Report) -> str | None:
         return None
     version = str(entry["version"]).strip().lower()
     parts = _VERSION.fullmatch(version)
-    if version == "lts" or (parts and int(parts[1]) >= _OLDEST_MAJOR):
+    if version == "lts" or (parts and int(parts[1]) >= OLDEST_MAJOR):
         return version
     written = re.match(r"v?([0-9]{2})\b", version)
-    major = written[1] if written and int(written[1]) >= _OLDEST_MAJOR else "25"
-    fault = f"older than HTCondor {_OLDEST_MAJOR}" if parts else "neither a channel nor a release"
+    major = written[1] if written and int(written[1]) >= OLDEST_MAJOR else "25"
+    fault = f"older than HTCondor {OLDEST_MAJOR}" if parts else "neither a channel nor a release"
     report.error(
         entry.place("version"),
         f"version {quoted(version)} is {fault}",

@@ -9,15 +9,7 @@ from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.load.report import Report, line_of, quoted
 from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, FABRIC_UNCONNECTED
 from kiso_htcondor.model import Member
-
-# These refuse local logins once TCP_FORWARDING_HOST is set. Each maps to the release that does not.
-_BROKEN_BEHIND_NAT = {
-    "24.0.22": "24.0.23",
-    "24.12.22": "24.12.23",
-    "25.0.12": "25.0.13",
-    "25.11.1": "25.13.2",
-    "25.12.2": "25.13.2",
-}
+from kiso_htcondor.releases import BROKEN_BEHIND_NAT
 
 
 def connect(members: Sequence[Member], report: Report) -> list[Member]:
@@ -105,7 +97,7 @@ def _check_shared_public_addresses(members: Sequence[Member], report: Report) ->
 
 def _check_releases(members: Sequence[Member], report: Report) -> None:
     for member in members:
-        if fixed := _BROKEN_BEHIND_NAT.get(member.options.version or ""):
+        if fixed := BROKEN_BEHIND_NAT.get(member.options.version or ""):
             report.error(
                 member.options.key_places["version"],
                 f"HTCondor {member.options.version} refuses `condor_submit` behind NAT, "

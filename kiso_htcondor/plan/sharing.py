@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ipaddress
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from kiso_htcondor.errors import Finding
+from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.packages.probe import is_offline
@@ -125,20 +125,13 @@ def _refusal(member: Member, seen: Seen, verb: str) -> Finding | None:
             f"Use a virtual or physical machine, {otherwise}",
         )
     address = pool_address(member, seen[member.name])
-    if address == member.node.public_address or _is_public(address):
+    if address == member.node.public_address or is_public(address):
         return member.node.finding(
             f"it cannot {verb} `shared_dirs` through the public address {address}, "
             "because NFS is not encrypted and trusts addresses",
             f"Set `address` to one on a private network, {otherwise}",
         )
     return None
-
-
-def _is_public(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_global
-    except ValueError:
-        return True  # a name can lead anywhere
 
 
 def _draft_folders(

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kiso_htcondor.model import Kind, Member
-from kiso_htcondor.observe.packages.releases import CHANNELS, channel_of, is_numbered, pattern_of
+from kiso_htcondor.releases import CHANNELS, channel_of, is_numbered, pattern_of
 
 _VENDOR_URL = "https://htcss-downloads.chtc.wisc.edu"
 _PEGASUS_URL = "https://download.pegasus.isi.edu/pegasus"

@@ -11,11 +11,11 @@ from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.observe.packages.probe import is_offline
-from kiso_htcondor.observe.packages.releases import BROKEN_BEHIND_NAT, pattern_of, satisfies
 from kiso_htcondor.plan.packages.software import Software, plan_software
 from kiso_htcondor.plan.packages.source import Choice, Request
 from kiso_htcondor.plan.packages.standing import DISTRO, Standing, standings, to_record
 from kiso_htcondor.plan.packages.versions import select
+from kiso_htcondor.releases import BROKEN_BEHIND_NAT, pattern_of, satisfies
 
 _NAMES_IN_A_NOTE = 4
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kiso_htcondor.observe.packages import Platform
-from kiso_htcondor.observe.packages.releases import CHANNELS
+from kiso_htcondor.releases import CHANNELS
 
 _ONLY_24 = ("24.0", "24.x")
 _ONLY_25 = ("25.0", "25.x")
@@ -24,8 +24,6 @@ _VENDOR: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 _DISTRO = {"Debian 13": "23.9.6", "Ubuntu 24.04": "23.4.0"}
 _ARCHITECTURES = ("x86_64", "aarch64")
-
-OLDEST_MAJOR = 23
 
 
 def vendor_lacks(platform: Platform, channel: str) -> bool:

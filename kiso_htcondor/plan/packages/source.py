@@ -9,16 +9,17 @@ from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe.packages import PackageFacts, Reach
 from kiso_htcondor.observe.packages.probe import is_offline
-from kiso_htcondor.observe.packages.releases import (
+from kiso_htcondor.plan.packages import builds
+from kiso_htcondor.plan.packages.standing import DISTRO, Standing
+from kiso_htcondor.releases import (
     BROKEN_BEHIND_NAT,
+    OLDEST_MAJOR,
     channel_of,
     is_numbered,
     numbers,
     release_of,
     satisfies,
 )
-from kiso_htcondor.plan.packages import builds
-from kiso_htcondor.plan.packages.standing import DISTRO, Standing
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def _own_releases(facts: PackageFacts) -> list[str]:
     """Newest first."""
     versions = facts.offers.get("condor") or [builds.distro_release(facts.platform) or ""]
     releases = {release for release in map(release_of, versions) if release}
-    usable = (release for release in releases if numbers(release)[0] >= builds.OLDEST_MAJOR)
+    usable = (release for release in releases if numbers(release)[0] >= OLDEST_MAJOR)
     return sorted(usable, key=numbers, reverse=True)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe.packages import PackageFacts
-from kiso_htcondor.observe.packages.releases import channel_of
+from kiso_htcondor.releases import channel_of
 
 DISTRO = "distro"
 

@@ -3,7 +3,7 @@
 from kiso_htcondor.errors import Place
 from kiso_htcondor.model import Entry, Kind, Member, Node, Options, Pool
 from kiso_htcondor.observe.packages import PackageFacts, Platform, Reach
-from kiso_htcondor.observe.packages.releases import CHANNELS
+from kiso_htcondor.releases import CHANNELS
 
 VENDOR = "http://vendor.invalid"
 PEGASUS = "http://pegasus.invalid"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from fnmatch import fnmatchcase
 
+OLDEST_MAJOR = 23
 CHANNELS = ("25.0", "25.x", "24.0", "24.x")
 LTS_CHANNELS = ("25.0", "24.0")  # newest first
 
