@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
@@ -19,6 +19,8 @@ from kiso_htcondor.verify.reach import check_reach
 
 _ROUND_SECONDS = 10
 _PATIENCE_SECONDS = 150
+# A master advertises itself only five seconds after its start, and no job needs its ad.
+_LATE = ("master",)
 
 
 @dataclass
@@ -29,7 +31,12 @@ class Proof:
 
 
 def await_daemons(
-    run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool = False
+    run: Run,
+    pool: Pool,
+    plans: Mapping[str, NodePlan],
+    *,
+    patient: bool = False,
+    but: Collection[str] = (),
 ) -> Proof:
     """Wait for the planned nodes. Stop early when two looks in a row show the same causes.
 
@@ -41,8 +48,8 @@ def await_daemons(
     deadline = time.monotonic() + _PATIENCE_SECONDS
     earlier: dict[str, str] = {}
     while True:
-        listing = read_listing(run.survey, pool, machines, members, _ROUND_SECONDS)
-        missing = [member for member in members if listing.missing(member)]
+        listing = read_listing(run.survey, pool, machines, members, _ROUND_SECONDS, but)
+        missing = [member for member in members if listing.missing(member, but)]
         if not missing:
             return Proof(listing, {})
         for member in missing:
@@ -64,11 +71,11 @@ def await_daemons(
 def prove(run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool) -> Proof:
     """Check the planned nodes, which include the manager."""
     run.progress.note("waiting for `condor_status` to show every daemon")
-    proof = await_daemons(run, pool, plans, patient=patient)
-    if proof.listing.missing(pool.manager):
+    proof = await_daemons(run, pool, plans, patient=patient, but=_LATE)
+    if proof.listing.missing(pool.manager, _LATE):
         return proof
     endpoints = {name: plan.endpoint for name, plan in plans.items()}
-    listed = [plan.member for plan in plans.values() if not proof.listing.missing(plan.member)]
+    listed = [p.member for p in plans.values() if not proof.listing.missing(p.member, _LATE)]
     proof.findings = {
         **check_reach(run.survey, pool, endpoints, proof.listing, listed),
         **proof.findings,
@@ -77,6 +84,9 @@ def prove(run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool)
     _prove_by_jobs(run, pool, plans, working, proof)
     for finding in check_shared_dirs(run.survey, pool, working):
         proof.findings.setdefault(str(finding.node), finding)
+    if any(proof.listing.missing(member) for member in working):
+        awaited = {member.name: plans[member.name] for member in (pool.manager, *working)}
+        proof.findings = await_daemons(run, pool, awaited).findings | proof.findings
     return proof
 
 

@@ -28,6 +28,7 @@ def fingerprint(plan: NodePlan, listing: Listing) -> str:
     starts = [
         max((ad.get("DaemonStartTime", 0) for ad in listing.ads(plan.member, daemon)), default=0)
         for daemon in daemons(plan.member)
+        if daemon != "master"  # its ad may not have come yet, and the others restart with it
     ]
     config = {**plan.config, REVOKED_FILE: ""}
     state = json.dumps([config, plan.token_id, starts], sort_keys=True)

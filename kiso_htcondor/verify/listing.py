@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -64,8 +64,8 @@ class Listing:
         ads = self.all_ads(self._machines.get(member.name, ""), daemon)
         return ads if any(ad["Age"] <= self._max_age for ad in ads) else []
 
-    def missing(self, member: Member) -> list[str]:
-        return [daemon for daemon in daemons(member) if not self.ads(member, daemon)]
+    def missing(self, member: Member, but: Collection[str] = ()) -> list[str]:
+        return [name for name in daemons(member) if name not in but and not self.ads(member, name)]
 
     def contact(self, member: Member, daemon: str) -> Contact | None:
         ads = self.ads(member, daemon)
@@ -85,6 +85,7 @@ def read_listing(
     machines: Mapping[str, str],
     awaited: Iterable[Member] = (),
     seconds: float = 0,
+    but: Collection[str] = (),
 ) -> Listing:
     """Ask the manager, waiting up to `seconds` for the daemons of the awaited members."""
     max_age = 2 * max(intervals(len(pool.members))[0], slowest_update(pool)) + 10
@@ -93,7 +94,9 @@ def read_listing(
             pool.manager,
             "ads",
             attributes=_ATTRIBUTES,
-            await_daemons=[(machines[m.name], daemon) for m in awaited for daemon in daemons(m)],
+            await_daemons=[
+                (machines[m.name], name) for m in awaited for name in daemons(m) if name not in but
+            ],
             max_age=max_age,
             seconds=seconds,
         )

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import zipfile
 
-from tests.live.pool import Job, command, up
+from tests.live.pool import Job, command, listed, up
 from tests.manual import CHECKOUT
 
 
@@ -23,6 +23,7 @@ def test_the_wheel_deploys_a_personal_pool_with_no_ansible_on_path(lab, tmp_path
 
     assert up(lab, env=env)["nodes"][0]["proof"] == "submitted and ran a job"
 
+    assert listed(node, "master") == {"solo"}
     assert Job.shell(node, "echo hello").output() == "hello"
     assert command(lab, "status", env=env)["nodes"][0]["state"] == "ready"
     assert node.run("ss -Hltn sport = 9618").stdout.split()[3] == "127.0.0.1:9618"
