@@ -94,7 +94,7 @@ def _daemon_fault(member: Member, vitals: Vitals) -> Finding | None:
     if not missing:
         return None
     daemon, unit, finding = missing[0], vitals["unit"], member.node.finding
-    last_words = vitals["fatal"][daemon] or vitals["fatal"]["master"]
+    last_words = vitals["fatal"][daemon]
     if daemon == "master":
         if vitals["waiting"]:
             return None  # for the manager; the connection check says why

@@ -29,6 +29,7 @@ def main() -> dict[str, Any]:
     if status:
         return {"clock": clock, "config_error": complaint}
     unit = _run("systemctl", "show", "-p", "ActiveState,SubState,Result", "condor")[1]
+    logs = {daemon: _tail(Path(_value(knob))) for daemon, knob in LOGS.items()}
     return {
         "clock": clock,
         "unit": dict(re.findall(r"(\w+)=(.*)", unit)),
@@ -36,7 +37,7 @@ def main() -> dict[str, Any]:
         "full": _full_folders(),
         "execute": _value("EXECUTE"),
         "execute_fault": _execute_fault(Path(_value("EXECUTE"))),
-        "fatal": {daemon: _fatal_lines(Path(_value(knob))) for daemon, knob in LOGS.items()},
+        "fatal": {daemon: last_words(daemon, logs) for daemon in logs},
     }
 
 
@@ -66,16 +67,25 @@ def _execute_fault(folder: Path) -> str:
     return ""
 
 
-def _fatal_lines(log: Path) -> str:
-    """Return the last errors of a log, if they date from the last two minutes."""
+def last_words(daemon: str, logs: dict[str, str]) -> str:
+    """Return the errors of a daemon's last run alone: an earlier crash may have been mended."""
+    own, masters = (logs[name].rpartition("STARTING UP")[2] for name in (daemon, "master"))
+    return _recent_errors(own) or _recent_errors(masters.rpartition(f'condor_{daemon}", pid')[2])
+
+
+def _tail(log: Path) -> str:
     try:
         with log.open("rb") as stream:
             stream.seek(max(0, log.stat().st_size - 20000))
-            lines = stream.read().decode(errors="replace").splitlines()
+            return stream.read().decode(errors="replace")
     except OSError:
         return ""
+
+
+def _recent_errors(log: str) -> str:
+    """Return the last errors, if they date from the last two minutes."""
     recent = []
-    for line in filter(FATAL.search, lines):
+    for line in filter(FATAL.search, log.splitlines()):
         with contextlib.suppress(ValueError):
             if time.time() - time.mktime(time.strptime(line[:17], "%m/%d/%y %H:%M:%S")) < 120:
                 recent.append(line[18:])
