@@ -62,7 +62,7 @@ def test_the_address_comes_survives_a_power_cut_moves_and_goes(node):
     assert not answers(node, FIRST)
 
     assert "changed=1" in apply(node, **CARD)
-    assert answers(node, FIRST)
+    wait_until(lambda: answers(node, FIRST))
     assert source_towards_the_internet(node) == node.address
     assert "changed=0" in apply(node, **CARD)
 
@@ -81,10 +81,10 @@ def test_the_address_comes_survives_a_power_cut_moves_and_goes(node):
     node.run("ip rule del table 9618")
     assert not answers(node, FIRST), "without source routing the lab must lose the replies"
     assert "changed=1" in apply(node, **CARD)
-    assert answers(node, FIRST)
+    wait_until(lambda: answers(node, FIRST))
 
     apply(node, **CARD | {"address": SECOND})
-    assert answers(node, SECOND)
+    wait_until(lambda: answers(node, SECOND))
     assert FIRST not in routing(node)
 
     assert "changed=1" in apply(node, state="absent")
