@@ -170,6 +170,7 @@ def test_a_pegasus_that_does_not_run_is_caught(node):
 def test_a_container_without_systemd_gets_debians_own_package(module_lab):
     [container] = module_lab.add("container", systemd=False)
     container.run(
+        "echo 127.0.1.1 container >>/etc/hosts;"  # as `up` does, or HTCondor waits for DNS
         "install -m 600 /run/seed/host_key /etc/ssh/ssh_host_ed25519_key;"
         "install -m 644 /run/seed/authorized_keys /etc/ssh/authorized_keys; mkdir -p /run/sshd;"
         "/usr/sbin/sshd -o AuthorizedKeysFile=/etc/ssh/authorized_keys"
