@@ -1,0 +1,36 @@
+"""Collects the timings, and prints their medians, ranges and ratios."""
+
+import statistics
+import sys
+import time
+from collections import defaultdict
+
+from kiso_htcondor.table import table
+
+_figures = defaultdict(list)
+
+
+def record(work, who, value):
+    _figures[work, who].append(value)
+    print(f"{work}, {who}: {value:.2f}", file=sys.stderr, flush=True)
+
+
+def timed(work, who, action):
+    started = time.monotonic()
+    action()
+    record(work, who, time.monotonic() - started)
+
+
+def summary():
+    def spread(values):
+        return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+    rows = []
+    for work in dict.fromkeys(work for work, _ in _figures):
+        ours, *others = (_figures.get((work, who)) for who in ("ours", "built-in", "floor"))
+        ratios = [
+            values and f"{statistics.median(ours) / statistics.median(values):.2f}"
+            for values in others
+        ]
+        rows.append((work, *(values and spread(values) for values in (ours, *others)), *ratios))
+    return table(("SECONDS", "OURS", "BUILT-IN", "FLOOR", "X BUILT-IN", "X FLOOR"), rows)

@@ -1,0 +1,72 @@
+"""Deploying pools, and growing one."""
+
+import contextlib
+import tempfile
+import threading
+from pathlib import Path
+
+from benchmarks import contenders
+from benchmarks.delay import add_delay
+from benchmarks.figures import record, timed
+from tests.live.lab import Lab
+
+
+@contextlib.contextmanager
+def fresh_nodes(count, delay=0):
+    with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
+        nodes = lab.add(*(f"node{number}" for number in range(count)))
+        if delay:
+            add_delay(lab, nodes[0].site, delay)
+        yield lab, nodes
+
+
+def deploy(options):
+    for count in options.nodes:
+        size = f"{count} nodes" + f", {options.delay} ms" * bool(options.delay)
+        with fresh_nodes(count, options.delay) as (lab, nodes):
+            timed(f"fresh, {size}", "floor", contenders.floor(lab, nodes))
+        with fresh_nodes(count, options.delay) as (lab, nodes):
+            up = contenders.ours(lab, nodes)
+            timed(f"fresh, {size}", "ours", up)
+            timed(f"unchanged, {size}", "ours", up)
+            timed(f"status, {size}", "ours", lambda: lab.cli("status", check=True))
+        with fresh_nodes(count, options.delay) as (lab, nodes):
+            install = contenders.built_in(lab, nodes)
+            timed(f"fresh, {size}", "built-in", install)
+            timed(f"unchanged, {size}", "built-in", lambda again=install: again(job=False))
+
+
+def grow(_):
+    with fresh_nodes(1) as (lab, nodes):
+        timed("fresh, 1 node", "ours", contenders.ours(lab, nodes))
+    with fresh_nodes(15) as (lab, nodes):
+        contenders.ours(lab, nodes)()
+        nodes += lab.add("node15")
+        timed("1 node added to 15", "ours", contenders.ours(lab, nodes))
+        for batch in (range(16, 24), range(24, 32)):
+            nodes += lab.add(*(f"node{number}" for number in batch))
+        with peak_memory("16 nodes added to 16, MB"):
+            timed("16 nodes added to 16", "ours", contenders.ours(lab, nodes))
+
+
+@contextlib.contextmanager
+def peak_memory(work):
+    """Sample the proportional set size of our command and its Ansible."""
+    samples, done = [], threading.Event()
+
+    def sample():
+        while not done.wait(1):
+            total = 0
+            for process in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError, IndexError):
+                    command = (process / "cmdline").read_bytes()
+                    if b"kiso_htcondor\0up" in command or b"ansible.cli.playbook" in command:
+                        total += int(
+                            (process / "smaps_rollup").read_text().split("Pss:")[1].split()[0]
+                        )
+            samples.append(total / 1024)
+
+    threading.Thread(target=sample, daemon=True).start()
+    yield
+    done.set()
+    record(work, "ours", max(samples))
