@@ -45,7 +45,7 @@ class Job:
     def read(self, name):
         return self.node.run(f"cd {self.folder}; cat {name}", user=self.user).stdout
 
-    def wait(self, seconds=150):
+    def wait(self, seconds=120):
         """Return the job's log, once it has ended or is held."""
         ended = "until grep -qE '^(005|009|012) ' log; do sleep 0.5; done"
         script = f"cd {self.folder}; timeout {seconds} sh -c {shlex.quote(ended)} || :; cat log"
@@ -53,5 +53,5 @@ class Job:
 
     def output(self):
         log = self.wait()
-        assert "(return value 0)" in log, log + self.read("err || :")
+        assert "(return value 0)" in log, log[-3000:] + self.read("err || :")
         return self.read("out.0").splitlines()

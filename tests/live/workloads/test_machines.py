@@ -26,7 +26,7 @@ useradd -m -s /bin/sh -u 1502 carol
 """
 WORKERS = "useradd -m -u 1700 alice; useradd -m -u 1502 dave"
 MAKE_TREE = """
-mkdir -p /srv/tree/bin /srv/tree/etc /srv/tree/tmp
+for folder in bin dev etc proc sys tmp var/tmp; do mkdir -p /srv/tree/$folder; done
 cp /bin/busybox /srv/tree/bin
 chroot /srv/tree /bin/busybox --install -s /bin
 touch /srv/tree/etc/passwd /srv/tree/etc/group
