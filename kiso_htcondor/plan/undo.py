@@ -58,7 +58,7 @@ def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
     if seen.name_is_ours:
         steps[Step.HOST_NAME] = {"htcondor_host_name_state": "absent"}
     if uninstall:
-        steps[Step.INSTALL] = {"htcondor_install_state": "absent"}
+        steps[Step.UNINSTALL] = {"htcondor_install_state": "absent"}
     if seen.node_record.get("public_interface"):
         steps[Step.PUBLIC_INTERFACE] = {"htcondor_public_interface_state": "absent"}
     steps[Step.FIREWALL] = {"htcondor_firewall_ports": []}

@@ -26,6 +26,7 @@ class Step(Enum):
     CONFIGURE = "htcondor_configure", "configuring"
     START = "htcondor_service", "starting HTCondor"
     RELOAD = "htcondor_service", "telling the daemons, without a restart"
+    UNINSTALL = "htcondor_install", "removing packages"
     REMOVE = "htcondor_remove", "removing the pool's files"
 
     def __init__(self, role: str, doing: str) -> None:

@@ -113,7 +113,7 @@ class Apt:
 
         answer = with_retries(attempt, doing)
         if "dpkg was interrupted" in answer.output:
-            self._finish_interrupted_run()
+            self._finish_interrupted_run("finishing an interrupted installation")
             answer = with_retries(attempt, doing)
         # Whatever fails before dpkg has run may be due to stale lists.
         if not answer.ok and "/usr/bin/dpkg " not in answer.output and self.refresh():
@@ -131,7 +131,7 @@ class Apt:
         ours = self.note.packages & self._present()
         if not ours:
             return
-        self._finish_interrupted_run()
+        self._finish_interrupted_run(doing)
         manual = set(run(["apt-mark", "showmanual"]).output.split())
         # A dependency of ours that someone has since installed by name is theirs now.
         self._check(doing, "apt-mark", "auto", *sorted(ours & manual & self.note.asked))
@@ -152,10 +152,10 @@ class Apt:
             if not answer.ok:
                 raise failure(doing, answer)
 
-    def _finish_interrupted_run(self) -> None:
+    def _finish_interrupted_run(self, doing: str) -> None:
         command = ["dpkg", *KEEP_CONFIGURATION, "--configure", "-a"]
         environment = {**ENVIRONMENT, "PATH": f"{GUARDS}:{PATH}"}
-        when_unlocked(lambda: run(command, environment), "finishing an interrupted installation")
+        when_unlocked(lambda: run(command, environment), doing)
 
     def _known(self) -> list[list[str]]:
         listing = run(["dpkg-query", "-Wf", "${Package}|${db:Status-Status}|${Version}\n"])

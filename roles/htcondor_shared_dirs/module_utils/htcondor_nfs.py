@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
+import time
 from pathlib import Path
 
 EXPORTS = Path("/etc/exports.d/kiso-htcondor.exports")
@@ -145,12 +146,28 @@ def mount(server: str, folder: str) -> bool:
     return True
 
 
+def _is_mounted(folder: str) -> bool:
+    escaped = os.fsencode(folder).replace(b" ", rb"\040")
+    return b" %s nfs4 " % escaped in Path("/proc/mounts").read_bytes()
+
+
+def _detach(folder: str) -> None:
+    """Whoever lets go of a dead server's mount last hangs for minutes, so spare systemd that."""
+    if _is_mounted(folder):
+        command = ["umount", "--lazy", "--no-canonicalize", "--internal-only", folder]
+        nowhere = subprocess.DEVNULL
+        umount = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
+        while umount.poll() is None and _is_mounted(folder):
+            time.sleep(0.1)
+
+
 def unmount(folder: str) -> bool:
     unit = _unit(folder)
     paths = [UNITS / f"{unit}.{kind}" for kind in ("automount", "mount")]
     paths = [path for path in paths if path.exists()]
     if not paths:
         return False
+    _detach(folder)
     run("systemctl", "stop", *(path.name for path in paths))
     run("systemctl", "disable", "--no-reload", *(path.name for path in paths))
     for path in paths:
