@@ -47,6 +47,8 @@ def config_files(
     observation: Observation,
     pool: PoolSettings,
     sharing: list[str],
+    *,
+    from_distro: bool,
 ) -> dict[str, str]:
     sections = [
         [f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"],
@@ -57,7 +59,7 @@ def config_files(
         ["ENABLE_KERNEL_TUNING = false"] * observation.container,
         _earlier_jobs(member, observation),
         workloads.submit_settings() if member.submits else [],
-        workloads.execute_settings(member, observation) if member.executes else [],
+        workloads.execute_settings(member, observation, from_distro) if member.executes else [],
         sharing,
     ]
     files = {POOL_FILE: _HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}

@@ -67,14 +67,22 @@ def plan_pool(
         endpoint, observation = endpoints[member.name], seen[member.name]
         token_id = roster.members[member.node.id]["token_id"]
         shared = sharing.nodes.get(member.name, NodeSharing())
+        own = packages.nodes[member.name]
         wanted = Wanted(
             member=member,
             endpoint=endpoint,
-            packages=packages.nodes[member.name],
+            packages=own,
             public=public.get(member.name),
             shortcuts=shortcuts[member.name],
             sharing=shared,
-            config=config.config_files(member, endpoint, observation, settings, shared.settings),
+            config=config.config_files(
+                member,
+                endpoint,
+                observation,
+                settings,
+                shared.settings,
+                from_distro=own.from_distro,
+            ),
             manager_id=pool.manager.node.id,
             manager_is_new=not manager.pool_record,
             pool_record=record if member.manages else {},

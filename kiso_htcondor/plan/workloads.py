@@ -16,7 +16,7 @@ def submit_settings() -> list[str]:
     return ["DAGMAN_USER_LOG_SCAN_INTERVAL = 1"]
 
 
-def execute_settings(member: Member, observation: Observation) -> list[str]:
+def execute_settings(member: Member, observation: Observation, from_distro: bool) -> list[str]:
     return [
         "RUNBENCHMARKS = false",
         "# A user with a long queue keeps a slot this long before it is shared out again.",
@@ -28,7 +28,7 @@ def execute_settings(member: Member, observation: Observation) -> list[str]:
         *_probe_slot(),
         *_accounts(),
         *_gpus(member),
-        *_runtimes(member, observation),
+        *_runtimes(member, observation, from_distro),
     ]
 
 
@@ -88,12 +88,15 @@ def _gpus(member: Member) -> list[str]:
     return ["STARTD_DETECT_GPUS =", "MACHINE_RESOURCE_INVENTORY_GPUs ="]
 
 
-def _runtimes(member: Member, observation: Observation) -> list[str]:
+def _runtimes(member: Member, observation: Observation, from_distro: bool) -> list[str]:
     programs = {name: f"/usr/bin/{name}" for name in member.options.software}
     programs.update(observation.programs)
     lines = []
     if apptainer := programs.get("apptainer") or programs.get("singularity"):
         lines.append(f"SINGULARITY = {apptainer}")
+        if from_distro:
+            # Debian's package lacks the image that HTCondor tests for `.sif` support with.
+            lines += ["HasSIF = HasSandboxImage", "STARTD_ATTRS = $(STARTD_ATTRS) HasSIF"]
     if "docker" in programs:
         lines.append(f"DOCKER = {programs['docker']}")
     return lines

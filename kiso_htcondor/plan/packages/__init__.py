@@ -26,6 +26,10 @@ class NodePackages:
     changes: tuple[str, ...]  # empty when the role need not run
     replaces_condor: bool  # drain before the role, and restart after it
 
+    @property
+    def from_distro(self) -> bool:
+        return bool(self.variables["htcondor_install_source"] == DISTRO)
+
 
 @dataclass(frozen=True)
 class PoolPackages:

@@ -31,6 +31,8 @@ cp /bin/busybox /srv/tree/bin
 chroot /srv/tree /bin/busybox --install -s /bin
 touch /srv/tree/etc/passwd /srv/tree/etc/group
 hostname >/srv/tree/made-on
+apptainer -q build --sandbox /srv/image /srv/tree
+apptainer -q build /srv/image.sif /srv/tree
 mkdir -p /etc/docker
 echo '{"insecure-registries": ["10.71.0.0/16"]}' >/etc/docker/daemon.json
 """
@@ -88,7 +90,8 @@ def jobs(pool):
         carol=job("carol", "/shared/carol", "id -un"),
         home=job("alice", "at-home", "id -u"),
         docker=contained("docker", "/shared/docker", container_image=f"docker://{IMAGE}"),
-        apptainer=contained("apptainer", "at-home", container_image="/srv/tree/"),
+        apptainer=contained("apptainer", "at-home", container_image="/srv/image/"),
+        sif=contained("sif", "at-home-too", container_image="/srv/image.sif"),
         greedy=job("alice", "greedy", "tail /dev/zero", request_memory=128),
     )
 
@@ -126,7 +129,7 @@ def test_docker_example(pool, jobs):
     assert owner(pool, "/shared/results/square-3.txt") == "alice"
 
 
-@pytest.mark.parametrize("runtime", ["docker", "apptainer"])
+@pytest.mark.parametrize("runtime", ["docker", "apptainer", "sif"])
 def test_container_jobs_see_the_folders(pool, jobs, runtime):
     image, threads, refusal = getattr(jobs, runtime).output()
     assert (image, threads) == ("worker", "1")
