@@ -63,9 +63,12 @@ def await_daemons(
             unexplained = [pool.manager] if pool.manager in missing else missing
             return Proof(listing, {m.name: not_listed(m, listing) for m in unexplained} | findings)
         earlier = causes
-        # A reconfig makes daemons advertise at once, such as to a collector that has restarted.
-        sound = [member for member in missing if member.name not in findings]
-        for_each(sound, lambda member: run.survey.connections.run(member.node, "condor_reconfig"))
+        _advertise_now(run, [member for member in missing if member.name not in findings])
+
+
+def _advertise_now(run: Run, members: Sequence[Member]) -> None:
+    """A reconfig makes daemons advertise at once, such as to a collector that has restarted."""
+    for_each(members, lambda member: run.survey.connections.run(member.node, "condor_reconfig"))
 
 
 def prove(run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool) -> Proof:
@@ -84,7 +87,8 @@ def prove(run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool)
     _prove_by_jobs(run, pool, plans, working, proof)
     for finding in check_shared_dirs(run.survey, pool, working):
         proof.findings.setdefault(str(finding.node), finding)
-    if any(proof.listing.missing(member) for member in working):
+    if late := [member for member in working if proof.listing.missing(member)]:
+        _advertise_now(run, late)
         awaited = {member.name: plans[member.name] for member in (pool.manager, *working)}
         proof.findings = await_daemons(run, pool, awaited).findings | proof.findings
     return proof
@@ -111,7 +115,7 @@ def _prove_by_jobs(
     run.progress.note(f"running {len(pairs)} test job(s)")
     finished, failures = jobs.run_jobs(run.survey, pool, pairs, machines)
     proof.proofs.update(_describe(finished, pool.manager))
-    listing = read_listing(run.survey, pool, machines)
+    listing = proof.listing = read_listing(run.survey, pool, machines)
     if failures:
         endpoints = {name: plan.endpoint for name, plan in plans.items()}
         proof.findings |= {str(finding.node): finding for finding in failures}
