@@ -34,11 +34,15 @@ _HEADROOM = 1.3
 
 def diagnose_jobs(submitter: Node, report: Mapping[str, Any], slots: Sequence[Ad]) -> list[Finding]:
     """Return one finding for the jobs of a cluster that share a cause."""
-    explained = [
-        (job, finding)
-        for job in sorted(report["queue"], key=_id)
-        if (finding := _held(job) if job["JobStatus"] == 5 else _idle(job, report, slots))
-    ]
+    restarting = {_id(job): job for job in report["restarting"]}
+
+    def explain(job: Job) -> Finding | None:
+        if _id(job) in restarting:
+            return _restarting(job)
+        return _held(job) if job["JobStatus"] == 5 else _idle(job, report, slots)
+
+    jobs = {_id(job): job for job in report["queue"]} | restarting
+    explained = [(job, f) for job in sorted(jobs.values(), key=_id) if (f := explain(job))]
     findings = []
     for _, group in groupby(explained, lambda pair: (pair[0]["ClusterId"], pair[1].cause)):
         (job, finding), *more = group
@@ -122,6 +126,15 @@ def _by_analysis(analysis: str, slots: Sequence[Ad]) -> Finding | None:
     return Finding(
         "it is idle, because no slot meets all its requirements together",
         "See `condor_q -better-analyze {job}`, change `requirements`, and submit it again.",
+    )
+
+
+def _restarting(job: Job) -> Finding:
+    return Finding(
+        "it keeps starting and being sent back to the queue",
+        "Run `condor_hold {job}`, mend what its log or /var/log/condor/ShadowLog names, "
+        "then run `condor_release {job}`.",
+        job.get("StartError", ""),
     )
 
 

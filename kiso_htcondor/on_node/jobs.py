@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,11 @@ QUEUE_FIELDS = [
     "HoldReason",
 ]
 CLUSTERS_ANALYSED = 20
+# Three starts that ended in no exit of the job, the last two within two minutes.
+RESTARTING = (
+    "JobStatus <= 2 && NumShadowStarts - (NumJobCompletions ?: 0) > 3"
+    " && time() - JobLastStartDate < 120"
+)
 
 
 def main(probe_user: str, slot_attribute: str) -> dict[str, Any]:
@@ -41,7 +47,17 @@ def main(probe_user: str, slot_attribute: str) -> dict[str, Any]:
         cluster: _run([*analyse, f"{cluster}.{job['ProcId']}"])
         for cluster, job in list(first_idle.items())[:CLUSTERS_ANALYSED]
     }
-    return {"queue": queue, "history": history, "analyses": analyses}
+    restarting = _jobs(["condor_q", "-allusers"], f"{users} && {RESTARTING}", QUEUE_FIELDS)
+    for job in {job["ClusterId"]: job for job in reversed(restarting)}.values():
+        job["StartError"] = _start_error(job)
+    return {"queue": queue, "history": history, "analyses": analyses, "restarting": restarting}
+
+
+def _start_error(job: dict[str, Any]) -> str:
+    """Only the job's log keeps it: event 007 is the shadow's error, and 021 the starter's."""
+    log = _run(["tail", "-c", "100000", str(Path(str(job["Iwd"]), str(job["UserLog"])))])
+    errors = re.findall(rf"^0(?:07|21) \(0*{job['ClusterId']}\..*\n\s*(.*)", log, re.MULTILINE)
+    return errors[-1] if errors else ""
 
 
 def _missing_folder(job: dict[str, Any]) -> str | None:

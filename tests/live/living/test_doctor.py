@@ -153,6 +153,19 @@ def test_idle_jobs(pool):
         assert reason in findings[job]["cause"]
 
 
+@pytest.mark.long
+def test_a_job_that_never_gets_to_its_end_is_told_from_one_that_retries(pool):
+    pool.write(first={"PREEMPT": "true", "POLLING_INTERVAL": 1})
+    up(pool.lab)
+    retrying = Job.shell(pool.manager, "false", on="second", more="max_retries = 1000")
+    job = Job.shell(pool.manager, "sleep 100", on="first")
+    for each in (retrying, job):
+        wait_until(lambda each=each: int(each.get("'NumShadowStarts ?: 0'")) > 3)
+    findings = {id: finding for id, finding in job_findings(pool).items() if finding["broken"]}
+    assert list(findings) == [job.id]
+    assert findings[job.id]["cause"] == "it keeps starting and being sent back to the queue"
+
+
 def test_a_busy_pool_is_no_fault(pool):
     for node in pool.nodes[1:]:
         Job.running(pool.manager, node, "request_cpus = TARGET.TotalSlotCpus")

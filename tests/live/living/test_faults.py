@@ -139,6 +139,7 @@ def test_a_full_disk_is_named_and_then_freed(pool, queued):
 
 def test_hand_edits_and_harmful_strays_are_set_aside_under_a_running_job(pool, queued):
     job = Job.running(pool.manager, pool.first)
+    pool.first.run("rm -rf /var/lib/kiso-htcondor/set-aside")  # of earlier tests
     strays = {
         "config.d/99-zz.bak": "CONDOR_HOST = 127.0.0.1\nFAVOURITE = kept\n",
         "config.d/50-deny": "DENY_DAEMON = *\n",

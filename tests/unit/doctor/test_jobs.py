@@ -22,7 +22,7 @@ def job(cluster=7, process=0, **attributes):
 
 
 def diagnose(queue=(), history=(), analysis="", slots=None):
-    report = {"queue": queue, "history": history, "analyses": {"7": analysis}}
+    report = {"queue": queue, "history": history, "analyses": {"7": analysis}, "restarting": []}
     slots = [slot(8, 1000), slot(1, 8000)] if slots is None else slots
     return diagnose_jobs(make_node("submit-1", "ssh", "10.0.0.1"), report, slots)
 
