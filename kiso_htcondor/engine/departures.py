@@ -11,8 +11,8 @@ from kiso_htcondor.engine.run import Run
 from kiso_htcondor.errors import Finding, Place, StepError, UnreachableError
 from kiso_htcondor.login import Login, SshLogin, login_from_json
 from kiso_htcondor.model import Experiment, Kind, Member, Node, Pool
+from kiso_htcondor.nodes.queue import queued_jobs
 from kiso_htcondor.observe import Observation, Survey
-from kiso_htcondor.observe.queue import queued_jobs
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy, Steps
 

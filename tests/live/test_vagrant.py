@@ -71,11 +71,12 @@ def test_a_removed_personal_node_is_kept_while_it_holds_jobs(vagrant):
     vagrant.cli("up")
     job = "condor_submit executable=/bin/true hold=true -queue 1 </dev/null"
     vagrant.on("old-1", job, user="vagrant")
+    vagrant.on("old-1", "systemctl stop condor")
 
     machines(document)[:] = [{"labels": ["new", "a"]}]
     vagrant.write(document)
     assert "old-1 has left the file, but is kept" in vagrant.cli("up").stderr
-    vagrant.on("old-1", "condor_rm -all; while condor_q -all -af Owner | grep .; do :; done")
+    vagrant.on("old-1", "systemctl start condor; until condor_rm -all; do sleep 0.5; done")
     vagrant.cli("up")
     assert vagrant.containers().keys() == {"new-1"}
 

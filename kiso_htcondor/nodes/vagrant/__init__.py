@@ -13,6 +13,7 @@ from dataclasses import replace
 from kiso_htcondor.errors import PoolError, StepError
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.nodes.queue import COUNT_JOBS
 from kiso_htcondor.nodes.vagrant.layout import Layout, Machine
 from kiso_htcondor.nodes.vagrant.program import Program
 from kiso_htcondor.progress import Progress
@@ -164,7 +165,7 @@ def _holds_jobs(machine: Machine) -> bool:
     if not isinstance(machine.login, SshLogin):
         return False
     try:
-        return bool(_run(machine.login, "condor_q -allusers -af ClusterId").stdout.strip())
+        return int(_run(machine.login, COUNT_JOBS).text) > 0
     except StepError:
         return False
 

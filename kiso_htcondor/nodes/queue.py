@@ -10,7 +10,7 @@ from kiso_htcondor.remote.connect import Connections
 # not pass for an empty one, so then the queue's file is read.
 # A record is 101 for a new ad, 102 for a deleted one, and 103 for an attribute. Jobs of status 3
 # and 4 have ended, and are on their way out.
-_COUNT = f"""
+COUNT_JOBS = f"""
 if jobs=$(timeout 10 condor_q -allusers -af ProcId \\
     -constraint 'Owner =!= "{PROBE_USER}" && JobStatus != 3 && JobStatus != 4' 2>/dev/null); then
     printf %s "$jobs" | grep -c ''
@@ -26,4 +26,4 @@ cat "${{spool:-/var/spool/condor}}/job_queue.log" 2>/dev/null | awk '
 
 
 def queued_jobs(connections: Connections, node: Node) -> int:
-    return int(connections.run(node, _COUNT).text)
+    return int(connections.run(node, COUNT_JOBS).text)
