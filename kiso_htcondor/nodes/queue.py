@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from kiso_htcondor.model import Node
 from kiso_htcondor.node_files import PROBE_USER
-from kiso_htcondor.remote.connect import Connections
+
+if TYPE_CHECKING:
+    from kiso_htcondor.remote.connect import Connections
 
 # The schedd knows best, since it writes a job's end to disk late. One that does not answer must
 # not pass for an empty one, so then the queue's file is read.

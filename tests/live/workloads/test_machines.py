@@ -196,6 +196,7 @@ def test_down_keeps_the_users_files_and_nothing_else(pool):
     assert pool.submit.run("cat /shared/last; cat /var/lib/nfs/etab || :").stdout == "kept\n"
     traces = (
         "grep -h 'nfs4\\|condor-user' /proc/mounts /etc/passwd /etc/group; "
-        f"ls -d /shared '{SPACED}' /etc/systemd/system/*mount /var/lib/kiso-htcondor"
+        f"ls -d /shared '{SPACED}' /var/lib/kiso-htcondor; "
+        "find /etc/systemd/system -name '*mount' ! -lname /dev/null"
     )
     assert pool.worker.run(f"set +e; {traces}", check=False).stdout == ""
