@@ -40,7 +40,7 @@ def grow(_):
     with fresh_nodes(1) as (lab, nodes):
         timed("fresh, 1 node", "ours", contenders.ours(lab, nodes))
     with fresh_nodes(15) as (lab, nodes):
-        contenders.ours(lab, nodes)()
+        timed("fresh, 15 nodes", "ours", contenders.ours(lab, nodes))
         nodes += lab.add("node15")
         timed("1 node added to 15", "ours", contenders.ours(lab, nodes))
         for batch in (range(16, 24), range(24, 32)):

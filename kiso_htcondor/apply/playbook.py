@@ -40,7 +40,7 @@ def apply(
         folder = Path(temporary)
         steps = ordered({step for each in work for step in each.steps})
         (folder / "pool.yml").write_text(json.dumps([_play(steps)]))
-        (folder / "ansible.cfg").touch()
+        (folder / "ansible.cfg").write_text(_config_file(len(work)))
         with relay.listening(folder / "relay"):
             _run_playbook(folder, min(len(work), NODES_AT_ONCE), output)
     for outcome in relay.outcomes.values():
@@ -95,6 +95,11 @@ def _run_playbook(folder: Path, forks: int, output: IO[bytes]) -> None:
             raise
 
 
+def _config_file(nodes: int) -> str:
+    """By default Ansible goes through every node each millisecond. No variable sets this."""
+    return f"[defaults]\ninternal_poll_interval = {min(0.005 * (nodes + 1), 0.2):.3f}\n"
+
+
 def _environment(folder: Path) -> dict[str, str]:
     """The user's own Ansible settings are left out: some would log secrets, or break the run."""
     settings = {
@@ -109,7 +114,6 @@ def _environment(folder: Path) -> dict[str, str]:
         "INVENTORY_ENABLED": "kiso_plan",
         "COLLECTIONS_SCAN_SYS_PATH": False,
         "PIPELINING": True,
-        "INTERNAL_POLL_INTERVAL": 0.02,
         "DISPLAY_SKIPPED_HOSTS": False,
         "DEPRECATION_WARNINGS": False,
         "NO_TARGET_SYSLOG": True,
