@@ -7,11 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
+from kiso_htcondor.engine import call_backs
 from kiso_htcondor.engine.run import Run
 from kiso_htcondor.engine.shared_check import check_shared_dirs
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.plan.wanted import NodePlan
+from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify import jobs
 from kiso_htcondor.verify.listing import Listing, read_listing
@@ -71,10 +72,17 @@ def _advertise_now(run: Run, members: Sequence[Member]) -> None:
     for_each(members, lambda member: run.survey.connections.run(member.node, "condor_reconfig"))
 
 
-def prove(run: Run, pool: Pool, plans: Mapping[str, NodePlan], *, patient: bool) -> Proof:
+def prove(
+    run: Run, pool: Pool, plans: Mapping[str, NodePlan], policy: Policy, *, patient: bool
+) -> Proof:
     """Check the planned nodes, which include the manager."""
     run.progress.note("waiting for `condor_status` to show every daemon")
     proof = await_daemons(run, pool, plans, patient=patient, but=_LATE)
+    if uncallable := call_backs.started_uncallable(plans, proof.listing):
+        failures = call_backs.restart(run, pool, uncallable, proof.listing, policy)
+        _advertise_now(run, [plan.member for plan in uncallable])
+        proof = await_daemons(run, pool, plans, but=_LATE)
+        proof.findings |= failures
     if proof.listing.missing(pool.manager, _LATE):
         return proof
     endpoints = {name: plan.endpoint for name, plan in plans.items()}

@@ -104,7 +104,7 @@ def _apply_and_prove(
             public[name].ours and not run.survey.seen[name].daemons
             for name in public.keys() & applied
         )
-        proof = prove(run, plan.pool, applied, patient=new_address)
+        proof = prove(run, plan.pool, applied, policy, patient=new_address)
         if changed and not proof.listing.error:
             _tidy(run, plan, left, proof)
         undone = change.roll_back(run, plan, proof.findings, policy)

@@ -1,4 +1,4 @@
-"""Steps that take something back: a change, a token, or a node's whole part in the pool."""
+"""Steps that take something back: a change, a start, a token, or a node's part in the pool."""
 
 from __future__ import annotations
 
@@ -35,6 +35,12 @@ def roll_back(plan: NodePlan, before: Observation, policy: Policy) -> Steps:
     if Step.FIREWALL in plan.steps:
         steps[Step.FIREWALL] = firewall_variables(before.node_record["ports"], before.shortcuts)
     return steps
+
+
+def restart(seen: Observation, policy: Policy) -> Steps:
+    """Change no file. The configure step only takes the drain's marker away."""
+    variables = _as_observed(seen, seen.config, Action.RESTART)
+    return {Step.CONFIGURE: variables, **service_steps(seen, Action.RESTART, policy)}
 
 
 def revoke(manager: Observation, token_id: str) -> Steps:

@@ -71,6 +71,10 @@ class Listing:
         ads = self.ads(member, daemon)
         return Contact.parse(ads[0]["MyAddress"]) if ads else None
 
+    def lacks_call_back(self, member: Member) -> bool:
+        contacts = (self.contact(member, daemon) for daemon in ("startd", "schedd"))
+        return any(contact and not contact.calls_back for contact in contacts)
+
     def job_slots(self, member: Member) -> list[Ad]:
         return [ad for ad in self.ads(member, "startd") if not ad.get(PROBE_SLOT_ATTRIBUTE)]
 

@@ -119,7 +119,7 @@ def _unusable_address(member: Member, endpoint: Endpoint, listing: Listing) -> F
         return None
     if contact.private[0] == LOOPBACK:  # dialling it would reach the caller itself
         return _wrong_address(member, endpoint, LOOPBACK, "")
-    if endpoint.uses_ccb and not contact.calls_back:
+    if endpoint.uses_ccb and listing.lacks_call_back(member):
         return member.node.finding(
             "it is listed but cannot be claimed: it is behind NAT, and has not registered with "
             "the manager for calls back",

@@ -70,6 +70,17 @@ def test_with_loop_back_and_the_manager_started_last(pool):
     assert jobs_run_everywhere(pool)
 
 
+def test_a_node_that_missed_the_manager_at_its_start_is_started_again(pool):
+    # One start without CCB is what a manager that stops in that moment leaves behind.
+    once = "/run/systemd/system/condor.service.d/once.conf"
+    pool.lone.write("/run/once", "_CONDOR_CCB_ADDRESS=\n")
+    pool.lone.write(once, "[Service]\nEnvironmentFile=-/run/once\nExecStartPost=rm -f /run/once\n")
+    pool.lone.run("systemctl daemon-reload; systemctl stop condor")
+    assert "missed the manager at its start" in up(pool.lab)["stderr"]
+    assert Job.shell(pool.submit, "echo ran", on="lone").output() == "ran"
+    assert not up(pool.lab)["changed"]
+
+
 def test_a_stranger_cannot_read_submit_or_join(pool):
     stranger = "_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY=/nonexistent _CONDOR_SEC_CLIENT_AUTHENTICATION"
     in_the_clear = "_CONDOR_SEC_CLIENT_ENCRYPTION=NEVER _CONDOR_SEC_CLIENT_INTEGRITY=NEVER"
