@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from kiso_htcondor.apply.relay import Outcome
-from kiso_htcondor.engine.prove import await_daemons
+from kiso_htcondor.engine.prove import await_daemons, mend_call_backs
 from kiso_htcondor.engine.run import Run
 from kiso_htcondor.errors import Finding, InputError, Problem
 from kiso_htcondor.plan import undo
@@ -69,9 +69,9 @@ def roll_back(
     failures = run.apply_or_find(
         {node.member: undo.roll_back(node, seen[name], policy) for name, node in changed.items()}
     )
-    failures += await_daemons(
-        run, plan.pool, {manager.name: plan.nodes[manager.name], **changed}
-    ).findings.values()
+    awaited = {manager.name: plan.nodes[manager.name], **changed}
+    back = await_daemons(run, plan.pool, awaited)
+    failures += mend_call_backs(run, plan.pool, awaited, policy, back).findings.values()
     state = "" if failures else ", and their daemons are back"
     return [
         *failures,

@@ -67,6 +67,19 @@ def await_daemons(
         _advertise_now(run, [member for member in missing if member.name not in findings])
 
 
+def mend_call_backs(
+    run: Run, pool: Pool, plans: Mapping[str, NodePlan], policy: Policy, proof: Proof
+) -> Proof:
+    """Give nodes that started without a call-back address one more start, and look again."""
+    uncallable = call_backs.started_uncallable(plans, proof.listing)
+    if not uncallable:
+        return proof
+    failures = call_backs.restart(run, pool, uncallable, proof.listing, policy)
+    _advertise_now(run, [plan.member for plan in uncallable])
+    again = await_daemons(run, pool, plans, but=_LATE)
+    return Proof(again.listing, again.findings | failures)
+
+
 def _advertise_now(run: Run, members: Sequence[Member]) -> None:
     """A reconfig makes daemons advertise at once, such as to a collector that has restarted."""
     for_each(members, lambda member: run.survey.connections.run(member.node, "condor_reconfig"))
@@ -78,11 +91,7 @@ def prove(
     """Check the planned nodes, which include the manager."""
     run.progress.note("waiting for `condor_status` to show every daemon")
     proof = await_daemons(run, pool, plans, patient=patient, but=_LATE)
-    if uncallable := call_backs.started_uncallable(plans, proof.listing):
-        failures = call_backs.restart(run, pool, uncallable, proof.listing, policy)
-        _advertise_now(run, [plan.member for plan in uncallable])
-        proof = await_daemons(run, pool, plans, but=_LATE)
-        proof.findings |= failures
+    proof = mend_call_backs(run, pool, plans, policy, proof)
     if proof.listing.missing(pool.manager, _LATE):
         return proof
     endpoints = {name: plan.endpoint for name, plan in plans.items()}
