@@ -36,6 +36,7 @@ from kiso_htcondor.nodes.local.network import FLOATING_RANGE, LAPTOP, Floating, 
 from kiso_htcondor.nodes.local.sandbox import Host, Sandbox
 from kiso_htcondor.nodes.local.tools import check_this_machine
 from kiso_htcondor.progress import Progress
+from tests.live.turns import turn_for_hosts
 
 __all__ = ["CLI", "LAPTOP", "USER", "Lab", "wait_until"]
 
@@ -199,20 +200,18 @@ class Lab:
     def __enter__(self):
         self.folder.mkdir(parents=True)
         (self.home / ".ssh").mkdir(parents=True, mode=0o700)
-        try:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(turn_for_hosts())
+            stack.callback(self.sandbox.destroy)
             self.sandbox.prepare()
-        except BaseException:
-            self.sandbox.destroy()
-            raise
+            self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, *_):
-        try:
+        with self._cleanup:
             for process in self._processes:
                 if process.poll() is None:
                     _kill_group(process)
-        finally:
-            self.sandbox.destroy()
 
     def site(self, name, *, subnet=None, direct=True, hairpin=False):
         """Return the site, making it at first use. Sites with `direct` need different subnets."""

@@ -12,6 +12,7 @@ from kiso_htcondor.load import load
 from kiso_htcondor.nodes.local import Rehearsal
 from kiso_htcondor.progress import Progress
 from tests.live.lab import CLI, wait_until
+from tests.live.turns import turn_for_hosts
 from tests.manual import commands
 
 KINDS = ("central-manager", "submit", "execute")
@@ -80,14 +81,18 @@ def rehearse(tmp_path_factory):
         made.append(Rehearsed(tmp_path_factory.mktemp("rehearsal") / "experiment.yml", *sites))
         return made[-1]
 
-    yield rehearse
-    for rehearsed in made:
-        rehearsed.rehearsal.destroy(Progress())
+    with turn_for_hosts():
+        yield rehearse
+        for rehearsed in made:
+            rehearsed.rehearsal.destroy(Progress())
 
 
 def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
     pool, bystander = rehearse(site("lab", MANAGER, WORKER)), rehearse(site("lab", MANAGER, WORKER))
     bystander.rehearsal.create(Progress())
+    # Stopped, since two sets of nodes must not run at once.
+    ids = [container.id for container in bystander.containers().values()]
+    subprocess.run(["podman", "stop", "--time=0", *ids], check=True)
     untouched = bystander.containers()
     assert [node.login for node in pool.rehearsal.find()] == [None, None]
 

@@ -69,11 +69,13 @@ def test_public_interface_scenario(module_lab, node):
     molecule(module_lab, "htcondor_public_interface", [node], public_address=address)
 
 
-def test_firewall_scenario(lab):
-    molecule(lab, "htcondor_firewall", lab.add(*FIREWALLS), firewall="{{ inventory_hostname }}")
+def test_firewall_scenario(module_lab):
+    nodes = module_lab.add(*FIREWALLS)
+    molecule(module_lab, "htcondor_firewall", nodes, firewall="{{ inventory_hostname }}")
 
 
-def test_the_manuals_playbooks_make_and_remove_a_pool(lab):
+def test_the_manuals_playbooks_make_and_remove_a_pool(module_lab):
+    lab = module_lab
     deploy, remove = blocks("docs/roles.md", "yaml")
     manager, worker = lab.add("head", "worker")
     hosts = inventory(lab, {"manager": [manager], "execute": [worker]})

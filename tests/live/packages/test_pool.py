@@ -98,7 +98,8 @@ def test_a_pool_of_the_newest_htcondor_forms_upgrades_and_outlasts_an_outage(
 
 
 @pytest.mark.long
-def test_up_outlasts_a_lock_that_is_held_for_90_seconds(lab):
+def test_up_outlasts_a_lock_that_is_held_for_90_seconds(module_lab):
+    lab = module_lab
     [node] = lab.add("node")
     lab.write_experiment({node: ["personal"]})
     up_with_the_lock_held(lab, node, "personal-1", until=lambda: time.sleep(LOCK_SECONDS))
