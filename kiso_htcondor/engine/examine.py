@@ -16,7 +16,7 @@ from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.node_files import PROBE_USER
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.network import Endpoint
-from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
+from kiso_htcondor.plan.slots import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import state_folder
 from kiso_htcondor.verify.listing import Listing, read_listing

@@ -14,8 +14,8 @@ from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.config import REVOKED_FILE, daemons, intervals
 from kiso_htcondor.plan.overrides import slowest_negotiation
+from kiso_htcondor.plan.slots import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.plan.wanted import NodePlan
-from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.state import format_state
 from kiso_htcondor.verify.listing import Listing

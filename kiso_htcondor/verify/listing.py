@@ -15,7 +15,7 @@ from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.config import daemons, intervals
 from kiso_htcondor.plan.network import safe_name
 from kiso_htcondor.plan.overrides import slowest_update
-from kiso_htcondor.plan.workloads import PROBE_SLOT_ATTRIBUTE
+from kiso_htcondor.plan.slots import PROBE_SLOT_ATTRIBUTE
 
 Ad = Mapping[str, Any]
 
