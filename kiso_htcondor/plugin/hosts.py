@@ -46,10 +46,10 @@ class Labelled:
         return _absolute(self.extra.get("rc_file") or getattr(self.host, "rc_file", ""))
 
     @property
-    def addresses(self) -> list[tuple[IPv4Address | IPv6Address, Any]]:
-        """Return its addresses on the experiment's networks, each with that network."""
+    def addresses(self) -> list[tuple[IPv4Address | IPv6Address, dict[str, str]]]:
+        """Return its addresses on the experiment's networks, each with that network's keys."""
         return [
-            (item.ip.ip, item.network)
+            (item.ip.ip, _fabric_network(item.network, self.extra["site"]))
             for card in getattr(self.host, "net_devices", ())
             for item in card.addresses
             if item.network is not None
@@ -81,7 +81,7 @@ def undeclared(hosts: Sequence[Labelled], path: Path) -> list[Node]:
             "site": site,
             "region": site,
             "rc_file": host.rc_file,
-            "networks": [_fabric_network(network) for _, network in host.addresses],
+            "networks": [network for _, network in host.addresses],
         }
         site = host.testbed if host.testbed == "fabric" else site
         zone, labels = zone_of(host.testbed, site, settings), tuple(sorted(host.labels))
@@ -158,8 +158,8 @@ def _declaration(host: Labelled, candidates: Sequence[Node], experiment: Experim
 def _address(host: Labelled, declared: Node) -> str | None:
     """Return the address at which the other nodes of its zone reach a host."""
 
-    def in_its_zone(network: Any) -> bool:
-        alone = {**declared.settings, "networks": [_fabric_network(network)]}
+    def in_its_zone(network: dict[str, str]) -> bool:
+        alone = {**declared.settings, "networks": [network]}
         return zone_of(declared.testbed, declared.site, alone) == declared.zone
 
     candidates = [ip for ip, network in host.addresses if in_its_zone(network)]
@@ -171,11 +171,16 @@ def _address(host: Labelled, declared: Node) -> str | None:
     return str(host.host.address) if host.testbed.startswith("chameleon") else None
 
 
-def _fabric_network(network: Any) -> dict[str, Any]:
+def _fabric_network(network: Any, location: str) -> dict[str, str]:
     """Describe a network as the file does. Those of other testbeds have no such keys."""
     config = getattr(network, "config", None)
     keys = ("kind", "site", "site_1", "site_2")
-    return {key: getattr(config, key) for key in keys if hasattr(config, key)}
+    described = {key: getattr(config, key) for key in keys if hasattr(config, key)}
+    if described.get("kind", "").startswith("FABNet"):
+        # In a slice that it reuses, EnOSlib gives each of these FABRIC's whole range, and so
+        # puts every host on the last one. A host can only be on that of its own location.
+        described["site"] = location
+    return described
 
 
 def _login(host: Labelled, name: str, known_hosts: Path) -> Login:

@@ -14,7 +14,8 @@ def network(cidr):
     return DefaultNetwork(cidr)
 
 
-def fabric_network(kind, cidr):
+def fabric_network(kind, cidr, location="UCSD"):
+    """EnOSlib learns the `cidr` only when it creates the slice."""
     from ipaddress import ip_network
 
     from enoslib.infra.enos_fabric import configuration, provider
@@ -23,8 +24,9 @@ def fabric_network(kind, cidr):
         "FABNetv4": configuration.Fabnetv4NetworkConfiguration,
         "FABNetv4Ext": configuration.Fabnetv4ExternalNetworkConfiguration,
     }[kind]
-    config = make.from_dictionary({"roles": ["net"], "kind": kind, "site": "UCSD"})
-    config.network = ip_network(cidr)
+    config = make.from_dictionary({"roles": ["net"], "kind": kind, "site": location})
+    if cidr:
+        config.network = ip_network(cidr)
     return provider.FabricNetwork(config)
 
 

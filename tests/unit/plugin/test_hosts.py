@@ -111,6 +111,36 @@ def test_a_fabric_host_has_its_fabnet_address_and_its_bastion(experiment_file, w
     assert node.zone == "fabric"
 
 
+@pytest.mark.parametrize("reused", [False, True])
+def test_a_slice_at_several_locations_has_the_same_addresses_when_reused(experiment_file, reused):
+    subnets = {"UCSD": "10.134.142", "STAR": "10.129.130", "TACC": "10.130.3"}
+    fabric = site("fabric", "fabric")
+    fabric["resources"] = {
+        "machines": [{"labels": ["node"], "site": at} for at in subnets],
+        "networks": [{"labels": ["net"], "kind": "FABNetv4", "site": at} for at in subnets],
+    }
+    write_sites(experiment_file, fabric)
+    networks = [
+        fabric_network("FABNetv4", None if reused else f"{subnet}.0/24", at)
+        for at, subnet in subnets.items()
+    ]
+    given = []
+    for at, subnet in subnets.items():
+        card = {"device": "eth1", "type": "ether"}
+        card["ipv4"] = {"address": f"{subnet}.2", "netmask": "255.255.255.0"}
+        facts = {"ansible_interfaces": ["eth1"], "ansible_eth1": card}
+        machine = host(f"fabric-s{at}-m1-n1", "fabric", {}, site=at)
+        given.append(machine.sync_from_ansible({"net": networks}, facts))
+
+    nodes = nodes_for(experiment_file, *[(machine, ["node"]) for machine in given])
+    without_file = hosts.undeclared(hosts.gather({"node": given}), experiment_file)
+
+    assert {n.settings["site"]: n.address for n in nodes} == {
+        at: f"{subnet}.2" for at, subnet in subnets.items()
+    }
+    assert {node.zone for node in [*nodes, *without_file]} == {"fabric"}
+
+
 def test_an_edge_container_is_named_after_its_uuid(experiment_file):
     machine = {
         "machine_name": "raspberrypi4-64",
