@@ -77,6 +77,7 @@ class Entry:
     pegasus: bool | None = None
     gpus: bool | None = None  # `auto` is True
     docker_volumes: tuple[DockerVolume, ...] = ()
+    docker_for_jobs: bool | None = None
     shared_dirs: tuple[str, ...] | None = None
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
 
@@ -90,6 +91,8 @@ class Options:
     pegasus: bool = False
     gpus: bool = True
     docker_volumes: tuple[DockerVolume, ...] = ()
+    docker_for_jobs: bool | None = None  # None leaves it to the pool's default
+    file_has_docker_and_pegasus: bool = False
     shared_dirs: tuple[str, ...] = ()
     software: frozenset[str] = frozenset()  # "docker" and "apptainer", from `software:`
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)

@@ -56,6 +56,7 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
             pegasus=mapping.get("pegasus"),
             gpus=mapping["gpus"] == "auto" if "gpus" in mapping else None,
             docker_volumes=_docker_volumes(mapping.child("docker_volumes"), report),
+            docker_for_jobs=mapping.get("docker_for_jobs"),
             shared_dirs=_shared_dirs(mapping, report),
             key_places=_key_places(mapping),
         )

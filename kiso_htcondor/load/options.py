@@ -32,6 +32,10 @@ def settle(
     if setters := _setters(overriding, "pegasus") or _setters(pool, "pegasus"):
         values["pegasus"] = any(entry.pegasus for entry in setters)
         places["pegasus"] = setters[0].key_places["pegasus"]
+    if setters := _setters(overriding, "docker_for_jobs") or _setters(pool, "docker_for_jobs"):
+        _refuse_conflict(node, "docker_for_jobs", setters, report)
+        values["docker_for_jobs"] = setters[0].docker_for_jobs
+        places["docker_for_jobs"] = setters[0].key_places["docker_for_jobs"]
     if setters := _setters(overriding, "shared_dirs") or _setters(pool, "shared_dirs"):
         folders = (folder for entry in setters for folder in entry.shared_dirs or ())
         values["shared_dirs"] = tuple(dict.fromkeys(folders))
@@ -51,7 +55,8 @@ def _setters(entries: Sequence[Entry], key: str) -> list[Entry]:
 def _refuse_conflict(node: str, key: str, setters: list[Entry], report: Report) -> None:
     def shown(entry: Entry) -> str:
         value = getattr(entry, key)
-        return f"`{key}: { {True: 'auto', False: 'false'}.get(value, value) }`"
+        words = {True: "auto" if key == "gpus" else "true", False: "false"}
+        return f"`{key}: {words.get(value, value)}`"
 
     for entry in setters[1:]:
         if getattr(entry, key) != getattr(setters[0], key):

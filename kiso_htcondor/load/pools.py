@@ -123,7 +123,12 @@ def _members(experiment: Experiment, matches: _Matches, report: Report) -> list[
             kinds = tuple(kind for kind in Kind if any(entry.kind is kind for entry in own))
             _refuse_mixed(node, own, report)
             pool = pool_entries(own) if Kind.PERSONAL in kinds else managing
-            defaults = Options(pegasus=experiment.has_pegasus_experiment, software=software)
+            defaults = Options(
+                pegasus=experiment.has_pegasus_experiment,
+                software=software,
+                file_has_docker_and_pegasus=experiment.has_pegasus_experiment
+                and "docker" in experiment.software,
+            )
             settled[alike] = kinds, settle(node.name, own, pool, defaults, report)
         members.append(Member(node, settled[alike][0], own, settled[alike][1]))
     return members
@@ -171,7 +176,8 @@ def _notice_idle_keys(members: Sequence[Member], report: Report) -> None:
     executing = {id(entry) for member in members if member.executes for entry in member.entries}
     idle = {id(e): e for member in members for e in member.entries if id(e) not in executing}
     for entry in idle.values():
-        for key in ("gpus",) if entry.kind is Kind.MANAGER else ("gpus", "docker_volumes"):
+        inherited = () if entry.kind is Kind.MANAGER else ("docker_volumes", "docker_for_jobs")
+        for key in ("gpus", *inherited):
             if key in entry.key_places:
                 report.notice(
                     entry.key_places[key],

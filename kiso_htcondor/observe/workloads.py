@@ -11,12 +11,14 @@ from kiso_htcondor.node_files import STATE_FOLDER
 from kiso_htcondor.state import parse_state
 
 _RECORD = f"{STATE_FOLDER}/shared.json"  # written by the role htcondor_shared_dirs
+_DOCKER_RECORD = f"{STATE_FOLDER}/docker.json"  # and by htcondor_docker_for_jobs
 
 # Nothing here looks into a mount, which would hang while its server is down.
 SCRIPT = rf"""
 section workload.passwd; cat /etc/passwd
 section workload.group; cat /etc/group
 section workload.sudoers; cat /etc/sudoers /etc/sudoers.d/*
+if [ -f {_DOCKER_RECORD} ]; then section workload.docker; cat {_DOCKER_RECORD}; fi
 if [ -f {_RECORD} ]; then
     section workload.record; cat {_RECORD}
     section workload.mounts; cat /proc/mounts
@@ -36,6 +38,7 @@ class Account:
     other_gids: tuple[int, ...] = ()
     logs_in: bool = False  # a person's, not the system's
     has_sudo: bool = False
+    is_ours: bool = False  # the roles made it
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class WorkloadFacts:
     mounted: frozenset[str] = frozenset()  # at once or at the first use
     exported: frozenset[tuple[str, str]] = frozenset()  # folder and client, if the server runs
     missing_folders: tuple[str, ...] = ()
+    added_to_docker: tuple[str, ...] | None = None  # users; None without `docker_for_jobs`
 
     @property
     def shares_folders(self) -> bool:
@@ -68,7 +72,14 @@ def parse(sections: Mapping[str, str]) -> WorkloadFacts:
         mounted=frozenset(_unescape(words[1]) for words in mounts if words[2:3] == ["autofs"]),
         exported=frozenset((_unescape(row[0]), row[1]) for row in exports if len(row) > 1),
         missing_folders=tuple(filter(None, lines("missing"))),
+        added_to_docker=_added_to_docker(sections.get("workload.docker")),
     )
+
+
+def _added_to_docker(record: str | None) -> tuple[str, ...] | None:
+    if record is None:
+        return None
+    return tuple(parse_state(record, _DOCKER_RECORD).get("added_users", ()))
 
 
 def _rows(lines: list[str], width: int) -> Iterator[list[str]]:
@@ -86,7 +97,7 @@ def _sudoers(lines: list[str]) -> Iterator[str]:
 
 
 def _account(row: list[str], groups: list[list[str]], sudoers: set[str]) -> Account:
-    name, _, uid, gid, _, _, shell = row
+    name, _, uid, gid, comment, _, shell = row
     own = [group for group in groups if group[2] == gid or name in group[3].split(",")]
     has_shell = shell.rpartition("/")[2] not in ("nologin", "false", "true")
     return Account(
@@ -96,6 +107,7 @@ def _account(row: list[str], groups: list[list[str]], sudoers: set[str]) -> Acco
         other_gids=tuple(int(group[2]) for group in own if group[2] != gid),
         logs_in=has_shell and 1000 <= int(uid) < 65534,
         has_sudo=not sudoers.isdisjoint(["ALL", name, *(f"%{group[0]}" for group in own)]),
+        is_ours=comment == "kiso-htcondor",
     )
 
 

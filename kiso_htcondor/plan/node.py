@@ -14,6 +14,7 @@ from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import strays
 from kiso_htcondor.plan.config import daemons, prior_uid_domain
 from kiso_htcondor.plan.disruption import Action, action_for_config
+from kiso_htcondor.plan.docker_for_jobs import DockerAccess
 from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.sharing import NodeSharing
@@ -31,6 +32,7 @@ class Wanted:
     public: PublicAddress | None
     shortcuts: frozenset[Shortcut]
     sharing: NodeSharing
+    docker: DockerAccess
     config: Mapping[str, str]
     manager_id: str
     manager_is_new: bool
@@ -69,6 +71,11 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
     if file_changes or action is Action.RESTART:
         steps[Step.CONFIGURE] = configure_variables(wanted, seen, action)
         changes += file_changes
+    if change := wanted.docker.change(seen):
+        changes.append(change)
+    # The configure step may make accounts for new slots.
+    if change or (wanted.docker.allowed and Step.CONFIGURE in steps):
+        steps[Step.DOCKER_FOR_JOBS] = wanted.docker.variables
     if change := _service_change(wanted.member, seen, action):
         steps.update(service_steps(seen, action, policy))
         changes.append(change)

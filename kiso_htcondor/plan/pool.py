@@ -8,7 +8,7 @@ from typing import Any
 from kiso_htcondor.model import Pool
 from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan import config, network, overrides
+from kiso_htcondor.plan import config, docker_for_jobs, network, overrides
 from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.record import next_roster
@@ -52,6 +52,9 @@ def plan_pool(
         "revoked": roster.revoked,
         "packages": packages.record,
     }
+    docker = docker_for_jobs.plan_docker_for_jobs(pool, seen)
+    if docker.default:
+        record[docker_for_jobs.RECORD_KEY] = True
     settings = config.PoolSettings(
         endpoints[pool.manager.name],
         issuer.trust_domain,
@@ -75,6 +78,7 @@ def plan_pool(
             public=public.get(member.name),
             shortcuts=shortcuts[member.name],
             sharing=shared,
+            docker=docker.nodes[member.name],
             config=config.config_files(
                 member,
                 endpoint,
@@ -93,7 +97,9 @@ def plan_pool(
         )
         nodes[member.name] = plan_node(wanted, observation, policy)
     findings = (*packages.findings, *sharing.findings)
-    return PoolPlan(pool, nodes, findings, tuple(packages.notes), tuple(sharing.warnings))
+    return PoolPlan(
+        pool, nodes, findings, tuple(packages.notes), (*sharing.warnings, *docker.warnings)
+    )
 
 
 def plan_without_manager(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, Steps]:

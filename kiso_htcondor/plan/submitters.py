@@ -10,6 +10,8 @@ from collections.abc import Iterable
 
 from kiso_htcondor.observe.workloads import Account, WorkloadFacts
 
+# A comma and the group's id where `docker_for_jobs` is on, and elsewhere undefined, so empty.
+DOCKER_GROUP_MACRO = "KISO_DOCKER_GROUP"
 _FIRST_ORDINARY_ID = 1000
 _STAND_IN = re.compile(r"condor-user\d+")
 
@@ -37,7 +39,8 @@ def id_map(users: Iterable[Account], home: WorkloadFacts, away: WorkloadFacts) -
             for gid in user.other_gids
             if gid >= _FIRST_ORDINARY_ID and _is_free_or_same(gid, home, away)
         ]
-        entries.append(f"{user.name}=" + ",".join(map(str, (user.uid, user.gid, *others))))
+        ids = ",".join(map(str, (user.uid, user.gid, *others)))
+        entries.append(f"{user.name}={ids}$({DOCKER_GROUP_MACRO})")
     return " ".join(entries)
 
 

@@ -11,6 +11,7 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import strays
 from kiso_htcondor.plan.config import REVOKED_FILE, revoked_file
 from kiso_htcondor.plan.disruption import Action
+from kiso_htcondor.plan.docker_for_jobs import DockerAccess
 from kiso_htcondor.plan.node import drain_step, firewall_variables, service_steps
 from kiso_htcondor.plan.wanted import NodePlan, Policy, Step, Steps
 from kiso_htcondor.state import format_state
@@ -70,6 +71,8 @@ def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
     steps[Step.FIREWALL] = {"htcondor_firewall_ports": []}
     if seen.workloads.shares_folders:
         steps[Step.SHARED_DIRS] = {}
+    if DockerAccess().change(seen):
+        steps[Step.DOCKER_FOR_JOBS] = DockerAccess().variables
     steps[Step.REMOVE] = {"htcondor_remove_start_again": seen.node_record.get("ran_before", False)}
     return steps
 

@@ -24,6 +24,7 @@ class Step(Enum):
     FIREWALL = "htcondor_firewall", "setting the firewall"
     SHARED_DIRS = "htcondor_shared_dirs", "setting up the shared folders"
     CONFIGURE = "htcondor_configure", "configuring"
+    DOCKER_FOR_JOBS = "htcondor_docker_for_jobs", "setting whether jobs may call Docker"
     START = "htcondor_service", "starting HTCondor"
     RELOAD = "htcondor_service", "telling the daemons, without a restart"
     UNINSTALL = "htcondor_install", "removing packages"

@@ -19,6 +19,7 @@ class KisoEntry:
     source: Any = None
     pegasus: Any = None
     docker_volumes: Any = None
+    docker_for_jobs: Any = None
     shared_dirs: Any = None
     gpus: Any = None
 

@@ -106,7 +106,7 @@ def test_jobs_take_the_submitters_ids_but_no_system_or_foreign_group(site):
     site.alter(site.workers[0], workloads=WorkloadFacts((other,), {27: "sudo", 1601: "admins"}))
     plan = site.plan()
     node = plan.nodes[site.workers[0]]
-    assert settings(node)["STARTER.USERID_MAP"] == "alice=1500,1500,1600"
+    assert settings(node)["STARTER.USERID_MAP"] == "alice=1500,1500,1600$(KISO_DOCKER_GROUP)"
     assert variables(node)["accounts"] == [{"name": "condor-user1500", "uid": 1500, "gid": 1500}]
     assert plan.warnings == ()
 

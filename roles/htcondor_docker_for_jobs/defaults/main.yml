@@ -1,0 +1,3 @@
+---
+htcondor_docker_for_jobs_allowed: false
+htcondor_docker_for_jobs_users: []
