@@ -8,12 +8,20 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import dacite
 
 from kiso_htcondor.errors import StepError
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 FORMAT = 1
+
+Record = TypeVar("Record")
 
 
 def state_folder(experiment_file: Path, *, local: bool = False) -> Path:
@@ -27,10 +35,8 @@ def parse_state(text: str, where: str) -> dict[str, Any]:
     try:
         document: dict[str, Any] = json.loads(text)
         stored_format = int(document["format"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise StepError(
-            f"{where} is damaged", "Restore the file, or move it away and run `up`.", repr(error)
-        ) from error
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise _damaged(where, repr(error)) from error
     if stored_format > FORMAT:
         raise StepError(
             f"{where} has format {stored_format}, and this release reads up to {FORMAT}",
@@ -55,3 +61,35 @@ def write_state(path: Path, document: dict[str, Any]) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.write_text(format_state(document), encoding="utf-8")
     draft.replace(path)
+
+
+def parse_record(shape: type[Record], text: str, where: str) -> Record:
+    """Return the dataclass `shape`, whose fields are JSON's types or dataclasses of those.
+
+    A field may be absent only if it has a default or may be None. Unknown keys are skipped.
+    """
+    document = parse_state(text, where)
+    try:
+        return dacite.from_dict(shape, document)
+    except (dacite.DaciteError, TypeError, ValueError) as error:
+        raise _damaged(where, str(error)[:200]) from error
+
+
+def format_record(record: DataclassInstance) -> str:
+    return format_state(asdict(record))
+
+
+def read_record(shape: type[Record], path: Path) -> Record | None:
+    try:
+        return parse_record(shape, path.read_text(encoding="utf-8", errors="replace"), str(path))
+    except FileNotFoundError:
+        return None
+
+
+def write_record(path: Path, record: DataclassInstance) -> None:
+    write_state(path, asdict(record))
+
+
+def _damaged(where: str, evidence: str) -> StepError:
+    fix = "Restore the file, or move it away and run `up`."
+    return StepError(f"{where} is damaged", fix, evidence)

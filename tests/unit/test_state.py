@@ -1,7 +1,10 @@
+import json
+from dataclasses import dataclass
+
 import pytest
 
 from kiso_htcondor.errors import StepError
-from kiso_htcondor.state import parse_state, state_folder
+from kiso_htcondor.state import format_record, parse_record, parse_state, state_folder
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"format": 2}', "has format 2"), ("{", "damaged")])
@@ -14,3 +17,32 @@ def test_a_rehearsal_keeps_its_state_apart(tmp_path):
     file = tmp_path / "experiment" / "experiment.yml"
     assert state_folder(file) != state_folder(file, local=True)
     assert file.parent not in state_folder(file).parents
+
+
+@dataclass
+class Part:
+    ports: list[int]
+    note: str = ""
+
+
+@dataclass
+class Whole:
+    parts: dict[str, Part]
+
+
+def test_a_record_is_read_as_it_was_written_and_may_have_more_keys():
+    whole = Whole({"a": Part([1, 2], "text")})
+    assert parse_record(Whole, format_record(whole), "file") == whole
+    text = '{"format": 1, "later": 0, "parts": {"a": {"ports": []}}}'
+    assert parse_record(Whole, text, "file") == Whole({"a": Part([])})
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [None, 3, "a", ["a"], {"a": []}, {"a": {}}]
+    + [{"a": {"ports": ports}} for ports in ("1", ["1"], {"1": 1}, None)],
+)
+def test_any_wrong_shape_is_damage(parts):
+    for document in ({"format": 1}, {"format": 1, "parts": parts}, parts):
+        with pytest.raises(StepError, match=r"whole\.json is damaged"):
+            parse_record(Whole, json.dumps(document), "whole.json")
