@@ -42,6 +42,7 @@ class PublicAddress:
     address: str
     interface: PublicInterface | None = None  # None: NAT, or a card that is already set up
     ours: bool = False  # we allocated it, so `down` releases it
+    reserved: bool = False  # we attached it, but it is a lease's, so `down` only detaches it
 
 
 class PublicAddresses(Protocol):

@@ -11,6 +11,8 @@ from kiso_htcondor.progress import Progress
 
 
 class ChameleonSite(FloatingSite):
+    default_lease = "enos-lease"
+
     def release(self, progress: Progress) -> list[str]:
         released = super().release(progress)
         with self._cloud.asking("remove the pool's security group"):

@@ -68,6 +68,11 @@ class Cloud:
         return _library("neutronclient.v2_0.client").Client(**self._endpoint)
 
     @cached_property
+    def blazar(self) -> Any:
+        adapter = _library("keystoneauth1.adapter").Adapter
+        return adapter(service_type="reservation", **self._endpoint)
+
+    @cached_property
     def nova(self) -> Any:
         options = dict(self._endpoint)
         options["endpoint_type"] = options.pop("interface")
@@ -102,10 +107,7 @@ class Cloud:
             fix = "Release what the project no longer uses there, or ask for a larger quota."
         elif kind.startswith(("IpAddressGenerationFailure", "ExternalIpAddressExhausted")):
             cause = f"{self.region} has no free public address"
-            fix = (
-                "Reserve a floating IP in a lease and attach it to this node in the dashboard, "
-                "then run `up` again."
-            )
+            fix = "Add a floating IP to the site's lease in the dashboard, then run `up` again."
         elif status == 403:
             cause = f"the credentials in {self._rc_file} lack the permission to {to}"
             fix = "Use a credential with the `member` role, in a project with an active allocation."

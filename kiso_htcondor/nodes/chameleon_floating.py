@@ -27,11 +27,15 @@ class FloatingSite(ABC):
 
     The port is there because Kiso takes any idle address of the project for its SSH gateway.
     One that has moved to another port is someone else's for as long as it stays there.
+    Blazar tags the addresses that a lease has reserved, and takes them back when it ends.
     """
+
+    default_lease: str  # EnOSlib's
 
     def __init__(self, rc_file: Path, experiment_name: str, nodes: Sequence[Node]) -> None:
         self._cloud = sign_in(rc_file)
         self._gateways = {node.settings.get("gateway") for node in nodes}
+        self._lease = nodes[0].settings.get("lease_name") or self.default_lease
         owner = [self._cloud.user_id, experiment_name, nodes[0].settings.get("lease_name")]
         # Addresses outlive releases of this package, so the tag's recipe must never change.
         self._tag = "kiso-htcondor-" + hashlib.sha256(json.dumps(owner).encode()).hexdigest()[:16]
@@ -78,6 +82,10 @@ class FloatingSite(ABC):
                 continue
             try:
                 with self._cloud.asking(f"release {address}"):
+                    if _is_reserved(floating):
+                        self._update(floating, {"port_id": None, "description": ""})
+                        progress.note(f"{address} is detached, and stays with its lease")
+                        continue
                     self._cloud.neutron.delete_floatingip(floating["id"])
             except ApiError as error:
                 if error.status != 404:
@@ -93,17 +101,35 @@ class FloatingSite(ABC):
     def _bind(self, network_port: Resource, addresses: list[Resource]) -> Resource:
         """Allocate, tag and attach in one call, so that no crash can leave an address untagged."""
         wanted = {"port_id": network_port["id"], "description": self._mark(network_port["id"])}
-        idle = next((a for a in addresses if self._is_tagged(a) and not a["port_id"]), None)
+        idle = [address for address in addresses if not address["port_id"]]
+        usable = [*self._in_our_lease(idle), *filter(self._is_tagged, idle)]
         with self._cloud.asking("get a floating IP"):
-            if idle:
-                # With the revision, Neutron refuses if someone took the address meanwhile.
-                reply = self._cloud.neutron.update_floatingip(
-                    idle["id"], {"floatingip": wanted}, revision_number=idle.get("revision_number")
-                )
-            else:
-                wanted["floating_network_id"] = self._public_network()
-                reply = self._cloud.neutron.create_floatingip({"floatingip": wanted})
+            if usable:
+                return self._update(usable[0], wanted)
+            wanted["floating_network_id"] = self._public_network()
+            return dict(self._cloud.neutron.create_floatingip({"floatingip": wanted})["floatingip"])
+
+    def _update(self, floating: Resource, fields: Resource) -> Resource:
+        # With the revision, Neutron refuses if someone took the address meanwhile.
+        reply = self._cloud.neutron.update_floatingip(
+            floating["id"], {"floatingip": fields}, revision_number=floating.get("revision_number")
+        )
         return dict(reply["floatingip"])
+
+    def _in_our_lease(self, addresses: list[Resource]) -> list[Resource]:
+        """The project's other leases are other people's."""
+        reserved = list(filter(_is_reserved, addresses))
+        if not reserved:
+            return []
+        with self._cloud.asking(f"read the lease {self._lease}"):
+            leases = self._cloud.blazar.get("/leases").json()["leases"]
+        tags = {
+            f"reservation:{reservation['id']}"
+            for lease in leases
+            if lease["name"] == self._lease
+            for reservation in lease["reservations"]
+        }
+        return [address for address in reserved if tags.intersection(address["tags"])]
 
     def _public_network(self) -> str:
         networks = self._cloud.neutron.list_networks(**{"router:external": True})["networks"]
@@ -140,7 +166,14 @@ class FloatingSite(ABC):
         )
 
     def _describe(self, floating: Resource) -> PublicAddress:
-        return PublicAddress(floating["floating_ip_address"], ours=self._is_ours(floating))
+        address = floating["floating_ip_address"]
+        if _is_reserved(floating):
+            return PublicAddress(address, reserved=self._is_ours(floating))
+        return PublicAddress(address, ours=self._is_ours(floating))
+
+
+def _is_reserved(floating: Resource) -> bool:
+    return "blazar" in floating.get("tags", ())
 
 
 def _attached_to(network_port: Resource, addresses: list[Resource]) -> Resource | None:

@@ -11,6 +11,8 @@ from kiso_htcondor.progress import Progress
 
 
 class EdgeSite(FloatingSite):
+    default_lease = "EnOSlib"
+
     def _network_port(self, node: Node) -> Resource | None:
         uuid = node.login.uuid if isinstance(node.login, EdgeLogin) else node.settings["uuid"]
         try:

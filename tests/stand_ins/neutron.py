@@ -82,6 +82,7 @@ class Neutron:
             floating_ip_address=self.free.pop(0),
             description=description,
             revision_number=0,
+            tags=[],
         )
         self.bind(floating, port_id)
         return floating

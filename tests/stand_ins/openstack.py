@@ -1,4 +1,4 @@
-"""One Chameleon site on loopback, for the real clients: Keystone and Nova, with Neutron and Zun."""
+"""One Chameleon site on loopback, for the real clients: Keystone, Nova, Blazar, Neutron and Zun."""
 
 import json
 import re
@@ -11,7 +11,12 @@ from tests.stand_ins.neutron import PROJECT, Neutron, RefusedError, page
 from tests.stand_ins.zun import Zun
 
 SECRET = "s3cret=$with'signs"
-_SERVICES = {"network": "neutron", "compute": "nova/v2.1", "container": "zun/v1"}
+_SERVICES = {
+    "network": "neutron",
+    "compute": "nova/v2.1",
+    "container": "zun/v1",
+    "reservation": "blazar/v1",
+}
 
 
 class OpenStack:
@@ -19,7 +24,7 @@ class OpenStack:
         self.region = region
         self.neutron = Neutron(router, addresses)
         self.zun = Zun(self.neutron)
-        self.servers = []
+        self.servers, self.leases = [], []
         self.services = set(_SERVICES)
         self.calls = []  # "METHOD /path?query"
         self.expired = set()  # users
@@ -55,6 +60,14 @@ class OpenStack:
         self.servers.append({"id": str(uuid.uuid4()), "name": name})
         return self.neutron.add_port(self.servers[-1]["id"], address, machine or name, groups)
 
+    def reserve_address(self, lease):
+        """Blazar makes the address in the project as the lease starts, and tags it."""
+        reservation = {"id": str(uuid.uuid4()), "resource_type": "virtual:floatingip"}
+        self.leases.append({"name": lease, "status": "ACTIVE", "reservations": [reservation]})
+        floating = self.neutron.allocate()
+        floating["tags"] = ["blazar", f"reservation:{reservation['id']}"]
+        return floating
+
     def fail(self, call, status, kind="Error", *, times=1, after_effect=False):
         """Refuse the next calls that match the pattern `call`."""
         self._faults += [(call, RefusedError(status, kind), after_effect)] * times
@@ -86,6 +99,8 @@ class OpenStack:
         if service == "nova":
             named = [s for s in self.servers if re.search(query["name"][0], s["name"])]
             return {"servers": page(named, query)[0]}
+        if (service, path) == ("blazar", ["leases"]):
+            return {"leases": self.leases}
         if service == "zun":
             return self.zun.answer(path, query, body)
         return self.neutron.answer(method, path, query, headers, body)

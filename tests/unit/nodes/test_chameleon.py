@@ -8,6 +8,8 @@ import pytest
 from kiso_htcondor.login import EdgeLogin
 from kiso_htcondor.nodes import chameleon_floating
 from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.nodes.chameleon import ChameleonSite
+from kiso_htcondor.nodes.edge import EdgeSite
 from kiso_htcondor.progress import Progress
 from tests.stand_ins.fence import fenced
 from tests.stand_ins.nodes import addresses_of, as_declared, make_node, only_finding
@@ -140,6 +142,48 @@ def test_an_idle_address_of_ours_serves_the_next_lease(cloud, server, addresses)
 
     assert attach(addresses) == PublicAddress(POOL[0], ours=True)
     assert cloud.neutron.router.floating == {POOL[0]: ("rebuilt", None)}
+
+
+def test_a_reserved_address_is_used_first_and_stays_with_its_lease(cloud, server, addresses):
+    attach(addresses)
+    cloud.neutron.bind(cloud.neutron.floatingips[0], None)
+    strangers, reserved = cloud.reserve_address("another"), cloud.reserve_address("lease")
+
+    assert attach(addresses) == attach(addresses) == PublicAddress(POOL[2], reserved=True)
+    assert cloud.neutron.router.floating == {POOL[2]: ("enos-1", None)}
+    assert release(addresses) == [POOL[0]]
+    assert cloud.neutron.floatingips == [strangers, reserved]
+    assert (reserved["port_id"], reserved["description"]) == (None, "")
+
+
+def test_nodes_beyond_the_reservation_get_new_addresses(cloud, server, addresses, container):
+    cloud.reserve_address("lease")
+
+    assert attach(addresses, container) == PublicAddress(POOL[0], reserved=True)
+    assert attach(addresses) == PublicAddress(POOL[1], ours=True)
+
+
+def test_a_reserved_address_that_the_user_attached_stays_attached(cloud, server, addresses):
+    cloud.neutron.bind(cloud.reserve_address("lease"), server["id"])
+
+    assert attach(addresses) == PublicAddress(POOL[0])
+    assert release(addresses) == cloud.changes() == []
+
+
+def test_a_lease_that_cannot_be_read_is_not_taken_for_empty(cloud, server, addresses):
+    cloud.reserve_address("lease")
+    cloud.fail("blazar", 500)
+
+    assert "cannot read the lease lease" in only_finding(attach, addresses).cause
+    assert cloud.changes() == []
+
+
+def test_the_default_leases_are_enoslibs():
+    from enoslib.infra.enos_chameleonbaremetal.configuration import Configuration as Metal
+    from enoslib.infra.enos_chameleonedge.configuration import Configuration as Edge
+
+    assert ChameleonSite.default_lease == Metal().lease_name
+    assert EdgeSite.default_lease == Edge().lease_name
 
 
 def test_a_lost_reply_to_the_allocation_leaks_nothing(cloud, server, addresses):
