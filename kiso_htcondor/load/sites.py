@@ -15,9 +15,10 @@ from kiso_htcondor.load.document import Map, plain
 from kiso_htcondor.load.names import slug
 from kiso_htcondor.load.report import Report, line_of, quoted
 from kiso_htcondor.load.text import locate
-from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, region_in, zone_of
+from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, zone_of
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Node
+from kiso_htcondor.openrc import region_in
 
 _KISO_LABEL = re.compile(r"[a-zA-Z0-9._-]+")
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os.path
-import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.load.names import checksum, distinct_slug, slug
@@ -22,7 +20,6 @@ _FABRIC_ZONES = {
     "FABNetv6Ext": "fabric-v6ext",
     "L2Bridge": None,
 }
-_REGION = re.compile(r"""^\s*(?:export\s+)?OS_REGION_NAME=["']?([^"'\s$;]+)""", re.MULTILINE)
 
 
 def zone_of(testbed: str, site: str, settings: Mapping[str, Any]) -> str:
@@ -37,18 +34,6 @@ def zone_of(testbed: str, site: str, settings: Mapping[str, Any]) -> str:
         return f"chameleon-{slug(settings['region'])}"
     # One credentials file is one project in one region. Edge keeps projects apart.
     return f"{testbed}-{checksum(os.path.normpath(settings.get('rc_file', site)))}"
-
-
-def region_in(rc_file: Path) -> str | None:
-    """Return OS_REGION_NAME, without running the file, which may prompt for a password."""
-    try:
-        if not rc_file.is_file():
-            return None
-        with rc_file.open(errors="replace") as file:
-            regions = _REGION.findall(file.read(2**16))
-    except OSError:
-        return None
-    return regions[-1] if regions else None
 
 
 def _fabric_zone(site: str, settings: Mapping[str, Any]) -> str:

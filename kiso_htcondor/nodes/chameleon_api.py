@@ -7,9 +7,6 @@ process, and EnOSlib passes credentials in os.environ, so neither is safe under 
 from __future__ import annotations
 
 import importlib
-import os
-import re
-import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,16 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.errors import StepError
+from kiso_htcondor.openrc import NEW_CREDENTIAL, read_rc_file
 
 _REQUEST_SECONDS = 150  # Zun gives an upload up to 120
 _CLIENT_PACKAGES = {"keystoneauth1", "neutronclient", "novaclient", "zunclient"}
 _NO_ANSWER = {"ConnectFailure", "ConnectTimeout", "ConnectionError", "ConnectionFailed"}
-_ASSIGNMENT = re.compile(r"\s*(?:export\s+)?(OS_\w+)=(.*)")
-_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
-_NEW_CREDENTIAL = (
-    "Create an application credential in the site's dashboard (Identity > Application "
-    "Credentials), and save its openrc file as {}."
-)
 _signing_in = threading.Lock()
 
 
@@ -121,7 +113,7 @@ class Cloud:
 
     def _expired(self, evidence: str) -> ApiError:
         cause = f"{self.region} refuses the credentials in {self._rc_file}: expired or revoked"
-        return ApiError(cause, _NEW_CREDENTIAL.format(self._rc_file), evidence, 401)
+        return ApiError(cause, NEW_CREDENTIAL.format(self._rc_file), evidence, 401)
 
 
 def sign_in(rc_file: Path) -> Cloud:
@@ -133,37 +125,6 @@ def sign_in(rc_file: Path) -> Cloud:
 @cache
 def _cloud(rc_file: Path, variables: tuple[tuple[str, str], ...]) -> Cloud:
     return Cloud(rc_file, dict(variables))
-
-
-def read_rc_file(rc_file: Path) -> dict[str, str]:
-    """Read the OS_ variables of an openrc script, without running it."""
-    try:
-        lines = rc_file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    except OSError as error:
-        raise StepError(
-            f"cannot read the rc_file {rc_file}: {error.strerror}", _NEW_CREDENTIAL.format(rc_file)
-        ) from error
-    variables: dict[str, str] = {}
-    for number, line in enumerate(lines, start=1):
-        if not (assignment := _ASSIGNMENT.fullmatch(line)):
-            continue
-        name, written = assignment.groups()
-        try:
-            value = next(iter(shlex.split(written)), "")
-        except ValueError:
-            raise StepError(
-                f"{rc_file}:{number}: the value of {name} is not closed", "Correct its quotes."
-            ) from None
-        if not written.startswith("'") and (other := _VARIABLE.fullmatch(value)):
-            # A script that prompts for a password has exported it, if the user sourced it.
-            value = variables.get(other[1]) or os.environ.get(other[1]) or os.environ.get(name, "")
-            if not value:
-                raise StepError(
-                    f"{rc_file}:{number}: {name} comes from ${other[1]}, which is not set",
-                    f"Source the file first. Or: {_NEW_CREDENTIAL.format(rc_file)}",
-                )
-        variables[name] = value
-    return {name: value for name, value in variables.items() if value}
 
 
 def _session(rc_file: Path, variables: dict[str, str]) -> Any:
@@ -181,7 +142,7 @@ def _session(rc_file: Path, variables: dict[str, str]) -> Any:
         auth = loader.load_from_options(**options)
     except failures.AuthPluginException as error:
         raise StepError(
-            f"{rc_file} is not a complete openrc file", _NEW_CREDENTIAL.format(rc_file), str(error)
+            f"{rc_file} is not a complete openrc file", NEW_CREDENTIAL.format(rc_file), str(error)
         ) from error
     session = _library("keystoneauth1.session").Session(
         auth=auth, verify=variables.get("OS_CACERT", True), timeout=_REQUEST_SECONDS

@@ -6,7 +6,7 @@ import pytest
 
 from kiso_htcondor.errors import PoolError, StepError
 from kiso_htcondor.nodes.base import PublicAddress
-from kiso_htcondor.nodes.chameleon_api import read_rc_file
+from kiso_htcondor.openrc import read_rc_file
 from kiso_htcondor.progress import Progress
 from tests.stand_ins.fence import fenced
 from tests.stand_ins.nodes import addresses_of, as_declared, make_node, only_finding
