@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.engine.run import Run
 from kiso_htcondor.errors import Finding, Place, StepError, UnreachableError
 from kiso_htcondor.login import Login, SshLogin, login_from_json
 from kiso_htcondor.model import Experiment, Kind, Member, Node, Pool
-from kiso_htcondor.nodes.queue import queued_jobs
 from kiso_htcondor.observe import Observation, Survey
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy, Steps
@@ -22,6 +22,7 @@ Entry = dict[str, Any]
 @dataclass
 class Departures:
     gone: list[Entry] = field(default_factory=list)
+    gone_ids: set[str] = field(default_factory=set)
     still_leaving: dict[str, Entry] = field(default_factory=dict)  # by node id
     findings: list[Finding] = field(default_factory=list)
 
@@ -51,7 +52,9 @@ def retire(
     findings = []
     for member, entry in former.items():
         seen, error = survey.seen.get(member.name), survey.failed.get(member.name)
-        if error:
+        if error and not policy.force and may_hold_queue(member, error, disposable=not uninstall):
+            findings.append(unreadable_queue(member, error, "it has left the file, but is kept"))
+        elif error:
             state = "is dead" if isinstance(error, UnreachableError) else "cannot be cleaned"
             run.progress.warn(f"{member.name} {state} ({error.cause}), so it is only revoked")
         elif seen and identity(seen) not in staying and holds(seen, entry):
@@ -66,6 +69,7 @@ def retire(
             departures.still_leaving[member.node.id] = entry
         else:
             departures.gone.append(entry)
+            departures.gone_ids.add(member.node.id)
     return departures
 
 
@@ -75,14 +79,29 @@ def guard_queue(survey: Survey, member: Member, policy: Policy, why: str) -> Fin
     if policy.force or not {Kind.SUBMIT.value, Kind.PERSONAL.value}.intersection(kinds):
         return None
     try:
-        jobs = queued_jobs(survey.connections, member.node)
+        with survey.connections.to(member.node) as channel:
+            jobs = Schedd(channel).count()
     except StepError as error:
-        return error.about(member.node)
+        return unreadable_queue(member, error, f"{why}, but it is kept")
     if not jobs:
         return None
     return member.node.finding(
         f"{why}, but its queue still holds {jobs} job(s)",
         "Let them finish, remove them with `condor_rm -all` on that node, or use --force.",
+    )
+
+
+def may_hold_queue(member: Member, error: StepError, *, disposable: bool) -> bool:
+    """Of a node that could not be asked. A testbed's silent machine has ended with its lease."""
+    leased = member.node.testbed != "ssh" and not disposable
+    return member.submits and not (leased and isinstance(error, UnreachableError))
+
+
+def unreadable_queue(member: Member, error: StepError, outcome: str) -> Finding:
+    return member.node.finding(
+        f"{outcome}, because its queue cannot be checked: {error.cause}",
+        f"{error.fix} Or use --force, which gives up any jobs that it holds.",
+        error.evidence,
     )
 
 

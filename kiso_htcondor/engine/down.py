@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from kiso_htcondor import load
-from kiso_htcondor.engine.departures import former_members, guard_queue, holds
+from kiso_htcondor.engine.departures import former_members, guard_queue, holds, may_hold_queue
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, UnreachableError
 from kiso_htcondor.model import Experiment, Member
@@ -43,10 +43,12 @@ def down(
     with start_run(experiment, progress, local=local) as run:
         experiment = load.assign(experiment, machines.find())
         members = [member for member in experiment.members if member.node.login]
+        unanswered: list[Member] = []
         if not (force and machines.disposable):
             run.lock_and_observe(members)
-            members += _former_members(run, experiment)
-        if not force and (refusals := _refusals(run, members, machines)):
+            former, unanswered = _former_members(run, experiment)
+            members += former
+        if not force and (refusals := _refusals(run, members + unanswered, machines)):
             raise PoolError(refusals)
 
         findings: list[Finding] = []
@@ -74,8 +76,8 @@ def down(
     return DownReport([member.name for member in work], destroyed, released)
 
 
-def _former_members(run: Run, experiment: Experiment) -> list[Member]:
-    """Nodes that left the file since the last `up` still hold what it put there."""
+def _former_members(run: Run, experiment: Experiment) -> tuple[list[Member], list[Member]]:
+    """Of the nodes that left the file: those that hold what `up` put there, and those that may."""
     entries = {
         member: entry
         for pool in experiment.pools
@@ -83,19 +85,20 @@ def _former_members(run: Run, experiment: Experiment) -> list[Member]:
     }
     run.survey.observe(entries)
     seen = run.survey.seen
-    return [m for m, entry in entries.items() if m.name in seen and holds(seen[m.name], entry)]
+    ours = [m for m, entry in entries.items() if m.name in seen and holds(seen[m.name], entry)]
+    return ours, [member for member in entries if member.name not in seen]
 
 
 def _refusals(run: Run, members: list[Member], machines: Machines) -> list[Finding]:
     refusals = []
     for member in members:
         if error := run.survey.failed.get(member.name):
-            lease_ended = member.node.testbed != "ssh" and not machines.disposable
             never_up = machines.disposable and not any(
                 seen.node_record for seen in run.survey.seen.values()
             )
-            gone = isinstance(error, UnreachableError) and (lease_ended or never_up)
-            if member.submits and not gone:
+            if never_up and isinstance(error, UnreachableError):
+                continue
+            if may_hold_queue(member, error, disposable=machines.disposable):
                 cause = f"its queue cannot be checked: {error.cause}"
                 fix = f"{error.fix} Or use --force."
                 refusals.append(member.node.finding(cause, fix, error.evidence))

@@ -70,7 +70,8 @@ def up(
         findings += _install_meanwhile(run, [p for p in experiment.pools if p not in pools])
         proofs, failures = _apply_and_prove(run, plans, departures, public, policy)
         if not any(left.still_leaving for left in departures) and pools == list(experiment.pools):
-            machines.prune(progress)
+            retired = {node_id for left in departures for node_id in left.gone_ids}
+            machines.prune(progress, retired=retired, force=policy.force)
     if findings or failures:
         raise PoolError([*findings, *failures])
     return _report(plans, proofs, departures, public)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,8 +21,14 @@ class Machines(Protocol):
     def create(self, progress: Progress) -> list[Node]:
         """Create or start the missing nodes, and return all, each with a login and an address."""
 
-    def prune(self, progress: Progress) -> None:
-        """Destroy the machines of ours that the file no longer names. They have been drained."""
+    def prune(
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
+        """Destroy the machines of ours that the file no longer names.
+
+        The queues of the `retired` node ids have been seen to. Any other machine that holds jobs,
+        or cannot say, is kept unless `force`.
+        """
 
     def destroy(self, progress: Progress) -> None:
         """Destroy every machine of ours, and never anyone else's."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickletools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,9 @@ class KisoMachines:
             raise InputError([change])
         return [self._from_json(stored) for stored in state["nodes"]]
 
-    def prune(self, progress: Progress) -> None:
+    def prune(
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
         """Leave the machines alone: they are Kiso's."""
 
     def destroy(self, progress: Progress) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 
@@ -18,7 +20,9 @@ class SshMachines:
     def create(self, progress: Progress) -> list[Node]:
         return self.find()
 
-    def prune(self, progress: Progress) -> None:
+    def prune(
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
         """Leave the machines alone: they are the user's."""
 
     def destroy(self, progress: Progress) -> None:

@@ -73,7 +73,7 @@ class KisosMachines:
     def create(self, progress):
         return self.nodes
 
-    def prune(self, progress):
+    def prune(self, progress, **_):
         pass
 
     def destroy(self, progress):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import overload
@@ -61,7 +61,9 @@ class Rehearsal:
             self.sandbox.containers.wait_for_logins(layout.place(n).number for n in self._members)
             return self._nodes(layout, running)
 
-    def prune(self, progress: Progress) -> None:
+    def prune(
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
         wanted = {node.id for node in self._members}
         if self._read_layout().seats.keys() <= wanted:
             return

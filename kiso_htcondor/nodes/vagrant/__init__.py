@@ -5,15 +5,15 @@ from __future__ import annotations
 import shlex
 import shutil
 import socket
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
+from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import PoolError, StepError
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.nodes.queue import COUNT_JOBS
 from kiso_htcondor.nodes.vagrant.layout import Layout, Machine
 from kiso_htcondor.nodes.vagrant.program import Program
 from kiso_htcondor.progress import Progress
@@ -58,16 +58,20 @@ class VagrantMachines:
             self._start(silent, progress)
         return self.find()
 
-    def prune(self, progress: Progress) -> None:
+    def prune(
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
         wanted = {node.id for node in self._experiment.nodes}
         machines = self._layout.machines.values()
         unwanted = [machine for machine in machines if machine.node_id not in wanted]
-        for machine in [machine for machine in unwanted if _holds_jobs(machine)]:
-            unwanted.remove(machine)
-            progress.warn(
-                f"{machine.name} has left the file, but is kept because its queue holds jobs. "
-                "`up` destroys it once they have finished, and `down` does at once."
-            )
+        unchecked = [m for m in unwanted if m.node_id not in retired and self._layout.instance(m)]
+        for machine in unchecked:
+            if not force and (reason := _reason_to_keep(machine)):
+                unwanted.remove(machine)
+                progress.warn(
+                    f"{machine.name} has left the file, but is kept because {reason}. `up` "
+                    "destroys it once its queue is seen to be empty, and `up --force` at once."
+                )
         if unwanted:
             self._destroy(unwanted, progress)
             self._layout.save()
@@ -160,14 +164,17 @@ def _answers(node: Node) -> bool:
         return False
 
 
-def _holds_jobs(machine: Machine) -> bool:
+def _reason_to_keep(machine: Machine) -> str | None:
     """A manager takes the pool's record with it, so nothing else has looked at its queue."""
+    from kiso_htcondor.remote.connect import open_channel
+
     if not isinstance(machine.login, SshLogin):
-        return False
+        return None  # nothing was ever put on it
     try:
-        return int(_run(machine.login, COUNT_JOBS).text) > 0
-    except StepError:
-        return False
+        with closing(open_channel(machine.login)) as channel:
+            return "its queue holds jobs" if Schedd(channel).count() else None
+    except StepError as error:
+        return f"its queue cannot be checked: {error.cause}"
 
 
 def _admit(node: Node, login: SshLogin, user: str) -> None:
