@@ -8,6 +8,7 @@ from pathlib import Path
 from kiso_htcondor import __version__
 from kiso_htcondor.doctor.bundle import write_bundle
 from kiso_htcondor.doctor.containers import diagnose_containers
+from kiso_htcondor.doctor.docker_refusals import diagnose_docker_refusals
 from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.engine.shared_check import check_shared_dirs
@@ -68,6 +69,7 @@ def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
         *findings.values(),
         *check_shared_dirs(survey, pool, working),
         *diagnose_containers(survey, pool, listing, working),
+        *diagnose_docker_refusals(survey, pool, machines, submitters),
         *_examine_jobs(survey, pool, listing, submitters),
     ]
 

@@ -59,7 +59,17 @@ def node(module_lab):
 
 
 # In this order, HTCondor is installed only once.
-@pytest.mark.parametrize("role", ["host_name", "install", "configure", "service", "remove"])
+@pytest.mark.parametrize(
+    "role",
+    [
+        "host_name",
+        pytest.param("docker_for_jobs", marks=pytest.mark.long),
+        "install",
+        "configure",
+        "service",
+        "remove",
+    ],
+)
 def test_scenario(module_lab, node, role):
     molecule(module_lab, f"htcondor_{role}", [node])
 

@@ -17,9 +17,13 @@ def example_file(name):
 
 
 def copy_example(node, user, name):
+    copy_folder(node, user, EXAMPLES / name)
+
+
+def copy_folder(node, user, folder):
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        tar.add(EXAMPLES / name, name)
+        tar.add(folder, folder.name)
     node.run("base64 -d | tar -x", user=user, stdin=base64.b64encode(archive.getvalue()).decode())
 
 

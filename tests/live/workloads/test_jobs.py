@@ -8,6 +8,7 @@ import pytest
 
 from tests.live.lab import USER, wait_until
 from tests.live.workloads.jobs import EXAMPLES, Job, copy_example, example_file, on
+from tests.live.workloads.pegasus import CUSTOM_ATTRIBUTE, check_pegasus_habits
 from tests.manual import commands, lines
 
 # HTCondor's own discovery tool, making up two devices.
@@ -21,6 +22,7 @@ def pool(module_lab):
     entries = example_file("gpu")["deployment"]["htcondor"]
     for entry, cpus in zip(entries[2:], (4, 1), strict=True):
         entry["config"] = {**GPU_STAND_IN, "NUM_CPUS": cpus}
+    entries[2]["config"] |= CUSTOM_ATTRIBUTE
     labels = {head: ["manager", "submit"], gpu: ["gpu"], desktop: ["desktop"]}
     module_lab.write_experiment(labels, entries)
     module_lab.cli("up", check=True)
@@ -60,6 +62,10 @@ def test_dag_example_retries_and_resumes_from_its_rescue_file(pool):
     run("test -e report.dag.rescue001; touch approved")
     assert run_dag(2) == ["fetch", "fetch", "total", "publish"]
     assert run("cat publish.out") == "The total is 55.\n"
+
+
+def test_a_dag_with_the_habits_of_pegasus(pool):
+    check_pegasus_habits(pool.head, "bob", pool.gpu)
 
 
 def test_gpus_are_offered_unless_hidden(pool):

@@ -55,10 +55,19 @@ def pool(module_lab):
     entries[0]["docker_volumes"]["tree"] = "/srv/tree:/host tree:ro"
     entries[2]["config"] = {"NUM_CPUS": 4}
     labels = {manager: ["manager"], submit: ["submit", "execute"], worker: ["execute"]}
-    module_lab.write_experiment(labels, entries, user="root", software=example["software"])
+    entries[0]["pegasus"] = False  # its packages cannot be had here
+
+    def write(**pool_keys):
+        entries[0] |= pool_keys
+        sections = {"software": example["software"], "experiments": [{"kind": "pegasus"}]}
+        module_lab.write_experiment(labels, entries, user="root", **sections)
+
+    write()
     up = module_lab.cli("up", check=True, timeout=900)
     on_each(machines, *[f"tar -cC /srv/tree . | docker import - {IMAGE}"] * 2)
-    return SimpleNamespace(lab=module_lab, manager=manager, submit=submit, worker=worker, up=up)
+    return SimpleNamespace(
+        lab=module_lab, manager=manager, submit=submit, worker=worker, up=up, write=write
+    )
 
 
 def in_new_folder(pool, user, folder, script=WRITE, **settings):
@@ -141,6 +150,36 @@ def test_a_job_over_its_memory_is_held(jobs):
     log = jobs.greedy.wait()
     assert "Job was held" in log, log
     assert "memory" in log.partition("Job was held")[2]
+
+
+def test_jobs_call_docker_themselves_until_the_key_is_turned_off(pool):
+    def call_docker(attempt):
+        script = f'id -u; docker run --rm --network none -v "$PWD:/scratch" {IMAGE} cat /made-on'
+        places = [("carol", pool.worker), ("alice", pool.worker), ("bob", pool.submit)]
+        return [Job(pool.submit, user, attempt, script, requirements=on(to)) for user, to in places]
+
+    def members(machine):
+        return machine.run("getent group docker | cut -d: -f4").stdout.strip().split(",")
+
+    assert "any job is root on " in pool.up.stderr
+    in_a_slot_account, with_mapped_ids, in_own_account = call_docker("allowed")
+    slot_id, image = in_a_slot_account.output()
+    assert (pool.worker.run(f"id -un {slot_id}").stdout[:11], image) == ("condor-slot", "worker")
+    assert with_mapped_ids.output() == ["1500", "worker"]
+    assert in_own_account.output() == ["1501", "submit"]
+    assert not [name for name in members(pool.submit) + members(pool.worker) if "probe" in name]
+
+    pool.write(docker_for_jobs=False)
+    report = json.loads(pool.lab.cli("up", "--json", check=True).stdout)
+    stop = ["stop jobs from calling Docker"]
+    assert [n["changes"] for n in report["nodes"]] == [["update the pool's record"], stop, stop]
+    assert members(pool.submit) == members(pool.worker) == ["condor"]
+    for job in call_docker("refused"):
+        assert "(return value 0)" not in job.wait()
+        assert "permission denied" in job.read("err")
+    findings = json.loads(pool.lab.cli("doctor", "--json").stdout)["findings"]
+    [finding] = [finding for finding in findings if "`docker_for_jobs: true`" in finding["fix"]]
+    assert finding["cause"] == "it was refused at Docker's socket (and so for 2 more)"
 
 
 def test_a_second_up_changes_nothing(pool):

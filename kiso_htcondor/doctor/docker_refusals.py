@@ -1,0 +1,67 @@
+"""Jobs that called `docker` themselves, and were refused at its socket."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Observation, Survey
+from kiso_htcondor.plan.docker_for_jobs import plan_docker_for_jobs
+from kiso_htcondor.remote.connect import for_each
+
+
+@dataclass(frozen=True)
+class Refusal:
+    job: str
+    held: bool
+    machine: str
+    message: str
+
+
+def diagnose_docker_refusals(
+    survey: Survey, pool: Pool, machines: Mapping[str, str], submitters: Sequence[Member]
+) -> list[Finding]:
+    """`machines` maps nodes' names to HTCondor's for them."""
+    seen = {name: survey.seen[name] for name in machines if name in survey.seen}
+    if pool.manager.name not in seen or not any("docker" in o.programs for o in seen.values()):
+        return []
+    fixes = {machines[name]: fix for name, fix in fixes_by_node(pool, seen).items()}
+    findings = []
+    for member, answer in for_each(submitters, lambda m: survey.call(m, "docker_refusals")):
+        if isinstance(answer, StepError):
+            findings.append(answer.about(member.node))
+        else:
+            findings += explain(member, (Refusal(**item) for item in answer), fixes)
+    return findings
+
+
+def fixes_by_node(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:
+    """Leave out the nodes that have let jobs in since."""
+    fixes = {}
+    for name, access in plan_docker_for_jobs(pool, seen).nodes.items():
+        if not access.allowed:
+            fixes[name] = (
+                f"Write `docker_for_jobs: true` in the entry of {name}, or for the whole pool in "
+                f"the {pool.manager.kind_names[0]} entry, and run `kiso-htcondor up`. "
+                "That makes every job root on its node; `universe = docker` does not."
+            )
+        elif access.change(seen[name]):
+            fixes[name] = f"Run `kiso-htcondor up`, which applies `docker_for_jobs` to {name}."
+    return fixes
+
+
+def explain(
+    submitter: Member, refusals: Iterable[Refusal], fixes: Mapping[str, str]
+) -> list[Finding]:
+    """Return one finding for all the jobs, since a workflow fails by the hundred."""
+    unmended = [refusal for refusal in refusals if refusal.machine in fixes]
+    if not unmended:
+        return []
+    first, *others = unmended
+    cause = "it was refused at Docker's socket"
+    if others:
+        cause += f" (and so for {len(others)} more)"
+    finding = submitter.node.finding(cause, fixes[first.machine], first.message)
+    return [replace(finding, job=first.job, broken=any(refusal.held for refusal in unmended))]

@@ -1,0 +1,3 @@
+#!/bin/sh
+echo "$* as $(id -un)" >>story
+[ "${3:-0}" = 0 ]

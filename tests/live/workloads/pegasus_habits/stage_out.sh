@@ -1,0 +1,3 @@
+#!/bin/sh -e
+condor_q >/dev/null
+echo "scheduler as $(id -un) got $(cat product)" >>story
