@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os.path
 import re
 import unicodedata
@@ -17,10 +16,8 @@ CURLY_DOUBLE_QUOTES = "\u201c\u201d\u201e"
 CURLY_QUOTES = CURLY_DOUBLE_QUOTES + "\u2018\u2019"
 CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
-_MARKED_ENCODINGS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
+_LATIN_1 = "cp1252"
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _LATIN_1)
 
 
 class UnreadableError(Exception):
@@ -75,30 +72,32 @@ def retype_fix(character: str) -> str:
 
 
 def _decode(data: bytes, name: str, report: Report) -> str:
-    encoding = _encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        # Valid UTF-8 elsewhere in the file would be garbled by reading it as Latin-1.
-        if encoding != "utf-8" or not data.decode(errors="ignore").isascii():
-            raise UnreadableError(
-                f"it is not valid {encoding.upper()} throughout",
-                "save the file as plain text in UTF-8",
-                line,
-            ) from error
-    report.notice(
-        Place(name, line),
-        "the file is not UTF-8, so it was read as Latin-1 (Windows-1252)",
-        "save the file as UTF-8",
+    import chardet  # slow to import, and `--help` reads no file
+
+    found = chardet.detect(
+        data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False
     )
-    return data.decode("cp1252", errors="replace")
+    encoding = found["encoding"] or "utf-8"  # so that a binary file is refused at a line
+    if encoding == _LATIN_1 and not data.isascii():
+        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        if not data.decode(errors="ignore").isascii():  # it has UTF-8 too, which would be garbled
+            raise _mixed("utf-8", line)
+        report.notice(
+            Place(name, line),
+            "the file is not UTF-8, so it was read as Latin-1 (Windows-1252)",
+            "save the file as UTF-8",
+        )
+        return data.decode(encoding, errors="replace")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise _mixed(encoding, data.count(b"\n", 0, error.start) + 1) from error
+    # Nearly any bytes pass for UTF-16 with no mark, and then come out as Chinese.
+    if encoding.startswith("utf-16-") and not text[0].isascii():
+        raise _mixed(encoding, 1)
+    return text
 
 
-def _encoding(data: bytes) -> str:
-    for marks, encoding in _MARKED_ENCODINGS:
-        if data.startswith(marks):
-            return encoding
-    if len(data) >= 2 and data[:2].count(0) == 1:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
+def _mixed(encoding: str, line: int) -> UnreadableError:
+    reason = f"it is not valid {encoding.removesuffix('-sig').upper()} throughout"
+    return UnreadableError(reason, "save the file as plain text in UTF-8", line)
