@@ -15,6 +15,7 @@ SET_ASIDE_FOLDER = f"{STATE_FOLDER}/set-aside"
 NODE_RECORD = "node.json"
 POOL_RECORD = "pool.json"
 PROOF_RECORD = "proof.json"
+ACCOUNTS = "accounts"
 PENDING = "pending"
 
 STARTER = "/usr/local/libexec/kiso-htcondor-start"

@@ -81,6 +81,7 @@ def observe(channel: Channel, member: Member) -> Observation:
         user_token=files.get(f"/etc/skel/{node_files.USER_TOKEN}", "").strip() or None,
         other_secrets=tuple(sorted(set(text["secrets"].splitlines()).difference(ours))),
         needs_repair=bool(text.get("needs-repair", "").strip()),
+        missing_accounts=_missing(state.get(node_files.ACCOUNTS, ""), text["job-accounts"]),
         node_record=_record(state, node_files.NODE_RECORD),
         pool_record=_record(state, node_files.POOL_RECORD),
         proof_record=_record(state, node_files.PROOF_RECORD),
@@ -98,6 +99,10 @@ def _under(prefix: str, items: Mapping[str, str]) -> dict[str, str]:
 def _user(name_and_uid: str, token: str) -> User:
     name, _, uid = name_and_uid.partition(":")
     return User(name, int(uid), token.strip() or None)
+
+
+def _missing(recorded: str, found: str) -> tuple[str, ...]:
+    return tuple(sorted(set(recorded.split()[::2]).difference(found.split())))
 
 
 def _record(state: Mapping[str, str], name: str) -> dict[str, Any]:

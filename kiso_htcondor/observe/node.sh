@@ -25,6 +25,7 @@ section shortcuts; nft list table ip kiso_htcondor
 section filtering
 { nft list ruleset; iptables-save; } | grep -ciE 'drop|reject'
 
+grep -aE '^[^#+:[:space:]-][^:]*:[^:]*:[0-9]+:[0-9]+:[^:]*:[^:]*:' /etc/passwd |
 while IFS=: read -r name _ uid _ _ home shell; do
     case $shell in */nologin | */false | */true) continue ;; esac
     if [ "$uid" -ge 1000 ] && [ "$uid" -lt 65534 ] && [ -d "$home" ]; then
@@ -33,7 +34,9 @@ while IFS=: read -r name _ uid _ _ home shell; do
         section "user:$name:$uid"
         [ -f "$home/$USER_TOKEN" ] && head -c 4096 "$home/$USER_TOKEN"
     fi
-done </etc/passwd
+done
+section job-accounts
+cut -d' ' -f1 "$STATE_FOLDER/$ACCOUNTS" | xargs -r getent passwd | cut -d: -f1
 
 for file in "$CONFIG_FOLDER"/* "$SYSTEM_CONFIG_FOLDER"/* "$SIGNING_KEY" "$TOKEN" \
     "$STATE_FOLDER"/* "/etc/skel/$USER_TOKEN"; do

@@ -58,7 +58,8 @@ class Observation:
     token: str | None = field(default=None, repr=False)
     user_token: str | None = field(default=None, repr=False)  # the one that new accounts get
     other_secrets: tuple[str, ...] = ()  # paths of keys and tokens that are not ours
-    needs_repair: bool = False  # wrong owners or modes, or missing accounts
+    needs_repair: bool = False  # wrong owners or modes
+    missing_accounts: tuple[str, ...] = ()  # of slots or the health check, deleted since `up`
 
     node_record: Mapping[str, Any] = field(default_factory=dict)
     pool_record: Mapping[str, Any] = field(default_factory=dict)

@@ -173,6 +173,8 @@ def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Acti
         stray = {path: seen.other_config[path]}
         yield f"set {path} aside", action_for_config(stray, {}, executes=executes)
     yield from _secret_changes(wanted, seen)
+    if seen.missing_accounts:
+        yield f"make the job accounts again: {', '.join(seen.missing_accounts)}", Action.NOTHING
     if seen.needs_repair:
         yield "repair the owners and modes of HTCondor's files", Action.RESTART
     if (seen.node_record, seen.pool_record) != (_node_record(wanted, seen), wanted.pool_record):

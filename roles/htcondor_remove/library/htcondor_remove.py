@@ -23,6 +23,7 @@ OURS = [
     Path("/usr/local/libexec/kiso-htcondor-start"),
     CONFIG,
     DROP_IN,
+    STATE / "accounts",
     *(STATE / name for name in ("probe", "pending", "proof.json", "pool.json", "node.json")),
 ]
 
@@ -44,7 +45,8 @@ def remove_empty(*folders: Path) -> None:
 
 
 def remove_user_tokens() -> bool:
-    homes = [(0, "/etc/skel"), *((user.pw_uid, user.pw_dir) for user in pwd.getpwall())]
+    users = [user for user in pwd.getpwall() if user.pw_dir]  # a `+` line of NIS has none
+    homes = [(0, "/etc/skel"), *((user.pw_uid, user.pw_dir) for user in users)]
     changed = False
     for uid, home in homes:
         token = Path(home, USER_TOKEN)
