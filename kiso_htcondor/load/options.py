@@ -102,6 +102,8 @@ def check_versions(members: Sequence[Member], report: Report) -> None:
 
 def settle_shared_dirs(members: Sequence[Member], report: Report) -> list[Member]:
     """Leave `shared_dirs` only on each zone's exporting submit node and the nodes that mount."""
+    if not any(member.options.shared_dirs for member in members):
+        return list(members)
     exporters = defaultdict(list)
     for member in members:
         if member.submits and member.options.shared_dirs:

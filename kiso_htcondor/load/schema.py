@@ -91,18 +91,16 @@ def _shape(value: Any, schema: dict[str, Any]) -> Hashable:
     """Reduce a value to what the keywords of our schema can tell apart."""
     if "enum" in schema:
         return repr(value)
-    for branch in schema.get("allOf", ()) if isinstance(value, dict) else ():
-        if value.get("kind") == branch["if"]["properties"]["kind"]["const"]:
-            return _shape(
-                value, {"properties": schema["properties"] | branch["then"]["properties"]}
-            )
     if isinstance(value, str):
         return bool(value)
     if isinstance(value, dict):
         known = schema.get("properties", {})
-        return tuple((key, _shape(item, known.get(key, {}))) for key, item in value.items())
+        for branch in schema.get("allOf", ()):
+            if value.get("kind") == branch["if"]["properties"]["kind"]["const"]:
+                known = known | branch["then"]["properties"]
+        return tuple([(key, _shape(item, known.get(key, {}))) for key, item in value.items()])
     if isinstance(value, list) and "items" in schema:
-        return frozenset(_shape(item, schema["items"]) for item in value)
+        return frozenset([_shape(item, schema["items"]) for item in value])
     if type(value) is int:
         return "integer", schema.get("minimum", value) <= value <= schema.get("maximum", value)
     return repr(value)

@@ -42,7 +42,7 @@ MANAGER_LINE, SUBMIT_LINE, EXECUTE_LINE = 12, 13, 14
 def site(kind, machines, keys="", networks=None):
     """One site on one line."""
     if kind not in ("ssh", "vagrant") and "rc_file" not in keys:
-        keys += ", " * bool(keys) + f"rc_file: {kind}.sh"
+        keys = f"{keys}, rc_file: {kind}.sh" if keys else f"rc_file: {kind}.sh"
     networks = f", networks: [{networks}]" if networks else ""
     return f"  - {{kind: {kind}, resources: {{machines: [{machines}]{networks}}}, {keys}}}\n"
 
