@@ -22,8 +22,13 @@ _LOCKED = re.compile(
 _HOLDER = re.compile(r"(?:held by process|with pid|locked by) (\d+(?: \(.*?\))?)")
 _DISK_FULL = re.compile(r"No space left|enough free space|more space (needed )?on")
 
-# Where `python3` is 3.6.
-_NEWER_PYTHON = {"Enterprise Linux 8": "python3.12 python39", "Ubuntu 18.04": "python3.8"}
+# Where `python3` may be too old for ansible-core: the packages to try, until one will do.
+_PACKAGES = {
+    "Enterprise Linux 8": "python3.12 python39",
+    "Enterprise Linux 9": "python3 python3.12",
+    "Ubuntu 18.04": "python3.8",
+    "Ubuntu 20.04": "python3 python3.9",
+}
 
 _WITH_APT = """export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
 apt_install() {
@@ -61,7 +66,8 @@ def ensure_python(channel: Channel, facts: PackageFacts, say: Callable[[str], No
         raise StepError("the disk is full", "Free some space, and run `up` again.", evidence)
     raise StepError(
         f"the node has no {wanted}, and its package sources did not supply one",
-        "Check the node's package sources and network, or use an image that has such a Python.",
+        "Check the node's package sources and network; or use an image that has such a Python; "
+        "or install an older ansible-core on this computer, which asks for less.",
         evidence,
     )
 
@@ -69,10 +75,11 @@ def ensure_python(channel: Channel, facts: PackageFacts, say: Callable[[str], No
 def _script(platform: Platform) -> str:
     return f"""export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
 {find_python_function()}{_WITH_APT if platform.uses_apt else _WITH_DNF}
-for package in {_NEWER_PYTHON.get(platform.system, "python3")}; do
-  install_python $package </dev/null >&2 && break
+for package in {_PACKAGES.get(platform.system, "python3")}; do
+  install_python $package </dev/null >&2
+  find_python && exit
 done
-find_python
+exit 1
 """
 
 

@@ -12,6 +12,7 @@ from kiso_htcondor.plan import config, docker_for_jobs, network, overrides
 from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.record import next_roster
+from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
 from kiso_htcondor.plan.tokens import Issuer
 from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
@@ -82,7 +83,7 @@ def plan_pool(
             config=config.config_files(
                 member,
                 endpoint,
-                observation,
+                with_coming_runtimes(observation, own),
                 settings,
                 shared.settings,
                 from_distro=own.from_distro,

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan.packages import NodePackages
+
+
+def with_coming_runtimes(observation: Observation, packages: NodePackages) -> Observation:
+    """The node as it will be once its packages are installed, so that one `up` is enough."""
+    if not packages.brings_apptainer:
+        return observation
+    programs = {"apptainer": "/usr/bin/apptainer", **observation.programs}
+    return replace(observation, programs=programs)
 
 
 def runtime_settings(member: Member, observation: Observation, from_distro: bool) -> list[str]:
     programs = {name: f"/usr/bin/{name}" for name in member.options.software}
-    programs.update(observation.programs)
+    programs.update({name: _as_configured(name, observation) for name in observation.programs})
     lines = []
     if apptainer := programs.get("apptainer") or programs.get("singularity"):
         lines.append(f"SINGULARITY = {apptainer}")
@@ -18,3 +29,11 @@ def runtime_settings(member: Member, observation: Observation, from_distro: bool
     if "docker" in programs:
         lines.append(f"DOCKER = {programs['docker']}")
     return lines
+
+
+def _as_configured(program: str, observation: Observation) -> str:
+    """/bin is a link to /usr/bin, and comes first on the PATH of Enterprise Linux's sudo."""
+    found = observation.programs[program]
+    written = f"/usr{found}"
+    is_written = any(f" = {written}\n" in text for text in observation.config.values())
+    return written if found.startswith("/bin/") and is_written else found

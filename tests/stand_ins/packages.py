@@ -59,6 +59,15 @@ def deb(folder, name, version="1.0", files=None, *, depends=None, service=None):
     return target
 
 
+def pegasus_debs(folder):
+    java = {"usr/bin/java": program('openjdk version "21.0.4"')}
+    pegasus = {"usr/bin/pegasus-plan": program(), "usr/bin/pegasus-version": "#!/bin/sh\njava\n"}
+    return [
+        deb(folder, "pegasus", "5.1.2", pegasus),
+        deb(folder, "default-jre-headless", files=java),
+    ]
+
+
 def rpm(folder, name, version="1.0", files=None, *, requires=None, signed_by=None):
     files = files or {f"usr/share/{name}/stand-in": name}
     target = folder / f"{name}-{version}-1.noarch.rpm"

@@ -1,5 +1,6 @@
 """Signed repositories on the lab's laptop, laid out as HTCondor's and Pegasus's are."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,13 +10,15 @@ from tests.stand_ins import package_server
 from tests.stand_ins.packages import rpm, run
 
 SUITE = "trixie"
+ARCHITECTURE = run("dpkg", "--print-architecture").strip()
 
 
 class Key:
-    def __init__(self, home):
+    def __init__(self, home, certified_with="SHA256"):
         self.home = home
         home.mkdir(mode=0o700)
-        self.gpg("--passphrase=", "--quick-generate-key", "tests", "rsa2048", "sign", "never")
+        options = "--passphrase=", f"--cert-digest-algo={certified_with}"
+        self.gpg(*options, "--quick-generate-key", "tests", "rsa2048", "sign", "never")
         self.public = self.gpg("--armor", "--export")
 
     def gpg(self, *arguments):
@@ -33,6 +36,7 @@ class Repositories:
         self.root.mkdir()
         self.built.mkdir()
         self.key, self.other_key = Key(folder / "key"), Key(folder / "other")
+        self.pegasus_key = Key(folder / "pegasus", certified_with="SHA1")  # as keys of 2016 are
         self.port = 0
         self.certificate, self._tls_key = folder / "certificate.pem", folder / "key.pem"
         subject = "-subj", "/CN=tests", "-addext", f"subjectAltName=IP:{LAPTOP}"
@@ -47,6 +51,7 @@ class Repositories:
         self.stop()
         self.key.close()
         self.other_key.close()
+        self.pegasus_key.close()
 
     def start(self):
         arguments = package_server.__file__, self.root, LAPTOP, self.port
@@ -83,25 +88,34 @@ class Repositories:
         counter.write_text(str(times))
         return counter
 
-    def publish_condor_debs(self, site, channel, debs, *, published_key=None):
+    def publish_condor_debs(self, site, channel, debs, *, published_key=None, suite=SUITE):
         self.write(f"{site}/repo/keys/HTCondor-{channel}-Key", (published_key or self.key).public)
-        self.publish_debs(f"{site}/repo/debian/{channel}", debs)
+        self.publish_debs(f"{site}/repo/debian/{channel}", debs, suite)
 
-    def publish_pegasus_debs(self, debs):
-        self.write("pegasus/gpg.txt", self.key.public)
-        self.publish_debs("pegasus/debian", debs)
+    def publish_pegasus_debs(
+        self, debs, *, suite=SUITE, architecture=ARCHITECTURE, digest="SHA256"
+    ):
+        """Its Release file names no architectures, and its signature lies beside it."""
+        self.write("pegasus/gpg.txt", self.pegasus_key.public)
+        release = self._index("pegasus/debian", debs, suite, architecture)
+        release.write_text(re.sub(r"(?m)^Architectures:.*\n", "", release.read_text()))
+        signing = f"--digest-algo={digest}", "--armor", "--detach-sign"
+        self.pegasus_key.gpg(*signing, "--output", f"{release}.gpg", release)
 
-    def publish_debs(self, path, debs):
+    def publish_debs(self, path, debs, suite=SUITE):
+        release = self._index(path, debs, suite, ARCHITECTURE)
+        self.key.gpg("--clearsign", "--output", release.with_name("InRelease"), release)
+
+    def _index(self, path, debs, suite, architecture):
         top = self._holding(f"{path}/pool", debs).parent
-        shutil.rmtree(top / "dists", ignore_errors=True)
-        architecture = run("dpkg", "--print-architecture").strip()
+        folder = top / "dists" / suite
+        shutil.rmtree(folder, ignore_errors=True)
         index = run("apt-ftparchive", "packages", "pool", cwd=top)
-        self.write(f"{path}/dists/{SUITE}/main/binary-{architecture}/Packages", index)
-        fields = {"Codename": SUITE, "Components": "main", "Architectures": architecture}
+        self.write(f"{path}/dists/{suite}/main/binary-{architecture}/Packages", index)
+        fields = {"Codename": suite, "Components": "main", "Architectures": architecture}
         options = [f"-oAPT::FTPArchive::Release::{name}={text}" for name, text in fields.items()]
-        suite = top / "dists" / SUITE
-        (suite / "Release").write_text(run("apt-ftparchive", *options, "release", suite))
-        self.key.gpg("--clearsign", "--output", suite / "InRelease", suite / "Release")
+        (folder / "Release").write_text(run("apt-ftparchive", *options, "release", folder))
+        return folder / "Release"
 
     def add_as_own_source(self, node, name, debs):
         """Stand in for packages of the node's distribution."""

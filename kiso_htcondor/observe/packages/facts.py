@@ -24,6 +24,8 @@ class PackageFacts:
     python: str | None = None  # a path that the controller's ansible-core can use
     installed_from: str | None = None  # "distro" or a URL; None unless we installed HTCondor
     commands: frozenset[str] = frozenset()  # of those that the probe looks for
+    lacks_downloader: bool = False  # it has neither curl nor wget
+    unavailable: frozenset[str] = frozenset()  # optional packages that it once failed to get
     systemd: bool = True
     apparmor: bool = False
     docker_needs_start: bool = False  # its service exists, and is stopped or disabled
@@ -44,14 +46,17 @@ def parse(sections: Mapping[str, str]) -> PackageFacts:
         return [line for line in sections.get(f"package.{name}", "").splitlines() if line.strip()]
 
     node = dict(line.split("=", 1) for line in lines("node") if "=" in line)
-    source = _noted_source(sections.get("package.note", ""))
+    source, unavailable = _read_note(sections.get("package.note", ""))
+    commands = frozenset(lines("commands"))
     answers = [(*line.split(" ", 2), "")[:3] for line in lines("repositories")]
     return PackageFacts(
         platform=Platform.from_fields(node),
         condor_version=release_of(node.get("condor", "")),
         python=node.get("python") or None,
         installed_from=source,
-        commands=frozenset(lines("commands")),
+        commands=commands,
+        lacks_downloader=commands.isdisjoint(["curl", "wget"]),
+        unavailable=unavailable,
         systemd="systemd" in node,
         apparmor="apparmor" in node,
         docker_needs_start=node.get("LoadState") == "loaded"
@@ -64,13 +69,14 @@ def parse(sections: Mapping[str, str]) -> PackageFacts:
     )
 
 
-def _noted_source(note: str) -> str | None:
+def _read_note(note: str) -> tuple[str | None, frozenset[str]]:
     """A damaged note counts as none here. The role, which writes it, reports it."""
     try:
-        source = json.loads(note)["source"]
+        stored = json.loads(note)
+        source, unavailable = stored["source"], frozenset(stored.get("unavailable", ()))
     except (ValueError, KeyError, TypeError):
-        return None
-    return source if isinstance(source, str) else None
+        return None, frozenset()
+    return source if isinstance(source, str) else None, unavailable
 
 
 def _own_offers(lines: list[str], our_source: str | None) -> dict[str, tuple[str, ...]]:

@@ -24,19 +24,21 @@ class Platform:
     family: str  # "debian", "ubuntu", "el", or the ID of a system that is none of them
     release: str  # "13", "24.04", "9"
     architecture: str  # "x86_64", "aarch64", ...
+    own_name: str = ""  # of a system that is no known release of a family
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Platform:
         family = fields.get("family") or "unknown"
         release = fields.get("release", "")
+        own_name = ""
         if family == "el":
             release = release.split(".")[0]
+        elif family in _FAMILY_NAMES and fields.get("codename") in _RELEASES:
+            release = _RELEASES[fields["codename"]]
+        elif fields.get("id") not in _FAMILY_NAMES:
+            own_name = fields.get("name") or fields.get("id", "")
         architecture = fields.get("architecture", "")
-        return cls(
-            family,
-            _RELEASES.get(fields.get("codename", ""), release),
-            _ARCHITECTURES.get(architecture, architecture),
-        )
+        return cls(family, release, _ARCHITECTURES.get(architecture, architecture), own_name)
 
     @property
     def supported(self) -> bool:
@@ -48,7 +50,8 @@ class Platform:
 
     @property
     def system(self) -> str:
-        return f"{_FAMILY_NAMES.get(self.family, self.family)} {self.release}".strip()
+        name = self.own_name or _FAMILY_NAMES.get(self.family, self.family)
+        return f"{name} {self.release}".strip()
 
     def __str__(self) -> str:
         return f"{self.system} on {self.architecture}"

@@ -46,15 +46,19 @@ def needs_pegasus(member: Member) -> bool:
 
 
 def find_python_function() -> str:
-    """Define `find_python`, which prints the path of a Python that Ansible can use."""
+    """Define `find_python`, which prints the real path of a Python that Ansible can use.
+
+    `python3` is a link, and on Enterprise Linux 8 installing HTCondor turns it to 3.6.
+    """
     # Debian's python3-minimal has the interpreter, but no json.
     check = (
-        f"import os, sys; sys.exit(sys.version_info < {least_python()}"
-        ' or not os.path.isdir(os.path.dirname(os.__file__) + "/json"))'
+        f"import os, sys; usable = sys.version_info >= {least_python()}"
+        ' and os.path.isdir(os.path.dirname(os.__file__) + "/json");'
+        " print(os.path.realpath(sys.executable)) if usable else sys.exit(1)"
     )
     return f"""find_python() {{
   for python in /usr/bin/python3 /usr/bin/python3.?? /usr/bin/python3.? /usr/local/bin/python3; do
-    "$python" -ISc {shlex.quote(check)} 2>/dev/null && echo "$python" && return
+    "$python" -ISc {shlex.quote(check)} 2>/dev/null && return
   done
   return 1
 }}

@@ -6,12 +6,21 @@ note=/var/lib/kiso-htcondor/packages.json
 has() { command -v "$1" >/dev/null 2>&1; }
 
 [ -r /etc/os-release ] && . /etc/os-release
-codename=${UBUNTU_CODENAME:-$VERSION_CODENAME}
+# The role's System.read follows the same rules.
+codename=${UBUNTU_CODENAME:-${DEBIAN_CODENAME:-$VERSION_CODENAME}}
+case $ID:$codename in
+  devuan:chimaera) codename=bullseye ;;
+  devuan:daedalus) codename=bookworm ;;
+  devuan:excalibur) codename=trixie ;;
+esac
+family=$ID
 case " $ID $ID_LIKE " in
   *" ubuntu "*) family=ubuntu ;;
   *" debian "*) family=debian ;;
-  *" rhel "* | *" centos "* | " ol "*) family=el ;;
-  *) family=$ID ;;
+  *" rhel "* | *" centos "* | " ol "*)
+    # Amazon Linux and others claim the kinship, and number their releases in their own way.
+    case ${VERSION_ID%%.*} in [7-9] | 1[0-9]) family=el ;; esac
+    ;;
 esac
 case $family in
   debian | ubuntu)
@@ -29,6 +38,7 @@ esac
 
 section package.node
 printf '%s\n' "family=$family" "release=$VERSION_ID" "codename=$codename" \
+  "id=$ID" "name=$NAME" \
   "architecture=$architecture" "condor=$package" "python=$(find_python)" \
   "repository=$repository" "pegasus=$pegasus"
 [ -d /run/systemd/system ] && echo systemd=yes
@@ -38,7 +48,8 @@ case $software in *docker*)
 esac
 
 section package.commands
-for name in pegasus-plan java sqlite3 docker apptainer apparmor_parser exportfs mount.nfs4 nft; do
+for name in pegasus-plan java sqlite3 curl wget docker apptainer apparmor_parser exportfs \
+  mount.nfs4 nft; do
   has $name && echo $name
 done
 
@@ -67,6 +78,12 @@ for name in $software; do
   has $name || missing="$missing $name"
 done
 
+# Pegasus's Release files name no architectures, so their lists of indexes count too.
+lacks_architecture() {
+  grep -s '^Architectures:' "$1" | grep -qvw -e "$architecture" -e all && return
+  grep -qs '/binary-.*/Packages' "$1" && ! grep -qE "/binary-($architecture|all)/Packages" "$1"
+}
+
 # Prints the subject, "served", "missing" or "unreachable", and the reason.
 ask() {
   if [ "$family" = el ]; then
@@ -78,8 +95,8 @@ ask() {
   fi
   case $?:$said in
     0:*)
-      if grep -s '^Architectures:' "$scratch/$1" | grep -qvw -e "$architecture" -e all; then
-        echo "$1 missing no $architecture"
+      if lacks_architecture "$scratch/$1"; then
+        echo "$1 missing $2 lists nothing for $architecture"
       else
         echo "$1 served"
       fi
@@ -106,6 +123,17 @@ ask_suite() {
   esac
 }
 
+# One .repo file serves all architectures, so the repository that it names is asked too.
+ask_pegasus_rpms() {
+  answer=$(ask pegasus "$pegasus/rhel/${VERSION_ID%%.*}/pegasus.repo")
+  base=$(sed -n 's/^baseurl *= *//p' "$scratch/pegasus" 2>/dev/null | head -n 1 |
+    sed "s/[$]basearch/${architecture%_v2}/; s/[$]releasever/${VERSION_ID%%.*}/")
+  case $answer:$base in
+    "pegasus served:"?*) ask pegasus "${base%/}/repodata/repomd.xml" ;;
+    *) printf '%s\n' "$answer" ;;
+  esac
+}
+
 ask_repositories() {
   if [ -n "$wants_condor" ] && [ "$source" != distro ]; then
     [ "$architecture" = x86_64_v2 ] && flavour=x86_64_v2 || flavour=noarch
@@ -118,7 +146,7 @@ ask_repositories() {
     done
   fi
   case $family:$missing in
-    el:*pegasus*) ask pegasus "$pegasus/rhel/${VERSION_ID%%.*}/pegasus.repo" & ;;
+    el:*pegasus*) ask_pegasus_rpms & ;;
     *pegasus*) ask_suite pegasus "$pegasus/$family" & ;;
   esac
   wait

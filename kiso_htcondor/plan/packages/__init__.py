@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Pool
@@ -13,28 +13,43 @@ from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.packages.software import Software, plan_software
 from kiso_htcondor.plan.packages.source import Choice, Request
-from kiso_htcondor.plan.packages.standing import DISTRO, Standing, standings, to_record
+from kiso_htcondor.plan.packages.standing import DISTRO, Record, Standing, standings, to_record
 from kiso_htcondor.plan.packages.versions import select
 from kiso_htcondor.releases import BROKEN_BEHIND_NAT, pattern_of, satisfies
 
 _NAMES_IN_A_NOTE = 4
 
 
+class RoleVariables(TypedDict):
+    htcondor_install_source: str
+    htcondor_install_channel: str
+    htcondor_install_releases: list[str]
+    htcondor_install_avoided_releases: list[str]
+    htcondor_install_pegasus_source: str
+    htcondor_install_packages: list[str]
+    htcondor_install_optional_packages: list[str]
+    htcondor_install_services: list[str]
+
+
 @dataclass(frozen=True)
 class NodePackages:
-    variables: dict[str, Any]  # for the role
+    variables: RoleVariables
     changes: tuple[str, ...]  # empty when the role need not run
     replaces_condor: bool  # drain before the role, and restart after it
 
     @property
     def from_distro(self) -> bool:
-        return bool(self.variables["htcondor_install_source"] == DISTRO)
+        return self.variables["htcondor_install_source"] == DISTRO
+
+    @property
+    def brings_apptainer(self) -> bool:
+        return "apptainer" in self.variables["htcondor_install_packages"]
 
 
 @dataclass(frozen=True)
 class PoolPackages:
     nodes: dict[str, NodePackages] = field(default_factory=dict)
-    record: dict[str, Any] = field(default_factory=dict)
+    record: Record = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # of nodes that are not in `nodes`
     notes: list[str] = field(default_factory=list)
 
@@ -42,7 +57,7 @@ class PoolPackages:
 def plan_packages(
     pool: Pool,
     facts: Mapping[str, PackageFacts],
-    recorded: Mapping[str, Any],
+    recorded: Record,
     extras: Mapping[str, frozenset[str]],
 ) -> PoolPackages:
     requests = [Request(m, facts[m.name]) for m in pool.members if m.name in facts]
@@ -57,11 +72,16 @@ def plan_packages(
         try:
             if name in selection.refusals:
                 raise selection.refusals[name]
-            software = plan_software(member, request.facts, extras.get(name, frozenset()))
+            choice = selection.choices[name]
+            software = plan_software(
+                member,
+                request.facts,
+                extras.get(name, frozenset()),
+                gets_vendors_build=choice.source != DISTRO and not _keeps_condor(request, choice),
+            )
         except StepError as error:
             findings.append(member.node.finding(error.cause, error.fix, error.evidence))
             continue
-        choice = selection.choices[name]
         nodes[name] = NodePackages(
             _variables(request, choice, software, selection.compatible_majors),
             (*_describe(request, choice), *software.changes),
@@ -75,9 +95,13 @@ def plan_packages(
     return PoolPackages(nodes, to_record(pool, standing), findings, worded)
 
 
+def _keeps_condor(request: Request, choice: Choice) -> bool:
+    return request.facts.condor_version is not None and not choice.replaces
+
+
 def _variables(
     request: Request, choice: Choice, software: Software, majors: range
-) -> dict[str, Any]:
+) -> RoleVariables:
     if choice.version is None:
         minor = "0.*" if request.version == "lts" else "*"
         releases = [f"{major}.{minor}" for major in majors]
@@ -94,6 +118,7 @@ def _variables(
         "htcondor_install_avoided_releases": sorted(BROKEN_BEHIND_NAT.keys() - {request.version}),
         "htcondor_install_pegasus_source": software.pegasus_source,
         "htcondor_install_packages": software.packages,
+        "htcondor_install_optional_packages": software.optional_packages,
         "htcondor_install_services": software.services,
     }
 

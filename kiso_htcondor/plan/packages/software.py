@@ -1,4 +1,4 @@
-"""What a node needs besides HTCondor: Pegasus, container runtimes and NFS."""
+"""What a node needs besides HTCondor: Pegasus, a downloader, container runtimes and NFS."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ _EXTRAS = {
     "nfs-client": ("the NFS client", "mount.nfs4", "nfs-common", "nfs-utils"),
     "nft": ("nft", "nft", "nftables", "nftables"),
 }
-_DEFAULT_JAVA_IS_11 = ("Debian 11", "Ubuntu 20.04", "Ubuntu 22.04")
 _DOCKER_IS_ONE_PACKAGE = ("Debian 11", "Debian 12")
 
 
 @dataclass
 class Software:
     packages: list[str] = field(default_factory=list)
+    optional_packages: list[str] = field(default_factory=list)  # `up` goes on without them
     services: list[str] = field(default_factory=list)
     pegasus_source: str = ""
     changes: list[str] = field(default_factory=list)
@@ -33,20 +33,39 @@ class Software:
         self.packages += [name for name in packages if name not in self.packages]
 
 
-def plan_software(member: Member, facts: PackageFacts, extras: frozenset[str]) -> Software:
+def plan_software(
+    member: Member, facts: PackageFacts, extras: frozenset[str], *, gets_vendors_build: bool
+) -> Software:
     """Raise StepError where the node cannot be served."""
     software = Software()
+    if member.executes and facts.lacks_downloader:
+        _add_curl(software, member, facts)
     if needs_pegasus(member):
         _add_pegasus(software, member, facts)
     if "docker" in member.options.software:
         _add_docker(software, member, facts)
-    if "apptainer" in member.options.software and "apptainer" not in facts.commands:
+    # The vendor's RPM needs Apptainer. Naming it here lets the same run configure it.
+    comes_along = gets_vendors_build and facts.platform.family == "el" and member.executes
+    wants_apptainer = comes_along or "apptainer" in member.options.software
+    if wants_apptainer and "apptainer" not in facts.commands:
         _add_apptainer(software, member, facts)
     for extra in sorted(extras):
         title, command, for_apt, for_dnf = _EXTRAS[extra]
         if command not in facts.commands:
             software.install(title, for_apt if facts.platform.uses_apt else for_dnf)
     return software
+
+
+def _add_curl(software: Software, member: Member, facts: PackageFacts) -> None:
+    """Pegasus's jobs download their tools. curl is cheap, since HTCondor brings its library."""
+    if "curl" not in facts.unavailable or not facts.condor_version:
+        software.changes.append("install curl")
+        software.optional_packages.append("curl")
+    elif member.options.pegasus:
+        software.notes.append(
+            "curl could not be installed, so Pegasus's jobs cannot download their tools; "
+            "install curl or wget"
+        )
 
 
 def _add_pegasus(software: Software, member: Member, facts: PackageFacts) -> None:
@@ -64,10 +83,10 @@ def _add_pegasus(software: Software, member: Member, facts: PackageFacts) -> Non
         else:
             raise _no_pegasus(facts)
         software.install("Pegasus")
-    # Pegasus needs Java 17. Its RPM sees to that, but its deb accepts any.
+    # Each deb is built with its system's default Java, and runs that one whatever else is there.
+    # Unless we name the headless one, apt takes the one with a desktop's libraries.
     if platform.uses_apt and (software.pegasus_source or "java" not in facts.commands):
-        is_old = platform.system in _DEFAULT_JAVA_IS_11
-        software.install("Java", "openjdk-17-jre-headless" if is_old else "default-jre-headless")
+        software.install("Java", "default-jre-headless")
     if "sqlite3" not in facts.commands:
         software.install("sqlite3", "sqlite3" if platform.uses_apt else "sqlite")
 
@@ -77,8 +96,9 @@ def _no_pegasus(facts: PackageFacts) -> StepError:
     reason = facts.reasons.get("pegasus", "")
     if facts.reach.get("pegasus") is Reach.MISSING:
         return StepError(
-            f"there is no build of Pegasus for {facts.platform}",
-            "Use Debian 12 or 13, Ubuntu 24.04 or Enterprise Linux 8 to 10 on x86_64; " + otherwise,
+            f"there is no build of Pegasus for {facts.platform} in its repository",
+            "Give this node an x86_64 machine with Debian 11 to 13, Ubuntu 22.04 to 26.04 or "
+            "Enterprise Linux 8 to 10; " + otherwise,
             reason,
         )
     return StepError(

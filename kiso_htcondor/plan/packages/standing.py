@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import TypedDict
 
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.releases import channel_of
 
 DISTRO = "distro"
+
+
+class StoredStanding(TypedDict):
+    source: str | None
+    channel: str
+    platform: str
+
+
+Record = dict[str, StoredStanding]  # by node id, in the pool's record
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,7 @@ class Standing:
 
 
 def standings(
-    pool: Pool, facts: Mapping[str, PackageFacts], recorded: Mapping[str, Any]
+    pool: Pool, facts: Mapping[str, PackageFacts], recorded: Record
 ) -> dict[str, Standing]:
     """Of the nodes that have HTCondor, manager first. The record speaks for unreachable ones."""
     found = {}
@@ -39,5 +48,9 @@ def standings(
     return found
 
 
-def to_record(pool: Pool, by_name: Mapping[str, Standing]) -> dict[str, Any]:
-    return {m.node.id: asdict(by_name[m.name]) for m in pool.members if m.name in by_name}
+def to_record(pool: Pool, by_name: Mapping[str, Standing]) -> Record:
+    return {
+        member.node.id: {"source": own.source, "channel": own.channel, "platform": own.platform}
+        for member in pool.members
+        if (own := by_name.get(member.name))
+    }

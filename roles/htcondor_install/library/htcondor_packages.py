@@ -8,7 +8,7 @@ import re
 import shutil
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.htcondor_apt import Apt
@@ -35,37 +35,59 @@ def version_key(package_version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", package_version.split(":")[-1])]
 
 
+class Wanted(NamedTuple):
+    state: str
+    source: str
+    channel: str
+    releases: list[str]
+    avoided_releases: list[str]
+    pegasus_source: str
+    packages: list[str]
+    optional_packages: list[str]
+    services: list[str]
+
+
+class Outcome(NamedTuple):
+    changed: bool
+    notes: list[str]
+
+
 class Installation:
-    def __init__(self, manager: Apt | Dnf, note: Note, wanted: dict[str, Any]) -> None:
+    def __init__(self, manager: Apt | Dnf, note: Note, wanted: Wanted) -> None:
         self.manager, self.note, self.wanted = manager, note, wanted
-        self.source = wanted["source"].rstrip("/")
+        self.source = wanted.source.rstrip("/")
         installed = manager.installed()
         self.condor = installed.get("condor") if MASTER.exists() else None
         self.needs_condor = not (self.condor and self.accepts(self.condor))
         self.needs_source = self.needs_condor or note.source not in (None, self.source)
-        self.needs_pegasus = bool(wanted["pegasus_source"]) and not shutil.which("pegasus-plan")
-        self.packages = [name for name in wanted["packages"] if name not in installed]
-        self.services = [name for name in wanted["services"] if not is_running(name)]
+        self.needs_pegasus = bool(wanted.pegasus_source) and not shutil.which("pegasus-plan")
+        self.packages = [name for name in wanted.packages if name not in installed]
+        self.optional = [name for name in wanted.optional_packages if name not in installed]
+        self.services = [name for name in wanted.services if not is_running(name)]
+        self.notes: list[str] = []
 
     @property
     def is_needed(self) -> bool:
-        return bool(self.needs_source or self.needs_pegasus or self.packages or self.services)
+        lacks_some = self.packages or self.optional or self.services
+        return bool(self.needs_source or self.needs_pegasus or lacks_some)
 
     def accepts(self, package_version: str) -> bool:
         release = release_of(package_version)
-        return any(fnmatchcase(release, pattern) for pattern in self.wanted["releases"])
+        return any(fnmatchcase(release, pattern) for pattern in self.wanted.releases)
 
     def apply(self) -> None:
         with self.note.undoing_files_on_failure():
             if self.needs_source:
                 self.set_source()
             version = self.choose_version() if self.needs_condor else None
-            if self.needs_pegasus and self.wanted["pegasus_source"] != DISTRO:
-                self.manager.add_pegasus_repository(self.wanted["pegasus_source"].rstrip("/"))
+            if self.needs_pegasus and self.wanted.pegasus_source != DISTRO:
+                self.manager.add_pegasus_repository(self.wanted.pegasus_source.rstrip("/"))
         if not self.condor:
             self.note.set_source(self.source)
 
-        packages = self.packages + (["pegasus"] if self.needs_pegasus else [])
+        # A first HTCondor needs the node's own sources anyway, so these cost no run of their own.
+        along = [name for name in self.optional if not self.condor and self.manager.offers(name)]
+        packages = [*self.packages, *along, *(["pegasus"] if self.needs_pegasus else [])]
         titles = ([f"HTCondor {release_of(version)}"] if version else []) + packages
         if titles:
             self.manager.install(packages, version, "installing " + ", ".join(titles))
@@ -77,16 +99,28 @@ class Installation:
             check_pegasus()
         for name in self.services:
             start(name)
+        self.try_installing([name for name in self.optional if name not in along])
+
+    def try_installing(self, names: list[str]) -> None:
+        if not names:
+            return
+        listed = ", ".join(names)
+        self.manager.stop_retrying()  # a node with no network is not to wait for these
+        try:
+            self.manager.install(names, None, f"installing {listed}")
+        except PackageError as error:
+            self.note.set_unavailable(names)
+            self.notes.append(f"{listed} is left out, and jobs cannot use it: {error}")
 
     def set_source(self) -> None:
         if self.source == DISTRO:
             self.manager.remove_condor_repository()
         else:
-            say(f"adding the HTCondor {self.wanted['channel']} repository")
-            self.manager.add_condor_repository(self.source, self.wanted["channel"])
+            say(f"adding the HTCondor {self.wanted.channel} repository")
+            self.manager.add_condor_repository(self.source, self.wanted.channel)
 
     def choose_version(self) -> str:
-        avoided = self.wanted["avoided_releases"]
+        avoided = self.wanted.avoided_releases
         while True:
             offered = self.manager.condor_versions()
             usable = [v for v in offered if self.accepts(v) and release_of(v) not in avoided]
@@ -98,7 +132,7 @@ class Installation:
         listed = [r + (" (broken behind NAT)" if r in avoided else "") for r in releases]
         origin = "the node's own package sources" if self.source == DISTRO else self.source
         raise PackageError(
-            f"no HTCondor that matches {' or '.join(self.wanted['releases'][:3])} is in {origin}",
+            f"no HTCondor that matches {' or '.join(self.wanted.releases[:3])} is in {origin}",
             "Set `version` to a release that is offered, or change `source`.",
             f"offered: {', '.join(listed) or 'none'}\n{self.manager.refresh_errors}",
         )
@@ -121,7 +155,7 @@ def check_pegasus() -> None:
     if not answer.ok and shutil.which("pegasus-version"):
         raise PackageError(
             "Pegasus is installed, but does not run",
-            "If it found a Java before 17, set JAVA_HOME to a newer one in /etc/environment.",
+            "Check that JAVA_HOME, if it is set, and the node's default Java name one that works.",
             answer.tail,
         )
 
@@ -142,20 +176,20 @@ def start(service: str) -> None:
         )
 
 
-def converge(wanted: dict[str, Any], check_mode: bool) -> bool:
+def converge(wanted: Wanted, check_mode: bool) -> Outcome:
     note = Note.read()
-    if wanted["state"] == "absent" and (check_mode or not note.exists):
-        return bool(note.exists)
+    if wanted.state == "absent" and (check_mode or not note.exists):
+        return Outcome(note.exists, [])
     system = System.read()
     manager = Dnf(system, note) if system.family == "el" else Apt(system, note)
-    if wanted["state"] == "absent":
+    if wanted.state == "absent":
         manager.remove_added()
         note.remove_everything()
-        return True
+        return Outcome(True, [])
     installation = Installation(manager, note, wanted)
     if installation.is_needed and not check_mode:
         installation.apply()
-    return installation.is_needed
+    return Outcome(installation.is_needed, installation.notes)
 
 
 def main() -> None:
@@ -168,12 +202,13 @@ def main() -> None:
             "avoided_releases": {"type": "list", "elements": "str", "default": []},
             "pegasus_source": {"default": ""},
             "packages": {"type": "list", "elements": "str", "default": []},
+            "optional_packages": {"type": "list", "elements": "str", "default": []},
             "services": {"type": "list", "elements": "str", "default": []},
         },
         supports_check_mode=True,
     )
     try:
-        module.exit_json(changed=converge(module.params, module.check_mode))
+        module.exit_json(**converge(Wanted(**module.params), module.check_mode)._asdict())
     except PackageError as error:
         module.fail_json(**error.report)
     except OSError as error:

@@ -39,6 +39,11 @@ argument_specs:
         type: list
         elements: str
         default: []
+      htcondor_install_optional_packages:
+        description: Packages that are left out, with a note, if the node cannot get them.
+        type: list
+        elements: str
+        default: []
       htcondor_install_services:
         description: Services of those packages to enable and start.
         type: list

@@ -10,6 +10,7 @@ from pathlib import Path
 from ansible.module_utils.htcondor_commands import (
     PATH,
     Answer,
+    PackageError,
     failure,
     run,
     say,
@@ -41,6 +42,12 @@ ENVIRONMENT = {
 }
 KEEP_CONFIGURATION = ["--force-confdef", "--force-confold", "--force-confmiss"]
 
+DEFAULT_POLICY = Path("/usr/share/apt/default-sequoia.config")
+OLD_KEY_POLICY = SCRATCH / "sequoia.config"
+OWN_POLICY_FOLDERS = ("/etc/crypto-policies/back-ends", "/var/lib/crypto-config/profiles/current")
+
+_SHA1_KEY = re.compile(r"is not bound.*SHA1 is not considered secure", re.DOTALL)
+_SHA1_RULE = re.compile(r"^(sha1\.second_preimage_resistance *=).*", re.MULTILINE)
 _BAD_SIGNATURE = re.compile(r"NO_PUBKEY|is not signed|Missing key|EXPKEYSIG|BADSIG|GPG error")
 _UNREADABLE_SOURCE = re.compile(rf"^E: .* ({SOURCES}/[^\s/]+\.(?:list|sources))", re.MULTILINE)
 
@@ -54,8 +61,19 @@ class Apt:
         self.system, self.note = system, note
         self.refresh_errors = ""
         self._refreshed = False
+        self._has_old_pegasus_key = False
         self._condor_url: str | None = None
         self._unreadable: set[str] = set()
+        self._fetch = with_retries
+        self._patience = options("Acquire::Retries=3")
+        self._environment = ENVIRONMENT
+
+    def stop_retrying(self) -> None:
+        self._fetch = when_unlocked
+        self._patience = options("Acquire::Retries=0", "Acquire::http::Timeout=8")
+
+    def offers(self, name: str) -> bool:
+        return " Packages" in self._apt("apt-cache", "madison", name).output
 
     def installed(self) -> dict[str, str]:
         states = ("installed", "triggers-pending", "triggers-awaited")
@@ -86,7 +104,25 @@ class Apt:
         self._add_repository(CONDOR, self._condor_url, f"{base}/repo/keys/HTCondor-{channel}-Key")
 
     def add_pegasus_repository(self, base: str) -> None:
-        self._add_repository(PEGASUS, f"{base}/{self.system.family}", f"{base}/gpg.txt")
+        """Pegasus's key dates from when keys certified themselves with SHA-1.
+
+        Debian 13 refuses such a key, unless told otherwise. The packages' own signature must still
+        be a strong one, and a policy that the node's administrator wrote is left in force.
+        """
+        repository = PEGASUS, f"{base}/{self.system.family}", f"{base}/gpg.txt"
+        try:
+            self._add_repository(*repository)
+        except PackageError as error:
+            if not _SHA1_KEY.search(error.report["evidence"]) or _has_own_policy():
+                raise
+            policy = _SHA1_RULE.sub(r'\1 "always"', DEFAULT_POLICY.read_text(encoding="utf-8"))
+            write_whole(OLD_KEY_POLICY, policy.encode())
+            self._environment = {**ENVIRONMENT, "APT_SEQUOIA_CRYPTO_POLICY": str(OLD_KEY_POLICY)}
+            try:
+                self._add_repository(*repository)
+            finally:
+                self._environment = ENVIRONMENT
+            self._has_old_pegasus_key = True
 
     def remove_condor_repository(self) -> None:
         self._remove_repository(CONDOR)
@@ -104,24 +140,28 @@ class Apt:
         if condor_version:
             wanted += [f"condor={condor_version}", "--reinstall"]
         new = {*names, *(["condor"] if condor_version else [])} - set(installed)
-        with self.note.asking_for(new, self._present):
-            self._install_despite_mishaps(flags, wanted, doing)
+        try:
+            with self.note.asking_for(new, self._present):
+                self._install_despite_mishaps(flags, wanted, doing)
+        finally:
+            if self._has_old_pegasus_key:  # the node's own updates would stumble over it
+                self._remove_repository(PEGASUS)
 
     def _install_despite_mishaps(self, flags: list[str], wanted: list[str], doing: str) -> None:
         def attempt() -> Answer:
             return self._noting_additions("install", *flags, *wanted)
 
-        answer = with_retries(attempt, doing)
+        answer = self._fetch(attempt, doing)
         if "dpkg was interrupted" in answer.output:
             self._finish_interrupted_run("finishing an interrupted installation")
-            answer = with_retries(attempt, doing)
+            answer = self._fetch(attempt, doing)
         # Whatever fails before dpkg has run may be due to stale lists.
         if not answer.ok and "/usr/bin/dpkg " not in answer.output and self.refresh():
-            answer = with_retries(attempt, doing)
+            answer = self._fetch(attempt, doing)
         if "--fix-broken" in answer.output:
             repair = ["install", "--fix-broken", "--no-remove", *flags]
-            with_retries(lambda: self._apt("apt-get", *repair), "repairing packages")
-            answer = with_retries(attempt, doing)
+            self._fetch(lambda: self._apt("apt-get", *repair), "repairing packages")
+            answer = self._fetch(attempt, doing)
         if not answer.ok:
             raise failure(doing, Answer(answer.status, f"{self.refresh_errors}\n{answer.output}"))
 
@@ -175,10 +215,10 @@ class Apt:
     def _apt(self, program: str, *arguments: str) -> Answer:
         """Run one of apt's programs, passing over source files that it cannot parse."""
         command = [program, "-qy"] if program == "apt-get" else [program]
-        command += options("Acquire::Retries=3", "Acquire::Languages=none", "Dpkg::Use-Pty=0")
+        command += self._patience + options("Acquire::Languages=none", "Dpkg::Use-Pty=0")
         if self._unreadable:
             command += options(f"Dir::Etc::SourceParts={self._readable_sources()}")
-        answer = run([*command, *arguments], ENVIRONMENT)
+        answer = run([*command, *arguments], self._environment)
         unreadable = set(_UNREADABLE_SOURCE.findall(answer.output)) - self._unreadable
         if answer.ok or not unreadable:
             return answer
@@ -221,10 +261,20 @@ class Apt:
         )
         doing = f"reading {url}"
         answer = with_retries(lambda: self._apt("apt-get", "update", *only), doing)
+        if answer.has_weak_key:
+            raise PackageError(
+                f"the node's apt finds the signing key of {url} too weak",
+                "Ask the repository's owner for a newer key, or install the package by hand.",
+                answer.tail,
+            )
         if _BAD_SIGNATURE.search(answer.output):
             raise untrusted(url, answer.tail)
         if not answer.ok:
             raise failure(doing, answer)
+
+
+def _has_own_policy() -> bool:
+    return any(any(Path(folder).glob("*sequoia.config")) for folder in OWN_POLICY_FOLDERS)
 
 
 def _without_scheme(url: str) -> str:

@@ -61,6 +61,10 @@ class Answer(NamedTuple):
     def not_found(self) -> bool:
         return self.download_failed and bool(_NOT_FOUND.search(self.output))
 
+    @property
+    def has_weak_key(self) -> bool:
+        return not self.ok and "is not considered secure" in self.output
+
 
 def say(text: str) -> None:
     with contextlib.suppress(OSError):  # nobody may be listening any more
@@ -120,7 +124,7 @@ def when_unlocked(attempt: Callable[[], Answer], doing: str) -> Answer:
 def with_retries(attempt: Callable[[], Answer], doing: str) -> Answer:
     answer = when_unlocked(attempt, doing)
     for pause in RETRY_PAUSES:
-        if not answer.download_failed or answer.not_found:
+        if not answer.download_failed or answer.not_found or answer.has_weak_key:
             break
         say("a download failed, trying again")
         time.sleep(pause)

@@ -40,6 +40,15 @@ class Dnf:
         self._flags = ["--setopt=install_weak_deps=False", "--setopt=exit_on_lock=True"]
         self._base: str | None = None
         self._has_extra_repositories = False
+        self._fetch = with_retries
+
+    def stop_retrying(self) -> None:
+        self._fetch = when_unlocked
+        self._flags += ["--setopt=retries=1", "--setopt=timeout=8"]
+
+    def offers(self, name: str) -> bool:
+        answer = self._dnf("reading the repositories", "repoquery", "-q", "--qf", "%{name}\n", name)
+        return name in answer.output.split()
 
     def installed(self) -> dict[str, str]:
         listing = run(["rpm", "-qa", "--qf", "%{NAME}|%{VERSION}-%{RELEASE}\n"]).output
@@ -107,15 +116,28 @@ class Dnf:
 
     def install(self, names: list[str], condor_version: str | None, doing: str) -> None:
         self._enable_extra_repositories()
-        if "pegasus" in names and "devel" in self._repositories("--all"):
-            self._flags.append("--enablerepo=devel")  # Rocky has some of its needs only there
         installed = self.installed()
         condor = [f"condor-{condor_version}"] if condor_version else []
         if condor and installed.get("condor") == condor_version:
             self._dnf(doing, "reinstall", *condor)
         new = {*names, *(["condor"] if condor else [])} - set(installed)
         with self.note.asking_for(new, self.installed):
-            self._dnf(doing, "install", *condor, *names)
+            others = [*condor, *(name for name in names if name != "pegasus")]
+            if others:
+                self._dnf(doing, "install", *others)
+            if "pegasus" in names:
+                self._install_pegasus(doing)
+
+    def _install_pegasus(self, doing: str) -> None:
+        """Rocky's `devel` is not meant for use, so it gives only what no other repository has."""
+        try:
+            self._dnf(doing, "install", "pegasus")
+        except PackageError as error:
+            is_unmet = "nothing provides" in error.report["evidence"]
+            if not is_unmet or "devel" not in self._repositories("--disabled"):
+                raise
+            last_resort = "--enablerepo=devel", "--setopt=devel.priority=200"
+            self._dnf(doing, "install", *last_resort, "pegasus")
 
     def remove_added(self) -> None:
         """Leave what other software has come to need."""
@@ -165,7 +187,7 @@ class Dnf:
                 self.note.add_packages(set(self.installed()) - before)
             return answer
 
-        answer = with_retries(attempt, doing)
+        answer = self._fetch(attempt, doing)
         if answer.ok:
             return answer
         if _BAD_SIGNATURE.search(answer.output):

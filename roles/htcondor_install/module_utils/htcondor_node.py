@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import shutil
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, NamedTuple
+from typing import Callable, Iterable, Iterator, NamedTuple
 
 from ansible.module_utils.htcondor_commands import PackageError
 
@@ -14,6 +16,8 @@ FOLDER = Path("/var/lib/kiso-htcondor")
 NOTE = FOLDER / "packages.json"
 SCRATCH = FOLDER / "packages"
 FORMAT = 1
+OS_RELEASE = Path("/etc/os-release")
+DEVUAN_BASES = {"chimaera": "bullseye", "daedalus": "bookworm", "excalibur": "trixie"}
 
 
 class System(NamedTuple):
@@ -23,25 +27,25 @@ class System(NamedTuple):
 
     @classmethod
     def read(cls) -> System:
-        lines = Path("/etc/os-release").read_text(encoding="utf-8").splitlines()
+        """The package probe follows the same rules, in the shell."""
+        lines = OS_RELEASE.read_text(encoding="utf-8").splitlines()
         pairs = (line.partition("=") for line in lines)
         fields = {name: value.strip("\"'") for name, _, value in pairs}
-        names = f"{fields.get('ID')} {fields.get('ID_LIKE', '')}".split()
-        families = {
-            "ubuntu": "ubuntu",
-            "debian": "debian",
-            "rhel": "el",
-            "centos": "el",
-            "ol": "el",
-        }
-        family = next((family for name, family in families.items() if name in names), None)
+        kin = f"{fields.get('ID')} {fields.get('ID_LIKE', '')}".split()
+        major = fields.get("VERSION_ID", "").split(".")[0]
+        family = next((name for name in ("ubuntu", "debian") if name in kin), None)
+        if {"rhel", "centos", "ol"}.intersection(kin) and re.fullmatch(r"[7-9]|1\d", major):
+            family = "el"
         if family is None:
             raise PackageError(
                 f"there are no HTCondor packages for {fields.get('PRETTY_NAME', 'this system')}",
                 "Use an image of Debian, Ubuntu or Enterprise Linux.",
             )
-        codename = fields.get("UBUNTU_CODENAME") or fields.get("VERSION_CODENAME", "")
-        return cls(family, fields.get("VERSION_ID", "").split(".")[0], codename)
+        codenames = (fields.get(f"{whose}_CODENAME") for whose in ("UBUNTU", "DEBIAN", "VERSION"))
+        codename = next(filter(None, codenames), "")
+        if fields.get("ID") == "devuan":
+            codename = DEVUAN_BASES.get(codename, codename)
+        return cls(family, major, codename)
 
 
 def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
@@ -54,14 +58,15 @@ def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
     draft.replace(path)
 
 
+@dataclass
 class Note:
     """Files are noted before they are written, so that a killed run leaves none unnoted."""
 
-    def __init__(self, stored: dict[str, Any]) -> None:
-        self.source: str | None = stored["source"]
-        self.asked: set[str] = set(stored["asked"])  # those of `packages` that we named
-        self.packages: set[str] = set(stored["packages"])
-        self.files: set[str] = set(stored["files"])
+    source: str | None = None
+    asked: set[str] = field(default_factory=set)  # those of `packages` that we named
+    packages: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
+    unavailable: set[str] = field(default_factory=set)  # optional, and not to be had
 
     @classmethod
     def read(cls) -> Note:
@@ -72,9 +77,10 @@ class Note:
                     f"{NOTE} has format {stored['format']}, and this release reads up to {FORMAT}",
                     "Upgrade kiso-htcondor.",
                 )
-            return cls(stored)
+            asked, packages, files = (set(stored[key]) for key in ("asked", "packages", "files"))
+            return cls(stored["source"], asked, packages, files, set(stored.get("unavailable", ())))
         except FileNotFoundError:
-            return cls({"source": None, "asked": (), "packages": (), "files": ()})
+            return cls()
         except (ValueError, KeyError, TypeError) as error:
             raise PackageError(
                 f"{NOTE} is damaged",
@@ -106,6 +112,10 @@ class Note:
 
     def add_packages(self, names: Iterable[str]) -> None:
         self.packages.update(names)
+        self._save()
+
+    def set_unavailable(self, names: Iterable[str]) -> None:
+        self.unavailable = set(names)
         self._save()
 
     def write_file(self, path: Path, content: bytes) -> None:
@@ -148,5 +158,6 @@ class Note:
             "asked": sorted(self.asked),
             "packages": sorted(self.packages),
             "files": sorted(self.files),
+            "unavailable": sorted(self.unavailable),
         }
         write_whole(NOTE, (json.dumps(stored, indent=1, ensure_ascii=False) + "\n").encode())

@@ -8,4 +8,5 @@
     avoided_releases: "{{ htcondor_install_avoided_releases }}"
     pegasus_source: "{{ htcondor_install_pegasus_source }}"
     packages: "{{ htcondor_install_packages }}"
+    optional_packages: "{{ htcondor_install_optional_packages }}"
     services: "{{ htcondor_install_services }}"

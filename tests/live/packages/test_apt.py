@@ -10,9 +10,10 @@ from kiso_htcondor.remote.connect import open_channel
 from tests.live.lab import wait_until
 from tests.live.packages import stages
 from tests.live.packages.stages import attempt, converge, has, release_on
-from tests.stand_ins.packages import condor_files, deb, from_debian, program
+from tests.stand_ins.packages import condor_files, deb, from_debian, pegasus_debs, program
 
 SOURCE_LIST = "/etc/apt/sources.list.d/kiso-htcondor.list"
+CONDOR = condor_files("25.0.9")
 # Stops in the middle of dpkg's work for as long as a file exists.
 PAUSE = "while [ -e /pause ]; do echo $$ $PPID >/paused; sleep 0.1; done\n"
 
@@ -31,14 +32,7 @@ def _published(repositories):
     repositories.publish_condor_debs("vendor", "24.0", [*needs, condor("24.0.23")])
     repositories.publish_condor_debs("mirror", "25.0", lts)
     repositories.publish_condor_debs("forged", "25.0", lts, published_key=repositories.other_key)
-    java = {"usr/bin/java": program('openjdk version "21.0.4"')}
-    pegasus = {"usr/bin/pegasus-plan": program(), "usr/bin/pegasus-version": "#!/bin/sh\njava\n"}
-    repositories.publish_pegasus_debs(
-        [
-            deb(built, "pegasus", "5.1.2", pegasus),
-            deb(built, "default-jre-headless", files=java),
-        ]
-    )
+    repositories.publish_pegasus_debs(pegasus_debs(built))
 
 
 @pytest.fixture
@@ -62,6 +56,7 @@ def packages_on(node):
 def test_a_node_follows_version_and_source_and_is_left_as_it_was(node, repositories):
     before = packages_on(node)
     converge(node)
+    assert has(node, "curl")
     assert release_on(node) == "25.0.11"  # 25.0.12 is newer, and broken behind NAT
     never_started = {"ActiveState": "inactive", "UnitFileState": "disabled", "MainPID": "0"}
     assert service(node, "condor") == never_started
@@ -109,6 +104,41 @@ def test_flaky_downloads_and_broken_sources_do_not_stop_it(node, repositories):
     assert counter.read_text() == "0"
     assert release_on(node) == "25.0.11"
     assert all(has(node, command) for command in ("pegasus-plan", "java", "sqlite3"))
+    # Debian 13 refuses Pegasus's key, so its repository would spoil the node's own updates.
+    node.run("rm /etc/apt/sources.list.d/gone.list /etc/apt/sources.list.d/typo.list")
+    node.run("apt-get update --error-on=any")
+
+
+def test_a_pegasus_repository_that_cannot_serve_the_node_is_named(node, repositories):
+    debs, policy = pegasus_debs(repositories.built), "/etc/crypto-policies/back-ends"
+    try:
+        repositories.publish_pegasus_debs(debs, architecture="i386")
+        [finding] = stages.plan(node, pegasus=True).findings
+        assert "no build of Pegasus for Debian 13" in finding.cause
+
+        repositories.publish_pegasus_debs(debs, digest="SHA1")
+        assert "too weak" in attempt(node, pegasus=True)["msg"]
+    finally:
+        repositories.publish_pegasus_debs(debs)
+    node.run(f"install -D /usr/share/apt/default-sequoia.config {policy}/apt-sequoia.config")
+    assert "too weak" in attempt(node, pegasus=True)["msg"]
+    assert not has(node, "condor_version")
+
+
+def test_curl_comes_later_too_and_a_node_that_cannot_get_it_is_asked_once(node, repositories):
+    repositories.add_as_own_source(
+        node, "own", [deb(repositories.built, "condor", "25.0.9", CONDOR)]
+    )
+    node.install("condor=25.0.9")
+    before = packages_on(node)
+    assert converge(node).changes == ("install curl",)
+    node.run("curl --version")
+    stages.remove(node)
+    assert packages_on(node) == before
+
+    node.run("rm /srv/packages/curl_*")
+    assert converge(node).changes == ("install curl",)
+    assert not has(node, "curl")
 
 
 def test_an_installation_that_is_killed_is_finished_and_blocks_no_service(node, repositories):
@@ -193,7 +223,7 @@ def test_what_was_there_before_is_used_and_never_removed(node, repositories):
     url = repositories.url("vendor/repo/debian/25.0")
     line = f"deb [signed-by=/etc/apt/keyrings/theirs.asc] {url} trixie main\n"
     node.write("/etc/apt/sources.list.d/theirs.list", line)
-    node.install("condor=25.0.9-1+deb13")
+    node.install("condor=25.0.9-1+deb13", "curl")
     assert stages.plan(node, source="vendor").nodes["node"].changes == ()
 
     converge(node, version="25.0.11")
@@ -219,5 +249,5 @@ def test_a_node_without_python_gets_one(node, repositories, tmp_path):
     with closing(open_channel(node.login())) as channel:
         python = ensure_python(channel, facts, say)
     assert "(perl)" in said[1]
-    assert python == stages.observe(node).python
+    assert python == stages.observe(node).python == "/usr/bin/python3.13"
     node.run(f"{python} -c 'import json, zipfile'")

@@ -1,5 +1,7 @@
 """Real dnf and rpm with signed stand-in RPMs, on a Debian node that calls itself Rocky Linux."""
 
+import platform
+
 import pytest
 
 from tests.live.lab import wait_until
@@ -28,14 +30,16 @@ def publish(repositories, node):
     def signed(*arguments, key=repositories.key, **options):
         return rpm(repositories.built, *arguments, signed_by=key, **options)
 
-    def stanza(name, enabled=1):
+    def stanza(name, enabled=1, below=""):
         return (
-            f"[{name}]\nname={name}\nbaseurl={repositories.url(name)}\nenabled={enabled}\n"
+            f"[{name}]\nname={name}\nbaseurl={repositories.url(name)}{below}\nenabled={enabled}\n"
             "gpgcheck=1\ngpgkey=file:///etc/pki/rpm-gpg/system\n"
         )
 
     def condor(release, **options):
-        return signed("condor", release, condor_files(release), requires="in-epel", **options)
+        return signed(
+            "condor", release, condor_files(release), requires="in-epel, apptainer", **options
+        )
 
     epel_release = signed("epel-release", files={"etc/yum.repos.d/epel.repo": stanza("epel")})
     sqlite = signed("sqlite", files={"usr/bin/sqlite3": program()})
@@ -45,17 +49,40 @@ def publish(repositories, node):
     apptainer = signed("apptainer", files={"usr/bin/apptainer": program()})
     repositories.publish_rpms("epel", [signed("in-epel", requires="in-crb"), apptainer])
     repositories.publish_rpms("crb", [signed("in-crb")])
-    node.write("/etc/yum.repos.d/system.repo", stanza("baseos") + stanza("crb", enabled=0))
+    newer = [signed(name, "2.0") for name in ("java", "sqlite", "in-crb")]
+    repositories.publish_rpms("devel", [signed("in-devel"), *newer])
+    disabled = stanza("crb", enabled=0) + stanza("devel", enabled=0)
+    node.write("/etc/yum.repos.d/system.repo", stanza("baseos") + disabled)
 
     lts = [condor(release) for release in ("25.0.9", "25.0.11", "25.0.12")]
     repositories.publish_condor_rpms("vendor", "25.0", lts)
+    repositories.publish_condor_rpms("tampered", "25.0", lts)
     repositories.publish_condor_rpms("mirror", "24.0", [condor("24.0.23")])
     repositories.publish_condor_rpms(
         "forged", "25.0", [condor("25.0.13", key=repositories.other_key)]
     )
-    pegasus = signed("pegasus", "5.1.2", {"usr/bin/pegasus-plan": program()}, requires="java")
-    repositories.publish_rpms("pegasus-el9", [pegasus])
-    repositories.write("pegasus/rhel/9/pegasus.repo", stanza("pegasus-el9"))
+    pegasus = signed(
+        "pegasus", "5.1.2", {"usr/bin/pegasus-plan": program()}, requires="java, in-devel"
+    )
+    repositories.publish_rpms(f"pegasus-el9/{platform.machine()}", [pegasus])
+    repositories.write("pegasus/rhel/9/pegasus.repo", stanza("pegasus-el9", below="/$basearch/"))
+
+
+def test_pegasus_for_another_architecture_is_named_beforehand(node, repositories):
+    ours = repositories.root / "pegasus-el9" / platform.machine()
+    other = ours.rename(ours.with_name("other"))
+    try:
+        [finding] = stages.plan(node, pegasus=True).findings
+    finally:
+        other.rename(ours)
+    assert "no build of Pegasus for Enterprise Linux 9" in finding.cause
+
+
+def test_an_index_signed_by_another_key_is_refused(node, repositories):
+    index = repositories.root / "tampered/repo/25.0/el9/release/repodata/repomd.xml"
+    repositories.other_key.gpg("--armor", "--detach-sign", index)
+    failure = attempt(node, source=repositories.url("tampered"))
+    assert "not signed by the key" in failure["msg"], failure
 
 
 def test_a_package_signed_by_another_key_is_refused(node, repositories):
@@ -65,7 +92,8 @@ def test_a_package_signed_by_another_key_is_refused(node, repositories):
 
 
 def test_a_node_follows_version_and_source_and_is_left_as_it_was(node, repositories):
-    converge(node, pegasus=True, software=["apptainer"])
+    assert converge(node, pegasus=True).brings_apptainer
+    assert node.run("rpm -q --qf '%{VERSION} ' java sqlite in-crb in-devel").stdout == "1.0 " * 4
     assert release_on(node) == "25.0.11"  # 25.0.12 is newer, and broken behind NAT
     assert all(has(node, command) for command in ("pegasus-plan", "sqlite3", "apptainer"))
 

@@ -38,6 +38,7 @@ def requests(tmp_path, monkeypatch):
     here = subprocess.check_output(["dpkg", "--print-architecture"], text=True)
     (tmp_path / "25.0").write_text(f"Architectures: m68k {here}")
     (tmp_path / "24.0").write_text("Architectures: m68k\n")
+    (tmp_path / "24.x").write_text("SHA256:\n 00 1 main/binary-m68k/Packages\n")  # as Pegasus's
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         monkeypatch.setenv("KISO_HTCONDOR_VENDOR_URL", f"http://127.0.0.1:{server.server_port}/")
@@ -50,7 +51,7 @@ def test_each_channel_is_asked_for_this_platform(requests):
     facts = probe()
     assert facts.condor_version is None
     assert [channel for channel in facts.reach if facts.reach[channel] is Reach.SERVED] == ["25.0"]
-    assert facts.reach["24.0"] is facts.reach["25.x"] is Reach.MISSING
+    assert facts.reach["24.0"] is facts.reach["24.x"] is facts.reach["25.x"] is Reach.MISSING
 
 
 @needs_fresh_debian

@@ -20,13 +20,13 @@ def variable(planned, name):
 @pytest.mark.parametrize(
     ("platform", "packages"),
     [
-        ("debian 11 x86_64", ["openjdk-17-jre-headless", "sqlite3"]),
-        ("ubuntu 22.04 x86_64", ["openjdk-17-jre-headless", "sqlite3"]),
+        ("debian 11 x86_64", ["default-jre-headless", "sqlite3"]),
+        ("ubuntu 22.04 x86_64", ["default-jre-headless", "sqlite3"]),
         ("debian 13 x86_64", ["default-jre-headless", "sqlite3"]),
         ("el 9 x86_64", ["sqlite"]),
     ],
 )
-def test_pegasus_comes_with_java_17_and_sqlite(platform, packages):
+def test_pegasus_comes_with_the_java_that_it_runs_and_sqlite(platform, packages):
     planned = plan(platform, pegasus=True)
     assert variable(planned, "pegasus_source") == PEGASUS
     assert variable(planned, "packages") == packages
@@ -106,3 +106,20 @@ def test_a_rehearsal_leaves_out_what_it_cannot_fetch_and_says_so():
     planned = plan(has={"reach": {}}, offline=True, pegasus=True, software=["docker", "apptainer"])
     assert planned.nodes["node"].changes == ()
     assert [note.split()[1] for note in planned.notes] == ["Pegasus", "Docker", "Apptainer"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "lacks", "wanted"),
+    [(Kind.EXECUTE, True, ["curl"]), (Kind.EXECUTE, False, []), (Kind.SUBMIT, True, [])],
+)
+def test_an_execute_node_gets_curl_unless_it_has_a_downloader(kind, lacks, wanted):
+    planned = plan(kind=kind, has={"lacks_downloader": lacks})
+    assert (variable(planned, "optional_packages"), variable(planned, "packages")) == (wanted, [])
+
+
+@pytest.mark.parametrize("pegasus", [False, True])
+def test_curl_is_tried_once_and_missed_only_by_pegasus(pegasus):
+    has = {"lacks_downloader": True, "unavailable": {"curl"}}
+    planned = plan(kind=Kind.EXECUTE, has=has, pegasus=pegasus)
+    assert planned.nodes["node"].changes == ()
+    assert any("install curl or wget" in note for note in planned.notes) == pegasus
