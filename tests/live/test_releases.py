@@ -3,9 +3,7 @@
 conda-forge has their real `condor_config_val`, but no daemons.
 """
 
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +12,8 @@ from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.wanted import Policy
+from tests.live import conda
 from tests.unit.plan.packages.pools import facts
-
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiso-htcondor-tests"
 
 EXPERIMENT = """
 sites:
@@ -82,11 +79,7 @@ EFFECTIVE = {
 
 @pytest.fixture(scope="module", params=["24.0", "24.12", "25"])
 def tools(request):
-    prefix = CACHE / f"htcondor-{request.param}"
-    if not (prefix / "bin/condor_config_val").exists():
-        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", prefix]
-        wanted = ["--override-channels", "--channel=conda-forge", f"htcondor-utils={request.param}"]
-        subprocess.run([*create, *wanted], check=True)
+    prefix = conda.htcondor_tools(request.param)
     said = subprocess.check_output(
         [prefix / "bin/condor_version"], env={"CONDOR_CONFIG": "ONLY_ENV"}
     )

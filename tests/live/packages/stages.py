@@ -27,9 +27,9 @@ def plan(node, **options):
     return plan_packages(pool, {"node": observe(node, **options)}, {}, {})
 
 
-def start_role(node, variables):
+def start_role(node, variables, role="htcondor_install"):
     lab = node.lab
-    play = {"hosts": "all", "gather_facts": False, "vars": variables, "roles": ["htcondor_install"]}
+    play = {"hosts": "all", "gather_facts": False, "vars": variables, "roles": [role]}
     (lab.folder / "play.json").write_text(json.dumps([play]))
     environment = {
         "ANSIBLE_ROLES_PATH": bundled.ROLES,
@@ -43,9 +43,9 @@ def start_role(node, variables):
     return lab.start(playbook, *login, "play.json", env=environment)
 
 
-def run_role(node, variables):
+def run_role(node, variables, role="htcondor_install"):
     """Return the module's failure, or None."""
-    process = start_role(node, variables)
+    process = start_role(node, variables, role)
     output, errors = process.communicate(timeout=200)
     if process.returncode == 0:
         return None

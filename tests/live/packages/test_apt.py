@@ -125,6 +125,7 @@ def test_a_pegasus_repository_that_cannot_serve_the_node_is_named(node, reposito
     assert not has(node, "condor_version")
 
 
+@pytest.mark.long
 def test_curl_comes_later_too_and_a_node_that_cannot_get_it_is_asked_once(node, repositories):
     repositories.add_as_own_source(
         node, "own", [deb(repositories.built, "condor", "25.0.9", CONDOR)]

@@ -1,0 +1,129 @@
+"""All that we send to a node, under each Python and each /bin/sh that a supported system has."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import ansible
+import pytest
+
+from kiso_htcondor import on_node
+from kiso_htcondor.bundled import ROLES
+from kiso_htcondor.observe.packages.probe import least_python
+from tests.live import conda
+from tests.live.pool import Job, changed, command, up
+from tests.live.test_roles import molecule
+
+# Debian and Ubuntu have dash, and Enterprise Linux has bash.
+PYTHONS = {
+    "dash": ["3.8", "3.10", "3.11", "3.14"],  # Ubuntu 20.04 and 22.04, Debian 12, Ubuntu 26.04
+    "bash": ["3.9", "3.12", "3.13"],  # Enterprise Linux 9, 8 and 10; Debian 13
+}
+PROGRAMS = sorted(Path(on_node.__file__).parent.glob("[!_]*.py"))
+MODULES = sorted(ROLES.glob("*/library/*.py"))
+# For the programs that a healthy pool never calls.
+ARGUMENTS = {"dial": {"calls": [["127.0.0.1", 9618]]}}
+
+SENT = "/var/tmp/sent"
+# Python takes its own path from $0, so `find_python` finds this recorder too.
+RECORDER = f"""#!/usr/bin/bash
+case $* in "" | *-) exec < <(tee -a {SENT}) ;; *) echo "$*" >>{SENT} ;; esac
+exec -a "$0" "$0.real" "$@"
+"""
+LOAD_MODULE = """
+import runpy, sys
+sys.path.insert(0, sys.argv[1])
+from ansible import module_utils
+module_utils.__path__ += sys.argv[3:]
+assert callable(runpy.run_path(sys.argv[2])["main"])
+"""
+
+
+def usable(versions):
+    return [v for v in versions if tuple(map(int, v.split("."))) >= least_python()]
+
+
+@pytest.mark.parametrize("end", [0, -1], ids=["oldest", "newest"])
+def test_every_program_and_module_loads(end, tmp_path):
+    versions = sorted(usable(PYTHONS["dash"] + PYTHONS["bash"]), key=lambda v: int(v[2:]))
+    python = conda.python(versions[end]) / "bin/python3"
+    assert PROGRAMS
+    for program in PROGRAMS:
+        source = f"{program.read_text()}\nassert callable(main)\n"
+        subprocess.run([python, "-I", "-S", "-"], input=source, text=True, check=True)
+    (tmp_path / "ansible").symlink_to(Path(ansible.__file__).parent)
+    assert MODULES
+    for module in MODULES:
+        places = tmp_path, module, *ROLES.glob("*/module_utils")
+        subprocess.run([python, "-IBS", "-c", LOAD_MODULE, *places], check=True)
+
+
+def give_python(node, version):
+    """Return the interpreter's path."""
+    path = f"/opt/python{version}/bin/python{version}"
+    files = f"bin/python{version}", f"lib/python{version}"
+    conda.copy_to(node, conda.python(version), f"/opt/python{version}", *files)
+    node.run(f"mv {path} {path}.real; install -m 666 /dev/null {SENT}")
+    node.write(path, RECORDER)
+    node.run(f"chmod +x {path}; ln -sf {path} /usr/bin/python3")
+    # Debian's packages call these, which need Debian's own Python.
+    node.run("ln -sf /bin/true /usr/bin/py3compile; ln -sf /bin/true /usr/bin/py3clean")
+    return path
+
+
+def move_python3_as_enterprise_linux_8_does(node, path):
+    """Installing HTCondor there brings Python 3.6, which takes over the link."""
+    old = give_python(node, "3.6")
+    node.run(f"ln -s {path} /usr/bin/python3.12; ln -sf {path} /usr/bin/python3")
+    node.write("/etc/apt/apt.conf.d/move", f'DPkg::Post-Invoke "ln -sf {old} /usr/bin/python3";\n')
+
+
+def not_yet_run(node):
+    sent = node.run(f"cat {SENT}").stdout
+    programs = [path for path in PROGRAMS if path.read_text() not in sent]
+    return programs, [path for path in MODULES if path.stem not in sent]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("shell", PYTHONS)
+def test_every_program_and_module_runs(lab, shell):
+    versions = usable(PYTHONS[shell])
+    nodes = lab.add(*(f"python{version.replace('.', '')}" for version in versions))
+    pythons = {}
+    for node, version in zip(nodes, versions, strict=True):
+        pythons[node.hostname] = path = give_python(node, version)
+        if version == "3.12":
+            move_python3_as_enterprise_linux_8_does(node, path)
+        node.run(f"ln -sf {shell} /bin/sh")
+    # Each Python is to do the work of a manager, of a submit node and of an execute node.
+    lab.write_experiment(
+        {node: [node.hostname] for node in nodes},
+        [{"kind": "personal", "labels": [node.hostname]} for node in nodes],
+    )
+
+    up(lab)
+    assert changed(up(lab)) == {}
+    assert [node["state"] for node in command(lab, "status")["nodes"]] == ["ready"] * len(nodes)
+    for node in nodes:
+        Job(node, "requirements = false")
+    diagnosis = lab.cli("doctor")
+    assert "could not run" not in diagnosis.stdout + diagnosis.stderr
+
+    for node in nodes:
+        for program in not_yet_run(node)[0]:
+            call = f"\nmain(**{json.dumps(ARGUMENTS[program.stem])})\n"
+            node.run(f"{pythons[node.hostname]} -I -S -", stdin=program.read_text() + call)
+    # A personal pool leaves some roles out, and their own scenarios stand in.
+    roles = {module.parents[1].name for node in nodes for module in not_yet_run(node)[1]}
+    own = {
+        "ansible_python_interpreter": pythons,
+        "public_address": {node.hostname: node.add_interface("public") for node in nodes},
+    }
+    variables = {name: f"{{{{ {values}[inventory_hostname] }}}}" for name, values in own.items()}
+    for role in sorted(roles - {"htcondor_remove"}):
+        molecule(lab, role, nodes, firewall="nftables", **variables)
+
+    command(lab, "down", "--force")
+    for node in nodes:
+        assert not_yet_run(node) == ([], [])
+        assert node.run("command -v condor_master curl", check=False).stdout == ""
