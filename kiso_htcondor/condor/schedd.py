@@ -2,32 +2,129 @@
 
 from __future__ import annotations
 
+import math
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import TypeVar
 
+from kiso_htcondor.condor.records import (
+    HELD,
+    IDLE,
+    RESTARTING,
+    FinishedJob,
+    History,
+    Job,
+    QueueStates,
+    StuckJob,
+)
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.node_files import PROBE_USER
 from kiso_htcondor.remote.channel import Channel
 
+HISTORY_HOURS = 24
+HISTORY_JOBS = 2000
+
 _COUNT_JOBS = Path(__file__).with_name("count_jobs.sh").read_text(encoding="utf-8")
+_USERS_JOB = f'Owner =!= "{PROBE_USER}"'
+_NEEDS_SLOT = "(JobUniverse != 7 && JobUniverse != 12)"
+_STATES = {"1": "idle", "2": "running", "5": "held", "6": "running", "7": "running"}
+_TIMED_OUT = 124
+
+Record = TypeVar("Record", bound=Job)
 
 
 class Schedd:
     """Leaves out the health check's jobs. What cannot be read raises StepError."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, seconds: int = 30) -> None:
+        self._channel, self._seconds = channel, seconds
 
     def count(self) -> int:
         """The jobs that would be lost with the node. Needs no running schedd, and no Python."""
         answer = self._channel.run(f"PROBE_USER={PROBE_USER}\n{_COUNT_JOBS}")
         if answer.status or not answer.text.strip().isdecimal():
-            raise _unreadable("queue", answer.complaint)
+            raise _unreadable("condor_q", answer.complaint)
         return int(answer.text)
 
+    def states(self) -> QueueStates:
+        query = ["condor_q", "-allusers", "-constraint", _USERS_JOB]
+        rows = self._rows(query, ["JobStatus", _NEEDS_SLOT])
+        states = [(_STATES[code], in_slot) for code, in_slot in rows if code in _STATES]
+        counts = Counter(state for state, _ in states)
+        return QueueStates(**counts, in_slots=states.count(("running", "true")))
 
-def _unreadable(what: str, evidence: str) -> StepError:
+    def stuck(self) -> list[StuckJob]:
+        """The jobs that are held, wait for a slot, or keep restarting, in order."""
+        stuck = f"JobStatus == {HELD} || (JobStatus == {IDLE} && {_NEEDS_SLOT}) || {RESTARTING}"
+        query = ["condor_q", "-allusers", "-constraint", f"{_USERS_JOB} && ({stuck})"]
+        return sorted(self._records(StuckJob, query), key=lambda job: job.key)
+
+    def history(self) -> History:
+        """The jobs that have lately run to their end."""
+        query = [
+            *("condor_history", "-limit", str(HISTORY_JOBS + 1)),
+            *("-since", f"EnteredCurrentStatus < time() - {HISTORY_HOURS * 3600}"),
+            *("-constraint", f"{_USERS_JOB} && JobStatus == 4"),
+        ]
+        jobs = self._records(FinishedJob, query)
+        return History(jobs[:HISTORY_JOBS], cut_short=len(jobs) > HISTORY_JOBS)
+
+    def ads(self, jobs: Sequence[Job]) -> dict[str, str]:
+        """The whole ClassAds, by id, of those of the jobs that are still in the queue."""
+        listing = self._ask(["condor_q", "-allusers", "-long", *(job.id for job in jobs)])
+        ads = {}
+        for ad in filter(str.strip, listing.split("\n\n")):
+            ids = dict(re.findall(r"^(ClusterId|ProcId) = (\d+)$", ad, re.MULTILINE))
+            if len(ids) != 2:
+                raise _unreadable("condor_q", "a job came without its id")
+            ads["{ClusterId}.{ProcId}".format_map(ids)] = ad
+        return ads
+
+    def seconds_since_running(self, jobs: Collection[str]) -> dict[str, float]:
+        """For those of the ids, the health check's included, that do not run. Unknown is inf."""
+        columns = ['strcat(ClusterId, ".", ProcId)', "JobStatus", "time() - EnteredCurrentStatus"]
+        rows = self._rows(["condor_q", "-allusers", *jobs], columns) if jobs else []
+        if left := set(jobs).difference(job for job, *_ in rows):
+            limits = ["-limit", str(len(left)), "-scanlimit", str(HISTORY_JOBS)]
+            rows += self._rows(["condor_history", *limits, *sorted(left)], columns)
+        running = {job for job, status, _ in rows if _STATES.get(status) == "running"}
+        seconds = {job: float(age) for job, _, age in rows if age.removeprefix("-").isdecimal()}
+        return {job: seconds.get(job, math.inf) for job in jobs if job not in running}
+
+    def _records(self, record: type[Record], query: list[str]) -> list[Record]:
+        columns = [column.metadata for column in fields(record)]
+        return [
+            record(*(column["parse"](text) for column, text in zip(columns, row, strict=True)))
+            for row in self._rows(query, [column["ask"] for column in columns])
+        ]
+
+    def _rows(self, query: list[str], expressions: list[str]) -> list[list[str]]:
+        """-af evaluates requests that are expressions, which -json does not."""
+        *lines, unfinished = self._ask([*query, "-af:t", *expressions]).split("\n")
+        rows = [line.split("\t") for line in lines]
+        if unfinished or any(len(row) != len(expressions) for row in rows):
+            raise _unreadable(query[0], "its answer was cut short")
+        return rows
+
+    def _ask(self, command: list[str]) -> str:
+        answer = self._channel.run(
+            shlex.join(["timeout", str(self._seconds), *command]), timeout=self._seconds + 10
+        )
+        if answer.status == _TIMED_OUT:
+            raise _unreadable(command[0], f"no answer within {self._seconds} s")
+        if answer.status:
+            complaint = answer.stderr.decode(errors="replace").strip()
+            raise _unreadable(command[0], complaint or f"exit status {answer.status}")
+        return answer.text
+
+
+def _unreadable(program: str, complaint: str) -> StepError:
     return StepError(
-        f"its {what} cannot be read",
-        "Mend what the evidence names, or look in /var/log/condor/SchedLog on the node.",
-        evidence,
+        f"its {'queue' if program == 'condor_q' else 'job history'} cannot be read",
+        f"Run `{program}` on the node, and look in /var/log/condor/SchedLog there.",
+        f"{program}: " + complaint.partition("\n\n")[0],
     )

@@ -9,15 +9,15 @@ from kiso_htcondor import __version__
 from kiso_htcondor.doctor.bundle import write_bundle
 from kiso_htcondor.doctor.containers import diagnose_containers
 from kiso_htcondor.doctor.docker_refusals import diagnose_docker_refusals
+from kiso_htcondor.doctor.idle_jobs import Capacity
 from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
+from kiso_htcondor.doctor.queues import Queue, read_queue
 from kiso_htcondor.engine.shared_check import check_shared_dirs
-from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Experiment, Member, Pool
-from kiso_htcondor.node_files import PROBE_USER
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.network import Endpoint
-from kiso_htcondor.plan.slots import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import state_folder
 from kiso_htcondor.verify.listing import Listing, read_listing
@@ -70,22 +70,27 @@ def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
         *check_shared_dirs(survey, pool, working),
         *diagnose_containers(survey, pool, listing, working),
         *diagnose_docker_refusals(survey, pool, machines, submitters),
-        *_examine_jobs(survey, pool, listing, submitters),
+        *_examine_jobs(survey, pool, listing, submitters, working),
     ]
 
 
 def _examine_jobs(
-    survey: Survey, pool: Pool, listing: Listing, submitters: list[Member]
+    survey: Survey, pool: Pool, listing: Listing, submitters: list[Member], working: list[Member]
 ) -> list[Finding]:
     slots = [slot for member in pool.members for slot in listing.job_slots(member)]
-
-    def examine_queue(member: Member) -> list[Finding]:
-        report = survey.call(
-            member, "jobs", probe_user=PROBE_USER, slot_attribute=PROBE_SLOT_ATTRIBUTE
-        )
-        return diagnose_jobs(member.node, report, slots)
-
+    machines = sorted({slot["Machine"] for slot in slots})
+    outcomes = for_each(submitters, lambda member: read_queue(survey, member, machines))
+    queues = {member: queue for member, queue in outcomes if isinstance(queue, Queue)}
+    # A stuck slot calls itself claimed, so slots are believed only for a queue that was not read.
+    jobs_run = any(queue.jobs_in_slots for queue in queues.values()) or (
+        any(member.submits and member not in queues for member in pool.members)
+        and any(slot["State"] == "Claimed" for slot in slots)
+    )
+    capacity = Capacity.of(slots, jobs_run=jobs_run)
     findings = []
-    for member, outcome in for_each(submitters, examine_queue):
-        findings += [outcome.about(member.node)] if isinstance(outcome, StepError) else outcome
+    for member, outcome in outcomes:
+        if isinstance(outcome, Queue):
+            findings += diagnose_jobs(member.node, outcome, capacity)
+        elif member in working:  # otherwise the node's own finding says why
+            findings.append(outcome.about(member.node))
     return findings

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from kiso_htcondor.condor.records import History, QueueStates
+from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS, Schedd
 from kiso_htcondor.errors import StepError, UnreachableError
-from kiso_htcondor.model import Experiment, Member, Pool
+from kiso_htcondor.model import Experiment, Kind, Member, Pool
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
 from kiso_htcondor.observe import Survey, daemons
 from kiso_htcondor.observe.sections import as_text, read_sections
@@ -19,9 +20,29 @@ from kiso_htcondor.state import parse_state
 from kiso_htcondor.table import table
 from kiso_htcondor.verify.listing import Listing, read_listing
 
-_JOB_STATES = {"1": "idle", "2": "running", "5": "held", "6": "running", "7": "running"}
-_QUEUE = "section queue; timeout 5 condor_q -allusers -af JobStatus || echo failed\n"
+_SUBMITTING = {Kind.SUBMIT.value, Kind.PERSONAL.value}
 _RECORD = f"section record; cat {STATE_FOLDER}/{POOL_RECORD}\n"
+
+
+@dataclass(frozen=True)
+class Failures:
+    """What has lately ended in failure. It is the jobs' own affair, so the pool stays healthy."""
+
+    jobs: int = 0
+    dags: int = 0
+    cut_short: bool = False  # older ones were not looked at
+
+    @classmethod
+    def of(cls, history: History) -> Failures:
+        failures = history.failures
+        dags = sum(job.is_dag for job in failures)
+        return cls(len(failures) - dags, dags, history.cut_short)
+
+    def __str__(self) -> str:
+        period = f"in the last {HISTORY_HOURS} hours"
+        if self.cut_short:
+            period = f"among each queue's last {HISTORY_JOBS} jobs"
+        return f"Failed {period}: {self.jobs} job(s), {self.dags} DAG(s)."
 
 
 @dataclass(frozen=True)
@@ -37,6 +58,8 @@ class NodeStatus:
     free_cpus: int = 0
     memory_mb: int = 0
     jobs: dict[str, int] | None = None  # in its queue, by state
+    failed: Failures | None = None
+    cause: str | None = None  # why it is not ready, or what could not be read
 
 
 @dataclass(frozen=True)
@@ -54,8 +77,15 @@ class StatusReport:
             for state in ("running", "idle", "held")
         }
 
+    @property
+    def failed(self) -> Failures:
+        each = [node.failed for node in self.nodes if node.failed]
+        jobs, dags = sum(own.jobs for own in each), sum(own.dags for own in each)
+        return Failures(jobs, dags, any(own.cut_short for own in each))
+
     def to_json(self) -> dict[str, Any]:
-        return {"healthy": self.healthy, **asdict(self), "queue": self.queue}
+        totals = {"queue": self.queue, "failed": asdict(self.failed)}
+        return {"healthy": self.healthy, **asdict(self), **totals}
 
     def __str__(self) -> str:
         rows = [
@@ -69,10 +99,52 @@ class StatusReport:
         ]
         headings = ("SITE", "NODE", "ADDRESS", "KINDS", "STATE", "SLOTS", "FREE CPUS", "MEMORY")
         ready = sum(node.state == "ready" for node in self.nodes)
-        queue = ", ".join(f"{count} {state}" for state, count in self.queue.items())
         hint = "" if self.healthy else " `kiso-htcondor doctor` says why."
         verdict = f"{ready} of {len(self.nodes)} nodes are ready.{hint}"
-        return f"{table(headings, rows)}\n\nJobs: {queue}.\n{verdict}"
+        return "\n".join([table(headings, rows), "", *self._causes(), *self._jobs(), verdict])
+
+    def _causes(self) -> list[str]:
+        names: dict[str, list[str]] = {}
+        for node in self.nodes:
+            if node.cause:
+                names.setdefault(node.cause, []).append(node.name)
+        return [f"{', '.join(nodes)}: {cause}" for cause, nodes in names.items()]
+
+    def _jobs(self) -> Iterator[str]:
+        counts = ", ".join(f"{count} {state}" for state, count in self.queue.items())
+        queues = [node for node in self.nodes if _SUBMITTING.intersection(node.kinds)]
+        unread = [node.name for node in queues if node.jobs is None]
+        if unread and len(unread) == len(queues):
+            yield "Jobs: unknown, because no queue could be read."
+        elif unread:
+            yield f"Jobs: {counts}, and an unknown number on {', '.join(unread)}."
+        else:
+            yield f"Jobs: {counts}."
+        if self.failed.jobs or self.failed.dags:
+            yield f"{self.failed} `kiso-htcondor doctor` names them."
+
+
+@dataclass(frozen=True)
+class _View:
+    """A pool as its manager lists it."""
+
+    listing: Listing
+    machines: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def failed(cls, cause: str) -> _View:
+        return cls(Listing([], {}, 0, cause))
+
+
+@dataclass
+class _Glance:
+    """What a node says of itself, because the collector lists a dead one for minutes."""
+
+    daemons: frozenset[str]
+    view: _View | None = None
+    queue: QueueStates | None = None
+    failed: Failures | None = None
+    unread: str | None = None
 
 
 def watch_status(experiment: Experiment) -> Iterator[StatusReport]:
@@ -84,57 +156,87 @@ def watch_status(experiment: Experiment) -> Iterator[StatusReport]:
 
 
 def _report(experiment: Experiment, survey: Survey) -> StatusReport:
-    pools = {pool.manager.name: pool for pool in experiment.pools}
-    views: dict[str, tuple[Listing, dict[str, str]]] = {}
+    pools = {member: pool for pool in experiment.pools for member in pool.members}
+    glances = dict(for_each(pools, lambda member: _glance(survey, pools[member], member)))
 
-    def glance(member: Member) -> dict[str, str]:
-        # Each node answers for itself, because the collector lists a dead one for minutes.
-        script = daemons.SCRIPT + _QUEUE * member.submits + _RECORD * member.manages
-        with survey.connections.to(member.node) as channel:
-            answer = as_text(read_sections(channel, script, timeout=15))
-        if answer.get("record"):
-            views[member.name] = _view(survey, pools[member.name], answer["record"])
-        return answer
+    def view(pool: Pool) -> _View:
+        manager = glances[pool.manager]
+        seen = manager.view if isinstance(manager, _Glance) else None
+        return seen or _View.failed("its manager cannot be asked")
 
-    answers = {member.name: answer for member, answer in for_each(experiment.members, glance)}
-    nothing: tuple[Listing, dict[str, str]] = (Listing([], {}, 0), {})
-    return StatusReport(
-        [
-            _node_status(member, answers[member.name], *views.get(pool.manager.name, nothing))
-            for pool in experiment.pools
-            for member in pool.members
-        ]
-    )
+    return StatusReport([_node_status(m, glances[m], view(pool)) for m, pool in pools.items()])
 
 
-def _view(survey: Survey, pool: Pool, record: str) -> tuple[Listing, dict[str, str]]:
-    members = parse_state(record, POOL_RECORD)["members"]
-    machines = {m.name: members[m.node.id]["machine"] for m in pool.members if m.node.id in members}
-    return read_listing(survey, pool, machines), machines
+def _glance(survey: Survey, pool: Pool, member: Member) -> _Glance:
+    script = daemons.SCRIPT + (_RECORD if member.manages else "") + "section end"
+    with survey.connections.to(member.node) as channel:
+        answer = as_text(read_sections(channel, script, timeout=15))
+        if "end" not in answer:
+            raise StepError("its answer was cut short", "Check its free memory and disk.")
+        glance = _Glance(daemons.parse(answer["processes"]))
+        if member.submits and "schedd" in glance.daemons:
+            schedd = Schedd(channel, seconds=5)
+            try:
+                glance.queue = schedd.states()
+                glance.failed = Failures.of(schedd.history())
+            except StepError as error:
+                glance.unread = _one_line(error)
+    if member.manages:
+        glance.view = _view(survey, pool, answer["record"])
+    return glance
 
 
-def _node_status(
-    member: Member, answer: dict[str, str] | StepError, listing: Listing, machines: dict[str, str]
-) -> NodeStatus:
+def _view(survey: Survey, pool: Pool, record: str) -> _View:
+    if not record:
+        return _View.failed("its manager has no record of it")
+    try:
+        members = parse_state(record, POOL_RECORD)["members"]
+        machines = {
+            m.name: members[m.node.id]["machine"] for m in pool.members if m.node.id in members
+        }
+    except StepError as error:
+        return _View.failed(error.cause)
+    except (KeyError, TypeError):
+        return _View.failed(f"{POOL_RECORD} is damaged")
+    return _View(read_listing(survey, pool, machines), machines)
+
+
+def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> NodeStatus:
     node = member.node
-    known = (node.name, node.address, node.site, member.kind_names)
-    if isinstance(answer, StepError):
-        state = "dead" if isinstance(answer, UnreachableError) else "unreachable"
-        return NodeStatus(*known, state if node.login else "absent", machines.get(node.name))
-    queue = answer.get("queue", "").split()
-    if not daemons.parse(answer["processes"]).issuperset(config.daemons(member)):
-        return NodeStatus(*known, "stopped", machines.get(node.name))
-    slots = listing.job_slots(member)
-    whole = [slot for slot in slots if slot.get("SlotType") != "Dynamic"]
-    return NodeStatus(
-        *known,
-        state="missing" if listing.missing(member) or "failed" in queue else "ready",
-        machine=machines.get(node.name),
+    machine = view.machines.get(node.name)
+    status = NodeStatus(node.name, node.address, node.site, member.kind_names, "ready", machine)
+    if isinstance(glance, StepError):
+        state = "dead" if isinstance(glance, UnreachableError) else "unreachable"
+        return replace(status, state=state if node.login else "absent", cause=_one_line(glance))
+    if glance.queue:
+        counts = {state: getattr(glance.queue, state) for state in ("running", "idle", "held")}
+        jobs = {state: count for state, count in counts.items() if count}
+        status = replace(status, jobs=jobs, failed=glance.failed)
+    if stopped := [name for name in config.daemons(member) if name not in glance.daemons]:
+        return replace(status, state="stopped", cause=f"not running: {', '.join(stopped)}")
+    # A job's share of a partitionable slot is listed as one more slot.
+    slots = [ad for ad in view.listing.job_slots(member) if ad.get("SlotType") != "Dynamic"]
+    absence = _absence(member, glance, view.listing)
+    return replace(
+        status,
+        state="missing" if absence else "ready",
+        cause=absence or glance.unread,
         slots=len(slots),
-        cpus=int(sum(slot["TotalSlotCpus"] for slot in whole)),
-        free_cpus=int(sum(slot["Cpus"] for slot in whole if slot["State"] == "Unclaimed")),
-        memory_mb=int(sum(slot["TotalSlotMemory"] for slot in whole)),
-        jobs=dict(Counter(_JOB_STATES[code] for code in queue if code in _JOB_STATES))
-        if member.submits
-        else None,
+        cpus=int(sum(slot["TotalSlotCpus"] for slot in slots)),
+        free_cpus=int(sum(slot["Cpus"] for slot in slots if slot["State"] == "Unclaimed")),
+        memory_mb=int(sum(slot["TotalSlotMemory"] for slot in slots)),
     )
+
+
+def _absence(member: Member, glance: _Glance, listing: Listing) -> str | None:
+    """Why a node whose daemons run is not in the pool."""
+    if listing.error:
+        return f"the pool could not be listed: {listing.error}"
+    if missing := listing.missing(member):
+        return f"the manager does not list its {', '.join(missing)}"
+    return glance.unread if glance.queue is None else None
+
+
+def _one_line(error: StepError) -> str:
+    evidence = " ".join(error.evidence.split())
+    return f"{error.cause} ({evidence})" if evidence else error.cause

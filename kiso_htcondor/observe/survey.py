@@ -10,6 +10,7 @@ from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe.node import observe
 from kiso_htcondor.observe.observation import Observation
+from kiso_htcondor.observe.packages.probe import find_python_function
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.remote.program import call
 
@@ -48,5 +49,14 @@ class Survey:
         return [self.failed[m.name].about(m.node) for m in members if m.name in self.failed]
 
     def call(self, member: Member, program: str, timeout: float = 120, **arguments: Any) -> Any:
-        python = self.pythons.get(member.name, "python3")
+        python = self._python(member)
         return call(self.connections, member.node, python, program, arguments, timeout)
+
+    def _python(self, member: Member) -> str:
+        """`status` observes no node, and a bare `python3` may be too old."""
+        if member.name not in self.pythons:
+            found = self.connections.run(member.node, f"{find_python_function()}find_python")
+            if found.status:
+                raise StepError("it has no Python that is new enough", "Run `kiso-htcondor up`.")
+            self.pythons[member.name] = found.text.strip()
+        return self.pythons[member.name]

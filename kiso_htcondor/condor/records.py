@@ -1,0 +1,131 @@
+"""Jobs as the queue and its history give them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+IDLE, HELD = 1, 5
+
+
+def _number(expression: str) -> Any:
+    return field(default=None, metadata={"ask": f"int({expression})", "parse": _int_or_none})
+
+
+def _text(expression: str) -> Any:
+    """A tab or a new line would break the row."""
+    ask = f'replaceAll("[[:cntrl:]]", string(({expression}) ?: ""), " ")'
+    return field(default="", metadata={"ask": ask, "parse": str})
+
+
+def _int_or_none(text: str) -> int | None:
+    return int(text) if text.removeprefix("-").isdecimal() else None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Each field has the ClassAd expression that gives it."""
+
+    cluster: int = _number("ClusterId")
+    process: int = _number("ProcId")
+    request_cpus: int | None = _number("RequestCpus")
+    request_memory: int | None = _number("RequestMemory")
+    request_disk: int | None = _number("RequestDisk")
+    request_gpus: int | None = _number("RequestGPUs")
+    memory_usage: int | None = _number("MemoryUsage")
+    folder: str = _text("Iwd")
+    executable: str = _text("Cmd")
+    log: str = _text("UserLog")
+    error: str = _text("Err")
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.cluster, self.process
+
+    @property
+    def id(self) -> str:
+        return f"{self.cluster}.{self.process}"
+
+    def path(self, file: str) -> str:
+        return str(PurePosixPath(self.folder, file))
+
+
+# Three starts that ended in no exit of the job, the last two within two minutes.
+RESTARTING = (
+    "(JobStatus <= 2 && NumShadowStarts - (NumJobCompletions ?: 0) > 3"
+    " && time() - JobLastStartDate < 120) =?= true"
+)
+
+
+@dataclass(frozen=True)
+class StuckJob(Job):
+    status: int = _number("JobStatus")
+    restarting: int | None = _number(RESTARTING)
+    seconds_in_status: int | None = _number("time() - EnteredCurrentStatus")
+    # The schedd gives one id to jobs that match alike, but only at its next negotiation.
+    match_group: str = _text("AutoClusterId ?: strcat(ClusterId, unparse(Requirements))")
+    output: str = _text("Out")
+    hold_code: int | None = _number("HoldReasonCode")
+    hold_subcode: int | None = _number("HoldReasonSubCode")
+    hold_reason: str = _text("HoldReason")
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        requests = self.request_cpus, self.request_memory, self.request_disk, self.request_gpus
+        return self.match_group, *requests
+
+
+@dataclass(frozen=True)
+class FinishedJob(Job):
+    universe: int | None = _number("JobUniverse")
+    arguments: str = _text("Arguments ?: Args")
+    input: str = _text("In")
+    exit_code: int | None = _number("ExitCode")
+    success_code: int | None = _number("JobSuccessExitCode")
+    signal: int | None = _number("ExitBySignal ? ExitSignal : undefined")
+    parent_dag: int | None = _number("DAGManJobId")
+    failed_nodes: int | None = _number("DAG_NodesFailed")
+
+    @property
+    def is_dag(self) -> bool:
+        return self.executable.endswith("condor_dagman") or self.failed_nodes is not None
+
+    @property
+    def failed(self) -> bool:
+        return self.signal is not None or self.exit_code not in (None, self.success_code or 0)
+
+    @property
+    def work(self) -> tuple[str, ...]:
+        """What makes a later job another try at this one."""
+        if self.is_dag:
+            return self.folder, self.log
+        return self.folder, self.executable, self.arguments, self.input, self.error
+
+
+@dataclass(frozen=True)
+class History:
+    jobs: Sequence[FinishedJob] = ()  # newest first
+    cut_short: bool = False  # more jobs ended in the period than were read
+
+    @property
+    def failures(self) -> list[FinishedJob]:
+        """Leaves out what was submitted again and succeeded, and the nodes that a DAG judges."""
+        mended_by: dict[tuple[str, ...], int] = {}
+        for job in self.jobs:
+            if not job.failed:
+                mended_by[job.work] = max(job.cluster, mended_by.get(job.work, 0))
+        return [
+            job
+            for job in self.jobs
+            if job.failed and job.parent_dag is None and mended_by.get(job.work, 0) <= job.cluster
+        ]
+
+
+@dataclass(frozen=True)
+class QueueStates:
+    idle: int = 0
+    running: int = 0
+    held: int = 0
+    in_slots: int = 0  # of the running; DAGMan and local jobs run on the submit node

@@ -1,0 +1,105 @@
+"""Why a job is held, by HTCondor's code for it. The words of a reason include users' file names."""
+
+from __future__ import annotations
+
+import errno
+import re
+import shlex
+from collections.abc import Collection
+from pathlib import PurePosixPath
+
+from kiso_htcondor.condor.records import StuckJob
+from kiso_htcondor.doctor.finished_jobs import with_headroom
+from kiso_htcondor.doctor.idle_jobs import Capacity
+from kiso_htcondor.doctor.queues import output_folders
+from kiso_htcondor.errors import Finding
+
+_ON_PURPOSE = (1, 15, 16)
+_CANNOT_START, _OUTPUT_TRANSFER = 6, 12
+_ABOUT_INPUT = (8, 10, 13)
+_ABOUT_OUTPUT = (7, 9, _OUTPUT_TRANSFER, 14, 22)
+_OVER_A_LIMIT = (21, 34)
+_RELEASE = "`condor_release {job}`"
+
+
+def explain_held(
+    job: StuckJob, peak_memory: int, missing_folders: Collection[str], capacity: Capacity
+) -> Finding:
+    """`peak_memory` is that of the cluster's held jobs, so that they share one advice."""
+    code, reason = job.hold_code, job.hold_reason
+    if code in _ON_PURPOSE:
+        return Finding("it is held on purpose", f"Run {_RELEASE} when ready.", reason, broken=False)
+    if code in _OVER_A_LIMIT and "memory" in reason.lower():
+        cause = f"it is held, because it used more memory than its {job.request_memory} MB"
+        return Finding(cause, _more_memory(job, peak_memory, capacity), reason)
+    cause, fix = (
+        _cannot_start(job)
+        or _missing_file(job, missing_folders)
+        or ("it is held", f"Mend what the evidence names, then run {_RELEASE}.")
+    )
+    return Finding(cause, fix, reason)
+
+
+def _more_memory(job: StuckJob, peak: int, capacity: Capacity) -> str:
+    too_little, most = max(peak, job.request_memory or 0), capacity.most_memory_for(job)
+    edit = "Run `condor_qedit {{job}} RequestMemory {}`".format
+    if with_headroom(too_little) < most or not capacity.sizes:
+        return f"{edit(with_headroom(too_little))}, or more, then {_RELEASE}."
+    if too_little < most:
+        return f"{edit(most)}, the most that a slot has, then {_RELEASE}."
+    return (
+        f"No slot is large enough: it needs over {too_little} MB, and the largest has {most} MB. "
+        "Make the job use less, or add a larger node."
+    )
+
+
+def _cannot_start(job: StuckJob) -> tuple[str, str] | None:
+    if job.hold_code != _CANNOT_START:
+        return None
+    executable = shlex.quote(job.path(job.executable))
+    if job.hold_subcode == errno.EACCES:
+        return (
+            "it is held, because its executable lacks the execute bit",
+            f"Run `chmod +x {executable}` where that file is, then {_RELEASE}.",
+        )
+    if job.hold_subcode == errno.ENOENT:
+        return (
+            "it is held, because the execute node lacks its executable, or that file's interpreter",
+            f"Check {executable} and its `#!` line, then run {_RELEASE}.",
+        )
+    if job.hold_subcode == errno.ENOEXEC:
+        return (
+            "it is held, because its executable is not a program for the execute node",
+            f"Give {executable} a `#!` line, or build it for that node, then run {_RELEASE}.",
+        )
+    return None
+
+
+def _missing_file(job: StuckJob, missing_folders: Collection[str]) -> tuple[str, str] | None:
+    named = re.findall(r"(from file |to file |open ')(/.+?)(?:'|: |$)", job.hold_reason)
+    verb, path = named[0] if named and job.hold_subcode == errno.ENOENT else ("", "")
+    if job.hold_code in _ABOUT_INPUT and path and verb != "to file ":
+        return (
+            f"it is held, because its input file {path} is missing",
+            f"Put the file there, then run {_RELEASE}.",
+        )
+    if job.hold_code == _OUTPUT_TRANSFER and verb == "from file ":
+        return (
+            f"it is held, because it did not write its output {_in_sandbox(path)}",
+            "See in its `error` file whether it failed first. Mend the job, or its "
+            f"`transfer_output_files`, then run {_RELEASE}.",
+        )
+    # The reason often names no path.
+    folders = [folder for folder in output_folders(job) if folder in missing_folders]
+    if job.hold_code == _OUTPUT_TRANSFER and verb == "to file ":
+        folders.append(str(PurePosixPath(path).parent))
+    if job.hold_code in _ABOUT_OUTPUT and folders:
+        return (
+            f"it is held, because the folder {folders[0]} for its log or output is missing",
+            f"Run `mkdir -p {shlex.quote(folders[0])}`, then {_RELEASE}.",
+        )
+    return None
+
+
+def _in_sandbox(path: str) -> str:
+    return re.sub(r"^.*?/dir_\d+/(scratch/)?", "", path)

@@ -1,0 +1,54 @@
+"""On a submit node: what the files of jobs say about them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+_TAIL_BYTES = 100_000
+_DAG_ERROR = re.compile(r"^\S+ \S+ ((?:ERROR|Warning: default node log|\s*Error:).*)", re.MULTILINE)
+
+
+def main(folders: list[str], logs: dict[str, str], dag_logs: dict[str, str]) -> dict[str, Any]:
+    """The logs, and the errors found in them, are by cluster."""
+    return {
+        "missing_folders": [folder for folder in folders if _is_missing(Path(folder))],
+        "errors": {
+            **{cluster: _start_error(cluster, _tail(log)) for cluster, log in logs.items()},
+            **{cluster: _dag_errors(cluster, _tail(log)) for cluster, log in dag_logs.items()},
+        },
+    }
+
+
+def _is_missing(folder: Path) -> bool:
+    with contextlib.suppress(PermissionError):
+        return not folder.exists()
+    return False
+
+
+def _start_error(cluster: str, log: str) -> str:
+    """Only the job's log keeps it: event 007 is the shadow's error, and 021 the starter's."""
+    errors = re.findall(rf"^0(?:07|21) \(0*{cluster}\..*\n\s*(.*)", log, re.MULTILINE)
+    return errors[-1] if errors else ""
+
+
+def _dag_errors(cluster: str, log: str) -> str:
+    """Every run of a DAG adds to the same file."""
+    runs = log.split(" ** condor_scheduniv_exec.")
+    own = next((run for run in reversed(runs) if run.startswith(f"{cluster}.")), runs[0])
+    errors = [" ".join(error.split()) for error in _DAG_ERROR.findall(own)]
+    return "\n".join(list(dict.fromkeys(errors))[:4])
+
+
+def _tail(name: str) -> str:
+    """A log is only evidence, so one that is gone leaves the finding as it is."""
+    file = Path(name)
+    with contextlib.suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as stream:
+                stream.seek(max(0, os.fstat(stream.fileno()).st_size - _TAIL_BYTES))
+                return stream.read().decode(errors="replace")
+    return ""
