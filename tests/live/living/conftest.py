@@ -39,3 +39,4 @@ def pool(shared_pool):
     wait_until(
         lambda: not shared_pool.manager.run("condor_q -all -af ClusterId", check=False).stdout
     )
+    shared_pool.manager.run("truncate -cs0 /var/spool/condor/history")
