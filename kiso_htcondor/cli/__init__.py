@@ -2,13 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
+import sys
+from typing import Any
+
 import click
 
 from kiso_htcondor import __version__
 from kiso_htcondor.cli import change, files, images, inspect
 
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+
+class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """Covers --help too. Click itself ends quietly on a closed pipe."""
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as error:
+            if error.errno not in _CANNOT_WRITE:
+                raise
+            with contextlib.suppress(OSError):
+                click.echo(f"error: cannot write the output: {error.strerror}", err=True)
+            # Or Python would try the unwritten rest again as it exits, and change the status.
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(OSError):
+                    stream.close()
+            sys.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kiso-htcondor", message="%(prog)s %(version)s")
 def main() -> None:
     """Turn the labelled machines of an experiment file into a working HTCondor pool.

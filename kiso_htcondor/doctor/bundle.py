@@ -19,23 +19,29 @@ from kiso_htcondor.remote.connect import Connections, for_each
 _COLLECT = f"""
 for file in {node_files.CONFIG_FOLDER}/* {node_files.SYSTEM_CONFIG_FOLDER}/* \\
     {node_files.STATE_FOLDER}/*.json "$(condor_config_val LOG || echo /var/log/condor)"/*Log*; do
-    [ -f "$file" ] && [ ! -L "$file" ] && {{ section "${{file#/}}"; tail -n 2000 "$file"; }}
+    [ -f "$file" ] && [ ! -L "$file" ] || continue
+    section "${{file#/}}"
+    # The end of a configuration file could be a secret without the name that marks it.
+    case $file in /etc/*) cat "$file" ;; *) tail -n 2000 "$file" ;; esac 2>&1
 done
 section version.txt; condor_version; cat /etc/os-release
 section journal.txt; journalctl -u condor -n 200 -q
 section settings.txt; condor_config_val -summary 2>&1
+section end
 """
+_SECRET_NAME = r"\b(?!SEC_)\w*(?:passw(?:or)?d|secret|token|key|credential)s?"
+# A value goes on after a backslash. A block that is never closed runs to the end of the text.
+_VALUE = r"(?=\S)(?:.*\\[ \t\r]*\n)*.*"
+_BLOCK = r"(?s:.*?)(?=^[ \t]*@(?-i:(?P=tag))[ \t\r]*(?:#.*)?$|\Z)"
 _SECRETS = [
+    (rf"(?im)({_SECRET_NAME}[ \t]*@=[ \t]*(?P<tag>\S*)[ \t\r]*\n){_BLOCK}", r"\1[secret]\n"),
     (r"eyJ[\w-]+\.[\w-]+\.[\w-]*", "[token]"),
     # A claim id ends in its secret, with or without the session's settings before it.
     (r"(#\d+#\d+#)(\[[^\]]*\])?[0-9a-fA-F]{16,}", r"\1[secret]"),
     (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", "[key]"),
     (r"(://)[^/\s:@]+:[^/\s@]+@", r"\1[login]@"),
     # The user's own, such as API_KEY = ... or STARTER_JOB_ENVIRONMENT = "PASSWORD=...".
-    (
-        r"(?i)\b((?!SEC_)\w*(?:passw(?:or)?d|secret|token|key|credential)s?[ \t]*=[ \t]*)\S.*",
-        r"\1[secret]",
-    ),
+    (rf"(?i)({_SECRET_NAME}[ \t]*=[ \t]*){_VALUE}", r"\1[secret]"),
 ]
 
 
@@ -50,7 +56,10 @@ def write_bundle(
 ) -> None:
     def collect(member: Member) -> dict[str, str]:
         with connections.to(member.node) as channel:
-            return as_text(read_sections(channel, _COLLECT))
+            found = as_text(read_sections(channel, _COLLECT))
+        if found.pop("end", None) is None:
+            found["incomplete.txt"] = "The node's answer was cut short, so files are missing."
+        return found
 
     files = dict(extra)
     for member, found in for_each(members, collect):

@@ -26,7 +26,7 @@ def diagnose_jobs(submitter: Node, queue: Queue, capacity: Capacity) -> list[Fin
         finding = explain_failure(job, queue.logged_errors.get(str(job.cluster), ""))
         failed.append((job, finding, (finding.cause, job.executable)))
     findings = [
-        *(error.about(submitter) for error in queue.unread),
+        *queue.unread,
         *_by_cause(_explain_stuck(queue, capacity), queue.stuck),
         *_by_cause(failed, failures),
         *wasteful(queue.history.jobs),

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from kiso_htcondor.condor.records import HELD, IDLE, FinishedJob, History, StuckJob
 from kiso_htcondor.condor.schedd import Schedd
-from kiso_htcondor.errors import StepError
+from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.slots import PROBE_SLOT_ATTRIBUTE
@@ -36,7 +36,7 @@ class Queue:
     matches: dict[tuple[object, ...], Match] = field(default_factory=dict)  # by shape
     missing_folders: Collection[str] = ()
     logged_errors: Mapping[str, str] = field(default_factory=dict)  # by cluster
-    unread: list[StepError] = field(default_factory=list)  # the parts that failed
+    unread: list[Finding] = field(default_factory=list)  # the parts that failed
 
 
 def read_queue(survey: Survey, member: Member, machines: Sequence[str]) -> Queue:
@@ -50,7 +50,8 @@ def read_queue(survey: Survey, member: Member, machines: Sequence[str]) -> Queue
         try:
             queue.history = schedd.history()
         except StepError as error:
-            queue.unread.append(error)
+            # A pool works without one, and the user may have turned it off.
+            queue.unread.append(Finding(error.cause, error.fix, error.evidence, broken=False))
     try:
         if samples := [job for job in samples if job.id in ads]:
             answers = survey.call(
@@ -65,7 +66,7 @@ def read_queue(survey: Survey, member: Member, machines: Sequence[str]) -> Queue
         _read_files(survey, member, queue)
     except StepError as error:
         cause = f"its jobs could not all be examined: {error.cause}"
-        queue.unread.append(StepError(cause, "Run `kiso-htcondor doctor` again.", error.evidence))
+        queue.unread.append(Finding(cause, "Run `kiso-htcondor doctor` again.", error.evidence))
     return queue
 
 

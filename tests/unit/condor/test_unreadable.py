@@ -1,0 +1,111 @@
+"""What could not be read is never shown as empty."""
+
+import json
+import sys
+from dataclasses import replace
+
+import pytest
+
+from kiso_htcondor.condor.schedd import Schedd
+from kiso_htcondor.engine import status
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.load import load
+from kiso_htcondor.observe import daemons
+from kiso_htcondor.remote.channel import Result
+from tests.stand_ins.shell import ShellNode
+from tests.unit.plan.world import MANAGER, SUBMIT, World
+
+DAEMONS = ("master", "collector", "negotiator", "schedd", "startd")
+
+
+@pytest.mark.parametrize("read", [Schedd.states, Schedd.stuck, Schedd.history])
+@pytest.mark.parametrize(
+    ("tool", "evidence"),
+    [
+        ("echo Failed to fetch >&2; exit 1", "Failed to fetch"),
+        ("exit 124", "no answer within 30 s"),
+        ("printf '1\\t'", "cut short"),
+        ("echo 1", "cut short"),
+    ],
+)
+def test_the_schedd_raises(tmp_path, read, tool, evidence):
+    with pytest.raises(StepError, match="cannot be read") as failure:
+        read(Schedd(ShellNode(tmp_path, condor_q=tool, condor_history=tool)))
+    assert evidence in failure.value.evidence
+
+
+class Node(ShellNode):
+    """Its `python3` is too old, as on Enterprise Linux 8."""
+
+    cut_at = None
+
+    def run(self, command, **options):
+        if "find_python" in command:
+            return Result(0, f"{sys.executable}\n".encode(), b"")
+        answer = super().run(command, **options)
+        return replace(answer, stdout=answer.stdout[: self.cut_at])
+
+
+@pytest.fixture
+def watched(tmp_path, monkeypatch):
+    """One node that is all three kinds, and the reports on it."""
+    pool = World(tmp_path, {"lab": [[MANAGER, SUBMIT, "execute"]]}).pool
+    slot = {"TotalSlotCpus": 4, "TotalSlotMemory": 800, "Cpus": 3, "State": "Unclaimed"}
+    ads = [{"MyType": kind} for kind in ("DaemonMaster", "Collector", "Negotiator", "Scheduler")]
+    ads += [{"MyType": "Machine", "SlotType": t, **slot} for t in ("Partitionable", "Dynamic")]
+    listing = json.dumps([{**ad, "Machine": "m", "Name": "m"} for ad in ads])
+    node = Node(tmp_path, condor_q="printf '2\\ttrue\\n'", condor_history="true", python3="exit 1")
+    node.set(condor_status=f"echo '{listing}'")
+    record = json.dumps({"format": 1, "members": {pool.manager.node.id: {"machine": "m"}}})
+    (tmp_path / "pool.json").write_text(record)
+    processes = "".join(f"echo '1 (condor_{name[:8]}) S'\n" for name in DAEMONS)
+    monkeypatch.setattr(daemons, "SCRIPT", f"section processes\n{processes}")
+    monkeypatch.setattr(status, "_RECORD", f"section record; cat {tmp_path}/pool.json\n")
+    monkeypatch.setattr(status, "Connections", lambda **_: Link(node))
+    return node, status.watch_status(load(tmp_path / "experiment.yml"))
+
+
+class Link:
+    def __init__(self, node):
+        self.to, self.close = node.to, node.close
+        self.run = lambda _, command, **options: node.run(command, **options)
+
+
+def test_status_counts_a_shared_slot_once_and_finds_its_python(watched):
+    [node] = next(watched[1]).nodes
+    assert (node.state, node.cause, node.slots, node.jobs) == ("ready", None, 1, {"running": 1})
+
+
+@pytest.mark.parametrize("length", [0, 45, 70])
+def test_status_names_an_answer_that_is_cut_short_and_tries_again(watched, length):
+    node, reports = watched
+    node.cut_at = length
+    report = next(reports)
+    assert (report.nodes[0].state, report.nodes[0].cause) == (
+        "unreachable",
+        "its answer was cut short",
+    )
+    assert "Jobs: unknown" in str(report)
+    node.cut_at = None
+    assert next(reports).healthy
+
+
+@pytest.mark.parametrize(
+    ("tool", "state", "cause"),
+    [
+        ("condor_status", "missing", "the pool could not be listed: no luck"),
+        ("condor_q", "missing", "its queue cannot be read (condor_q: no luck)"),
+        ("condor_history", "ready", "its job history cannot be read (condor_history: no luck)"),
+    ],
+)
+def test_status_gives_the_cause(watched, tool, state, cause):
+    node, reports = watched
+    node.set(**{tool: "echo no luck >&2; exit 1"})
+    report = next(reports)
+    assert [(n["state"], n["cause"]) for n in report.to_json()["nodes"]] == [(state, cause)]
+    assert cause in str(report)
+
+
+def test_status_names_a_damaged_record(watched, tmp_path):
+    (tmp_path / "pool.json").write_text('{"format": 1}')
+    assert "pool.json is damaged" in next(watched[1]).nodes[0].cause
