@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.observe.sections import read_whole_text
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.listing import Listing
 
@@ -31,7 +31,7 @@ def diagnose_containers(
 
     def ask(member: Member) -> dict[str, str]:
         with survey.connections.to(member.node) as channel:
-            return as_text(read_sections(channel, _ASK_DOCKER))
+            return read_whole_text(channel, _ASK_DOCKER)
 
     findings = [f for m in executors for f in _apptainer_faults(m, survey, listing)]
     images: dict[Member, Images] = {}

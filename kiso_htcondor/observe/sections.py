@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 
+from kiso_htcondor.errors import StepError
 from kiso_htcondor.remote.channel import Channel
 
 
@@ -16,6 +17,14 @@ def read_sections(channel: Channel, script: str, timeout: float = 90) -> dict[st
     for part in output.split(f"\n{marker}".encode())[1:]:
         name, _, answer = part.partition(b"\n")
         sections[name.decode(errors="replace")] = answer
+    return sections
+
+
+def read_whole_text(channel: Channel, script: str, timeout: float = 90) -> dict[str, str]:
+    """As `read_sections`, but an answer that stops early raises StepError."""
+    sections = as_text(read_sections(channel, f"{script}\nsection end", timeout))
+    if sections.pop("end", None) is None:
+        raise StepError("its answer was cut short", "Check its free memory and disk.")
     return sections
 
 

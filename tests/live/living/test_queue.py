@@ -8,7 +8,7 @@ import pytest
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.remote.connect import open_channel
 from tests.live.lab import USER, wait_until
-from tests.live.pool import Job, command, up
+from tests.live.pool import SUBMIT, Job, causes, command, up
 
 
 def job_findings(pool, status=1):
@@ -123,14 +123,32 @@ def test_how_long_ago_jobs_ran(pool):
 def test_jobs_that_cannot_start_or_leave_no_output(pool):
     for node in pool.nodes:
         node.run("echo text >/opt/text; chmod 755 /opt/text")
-    causes = {
+    expected = {
         Job(pool.manager, "executable = /opt/text"): "is not a program for the execute node",
         Job(pool.manager, "executable = /opt/none"): "the execute node lacks its executable",
         Job.shell(pool.manager, "true", more="transfer_output_files = input_stats.csv"): (
             "it did not write its output input_stats.csv"
         ),
     }
-    wait_until(lambda: {job.get("JobStatus") for job in causes} == {"5"})
+    wait_until(lambda: {job.get("JobStatus") for job in expected} == {"5"})
     findings = job_findings(pool)
-    for job, cause in causes.items():
+    for job, cause in expected.items():
         assert cause in findings[job.id]["cause"]
+
+
+@pytest.mark.long
+def test_a_departed_submit_node_that_answers_with_an_error_is_kept(pool):
+    pool.write(labels={pool.second: [SUBMIT]})
+    up(pool.lab)
+    job = Job(pool.second, "hold = true")
+    record = "/var/lib/kiso-htcondor/node.json"
+    pool.second.run(f"cp {record} node.json; echo nonsense >{record}")
+    pool.write(labels={pool.second: None})
+    try:
+        refusal = causes(up(pool.lab, status=1))
+    finally:
+        pool.second.run(f"mv node.json {record}")
+    assert "is kept, because its queue cannot be checked" in refusal[pool.second.address]
+    assert "still holds 1 job" in causes(up(pool.lab, status=1))[pool.second.address]
+    pool.second.run(f"condor_rm {job.id}")
+    assert up(pool.lab)["removed"] == ["second"]

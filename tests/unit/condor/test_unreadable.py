@@ -2,11 +2,13 @@
 
 import json
 import sys
+import tarfile
 from dataclasses import replace
 
 import pytest
 
 from kiso_htcondor.condor.schedd import Schedd
+from kiso_htcondor.doctor.bundle import write_bundle
 from kiso_htcondor.engine import status
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.load import load
@@ -109,3 +111,12 @@ def test_status_gives_the_cause(watched, tool, state, cause):
 def test_status_names_a_damaged_record(watched, tmp_path):
     (tmp_path / "pool.json").write_text('{"format": 1}')
     assert "pool.json is damaged" in next(watched[1]).nodes[0].cause
+
+
+def test_a_bundle_says_that_a_nodes_answer_was_cut_short(tmp_path):
+    pool, archive = World(tmp_path, {"lab": [[MANAGER, SUBMIT, "execute"]]}).pool, tmp_path / "b"
+    node = Node(tmp_path)
+    node.run = lambda *_, **__: Result(0, b"", b"")
+    write_bundle(archive, node, pool.members, {})
+    with tarfile.open(archive) as tar:
+        assert tar.getnames() == [f"b/{pool.manager.name}/incomplete.txt"]
