@@ -19,6 +19,7 @@ from ansible.module_utils.htcondor_commands import (
     with_retries,
 )
 from ansible.module_utils.htcondor_node import SCRATCH, Note, System, write_whole
+from ansible.module_utils.htcondor_old_keys import accepting_environment, refused_by_default_policy
 
 SOURCES = Path("/etc/apt/sources.list.d")
 KEYRINGS = Path("/etc/apt/keyrings")
@@ -42,12 +43,6 @@ ENVIRONMENT = {
 }
 KEEP_CONFIGURATION = ["--force-confdef", "--force-confold", "--force-confmiss"]
 
-DEFAULT_POLICY = Path("/usr/share/apt/default-sequoia.config")
-OLD_KEY_POLICY = SCRATCH / "sequoia.config"
-OWN_POLICY_FOLDERS = ("/etc/crypto-policies/back-ends", "/var/lib/crypto-config/profiles/current")
-
-_SHA1_KEY = re.compile(r"is not bound.*SHA1 is not considered secure", re.DOTALL)
-_SHA1_RULE = re.compile(r"^(sha1\.second_preimage_resistance *=).*", re.MULTILINE)
 _BAD_SIGNATURE = re.compile(r"NO_PUBKEY|is not signed|Missing key|EXPKEYSIG|BADSIG|GPG error")
 _UNREADABLE_SOURCE = re.compile(rf"^E: .* ({SOURCES}/[^\s/]+\.(?:list|sources))", re.MULTILINE)
 
@@ -104,20 +99,13 @@ class Apt:
         self._add_repository(CONDOR, self._condor_url, f"{base}/repo/keys/HTCondor-{channel}-Key")
 
     def add_pegasus_repository(self, base: str) -> None:
-        """Pegasus's key dates from when keys certified themselves with SHA-1.
-
-        Debian 13 refuses such a key, unless told otherwise. The packages' own signature must still
-        be a strong one, and a policy that the node's administrator wrote is left in force.
-        """
         repository = PEGASUS, f"{base}/{self.system.family}", f"{base}/gpg.txt"
         try:
             self._add_repository(*repository)
         except PackageError as error:
-            if not _SHA1_KEY.search(error.report["evidence"]) or _has_own_policy():
+            if not refused_by_default_policy(error.report["evidence"]):
                 raise
-            policy = _SHA1_RULE.sub(r'\1 "always"', DEFAULT_POLICY.read_text(encoding="utf-8"))
-            write_whole(OLD_KEY_POLICY, policy.encode())
-            self._environment = {**ENVIRONMENT, "APT_SEQUOIA_CRYPTO_POLICY": str(OLD_KEY_POLICY)}
+            self._environment = {**ENVIRONMENT, **accepting_environment()}
             try:
                 self._add_repository(*repository)
             finally:
@@ -271,10 +259,6 @@ class Apt:
             raise untrusted(url, answer.tail)
         if not answer.ok:
             raise failure(doing, answer)
-
-
-def _has_own_policy() -> bool:
-    return any(any(Path(folder).glob("*sequoia.config")) for folder in OWN_POLICY_FOLDERS)
 
 
 def _without_scheme(url: str) -> str:
