@@ -1,6 +1,7 @@
 """All that we send to a node, under each Python and each /bin/sh that a supported system has."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from kiso_htcondor import on_node
 from kiso_htcondor.bundled import ROLES
 from kiso_htcondor.observe.packages.probe import least_python
 from tests.live import conda
-from tests.live.pool import Job, changed, command, up
-from tests.live.test_roles import molecule
+from tests.live.packages.stages import has
+from tests.live.pool import Job, changed, command, turn_on_nftables, up
+from tests.live.test_roles import ansible as run_ansible
+from tests.live.test_roles import inventory, molecule
 
 # Debian and Ubuntu have dash, and Enterprise Linux has bash.
 PYTHONS = {
@@ -28,7 +31,8 @@ SENT = "/var/tmp/sent"
 # Python takes its own path from $0, so `find_python` finds this recorder too.
 RECORDER = f"""#!/usr/bin/bash
 case $* in "" | *-) exec < <(tee -a {SENT}) ;; *) echo "$*" >>{SENT} ;; esac
-exec -a "$0" "$0.real" "$@"
+self=$(readlink -f "$0")
+exec -a "$self" "$self.real" "$@"
 """
 LOAD_MODULE = """
 import runpy, sys
@@ -80,8 +84,9 @@ def move_python3_as_enterprise_linux_8_does(node, path):
 
 def not_yet_run(node):
     sent = node.run(f"cat {SENT}").stdout
+    modules = re.findall(r"(?:ansible\.legacy\.|AnsiballZ_)(\w+)", sent)
     programs = [path for path in PROGRAMS if path.read_text() not in sent]
-    return programs, [path for path in MODULES if path.stem not in sent]
+    return programs, [path for path in MODULES if path.stem not in modules]
 
 
 @pytest.mark.long
@@ -95,6 +100,7 @@ def test_every_program_and_module_runs(lab, shell):
         if version == "3.12":
             move_python3_as_enterprise_linux_8_does(node, path)
         node.run(f"ln -sf {shell} /bin/sh")
+        turn_on_nftables(node)
     # Each Python is to do the work of a manager, of a submit node and of an execute node.
     lab.write_experiment(
         {node: [node.hostname] for node in nodes},
@@ -120,10 +126,15 @@ def test_every_program_and_module_runs(lab, shell):
         "public_address": {node.hostname: node.add_interface("public") for node in nodes},
     }
     variables = {name: f"{{{{ {values}[inventory_hostname] }}}}" for name, values in own.items()}
-    for role in sorted(roles - {"htcondor_remove"}):
-        molecule(lab, role, nodes, firewall="nftables", **variables)
+    for role in sorted(roles - {"htcondor_remove", "htcondor_firewall"}):
+        molecule(lab, role, nodes, **variables)
+    # The rest of this scenario needs Debian's own Python, and HTCondor's port.
+    play = ROLES / "htcondor_firewall/molecule/default/converge.yml"
+    hosts = inventory(lab, {"nodes": nodes}, **variables)
+    run_ansible(lab, "ansible-playbook", "--become", "-i", hosts, play, ANSIBLE_ROLES_PATH=ROLES)
+    assert all("9618" in node.run("nft list ruleset").stdout for node in nodes)
 
     command(lab, "down", "--force")
     for node in nodes:
         assert not_yet_run(node) == ([], [])
-        assert node.run("command -v condor_master curl", check=False).stdout == ""
+        assert not has(node, "condor_master")
