@@ -28,7 +28,8 @@ _DISK_FULL = re.compile(
 _DOWNLOAD_FAILED = re.compile(
     r"Failed to fetch|Download Failed|Failed to download|Error downloading|Cannot download|curl: \("
 )
-_NOT_FOUND = re.compile(r"\s404\b")
+_WEAK_KEY = "is not considered secure"
+_LASTING = re.compile(rf"\s404\b|GPG signature verification error|{_WEAK_KEY}")
 
 
 class PackageError(Exception):
@@ -58,12 +59,12 @@ class Answer(NamedTuple):
         return not self.ok and bool(_DOWNLOAD_FAILED.search(self.output))
 
     @property
-    def not_found(self) -> bool:
-        return self.download_failed and bool(_NOT_FOUND.search(self.output))
+    def is_worth_retrying(self) -> bool:
+        return self.download_failed and not _LASTING.search(self.output)
 
     @property
     def has_weak_key(self) -> bool:
-        return not self.ok and "is not considered secure" in self.output
+        return not self.ok and _WEAK_KEY in self.output
 
 
 def say(text: str) -> None:
@@ -124,7 +125,7 @@ def when_unlocked(attempt: Callable[[], Answer], doing: str) -> Answer:
 def with_retries(attempt: Callable[[], Answer], doing: str) -> Answer:
     answer = when_unlocked(attempt, doing)
     for pause in RETRY_PAUSES:
-        if not answer.download_failed or answer.not_found or answer.has_weak_key:
+        if not answer.is_worth_retrying:
             break
         say("a download failed, trying again")
         time.sleep(pause)

@@ -49,7 +49,7 @@ def publish(repositories, node):
     apptainer = signed("apptainer", files={"usr/bin/apptainer": program()})
     repositories.publish_rpms("epel", [signed("in-epel", requires="in-crb"), apptainer])
     repositories.publish_rpms("crb", [signed("in-crb")])
-    newer = [signed(name, "2.0") for name in ("java", "sqlite", "in-crb")]
+    newer = [signed(name, "2.0") for name in ("java", "apptainer", "in-crb")]
     repositories.publish_rpms("devel", [signed("in-devel"), *newer])
     disabled = stanza("crb", enabled=0) + stanza("devel", enabled=0)
     node.write("/etc/yum.repos.d/system.repo", stanza("baseos") + disabled)
@@ -93,7 +93,7 @@ def test_a_package_signed_by_another_key_is_refused(node, repositories):
 
 def test_a_node_follows_version_and_source_and_is_left_as_it_was(node, repositories):
     assert converge(node, pegasus=True).brings_apptainer
-    assert node.run("rpm -q --qf '%{VERSION} ' java sqlite in-crb in-devel").stdout == "1.0 " * 4
+    assert node.run("rpm -q --qf '%{VERSION} ' java apptainer in-crb in-devel").stdout == "1.0 " * 4
     assert release_on(node) == "25.0.11"  # 25.0.12 is newer, and broken behind NAT
     assert all(has(node, command) for command in ("pegasus-plan", "sqlite3", "apptainer"))
 
