@@ -139,6 +139,7 @@ class Pool:
 
     manager: Member
     members: tuple[Member, ...]  # the manager among them
+    name: str = "pool"
 
 
 @dataclass(frozen=True)

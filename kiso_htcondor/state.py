@@ -49,20 +49,6 @@ def format_state(document: dict[str, Any]) -> str:
     return json.dumps({**document, "format": FORMAT}, indent=1, sort_keys=True) + "\n"
 
 
-def read_state(path: Path) -> dict[str, Any] | None:
-    try:
-        return parse_state(path.read_text(encoding="utf-8", errors="replace"), str(path))
-    except FileNotFoundError:
-        return None
-
-
-def write_state(path: Path, document: dict[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_text(format_state(document), encoding="utf-8")
-    draft.replace(path)
-
-
 def parse_record(shape: type[Record], text: str, where: str) -> Record:
     """Return the dataclass `shape`, whose fields are JSON's types or dataclasses of those.
 
@@ -87,7 +73,10 @@ def read_record(shape: type[Record], path: Path) -> Record | None:
 
 
 def write_record(path: Path, record: DataclassInstance) -> None:
-    write_state(path, asdict(record))
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_text(format_record(record), encoding="utf-8")
+    draft.replace(path)
 
 
 def _damaged(where: str, evidence: str) -> StepError:

@@ -50,12 +50,12 @@ def _up(file: Path, local: bool, as_json: bool, **policy: Any) -> None:
     with explained(as_json=as_json, ready=False):
         experiment = read_experiment(file)
         from kiso_htcondor.engine.up import up as bring_up
-        from kiso_htcondor.nodes.select import select
+        from kiso_htcondor.nodes.sites import Sites
         from kiso_htcondor.plan.wanted import Policy
 
-        adapters = select(experiment, local=local)
+        sites = Sites(experiment, local=local)
         with live_progress() as progress:
-            report = bring_up(experiment, *adapters, progress, local=local, policy=Policy(**policy))
+            report = bring_up(experiment, sites, progress, policy=Policy(**policy))
         show(report.to_json(), report, as_json=as_json)
 
 
@@ -69,11 +69,11 @@ def revoke(node: str, file: Path, local: bool, as_json: bool) -> None:
     with explained(as_json=as_json):
         experiment = read_experiment(file)
         from kiso_htcondor.engine.revoke import revoke_node
-        from kiso_htcondor.nodes.select import select
+        from kiso_htcondor.nodes.sites import Sites
 
-        machines, _ = select(experiment, local=local)
+        sites = Sites(experiment, local=local)
         with live_progress() as progress:
-            name = revoke_node(experiment, machines, node, progress, local=local)
+            name = revoke_node(experiment, sites, node, progress)
         text = f"{name} is revoked. Take it out of the file, or the next `up` gives it a new token."
         show({"revoked": name}, text, as_json=as_json)
 
@@ -88,9 +88,9 @@ def down(file: Path, force: bool, local: bool, as_json: bool) -> None:
     with explained(as_json=as_json):
         experiment = read_experiment(file)
         from kiso_htcondor.engine.down import down as take_down
-        from kiso_htcondor.nodes.select import select
+        from kiso_htcondor.nodes.sites import Sites
 
-        adapters = select(experiment, local=local)
+        sites = Sites(experiment, local=local)
         with live_progress() as progress:
-            report = take_down(experiment, *adapters, progress, local=local, force=force)
+            report = take_down(experiment, sites, progress, force=force)
         show(asdict(report), report, as_json=as_json)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ from kiso_htcondor.cli.common import (
     read_experiment,
     show,
 )
+from kiso_htcondor.engine.report import pool_reports
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.starter import LAYOUTS, starter_file
 from kiso_htcondor.table import table
@@ -66,10 +68,10 @@ def plan(file: Path, live: bool, local: bool, as_json: bool) -> None:
         preview = None
         if live:
             from kiso_htcondor.engine.preview import preview_up
-            from kiso_htcondor.nodes.select import select
+            from kiso_htcondor.nodes.sites import Sites
 
             with live_progress() as progress:
-                preview = preview_up(experiment, *select(experiment, local=local), progress)
+                preview = preview_up(experiment, Sites(experiment, local=local), progress)
             experiment = preview.experiment
         members = experiment.members
         nodes = [
@@ -94,11 +96,9 @@ def plan(file: Path, live: bool, local: bool, as_json: bool) -> None:
                 for m in members
             ),
         )
+        document = {"nodes": nodes, "pools": list(map(asdict, pool_reports(experiment.pools)))}
         if preview:
-            show(
-                {"nodes": nodes, "leaving": preview.leaving},
-                f"{text}\n\n{preview}",
-                as_json=as_json,
-            )
+            going = {"leaving": preview.leaving, "destroyed": preview.destroyed}
+            show({**document, **going}, f"{text}\n\n{preview}", as_json=as_json)
         else:
-            show({"nodes": nodes}, text, as_json=as_json)
+            show(document, text, as_json=as_json)

@@ -30,11 +30,11 @@ def pull(image: str, file: Path, local: bool, as_json: bool) -> None:
         image = _image_name(image)
         experiment = read_experiment(file)
         from kiso_htcondor.engine.images import pull_image
-        from kiso_htcondor.nodes.select import select
+        from kiso_htcondor.nodes.sites import Sites
 
-        machines, _ = select(experiment, local=local)
+        sites = Sites(experiment, local=local)
         with live_progress() as progress:
-            ids = pull_image(experiment, machines, image, progress)
+            ids = pull_image(experiment, sites, image, progress)
         text = "\n".join(f"{name}: {image} is {image_id}" for name, image_id in ids.items())
         nodes = [{"name": name, "id": image_id} for name, image_id in ids.items()]
         show({"image": image, "nodes": nodes}, text, as_json=as_json)

@@ -33,11 +33,10 @@ def status(file: Path, watch: bool, local: bool, as_json: bool) -> None:
         raise click.UsageError("--json prints one document, so it cannot go with --watch.")
     with explained(as_json=as_json, healthy=False, nodes=[]):
         experiment = read_experiment(file)
-        from kiso_htcondor.engine.existing import existing
         from kiso_htcondor.engine.status import watch_status
-        from kiso_htcondor.nodes.select import select
+        from kiso_htcondor.nodes.sites import Sites
 
-        for report in watch_status(existing(experiment, select(experiment, local=local)[0])):
+        for report in watch_status(experiment, Sites(experiment, local=local)):
             if watch:
                 click.clear()
             show(report.to_json(), report, as_json=as_json)
@@ -64,10 +63,10 @@ def doctor(file: Path, bundle: bool, local: bool, as_json: bool) -> None:
         experiment = read_experiment(file)
         from kiso_htcondor.engine.examine import examine
         from kiso_htcondor.engine.existing import existing
-        from kiso_htcondor.nodes.select import select
+        from kiso_htcondor.nodes.sites import Sites
 
         archive = Path(time.strftime("kiso-htcondor-%Y%m%d-%H%M%S.tar.gz")) if bundle else None
-        experiment = existing(experiment, select(experiment, local=local)[0])
+        experiment = existing(experiment, Sites(experiment, local=local))
         findings = examine(experiment, archive, local=local)
         document: dict[str, object] = {"findings": [asdict(finding) for finding in findings]}
         lines = [f"{'problem' if f.broken else 'note'}: {f}" for f in findings]
@@ -103,9 +102,9 @@ def ssh(context: click.Context, label: str, file: Path, local: bool) -> None:
         from kiso_htcondor.engine.existing import existing, nodes_called
         from kiso_htcondor.engine.shell import run_on_container, shell_command
         from kiso_htcondor.login import EdgeLogin
-        from kiso_htcondor.nodes.select import select
+        from kiso_htcondor.nodes.sites import Sites
 
-        experiment = existing(experiment, select(experiment, local=local)[0])
+        experiment = existing(experiment, Sites(experiment, local=local))
         nodes = nodes_called(label, experiment)
         if len(nodes) > 1:
             click.echo(

@@ -8,24 +8,25 @@ from dataclasses import replace
 
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Node, Pool
-from kiso_htcondor.nodes.base import PublicAddress, PublicAddresses
+from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.progress import Progress
 
 
 def attach_public(
-    pool: Pool, survey: Survey, addresses: PublicAddresses, progress: Progress
+    pool: Pool, survey: Survey, sites: Sites, progress: Progress
 ) -> dict[str, PublicAddress]:
     attached: dict[str, PublicAddress] = {}
     for port, nodes in _in_need(pool, survey).items():
-        attached |= _resolved(nodes, addresses.attach(nodes, port, progress))
+        attached |= _resolved(nodes, sites.attach_public(nodes, port, progress))
     return attached
 
 
-def find_public(pool: Pool, survey: Survey, addresses: PublicAddresses) -> dict[str, PublicAddress]:
+def find_public(pool: Pool, survey: Survey, sites: Sites) -> dict[str, PublicAddress]:
     nodes = [node for nodes in _in_need(pool, survey).values() for node in nodes]
-    return _resolved(nodes, addresses.find(nodes)) if nodes else {}
+    return _resolved(nodes, sites.find_public(nodes)) if nodes else {}
 
 
 def _in_need(pool: Pool, survey: Survey) -> dict[int, list[Node]]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kiso_htcondor import load
 from kiso_htcondor.engine.departures import former_members, guard_queue, holds, may_hold_queue
+from kiso_htcondor.engine.identities import as_observed, as_remembered, drop_copy
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, UnreachableError
 from kiso_htcondor.model import Experiment, Member
-from kiso_htcondor.nodes.base import Machines, PublicAddresses
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.progress import Progress
@@ -31,29 +31,23 @@ class DownReport:
         return "\n".join([*lines, "The pool is down."])
 
 
-def down(
-    experiment: Experiment,
-    machines: Machines,
-    addresses: PublicAddresses,
-    progress: Progress,
-    *,
-    local: bool,
-    force: bool,
-) -> DownReport:
-    with start_run(experiment, progress, local=local) as run:
-        experiment = load.assign(experiment, machines.find())
+def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: bool) -> DownReport:
+    with start_run(experiment, progress, local=sites.local) as run:
+        experiment = as_remembered(experiment, sites.find(), sites)
         members = [member for member in experiment.members if member.node.login]
         unanswered: list[Member] = []
-        if not (force and machines.disposable):
+        if not (force and sites.disposable):
             run.lock_and_observe(members)
+            experiment = as_observed(experiment, run.survey, sites)
+            members = [member for member in experiment.members if member.node.login]
             former, unanswered = _former_members(run, experiment)
             members += former
-        if not force and (refusals := _refusals(run, members + unanswered, machines)):
+        if not force and (refusals := _refusals(run, members + unanswered, sites)):
             raise PoolError(refusals)
 
         findings: list[Finding] = []
         work = {}
-        if not machines.disposable:
+        if not sites.disposable:
             work = {
                 member: leave(seen, Policy(force=True), uninstall=True)
                 for member in members
@@ -66,13 +60,14 @@ def down(
                 m for m in experiment.members if m.node.testbed == "ssh"
             )
         try:
-            released = addresses.release(experiment.nodes, progress)
+            released = sites.release_public(experiment.nodes, progress)
         except PoolError as error:
             released, findings = [], findings + error.findings
-        machines.destroy(progress)
+        sites.destroy(progress)
     if findings:
         raise PoolError(findings)
-    destroyed = [member.name for member in members if machines.disposable]
+    drop_copy(experiment, sites)
+    destroyed = [member.name for member in members if sites.disposable]
     return DownReport([member.name for member in work], destroyed, released)
 
 
@@ -89,16 +84,16 @@ def _former_members(run: Run, experiment: Experiment) -> tuple[list[Member], lis
     return ours, [member for member in entries if member.name not in seen]
 
 
-def _refusals(run: Run, members: list[Member], machines: Machines) -> list[Finding]:
+def _refusals(run: Run, members: list[Member], sites: Sites) -> list[Finding]:
     refusals = []
     for member in members:
         if error := run.survey.failed.get(member.name):
-            never_up = machines.disposable and not any(
+            never_up = sites.disposable and not any(
                 seen.node_record for seen in run.survey.seen.values()
             )
             if never_up and isinstance(error, UnreachableError):
                 continue
-            if may_hold_queue(member, error, disposable=machines.disposable):
+            if may_hold_queue(member, error, disposable=sites.disposable):
                 cause = f"its queue cannot be checked: {error.cause}"
                 fix = f"{error.fix} Or use --force."
                 refusals.append(member.node.finding(cause, fix, error.evidence))

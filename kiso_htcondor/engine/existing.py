@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 import difflib
+from contextlib import closing
 
-from kiso_htcondor import load
+from kiso_htcondor.engine.identities import as_recorded, as_remembered, read_records
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.nodes.base import Machines
+from kiso_htcondor.nodes.sites import Sites
+from kiso_htcondor.remote.connect import Connections
 
 
-def existing(experiment: Experiment, machines: Machines) -> Experiment:
-    nodes = machines.find()
-    if not machines.disposable and not any(node.login for node in nodes):
+def existing(experiment: Experiment, sites: Sites) -> Experiment:
+    """Return the nodes under the names that their managers have recorded."""
+    experiment = located(experiment, sites)
+    with closing(Connections(connect_seconds=3)) as connections:
+        records = read_records([pool.manager for pool in experiment.pools], connections)
+    return as_recorded(experiment, records, sites)
+
+
+def located(experiment: Experiment, sites: Sites) -> Experiment:
+    """Ask no node. This is for a caller that goes on to read the managers' records itself."""
+    nodes = sites.find()
+    if not sites.disposable and not any(node.login for node in nodes):
         message = (
             f"machines on {nodes[0].testbed} are made by Kiso, which has made none for this file"
         )
         fix = "Run `kiso up` first, or add --local for a rehearsal."
         raise InputError([Problem(nodes[0].place, message, fix)])
-    return load.assign(experiment, nodes)
+    return as_remembered(experiment, nodes, sites)
 
 
 def nodes_called(word: str, experiment: Experiment) -> list[Node]:

@@ -9,7 +9,7 @@ from kiso_htcondor.doctor.containers import short_id
 from kiso_htcondor.engine.existing import existing
 from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.model import Experiment, Member
-from kiso_htcondor.nodes.base import Machines
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections, for_each
 
@@ -21,10 +21,10 @@ _PULL_SECONDS = 3600
 
 
 def pull_image(
-    experiment: Experiment, machines: Machines, image: str, progress: Progress
+    experiment: Experiment, sites: Sites, image: str, progress: Progress
 ) -> dict[str, str]:
     """Return the image's id on each node that has Docker. One node's failure stops no other."""
-    executors = [member for member in existing(experiment, machines).members if member.executes]
+    executors = [member for member in existing(experiment, sites).members if member.executes]
 
     def pull(member: Member) -> str:
         progress.step(member.name, f"pulling {image}")

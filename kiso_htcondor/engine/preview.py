@@ -13,10 +13,12 @@ from kiso_htcondor import node_files
 from kiso_htcondor.engine import planning
 from kiso_htcondor.engine.addresses import find_public
 from kiso_htcondor.engine.departures import former_members
-from kiso_htcondor.engine.existing import existing
+from kiso_htcondor.engine.existing import located
+from kiso_htcondor.engine.identities import as_observed
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Experiment, Pool
-from kiso_htcondor.nodes.base import Machines, PublicAddress, PublicAddresses
+from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.wanted import Policy
@@ -32,6 +34,7 @@ class Preview:
     changes: dict[str, list[str]] = field(default_factory=dict)  # by node name
     diffs: dict[str, str] = field(default_factory=dict)
     leaving: list[str] = field(default_factory=list)
+    destroyed: list[str] = field(default_factory=list)
 
     def of(self, name: str) -> dict[str, Any]:
         return {"changes": self.changes.get(name, []), "diff": self.diffs.get(name, "")}
@@ -43,19 +46,19 @@ class Preview:
             if changes
         ]
         parts += [f"{machine}: drain, stop and revoke" for machine in self.leaving]
+        parts += [f"{name}: destroy the machine" for name in self.destroyed]
         return "\n".join(parts) or "`up` would change nothing."
 
 
-def preview_up(
-    experiment: Experiment, machines: Machines, addresses: PublicAddresses, progress: Progress
-) -> Preview:
+def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Preview:
     for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
-    preview = Preview(existing(experiment, machines))
-    members = preview.experiment.members
+    experiment = located(experiment, sites)
     with closing(Connections()) as connections:
         survey = Survey(connections)
-        survey.observe(member for member in members if member.node.login)
+        survey.observe(member for member in experiment.members if member.node.login)
+        preview = Preview(as_observed(experiment, survey, sites), destroyed=sites.unwanted())
+        members = preview.experiment.members
         planning.refuse_twins(preview.experiment, survey)
         for pool in preview.experiment.pools:
             planning.protect_queues(pool, survey, Policy())
@@ -66,7 +69,7 @@ def preview_up(
             preview.changes[member.name].append("set HTCondor up")
         for pool in preview.experiment.pools:
             if pool.manager.name in survey.seen:
-                _preview_pool(preview, pool, survey, find_public(pool, survey, addresses))
+                _preview_pool(preview, pool, survey, find_public(pool, survey, sites))
     return preview
 
 

@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from kiso_htcondor.model import Pool
 from kiso_htcondor.table import table
+
+
+@dataclass(frozen=True)
+class PoolReport:
+    name: str
+    manager: str
+    nodes: list[str]
+
+
+def pool_reports(pools: Sequence[Pool]) -> list[PoolReport]:
+    return [PoolReport(p.name, p.manager.name, [m.name for m in p.members]) for p in pools]
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,7 @@ class UpReport:
     nodes: Sequence[NodeReport]
     removed: Sequence[str]
     allocated: Sequence[str]  # public addresses that `down` will release
+    pools: Sequence[PoolReport] = ()
 
     @property
     def changed(self) -> bool:

@@ -6,17 +6,15 @@ from kiso_htcondor.engine.existing import existing, nodes_called
 from kiso_htcondor.engine.run import start_run
 from kiso_htcondor.errors import InputError, PoolError, Problem
 from kiso_htcondor.model import Experiment
-from kiso_htcondor.nodes.base import Machines
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.plan.undo import revoke
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.verify.listing import read_listing
 
 
-def revoke_node(
-    experiment: Experiment, machines: Machines, word: str, progress: Progress, *, local: bool
-) -> str:
+def revoke_node(experiment: Experiment, sites: Sites, word: str, progress: Progress) -> str:
     """Only the manager is touched: the node may be in other hands."""
-    experiment = existing(experiment, machines)
+    experiment = existing(experiment, sites)
     node, *others = nodes_called(word, experiment)
     if others:
         names = ", ".join(each.name for each in (node, *others))
@@ -27,7 +25,7 @@ def revoke_node(
         raise InputError([Problem(node.place, f"{node.name} holds no node token", fix)])
 
     manager = pool.manager
-    with start_run(experiment, progress, local=local) as run:
+    with start_run(experiment, progress, local=sites.local) as run:
         run.lock_and_observe([manager])
         if findings := run.survey.findings([manager]):
             raise PoolError(findings)

@@ -9,9 +9,13 @@ from typing import Any
 
 from kiso_htcondor.condor.records import History, QueueStates
 from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS, Schedd
+from kiso_htcondor.engine.existing import located
+from kiso_htcondor.engine.identities import as_recorded
+from kiso_htcondor.engine.report import PoolReport, pool_reports
 from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.model import Experiment, Kind, Member, Pool
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey, daemons
 from kiso_htcondor.observe.sections import as_text, read_sections
 from kiso_htcondor.plan import config
@@ -65,6 +69,7 @@ class NodeStatus:
 @dataclass(frozen=True)
 class StatusReport:
     nodes: Sequence[NodeStatus]
+    pools: Sequence[PoolReport] = ()
 
     @property
     def healthy(self) -> bool:
@@ -141,30 +146,41 @@ class _Glance:
     """What a node says of itself, because the collector lists a dead one for minutes."""
 
     daemons: frozenset[str]
+    record: str = ""
     view: _View | None = None
     queue: QueueStates | None = None
     failed: Failures | None = None
     unread: str | None = None
 
 
-def watch_status(experiment: Experiment) -> Iterator[StatusReport]:
+def watch_status(experiment: Experiment, sites: Sites) -> Iterator[StatusReport]:
     """Yield a new report each time, over the same connections."""
+    experiment = located(experiment, sites)
     with closing(Connections(connect_seconds=3)) as connections:
         survey = Survey(connections)
         while True:
-            yield _report(experiment, survey)
+            glances = _glances(experiment, survey)
+            records = {m.name: g.record for m, g in glances.items() if isinstance(g, _Glance)}
+            guessed, experiment = experiment, as_recorded(experiment, records, sites)
+            if experiment.nodes != guessed.nodes:
+                glances = _glances(experiment, survey)
+            yield _report(experiment, glances)
 
 
-def _report(experiment: Experiment, survey: Survey) -> StatusReport:
+def _glances(experiment: Experiment, survey: Survey) -> dict[Member, _Glance | StepError]:
     pools = {member: pool for pool in experiment.pools for member in pool.members}
-    glances = dict(for_each(pools, lambda member: _glance(survey, pools[member], member)))
+    return dict(for_each(pools, lambda member: _glance(survey, pools[member], member)))
 
+
+def _report(experiment: Experiment, glances: dict[Member, _Glance | StepError]) -> StatusReport:
     def view(pool: Pool) -> _View:
         manager = glances[pool.manager]
         seen = manager.view if isinstance(manager, _Glance) else None
         return seen or _View.failed("its manager cannot be asked")
 
-    return StatusReport([_node_status(m, glances[m], view(pool)) for m, pool in pools.items()])
+    pools = experiment.pools
+    nodes = [_node_status(m, glances[m], view(pool)) for pool in pools for m in pool.members]
+    return StatusReport(nodes, pool_reports(pools))
 
 
 def _glance(survey: Survey, pool: Pool, member: Member) -> _Glance:
@@ -182,7 +198,8 @@ def _glance(survey: Survey, pool: Pool, member: Member) -> _Glance:
             except StepError as error:
                 glance.unread = _one_line(error)
     if member.manages:
-        glance.view = _view(survey, pool, answer["record"])
+        glance.record = answer["record"]
+        glance.view = _view(survey, pool, glance.record)
     return glance
 
 

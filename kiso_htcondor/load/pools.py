@@ -73,12 +73,12 @@ def form_pools(experiment: Experiment, report: Report, *, complete: bool) -> tup
         _refuse_managers(matches, managers, report)
     members = _members(experiment, matches, report)
     _notice_idle_keys(members, report)
-    pools = [Pool(member, (member,)) for member in members if member.personal]
+    pools = [Pool(member, (member,), member.name) for member in members if member.personal]
     if distributed := [member for member in members if not member.personal]:
         check_versions(distributed, report)
         distributed = connect(settle_shared_dirs(distributed, report), report)
         if manager := next((member for member in distributed if member.manages), None):
-            pools.insert(0, Pool(manager, tuple(distributed)))
+            pools.insert(0, Pool(manager, tuple(distributed), experiment.name))
     return tuple(pools)
 
 

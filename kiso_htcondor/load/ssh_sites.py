@@ -84,16 +84,22 @@ def tell_apart(nodes: list[Node], report: Report) -> list[Node]:
     """Refuse a machine that is listed twice, and keep host keys apart where sites share a range."""
     by_id: dict[str, Node] = {}
     by_route: dict[tuple[str, int, str | None], Node] = {}
-    sites_by_host = defaultdict(set)
     for node in nodes:
         if isinstance(login := node.login, SshLogin):
-            sites_by_host[login.host.lower()].add(node.site)
             first = by_id.setdefault(node.id, node)
             if first is node:
                 route = (login.host.lower(), login.port or 22, login.gateway)
                 first = by_route.setdefault(route, node)
             if first is not node:
                 _report_twice(login, first, node, report)
+    return with_host_key_aliases(nodes)
+
+
+def with_host_key_aliases(nodes: list[Node]) -> list[Node]:
+    sites_by_host = defaultdict(set)
+    for node in nodes:
+        if isinstance(node.login, SshLogin):
+            sites_by_host[node.login.host.lower()].add(node.site)
     return [
         replace(node, login=replace(login, host_key_alias=f"{login.host}.{node.zone}"))
         if isinstance(login := node.login, SshLogin) and len(sites_by_host[login.host.lower()]) > 1

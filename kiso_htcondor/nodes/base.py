@@ -1,37 +1,14 @@
-"""What the engine needs from a testbed."""
+"""What the engine needs from a site."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
+from kiso_htcondor.errors import Problem
 from kiso_htcondor.model import Node
 from kiso_htcondor.progress import Progress
-
-
-class Machines(Protocol):
-    """Where an experiment's nodes come from."""
-
-    disposable: bool  # `destroy` deletes the machines, so `down` need not clean them
-
-    def find(self) -> list[Node]:
-        """Return the experiment's nodes, creating nothing. One that is missing has no login."""
-
-    def create(self, progress: Progress) -> list[Node]:
-        """Create or start the missing nodes, and return all, each with a login and an address."""
-
-    def prune(
-        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
-    ) -> None:
-        """Destroy the machines of ours that the file no longer names.
-
-        The queues of the `retired` node ids have been seen to. Any other machine that holds jobs,
-        or cannot say, is kept unless `force`.
-        """
-
-    def destroy(self, progress: Progress) -> None:
-        """Destroy every machine of ours, and never anyone else's."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +28,53 @@ class PublicAddress:
     reserved: bool = False  # we attached it, but it is a lease's, so `down` only detaches it
 
 
-class PublicAddresses(Protocol):
-    """The public addresses of one experiment on one testbed. Failures are PoolErrors."""
+class Provider(ABC):
+    """One site's machines and their public addresses.
 
-    def find(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
+    The defaults suit machines that someone else makes and removes, at a site that lends no address.
+    """
+
+    disposable = False  # `destroy` deletes the machines, so `down` need not clean them
+    lends_addresses = False
+
+    @abstractmethod
+    def find(self) -> list[Node]:
+        """Return the site's nodes, creating nothing. One that is missing has no login."""
+
+    def obstacles(self) -> list[Problem]:
+        """Return what would stop `create`, so that no other site makes machines in vain."""
+        return []
+
+    def create(self, progress: Progress) -> list[Node]:
+        """Create or start the missing nodes, and return all, each with a login and an address."""
+        return self.find()
+
+    def unwanted(self) -> list[str]:
+        """Name the machines of ours that the file no longer has."""
+        return []
+
+    def prune(  # noqa: B027
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
+        """Destroy the unwanted machines.
+
+        The queues of the `retired` node ids have been seen to. Any other machine that holds jobs,
+        or cannot say, is kept unless `force`.
+        """
+
+    def destroy(self, progress: Progress) -> None:  # noqa: B027
+        """Destroy every machine of ours, and never anyone else's."""
+
+    def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
         """Return the addresses already attached, by node name, and change nothing."""
+        return {}
 
-    def attach(
+    def attach_public(
         self, nodes: Sequence[Node], port: int, progress: Progress
     ) -> dict[str, PublicAddress]:
         """Give each node an address unless it has one, and open `port` outside the node."""
+        return {}
 
-    def release(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
-        """Release what we allocated at these nodes' sites, though the nodes may be gone."""
+    def release_public(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
+        """Release the addresses that we allocated at the site, though its nodes may be gone."""
+        return []

@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
-from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.progress import Progress
+from kiso_htcondor.model import Node
+from kiso_htcondor.nodes.base import Provider
 
 
-class SshMachines:
-    disposable = False
-
-    def __init__(self, experiment: Experiment) -> None:
-        self._nodes = experiment.nodes
+class SshSite(Provider):
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._nodes = nodes
 
     def find(self) -> list[Node]:
         return list(self._nodes)
-
-    def create(self, progress: Progress) -> list[Node]:
-        return self.find()
-
-    def prune(
-        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
-    ) -> None:
-        """Leave the machines alone: they are the user's."""
-
-    def destroy(self, progress: Progress) -> None:
-        """Leave the machines alone: they are the user's."""

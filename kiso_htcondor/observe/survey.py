@@ -41,6 +41,9 @@ class Survey:
             if outcome.packages.python:
                 self.pythons[member.name] = outcome.packages.python
 
+    def forget(self) -> None:
+        self.seen, self.failed, self.pythons = {}, {}, {}
+
     def fail(self, member: Member, error: StepError) -> None:
         self.failed[member.name] = error
         self.seen.pop(member.name, None)

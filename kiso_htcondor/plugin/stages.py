@@ -12,7 +12,7 @@ import yaml
 from kiso_htcondor import __version__, load
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.nodes.kiso import KisoMachines, remember
+from kiso_htcondor.nodes.kiso_record import remember
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plugin import command_line, hosts
 from kiso_htcondor.plugin.source import find_file
@@ -41,7 +41,7 @@ def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
 
 def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     from kiso_htcondor.engine.up import up
-    from kiso_htcondor.nodes.public import TestbedAddresses
+    from kiso_htcondor.nodes.sites import Sites
 
     print(f"kiso-htcondor {__version__} is deploying the HTCondor pool", flush=True)
     folder, given = Path(env["wd"]), hosts.gather(env["labels"])
@@ -54,7 +54,7 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     remember(experiment, hosts.as_nodes(given, experiment), saved_env)
 
     with closing(Progress()) as progress:
-        report = up(experiment, KisoMachines(experiment), TestbedAddresses(experiment), progress)
+        report = up(experiment, Sites(experiment), progress)
     print(report, flush=True)
 
 

@@ -70,7 +70,7 @@ def _keep_off_our_pools(built_in: Any) -> None:
     install = built_in.__call__
 
     def install_elsewhere(*arguments: Any, **keywords: Any) -> Any:
-        from kiso_htcondor.nodes.kiso import has_machines
+        from kiso_htcondor.nodes.kiso_record import has_machines
         from kiso_htcondor.plugin.command_line import experiment_file
 
         with without_traceback():

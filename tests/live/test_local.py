@@ -14,6 +14,7 @@ from kiso_htcondor.progress import Progress
 from tests.live.lab import CLI, wait_until
 from tests.live.turns import turn_for_hosts
 from tests.manual import commands
+from tests.unit.nodes import files
 
 KINDS = ("central-manager", "submit", "execute")
 
@@ -138,6 +139,36 @@ def test_two_sites_behind_nat_form_one_pool(rehearse):
     pool.run(down)
     pool.assert_gone()
     assert [path.name for path in pool.path.parent.iterdir()] == ["experiment.yml"]
+
+
+@pytest.mark.long
+def test_running_nodes_keep_their_names_while_another_site_shrinks_and_grows(rehearse):
+    def sites(workers):
+        listed = files.mixed_sites()
+        files.machines(listed[0])[0]["labels"] = ["central-manager", "submit"]
+        files.machines(listed[0])[1]["number"] = workers
+        return listed
+
+    def states(**options):
+        report = json.loads(pool.cli("status", "--json", **options).stdout)
+        return {node["name"]: (node["site"], node["state"]) for node in report["nodes"]}
+
+    pool = rehearse(*sites(1))
+    [named] = json.loads(pool.cli("up", "--json").stdout)["pools"]
+    assert named["name"] == pool.path.parent.name
+    containers, before = pool.containers(), states()
+    assert before["execute-2"] == ("chameleon", "ready")
+
+    pool.write(*sites(2))
+    assert states(status=1) == before | {"execute-3": ("fabric", "absent")}
+
+    pool.write(*reversed(sites(0)))
+    preview = json.loads(pool.cli("plan", "--live", "--json").stdout)
+    assert preview["leaving"] == preview["destroyed"] == ["execute-1"]
+    pool.cli("up")
+    del before["execute-1"], containers[2]
+    assert (states(), pool.containers()) == (before, containers)
+    assert pool.cli("ssh", "execute-2", "--", "hostname").stdout.strip() == "execute-2"
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name)

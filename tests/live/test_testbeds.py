@@ -7,10 +7,11 @@ import pytest
 
 from kiso_htcondor.engine import up as engine
 from kiso_htcondor.engine.down import down
-from kiso_htcondor.load import assign, load
+from kiso_htcondor.load import load
 from kiso_htcondor.login import EdgeLogin
 from kiso_htcondor.nodes import fabric_api
-from kiso_htcondor.nodes.public import TestbedAddresses
+from kiso_htcondor.nodes.kiso_record import KisoNode, remember
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import open_channel
 from tests.live.lab import LAPTOP, USER, wait_until
@@ -61,25 +62,6 @@ BYSTANDER, FLOATING, EDGE_FLOATING = "203.0.113.50", "203.0.113.51", "203.0.113.
 FIRST_CARD, SECOND_CARD = "203.0.113.130", "203.0.113.131"
 
 
-class KisosMachines:
-    disposable = False
-
-    def __init__(self, nodes):
-        self.nodes = nodes
-
-    def find(self):
-        return self.nodes
-
-    def create(self, progress):
-        return self.nodes
-
-    def prune(self, progress, **_):
-        pass
-
-    def destroy(self, progress):
-        pass
-
-
 @pytest.fixture(scope="module")
 def world(module_lab):
     lab, router = module_lab, LabRouter(module_lab)
@@ -119,7 +101,7 @@ def world(module_lab):
             (edge, edge_login, {"uuid": uuid}),
         ]
         nodes = [
-            replace(node, address=host.address, login=login, settings={**node.settings, **extra})
+            replace(node, address=host.address, login=login, settings=extra)
             for node, (host, login, extra) in zip(experiment.nodes, from_kiso, strict=True)
         ]
         yield SimpleNamespace(
@@ -136,11 +118,14 @@ def world(module_lab):
         )
 
 
+def after_kiso_up(world):
+    experiment = load(world.path)
+    remember(experiment, [KisoNode(node, node.id) for node in world.nodes], None)
+    return experiment, Sites(experiment)
+
+
 def up(world):
-    experiment = assign(load(world.path), world.nodes)
-    return engine.up(
-        experiment, KisosMachines(world.nodes), TestbedAddresses(experiment), Progress()
-    )
+    return engine.up(*after_kiso_up(world), Progress())
 
 
 def test_the_edge_container_is_bare_and_its_commands_outlast_the_limit(world):
@@ -220,11 +205,7 @@ def test_more_submit_nodes_get_addresses_and_the_first_keep_theirs(world):
 
 
 def test_down_releases_only_ours(world):
-    experiment = assign(load(world.path), world.nodes)
-
-    machines, addresses = KisosMachines(world.nodes), TestbedAddresses(experiment)
-
-    report = down(experiment, machines, addresses, Progress(), local=False, force=False)
+    report = down(*after_kiso_up(world), Progress(), force=False)
 
     assert sorted(report.released) == [FIRST_CARD, SECOND_CARD, FLOATING, EDGE_FLOATING]
     neutron = world.chameleon.neutron

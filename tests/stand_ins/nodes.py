@@ -7,7 +7,7 @@ import pytest
 from kiso_htcondor.errors import Place, PoolError
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Kind, Member, Node, Pool
-from kiso_htcondor.nodes.public import TestbedAddresses
+from kiso_htcondor.nodes.sites import Sites
 
 
 def make_node(name, testbed, address, /, login=None, **settings):
@@ -26,7 +26,7 @@ def addresses_of(folder, name="demo", public_reason="other sites dial it"):
     member = Member(make_node("manager", "ssh", "10.0.0.1"), (Kind.MANAGER,), ())
     member = replace(member, public_reason=public_reason)
     pools = (Pool(member, (member,)),)
-    return TestbedAddresses(Experiment(folder / "experiment.yml", name, (), (), pools))
+    return Sites(Experiment(folder / "experiment.yml", name, (), (), pools))
 
 
 def only_finding(call, *arguments):

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from ipaddress import IPv4Network
-from typing import Any
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Node
+from kiso_htcondor.nodes.identity import (
+    Identity,
+    as_declared,
+    in_numbered_order,
+    recognise,
+    stem,
+    traits_of,
+)
 from kiso_htcondor.nodes.local.network import FLOATING_RANGE, MAX_ZONES, Floating, Zone
 from kiso_htcondor.nodes.local.sandbox import Host
 
@@ -25,21 +32,23 @@ class Seat:
 
 @dataclass
 class Layout:
-    zones: dict[str, Zone] = field(default_factory=dict)  # by Node.zone
-    seats: dict[str, Seat] = field(default_factory=dict)  # by Node.id
+    zones: dict[str, Zone]  # by Node.zone
+    seats: dict[str, Seat]  # by Node.id
+    identities: list[Identity] = field(default_factory=list)
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Layout:
-        return cls(
-            {
-                name: Zone(**{**zone, "floating": [Floating(**item) for item in zone["floating"]]})
-                for name, zone in stored["zones"].items()
-            },
-            {node_id: Seat(**seat) for node_id, seat in stored["seats"].items()},
-        )
+    def recognise(self, nodes: Sequence[Node]) -> list[Node]:
+        described = {identity.id for identity in self.identities}
+        inferred = [_inferred(i, seat) for i, seat in self.seats.items() if i not in described]
+        return recognise(nodes, [*self.identities, *in_numbered_order(inferred)])
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def describe(self, nodes: Sequence[Node]) -> None:
+        """Record the file's recognised nodes, before those that have left it and still run."""
+        leaving = self.seats.keys() - {node.id for node in nodes}
+        kept = [identity for identity in self.identities if identity.id in leaving]
+        self.identities = [*map(as_declared, nodes), *kept]
+
+    def name_of(self, node_id: str) -> str:
+        return next((i.name for i in self.identities if i.id == node_id and i.name), node_id)
 
     def host(self, node: Node) -> Host | None:
         seat = self.seats.get(node.id)
@@ -68,6 +77,10 @@ class Layout:
             zone, address = self.zones[seat.zone], self.address(seat)
             zone.floating = [item for item in zone.floating if item.private_address != address]
 
+    def forget(self, node_id: str) -> None:
+        self.unseat(node_id)
+        self.identities = [identity for identity in self.identities if identity.id != node_id]
+
     def floating(self, node: Node) -> Floating | None:
         if host := self.host(node):
             for floating in host.zone.floating:
@@ -82,6 +95,14 @@ class Layout:
             floating = Floating(str(FLOATING_RANGE[_FIRST_ADDRESS + host.number]), host.address)
             host.zone.floating.append(floating)
         floating.open_ports = [port]
+
+
+def _inferred(node_id: str, seat: Seat) -> Identity:
+    """A layout from before identities were kept has only ids: `SITE/HOST`, or a node's name."""
+    site, slash, host = node_id.rpartition("/")
+    if slash:
+        return Identity(node_id, None, f"/{host}", [], site, "ssh", partial=True)
+    return Identity(node_id, node_id, stem(node_id), traits_of({"zone": seat.zone}), partial=True)
 
 
 def hostname(name: str) -> str:

@@ -5,42 +5,39 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import overload
 
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.nodes.base import Provider, PublicAddress
+from kiso_htcondor.nodes.leaving import must_be_kept
 from kiso_htcondor.nodes.local.image import USER, ensure_image
 from kiso_htcondor.nodes.local.layout import Layout
 from kiso_htcondor.nodes.local.sandbox import Host, Sandbox
 from kiso_htcondor.nodes.local.tools import check_this_machine, locked
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.state import read_state, state_folder, write_state
+from kiso_htcondor.state import read_record, state_folder, write_record
 
 
-class Rehearsal:
-    """Both the Machines and the PublicAddresses of an experiment. Only members get a container."""
+class Rehearsal(Provider):
+    """Stands for each of the file's sites. Only members get a container."""
 
     disposable = True
+    lends_addresses = True
 
     def __init__(self, experiment: Experiment) -> None:
         check_this_machine()
-        self._experiment = experiment
-        self._members = [member.node for member in experiment.members]
+        self._declared = experiment.nodes
+        self._member_ids = {member.node.id for member in experiment.members}  # as declared
         self.sandbox = Sandbox(state_folder(experiment.path, local=True).name)
         self._layout_file = self.sandbox.folder / "layout.json"
         self._known_hosts = self.sandbox.folder / "known_hosts"
 
-    @overload
-    def find(self) -> list[Node]: ...
-    @overload
-    def find(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]: ...
-
-    def find(self, nodes: Sequence[Node] | None = None) -> list[Node] | dict[str, PublicAddress]:
-        """Return the nodes, as Machines do; or the given nodes' public addresses."""
+    def find(self) -> list[Node]:
         layout = self._read_layout()
-        if nodes is None:
-            return self._nodes(layout, self._running())
+        return self._located(layout.recognise(self._declared), layout, self._running())
+
+    def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
+        layout = self._read_layout()
         return {
             node.name: PublicAddress(floating.address, ours=True)
             for node in nodes
@@ -49,29 +46,42 @@ class Rehearsal:
 
     def create(self, progress: Progress) -> list[Node]:
         with self._changing() as layout:
-            running = self._running()
-            missing = [node for node in self._members if not _runs(layout.host(node), running)]
+            running, nodes = self._running(), layout.recognise(self._declared)
+            members = self._members(layout)
+            layout.describe(nodes)
+            missing = [node for node in members if not _runs(layout.host(node), running)]
             if missing:
                 image = ensure_image(progress)
                 for node in missing:
                     progress.step(node.name, "starting a container")
                 running |= self._start(missing, layout, image)
+            elif layout != self._read_layout():
+                write_record(self._layout_file, layout)
             self._write_known_hosts(layout, running)
             # An interrupted run may have left nodes that are still booting.
-            self.sandbox.containers.wait_for_logins(layout.place(n).number for n in self._members)
-            return self._nodes(layout, running)
+            self.sandbox.containers.wait_for_logins(layout.place(n).number for n in members)
+            return self._located(nodes, layout, running)
+
+    def unwanted(self) -> list[str]:
+        layout = self._read_layout()
+        return [layout.name_of(node_id) for node_id in self._unwanted_ids(layout)]
 
     def prune(
         self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
     ) -> None:
-        wanted = {node.id for node in self._members}
-        if self._read_layout().seats.keys() <= wanted:
+        if not self.unwanted():
             return
         with self._changing() as layout:
-            for node_id in layout.seats.keys() - wanted:
-                progress.note(f"removing the container at {layout.address(layout.seats[node_id])}")
-                self.sandbox.remove([layout.seats[node_id].number])
-                layout.unseat(node_id)
+            running = self._running()
+            for node_id in self._unwanted_ids(layout):
+                seat, name = layout.seats[node_id], layout.name_of(node_id)
+                address = layout.address(seat)
+                unchecked = seat.number in running and node_id not in retired and not force
+                if unchecked and must_be_kept(name, self._login(address), progress):
+                    continue
+                progress.note(f"removing the container at {address}")
+                self.sandbox.remove([seat.number])
+                layout.forget(node_id)
             for name in layout.zones.keys() - {seat.zone for seat in layout.seats.values()}:
                 self.sandbox.network.remove_zone(layout.zones.pop(name))
             self._commit(layout)
@@ -81,7 +91,7 @@ class Rehearsal:
         with locked(self.sandbox.folder / "layout.lock"):
             self.sandbox.destroy()
 
-    def attach(
+    def attach_public(
         self, nodes: Sequence[Node], port: int, progress: Progress
     ) -> dict[str, PublicAddress]:
         with self._changing() as layout:
@@ -91,9 +101,9 @@ class Rehearsal:
                 layout.attach(node, port)
             if layout != self._read_layout():
                 self._commit(layout)
-        return self.find(nodes)
+        return self.find_public(nodes)
 
-    def release(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
+    def release_public(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
         if not self._layout_file.exists():
             return []
         released = []
@@ -124,11 +134,17 @@ class Rehearsal:
         self.sandbox.prepare()
         for zone in layout.zones.values():
             self.sandbox.network.add_zone(zone)
-        write_state(self._layout_file, layout.to_json())
+        write_record(self._layout_file, layout)
 
     def _read_layout(self) -> Layout:
-        stored = read_state(self._layout_file)
-        return Layout.from_json(stored) if stored else Layout()
+        return read_record(Layout, self._layout_file) or Layout({}, {})
+
+    def _members(self, layout: Layout) -> list[Node]:
+        pairs = zip(self._declared, layout.recognise(self._declared), strict=True)
+        return [node for declared, node in pairs if declared.id in self._member_ids]
+
+    def _unwanted_ids(self, layout: Layout) -> list[str]:
+        return sorted(layout.seats.keys() - {node.id for node in self._members(layout)})
 
     def _running(self) -> set[int]:
         return {number for number, found in self.sandbox.containers.find().items() if found.running}
@@ -144,20 +160,21 @@ class Rehearsal:
         )
         draft.replace(self._known_hosts)
 
-    def _nodes(self, layout: Layout, running: set[int]) -> list[Node]:
-        return [self._node(node, layout.host(node), running) for node in self._experiment.nodes]
+    def _located(self, nodes: Sequence[Node], layout: Layout, running: set[int]) -> list[Node]:
+        return [self._node(node, layout.host(node), running) for node in nodes]
+
+    def _login(self, address: str) -> SshLogin:
+        return SshLogin(
+            address,
+            user=USER,
+            key=str(self.sandbox.key),
+            known_hosts=str(self._known_hosts),
+            network_namespace=str(self.sandbox.network.hub),
+            use_ssh_config=False,
+        )
 
     def _node(self, node: Node, host: Host | None, running: set[int]) -> Node:
-        login = None
-        if host and host.number in running:
-            login = SshLogin(
-                host.address,
-                user=USER,
-                key=str(self.sandbox.key),
-                known_hosts=str(self._known_hosts),
-                network_namespace=str(self.sandbox.network.hub),
-                use_ssh_config=False,
-            )
+        login = self._login(host.address) if host and host.number in running else None
         return replace(
             node,
             address=host.address if host else None,

@@ -9,11 +9,13 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 
-from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import PoolError, StepError
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.nodes.base import Provider
+from kiso_htcondor.nodes.leaving import must_be_kept
 from kiso_htcondor.nodes.vagrant.layout import Layout, Machine
 from kiso_htcondor.nodes.vagrant.program import Program
 from kiso_htcondor.progress import Progress
@@ -35,15 +37,18 @@ chmod go-rwx "$ssh" "$ssh/authorized_keys"
 """
 
 
-class VagrantMachines:
+class VagrantMachines(Provider):
     disposable = True
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
-        self._layout = Layout(experiment)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self._experiment)
 
     def find(self) -> list[Node]:
-        return [self._located(node) for node in self._experiment.nodes]
+        return [self._located(node) for node in self._layout.nodes]
 
     def create(self, progress: Progress) -> list[Node]:
         for node in self._layout.follow_file():
@@ -58,20 +63,20 @@ class VagrantMachines:
             self._start(silent, progress)
         return self.find()
 
+    def unwanted(self) -> list[str]:
+        return [m.node_id for m in self._layout.unwanted() if self._layout.instance(m)]
+
     def prune(
         self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
     ) -> None:
-        wanted = {node.id for node in self._experiment.nodes}
-        machines = self._layout.machines.values()
-        unwanted = [machine for machine in machines if machine.node_id not in wanted]
-        unchecked = [m for m in unwanted if m.node_id not in retired and self._layout.instance(m)]
-        for machine in unchecked:
-            if not force and (reason := _reason_to_keep(machine)):
-                unwanted.remove(machine)
-                progress.warn(
-                    f"{machine.name} has left the file, but is kept because {reason}. `up` "
-                    "destroys it once its queue is seen to be empty, and `up --force` at once."
-                )
+        unwanted = [
+            machine
+            for machine in self._layout.unwanted()
+            if force
+            or machine.node_id in retired
+            or not self._layout.instance(machine)
+            or not must_be_kept(machine.name, machine.login, progress)
+        ]
         if unwanted:
             self._destroy(unwanted, progress)
             self._layout.save()
@@ -162,19 +167,6 @@ def _answers(node: Node) -> bool:
         return _run(login, "true").status == 0
     except (OSError, StepError):
         return False
-
-
-def _reason_to_keep(machine: Machine) -> str | None:
-    """A manager takes the pool's record with it, so nothing else has looked at its queue."""
-    from kiso_htcondor.remote.connect import open_channel
-
-    if not isinstance(machine.login, SshLogin):
-        return None  # nothing was ever put on it
-    try:
-        with closing(open_channel(machine.login)) as channel:
-            return "its queue holds jobs" if Schedd(channel).count() else None
-    except StepError as error:
-        return f"its queue cannot be checked: {error.cause}"
 
 
 def _admit(node: Node, login: SshLogin, user: str) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Network
 from itertools import count
 from pathlib import Path
@@ -13,7 +14,8 @@ from typing import Any
 from kiso_htcondor.errors import InputError, Problem
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.state import read_state, state_folder, write_state
+from kiso_htcondor.nodes.identity import Identity, in_numbered_order, recognise, stem, traits_of
+from kiso_htcondor.state import read_record, state_folder, write_record
 
 # The defaults and flavours are those of Kiso, so that one file means one thing.
 DEFAULT_BOX = "generic/debian11"
@@ -28,6 +30,7 @@ FLAVOURS = {
 }
 # The one range that VirtualBox allows without further setup.
 DEFAULT_NETWORK = "192.168.56.0/24"
+_TRAITS = ("box", "backends", "cpus", "memory", "user", "config_extra_vm")
 _SPARE_ADDRESSES = 10  # at each end of a network, for the host and its DHCP server
 
 
@@ -46,15 +49,29 @@ class Machine:
     booting: bool = False  # Vagrant was asked to start it, and has not reported success
     instance: str | None = None  # the provider's id for the machine that `login` leads to
     login: SshLogin | None = None
+    labels: list[str] | None = None  # None in a record from before they were kept
+
+
+@dataclass(frozen=True)
+class _Record:
+    config_extra: str
+    machines: list[Machine]  # in the file's order, then those that have left it
+    prefix: str  # libvirt's machine names are shared by all of a computer's experiments
 
 
 class Layout:
     def __init__(self, experiment: Experiment) -> None:
-        self._nodes = experiment.nodes
         self.folder = state_folder(experiment.path) / "vagrant"
-        stored = read_state(self.folder / "machines.json") or {"machines": [], "config_extra": ""}
-        self.machines = {item["node_id"]: _from_json(item) for item in stored["machines"]}
-        self._config_extra: str = stored["config_extra"]
+        stored = read_record(_Record, self.folder / "machines.json") or _Record("", [], "")
+        self.machines = {machine.node_id: machine for machine in stored.machines}
+        self._config_extra = stored.config_extra
+        known = in_numbered_order([_identity(machine) for machine in stored.machines])
+        declared = [node for node in experiment.nodes if node.testbed == "vagrant"]
+        self.nodes = recognise(declared, known, _described)
+
+    def unwanted(self) -> list[Machine]:
+        wanted = {node.id for node in self.nodes}
+        return [machine for machine in self.machines.values() if machine.node_id not in wanted]
 
     def instance(self, machine: Machine) -> str | None:
         """Return the provider's id for a machine, or None if Vagrant has not created it."""
@@ -63,19 +80,20 @@ class Layout:
 
     def follow_file(self) -> list[Node]:
         """Take in the file's machines. Return the nodes whose changes wait for their next boot."""
-        wanted = {node.id for node in self._nodes}
-        self.machines = {
-            node_id: machine
-            for node_id, machine in self.machines.items()
-            if node_id in wanted or self.instance(machine)
-        }
-        config_extra = self._nodes[0].settings.get("config_extra", "")
+        self._refuse_to_guess()
+        leaving = {m.node_id: m for m in self.unwanted() if self.instance(m)}
+        staying = {n.id: self.machines[n.id] for n in self.nodes if n.id in self.machines}
+        self.machines = staying | leaving
+        config_extra = self.nodes[0].settings.get("config_extra", "")
         waiting = []
-        for node in self._nodes:
+        for node in self.nodes:
             old = self.machines.get(node.id)
             if old and self.instance(old):
                 new = _updated(old, node)
-                if replace(new, user=old.user) != old or config_extra != self._config_extra:
+                if (
+                    replace(new, user=old.user, labels=old.labels) != old
+                    or config_extra != self._config_extra
+                ):
                     waiting.append(node)
                 if new.user != old.user:
                     new.login = None
@@ -83,23 +101,33 @@ class Layout:
                 self.machines.pop(node.id, None)
                 new = self._new(node)
             self.machines[node.id] = new
+        self.machines = {node.id: self.machines[node.id] for node in self.nodes} | leaving
         self._config_extra = config_extra
         self.save()
         return waiting
 
     def save(self) -> None:
-        write_state(
-            self.folder / "machines.json",
-            {
-                "config_extra": self._config_extra,
-                "machines": [asdict(machine) for machine in self.machines.values()],
-                # libvirt's machine names are shared by all of a computer's experiments.
-                "prefix": f"kiso-htcondor-{self.folder.parent.name}-",
-            },
-        )
+        prefix = f"kiso-htcondor-{self.folder.parent.name}-"
+        record = _Record(self._config_extra, list(self.machines.values()), prefix)
+        write_record(self.folder / "machines.json", record)
         (self.folder / "Vagrantfile").write_bytes(
             Path(__file__).with_name("Vagrantfile").read_bytes()
         )
+
+    def _refuse_to_guess(self) -> None:
+        """Without their labels on record, alike machines are told apart only by their order."""
+        alike = defaultdict(list)
+        for node in self.nodes:
+            if (machine := self.machines.get(node.id)) and machine.labels is None:
+                alike[_likeness(machine)].append(node)
+        for machine in self.unwanted():
+            others = alike[_likeness(machine)]
+            labels = {tuple(node.settings["labels"]) for node in others}
+            if machine.labels is None and self.instance(machine) and len(labels) > 1:
+                names = ", ".join([*(node.name for node in others), machine.node_id])
+                message = f"an earlier release made {names}, and did not record which is which"
+                fix = "Put the removed machine back, run `up` once, and then remove it."
+                raise InputError([Problem(others[0].place, message, fix)])
 
     def _new(self, node: Node) -> Machine:
         others = self.machines.values()
@@ -113,8 +141,20 @@ class Layout:
         return Machine(node_id=node.id, name=name, addresses=addresses, **wishes)
 
 
-def _from_json(stored: dict[str, Any]) -> Machine:
-    return Machine(**{**stored, "login": stored["login"] and SshLogin(**stored["login"])})
+def _identity(machine: Machine) -> Identity:
+    traits = traits_of({key: getattr(machine, key) for key in _TRAITS}, machine.labels or ())
+    name = machine.node_id
+    return Identity(name, name, stem(name), traits, partial=machine.labels is None)
+
+
+def _likeness(machine: Machine) -> tuple[str, ...]:
+    return (stem(machine.node_id), *_identity(machine).traits)
+
+
+def _described(node: Node) -> Identity:
+    # Its networks tell nothing, and one that cannot serve must not stop `down`.
+    wishes = _wishes(replace(node, settings={**node.settings, "networks": ()}))
+    return _identity(Machine(node.id, node.name, addresses=[], **wishes))
 
 
 def _wishes(node: Node) -> dict[str, Any]:
@@ -129,6 +169,7 @@ def _wishes(node: Node) -> dict[str, Any]:
         "user": settings.get("user") or None,
         "config_extra_vm": settings.get("config_extra_vm", ""),
         "networks": networks or [DEFAULT_NETWORK],
+        "labels": list(settings["labels"]),
     }
 
 

@@ -42,11 +42,11 @@ def addresses(tmp_path, cloud):
 
 
 def attach(addresses, node=SUBMIT, port=9618):
-    return addresses.attach([node], port, Progress())[node.name]
+    return addresses.attach_public([node], port, Progress())[node.name]
 
 
 def release(addresses, node=SUBMIT):
-    return addresses.release([as_declared(node)], Progress())
+    return addresses.release_public([as_declared(node)], Progress())
 
 
 def allocated(cloud):
@@ -56,13 +56,13 @@ def allocated(cloud):
 def test_one_address_is_allocated_however_often_up_runs(cloud, server, addresses, caplog):
     caplog.set_level(logging.DEBUG)
     environment = dict(os.environ)
-    assert addresses.find([SUBMIT]) == {}
+    assert addresses.find_public([SUBMIT]) == {}
 
     public = attach(addresses)
 
     assert public == PublicAddress(POOL[0], ours=True)
     assert cloud.neutron.router.floating == {POOL[0]: ("enos-1", None)}
-    assert attach(addresses) == addresses.find([SUBMIT])["submit"] == public
+    assert attach(addresses) == addresses.find_public([SUBMIT])["submit"] == public
     assert cloud.changes() == ["POST /neutron/v2.0/floatingips"]
     assert SECRET not in caplog.text
     assert dict(os.environ) == environment
@@ -132,7 +132,7 @@ def test_an_address_of_ours_that_became_our_gateway_is_kept(cloud, server, addre
     attach(addresses)
     node = replace(SUBMIT, settings={**SUBMIT.settings, "gateway": POOL[0]})
 
-    assert addresses.release([node], Progress()) == []
+    assert addresses.release_public([node], Progress()) == []
 
 
 def test_an_idle_address_of_ours_serves_the_next_lease(cloud, server, addresses):
@@ -298,7 +298,7 @@ def test_an_edge_container_gets_one_address(cloud, addresses, container):
     assert cloud.neutron.router.floating == {POOL[0]: ("pi", [9618])}
 
     cloud.zun.containers.clear()
-    assert addresses.find([container]) == {}
+    assert addresses.find_public([container]) == {}
     assert release(addresses, container) == [POOL[0]]
 
 

@@ -36,12 +36,12 @@ def addresses(tmp_path, testbed):
 
 
 def attach(addresses, *nodes):
-    return addresses.attach(nodes, 9618, Progress())
+    return addresses.attach_public(nodes, 9618, Progress())
 
 
 def test_a_node_gets_a_card_and_the_address_that_fabric_chose(testbed, addresses, capsys):
     testbed.taken = {"203.0.113.130"}
-    assert addresses.find([MANAGER]) == {}
+    assert addresses.find_public([MANAGER]) == {}
     assert testbed.modifications == 0
 
     attached = attach(addresses, MANAGER)
@@ -50,7 +50,7 @@ def test_a_node_gets_a_card_and_the_address_that_fabric_chose(testbed, addresses
     assert attached == {"manager": PublicAddress("203.0.113.131", card, ours=True)}
     assert testbed.router.cards == {card.mac: "demo-manager"}
     assert testbed.router.routed == {"203.0.113.131"}
-    assert attach(addresses, MANAGER) == addresses.find([MANAGER]) == attached
+    assert attach(addresses, MANAGER) == addresses.find_public([MANAGER]) == attached
     assert testbed.modifications == 2
     assert capsys.readouterr().out == ""
 
@@ -94,12 +94,14 @@ def test_release_takes_only_ours_and_needs_only_the_file(testbed, addresses, tmp
     attached = attach(addresses, MANAGER, SUBMIT)
     assert (attached["submit"].address, attached["submit"].ours) == ("203.0.113.134", False)
 
-    assert addresses_of(tmp_path, "another").release([as_declared(MANAGER)], Progress()) == []
-    assert addresses.release([as_declared(MANAGER)], Progress()) == ["203.0.113.130"]
+    assert (
+        addresses_of(tmp_path, "another").release_public([as_declared(MANAGER)], Progress()) == []
+    )
+    assert addresses.release_public([as_declared(MANAGER)], Progress()) == ["203.0.113.130"]
 
     assert testbed.networks() == {"users-own": ["203.0.113.134"]}
     assert list(testbed.router.cards.values()) == ["demo-submit"]
-    assert addresses.release([MANAGER], Progress()) == []
+    assert addresses.release_public([MANAGER], Progress()) == []
     assert testbed.modifications == 3
 
 
@@ -116,8 +118,8 @@ def test_a_public_network_from_the_file_is_used_as_it_is(testbed, addresses):
 def test_a_slice_that_is_gone(testbed, addresses):
     testbed.state = "Dead"
 
-    assert addresses.find([MANAGER]) == {}
-    assert addresses.release([as_declared(MANAGER)], Progress()) == []
+    assert addresses.find_public([MANAGER]) == {}
+    assert addresses.release_public([as_declared(MANAGER)], Progress()) == []
     assert "kiso up" in only_finding(attach, addresses, MANAGER).fix
 
 
@@ -130,7 +132,7 @@ def test_a_site_with_no_free_address_and_the_card_left_by_it(testbed, addresses)
         "manager",
         "its FABRIC site has no free public address",
     )
-    assert addresses.release([MANAGER], Progress()) == []
+    assert addresses.release_public([MANAGER], Progress()) == []
     assert (testbed.networks(), testbed.router.cards) == ({}, {})
 
 
@@ -152,7 +154,10 @@ def test_a_release_that_fails_later_is_not_called_done(testbed, addresses):
     attach(addresses, MANAGER)
     testbed.sliver_failure = "the switch did not answer"
 
-    assert testbed.sliver_failure in only_finding(addresses.release, [MANAGER], Progress()).evidence
+    assert (
+        testbed.sliver_failure
+        in only_finding(addresses.release_public, [MANAGER], Progress()).evidence
+    )
 
 
 def test_an_expired_token(testbed, addresses):
@@ -179,4 +184,4 @@ def test_a_missing_token(testbed, addresses, tmp_path):
 def test_an_outage_is_not_taken_for_a_slice_that_is_gone(testbed, addresses):
     testbed.is_reachable.side_effect = ConnectionError("Host is not reachable")
 
-    assert "does not answer" in only_finding(addresses.release, [MANAGER], Progress()).cause
+    assert "does not answer" in only_finding(addresses.release_public, [MANAGER], Progress()).cause

@@ -8,7 +8,8 @@ import pytest
 from kiso_htcondor.errors import InputError
 from kiso_htcondor.load import load
 from kiso_htcondor.login import SshLogin
-from kiso_htcondor.nodes.kiso import KisoMachines, KisoNode, remember
+from kiso_htcondor.nodes.kiso_record import KisoNode, has_machines, remember
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.progress import Progress
 
 FILE = """
@@ -52,8 +53,8 @@ def kiso_up(kind):
 
 
 def test_before_kiso_up_nodes_have_no_login_and_cannot_be_created():
-    machines = KisoMachines(experiment("fabric"))
-    assert not KisoMachines.knows(experiment("fabric"))
+    machines = Sites(experiment("fabric"))
+    assert not has_machines(experiment("fabric").path)
     assert [(node.name, node.login) for node in machines.find()] == [("node-1", None)]
     with pytest.raises(InputError, match=r"(?s)experiment.yml:7: .*Run `kiso up` first"):
         machines.create(Progress())
@@ -61,8 +62,8 @@ def test_before_kiso_up_nodes_have_no_login_and_cannot_be_created():
 
 def test_nodes_join_what_kiso_gave_to_the_file_as_it_is_now():
     given = kiso_up("fabric")
-    machines = KisoMachines(experiment("fabric", header="# moved down\n"))
-    machines.prune(Progress())
+    machines = Sites(experiment("fabric", header="# moved down\n"))
+    machines.prune(Progress(), retired=(), force=True)
     machines.destroy(Progress())
     [node] = machines.create(Progress())
     assert replace(node, place=given.place, settings=given.settings) == given
@@ -73,7 +74,7 @@ def test_nodes_join_what_kiso_gave_to_the_file_as_it_is_now():
 
 def test_changed_machines_stop_create_and_make_find_warn(capsys):
     kiso_up("fabric")
-    machines = KisoMachines(experiment("fabric", number=3))
+    machines = Sites(experiment("fabric", number=3))
     change = "changed since `kiso up` ([node] on fabric: 1 then, 3 now)"
     assert [node.name for node in machines.find()] == ["enos-0"]
     assert change in capsys.readouterr().err
@@ -86,15 +87,15 @@ def test_vagrant_machines_are_forgotten_with_their_folder(monkeypatch, tmp_path)
     kiso_up("vagrant")
     declared = experiment("vagrant")
     monkeypatch.chdir("/")
-    assert KisoMachines.knows(declared)
+    assert has_machines(declared.path)
     shutil.rmtree(tmp_path / ".vagrant")
-    assert not KisoMachines.knows(declared)
+    assert not has_machines(declared.path)
 
 
 def test_other_machines_are_forgotten_only_once_kiso_has_dropped_its_providers():
     kiso_up("chameleon")
-    assert KisoMachines.knows(experiment("chameleon"))
+    assert has_machines(experiment("chameleon").path)
     Path("env").unlink()
-    assert KisoMachines.knows(experiment("chameleon"))
+    assert has_machines(experiment("chameleon").path)
     Path("env").write_bytes(pickle.dumps({"labels": {}}))
-    assert not KisoMachines.knows(experiment("chameleon"))
+    assert not has_machines(experiment("chameleon").path)

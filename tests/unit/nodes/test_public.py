@@ -34,29 +34,31 @@ def test_given_addresses_need_no_testbed(tmp_path):
     ]
     expected = {"on-chameleon": PublicAddress("203.0.113.5"), "own": PublicAddress("203.0.113.6")}
 
-    assert addresses_of(tmp_path).attach(nodes, 9618, Progress()) == expected
-    assert addresses_of(tmp_path).find([*nodes, node_at("ssh")]) == expected
-    assert addresses_of(tmp_path).release(nodes[1:], Progress()) == []
+    assert addresses_of(tmp_path).attach_public(nodes, 9618, Progress()) == expected
+    assert addresses_of(tmp_path).find_public([*nodes, node_at("ssh")]) == expected
+    assert addresses_of(tmp_path).release_public(nodes[1:], Progress()) == []
 
 
 def test_a_private_ssh_node_is_refused_before_any_testbed_is_asked(tmp_path):
     nodes = [node_at("fabric"), node_at("ssh")]
 
-    finding = only_finding(addresses_of(tmp_path).attach, nodes, 9618, Progress())
+    finding = only_finding(addresses_of(tmp_path).attach_public, nodes, 9618, Progress())
 
     assert finding.node == "on-ssh"
     assert "Set `public_address` at experiment.yml:7" in finding.fix
 
 
 def test_machines_that_do_not_exist_have_no_address(tmp_path):
-    assert addresses_of(tmp_path).find([as_declared(node_at(kind)) for kind in TESTBEDS]) == {}
+    assert (
+        addresses_of(tmp_path).find_public([as_declared(node_at(kind)) for kind in TESTBEDS]) == {}
+    )
 
 
 def test_every_site_with_a_missing_rc_file_is_named(tmp_path):
     nodes = [node_at("fabric", rc_file="lost"), node_at("chameleon")]
 
     with pytest.raises(PoolError) as failure:
-        addresses_of(tmp_path).attach(nodes, 9618, Progress())
+        addresses_of(tmp_path).attach_public(nodes, 9618, Progress())
 
     assert {finding.node: finding.cause for finding in failure.value.findings} == {
         "on-fabric": f"the rc_file {tmp_path / 'lost'} does not exist",
@@ -69,7 +71,9 @@ def test_a_missing_client_with_an_rc_file_in_the_current_folder(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rc").touch()
 
-    finding = only_finding(addresses_of(tmp_path / "below").find, [node_at(testbed, rc_file="rc")])
+    finding = only_finding(
+        addresses_of(tmp_path / "below").find_public, [node_at(testbed, rc_file="rc")]
+    )
 
     assert f"pip install 'kiso[{testbed.removesuffix('-edge')}]'" in finding.fix
 
@@ -77,15 +81,16 @@ def test_a_missing_client_with_an_rc_file_in_the_current_folder(tmp_path, monkey
 def test_a_failed_release_is_an_error_only_if_the_pool_needs_addresses(tmp_path, capsys):
     nodes = [node_at("fabric", rc_file="lost")]
 
-    assert "cannot release" in only_finding(addresses_of(tmp_path).release, nodes, Progress()).cause
-    assert addresses_of(tmp_path, public_reason=None).release(nodes, Progress()) == []
+    assert (
+        "cannot release"
+        in only_finding(addresses_of(tmp_path).release_public, nodes, Progress()).cause
+    )
+    assert addresses_of(tmp_path, public_reason=None).release_public(nodes, Progress()) == []
     assert "cannot release" in capsys.readouterr().err
 
 
 def test_importing_the_adapters_imports_no_client():
-    script = (
-        "import sys, kiso_htcondor.nodes.public, kiso_htcondor.remote.edge; print(*sys.modules)"
-    )
+    script = "import sys, kiso_htcondor.nodes.sites, kiso_htcondor.remote.edge; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
     assert not {client.split(".")[0] for client in CLIENTS} & set(imported)

@@ -12,7 +12,8 @@ from click.testing import CliRunner
 from kiso_htcondor.engine import up as engine
 from kiso_htcondor.errors import Finding, InputError, PoolError
 from kiso_htcondor.load import assign, load
-from kiso_htcondor.nodes.kiso import KisoMachines, known_hosts_file
+from kiso_htcondor.nodes.kiso_record import known_hosts_file
+from kiso_htcondor.nodes.sites import Sites
 from tests.stand_ins import kiso_hosts
 from tests.unit.plugin.conftest import EXAMPLES
 
@@ -36,7 +37,7 @@ def kiso(experiment_file, monkeypatch):
     def init_sites(config, env, force):
         env.update(labels=labels, providers=task.en.Providers([]))
 
-    def up(experiment, machines, addresses, progress):
+    def up(experiment, machines, progress):
         kiso.deployed = assign(experiment, machines.create(progress))
         return "the pool is ready"
 
@@ -77,7 +78,7 @@ def test_up_deploys_the_file_on_kisos_hosts(kiso, experiment_file, key):
         ("enos-1-3", "192.168.56.242"),
     ]
     assert (pool.manager.options.version, pool.manager.options.pegasus) == ("24.10.1", False)
-    assert KisoMachines(load(other)).find() == list(kiso.deployed.nodes)
+    assert Sites(load(other)).find() == list(kiso.deployed.nodes)
 
 
 def test_a_version_is_read_as_it_is_written(kiso, experiment_file):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from kiso_htcondor.load import load, pool_schema
-from kiso_htcondor.nodes.kiso import remember
+from kiso_htcondor.nodes.kiso_record import remember
 from kiso_htcondor.plugin.entry import KEYS
 
 IMPORT_BUILT_IN = """

@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -8,6 +7,7 @@ from hypothesis import strategies as st
 from kiso_htcondor.errors import Place, StepError
 from kiso_htcondor.model import Node
 from kiso_htcondor.nodes.local.layout import Layout, hostname
+from kiso_htcondor.state import format_record, parse_record
 
 
 def node(name, zone="lab"):
@@ -33,7 +33,7 @@ def test_a_hostname_stays_close_to_the_name():
     )
 )
 def test_a_change_to_one_node_moves_no_other_and_shares_no_address(changes):
-    layout = Layout()
+    layout = Layout({}, {})
     for change, changed in changes:
         others = {name: seat for name, seat in layout.seats.items() if name != changed.id}
         if change == "place":
@@ -49,17 +49,17 @@ def test_a_change_to_one_node_moves_no_other_and_shares_no_address(changes):
         assert len(set(private)) == len(private)
         assert len({item.address for item in floating}) == len(floating)
         assert {item.private_address for item in floating} <= set(private)
-        assert Layout.from_json(json.loads(json.dumps(layout.to_json()))) == layout
+        assert parse_record(Layout, format_record(layout), "layout") == layout
 
 
 def test_zones_get_subnets_of_their_own():
-    layout = Layout()
+    layout = Layout({}, {})
     addresses = [layout.place(n).address for n in (node("a"), node("b", "far"), node("c"))]
     assert addresses == ["10.213.1.11", "10.213.2.12", "10.213.1.13"]
 
 
 def test_attaching_again_keeps_the_address_and_opens_only_the_port():
-    layout = Layout()
+    layout = Layout({}, {})
     for _ in range(2):
         layout.attach(node("a"), 9618)
     [floating] = layout.zones["lab"].floating
@@ -67,7 +67,7 @@ def test_attaching_again_keeps_the_address_and_opens_only_the_port():
 
 
 def test_too_many_nodes_are_refused_with_the_limit():
-    layout = Layout()
+    layout = Layout({}, {})
     for number in range(240):
         layout.place(node(str(number)))
     with pytest.raises(StepError, match="room for 240 nodes"):
