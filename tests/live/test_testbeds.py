@@ -125,7 +125,8 @@ def after_kiso_up(world):
 
 
 def up(world):
-    return engine.up(*after_kiso_up(world), Progress())
+    experiment, sites = after_kiso_up(world)
+    return engine.up(experiment, sites, sites, Progress())
 
 
 def test_the_edge_container_is_bare_and_its_commands_outlast_the_limit(world):
