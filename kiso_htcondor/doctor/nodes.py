@@ -9,7 +9,7 @@ from typing import Any
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey, daemons
-from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.observe.sections import read_whole_text
 from kiso_htcondor.plan import config
 from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.remote.connect import for_each
@@ -127,7 +127,7 @@ def _clock_skew(member: Member, seconds: float) -> Finding:
 def _read_vitals(survey: Survey, member: Member) -> Vitals:
     waiting = "section waiting; grep -ls '^kiso-htcondor-s' /proc/[0-9]*/comm"
     with survey.connections.to(member.node) as channel:
-        sections = as_text(read_sections(channel, daemons.SCRIPT + waiting))
+        sections = read_whole_text(channel, daemons.SCRIPT + waiting)
     asked = time.time()
     vitals = survey.call(member, "vitals")
     return {
