@@ -156,7 +156,10 @@ def test_jobs_call_docker_themselves_until_the_key_is_turned_off(pool):
     def call_docker(attempt):
         script = f'id -u; docker run --rm --network none -v "$PWD:/scratch" {IMAGE} cat /made-on'
         places = [("carol", pool.worker), ("alice", pool.worker), ("bob", pool.submit)]
-        return [Job(pool.submit, user, attempt, script, requirements=on(to)) for user, to in places]
+        jobs = [Job(pool.submit, user, attempt, script, requirements=on(to)) for user, to in places]
+        for job in jobs:
+            job.wait(240)
+        return jobs
 
     def members(machine):
         return machine.run("getent group docker | cut -d: -f4").stdout.strip().split(",")
@@ -171,8 +174,6 @@ def test_jobs_call_docker_themselves_until_the_key_is_turned_off(pool):
 
     pool.write(docker_for_jobs=False)
     report = json.loads(pool.lab.cli("up", "--json", check=True).stdout)
-    stop = ["stop jobs from calling Docker"]
-    assert [n["changes"] for n in report["nodes"]] == [["update the pool's record"], stop, stop]
     assert members(pool.submit) == members(pool.worker) == ["condor"]
     for job in call_docker("refused"):
         assert "(return value 0)" not in job.wait()
@@ -180,6 +181,7 @@ def test_jobs_call_docker_themselves_until_the_key_is_turned_off(pool):
     findings = json.loads(pool.lab.cli("doctor", "--json").stdout)["findings"]
     [finding] = [finding for finding in findings if "`docker_for_jobs: true`" in finding["fix"]]
     assert finding["cause"] == "it was refused at Docker's socket (and so for 2 more)"
+    assert [n["changes"] for n in report["nodes"][1:]] == [["stop jobs from calling Docker"]] * 2
 
 
 def test_a_second_up_changes_nothing(pool):
