@@ -39,6 +39,9 @@ class Job:
     executable: str = _text("Cmd")
     log: str = _text("UserLog")
     error: str = _text("Err")
+    output: str = _text("Out")
+    owner: str = _text("Owner")
+    last_slot: str = _text("LastRemoteHost")
 
     @property
     def key(self) -> tuple[int, int]:
@@ -66,7 +69,6 @@ class StuckJob(Job):
     seconds_in_status: int | None = _number("time() - EnteredCurrentStatus")
     # The schedd gives one id to jobs that match alike, but only at its next negotiation.
     match_group: str = _text("AutoClusterId ?: strcat(ClusterId, unparse(Requirements))")
-    output: str = _text("Out")
     hold_code: int | None = _number("HoldReasonCode")
     hold_subcode: int | None = _number("HoldReasonSubCode")
     hold_reason: str = _text("HoldReason")

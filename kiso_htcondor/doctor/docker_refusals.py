@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from kiso_htcondor.condor.records import HELD, StuckJob
+from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation, Survey
 from kiso_htcondor.plan.docker_for_jobs import plan_docker_for_jobs
 from kiso_htcondor.remote.connect import for_each
+
+_MOST_JOBS = 200  # of the held and of the failed, whose files are read
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,26 @@ def diagnose_docker_refusals(
         return []
     fixes = {machines[name]: fix for name, fix in fixes_by_node(pool, seen).items()}
     findings = []
-    for member, answer in for_each(submitters, lambda m: survey.call(m, "docker_refusals")):
-        if isinstance(answer, StepError):
-            findings.append(answer.about(member.node))
-        else:
-            findings += explain(member, (Refusal(**item) for item in answer), fixes)
+    for member, refusals in for_each(submitters if fixes else (), partial(_refusals, survey)):
+        # A queue that cannot be read is named when its jobs are examined.
+        if not isinstance(refusals, StepError):
+            findings += explain(member, refusals, fixes)
     return findings
+
+
+def _refusals(survey: Survey, member: Member) -> list[Refusal]:
+    with survey.connections.to(member.node) as channel:
+        schedd = Schedd(channel)
+        held = [job for job in schedd.stuck() if job.status == HELD and job.last_slot]
+        failed = [job for job in schedd.history().jobs if job.failed and job.last_slot]
+    jobs = [*held[:_MOST_JOBS], *failed[:_MOST_JOBS]]
+    files = [(job.owner, [job.path(job.error), job.path(job.output)]) for job in jobs]
+    messages = survey.call(member, "docker_refusals", jobs=files) if jobs else []
+    return [
+        Refusal(job.id, isinstance(job, StuckJob), job.last_slot.rpartition("@")[2], message)
+        for job, message in zip(jobs, messages, strict=True)
+        if message
+    ]
 
 
 def fixes_by_node(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:
