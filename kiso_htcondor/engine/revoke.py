@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kiso_htcondor.engine.existing import existing, nodes_called
+from kiso_htcondor.engine.identities import as_observed
 from kiso_htcondor.engine.run import start_run
 from kiso_htcondor.errors import InputError, PoolError, Problem
 from kiso_htcondor.model import Experiment
@@ -29,6 +30,9 @@ def revoke_node(experiment: Experiment, sites: Sites, word: str, progress: Progr
         run.lock_and_observe([manager])
         if findings := run.survey.findings([manager]):
             raise PoolError(findings)
+        if as_observed(experiment, run.survey, sites).nodes != experiment.nodes:
+            cause = "it answered only after the node had been chosen, and has other names on record"
+            raise PoolError([manager.node.finding(cause, "Run the command again.")])
         seen = run.survey.seen[manager.name]
         members = seen.pool_record.get("members", {})
         if node.id not in members:

@@ -64,6 +64,7 @@ class VagrantMachines(Provider):
         return self.find()
 
     def unwanted(self) -> list[str]:
+        self._layout.refuse_to_guess()
         return [m.node_id for m in self._layout.unwanted() if self._layout.instance(m)]
 
     def prune(

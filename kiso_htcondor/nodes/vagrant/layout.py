@@ -80,7 +80,7 @@ class Layout:
 
     def follow_file(self) -> list[Node]:
         """Take in the file's machines. Return the nodes whose changes wait for their next boot."""
-        self._refuse_to_guess()
+        self.refuse_to_guess()
         leaving = {m.node_id: m for m in self.unwanted() if self.instance(m)}
         staying = {n.id: self.machines[n.id] for n in self.nodes if n.id in self.machines}
         self.machines = staying | leaving
@@ -114,7 +114,7 @@ class Layout:
             Path(__file__).with_name("Vagrantfile").read_bytes()
         )
 
-    def _refuse_to_guess(self) -> None:
+    def refuse_to_guess(self) -> None:
         """Without their labels on record, alike machines are told apart only by their order."""
         alike = defaultdict(list)
         for node in self.nodes:
@@ -123,7 +123,11 @@ class Layout:
         for machine in self.unwanted():
             others = alike[_likeness(machine)]
             labels = {tuple(node.settings["labels"]) for node in others}
-            if machine.labels is None and self.instance(machine) and len(labels) > 1:
+            # One entry with one label, or with several machines, has only had its number lowered.
+            doubtful = len(labels) > 1 or (
+                len(others) == 1 and len(others[0].settings["labels"]) > 1
+            )
+            if machine.labels is None and self.instance(machine) and doubtful:
                 names = ", ".join([*(node.name for node in others), machine.node_id])
                 message = f"an earlier release made {names}, and did not record which is which"
                 fix = "Put the removed machine back, run `up` once, and then remove it."

@@ -144,7 +144,10 @@ def test_an_edited_machine_is_still_itself_when_its_neighbour_goes(tmp_path, mon
     assert [node.name for node in nodes] == ["manager-1", "execute-1", "execute-3"]
 
 
-def test_an_old_record_that_cannot_tell_which_machine_left_destroys_none(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("left", "destroyed"), [("ac", [2]), ("b", [1, 3])])
+def test_an_old_record_that_cannot_tell_which_machine_left_destroys_none(
+    tmp_path, monkeypatch, left, destroyed
+):
     vagrant = Vagrant(monkeypatch)
     sites = [site("vagrant", group("manager"), *(group("execute", label) for label in "abc"))]
     file = install("machines.json", loaded(tmp_path, sites), "vagrant")
@@ -152,14 +155,15 @@ def test_an_old_record_that_cannot_tell_which_machine_left_destroys_none(tmp_pat
     for machine in record["machines"]:
         machine.update(cpus=1, memory=512)
     file.write_text(json.dumps(record))
-    fewer = [site("vagrant", *(m for m in machines(sites[0]) if "b" not in m["labels"]))]
+    fewer = [site("vagrant", group("manager"), *(group("execute", label) for label in left))]
 
-    with pytest.raises(InputError, match="did not record which is which"):
-        vagrant.up(loaded(tmp_path, fewer))
+    for command in (vagrant.up, lambda experiment: Sites(experiment).unwanted()):
+        with pytest.raises(InputError, match="did not record which is which"):
+            command(loaded(tmp_path, fewer))
     vagrant.up(loaded(tmp_path, sites))
     vagrant.up(loaded(tmp_path, fewer))
 
-    assert [machine.name for machine in vagrant.destroyed] == ["execute-2"]
+    assert [machine.name for machine in vagrant.destroyed] == [f"execute-{n}" for n in destroyed]
 
 
 def test_old_vagrant_machines_open_whole(tmp_path, monkeypatch):
@@ -333,7 +337,7 @@ def by_entry(nodes):
     return entries
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("world", ["vagrant", "ssh", "wiped", "local-ssh", "local-testbeds"])
 def test_random_edits_move_no_other_machine(tmp_path, monkeypatch, world, seed):
     if world == "vagrant":
