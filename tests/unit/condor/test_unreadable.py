@@ -12,6 +12,7 @@ from kiso_htcondor.doctor.bundle import write_bundle
 from kiso_htcondor.engine import status
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.load import load
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import daemons
 from kiso_htcondor.remote.channel import Result
 from tests.stand_ins.shell import ShellNode
@@ -64,7 +65,8 @@ def watched(tmp_path, monkeypatch):
     monkeypatch.setattr(daemons, "SCRIPT", f"section processes\n{processes}")
     monkeypatch.setattr(status, "_RECORD", f"section record; cat {tmp_path}/pool.json\n")
     monkeypatch.setattr(status, "Connections", lambda **_: Link(node))
-    return node, status.watch_status(load(tmp_path / "experiment.yml"))
+    experiment = load(tmp_path / "experiment.yml")
+    return node, status.watch_status(experiment, Sites(experiment, local=False))
 
 
 class Link:
