@@ -11,7 +11,7 @@ import yaml
 
 from kiso_htcondor import __version__, load
 from kiso_htcondor.errors import InputError, Place, Problem
-from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.model import Experiment, Kind, Node
 from kiso_htcondor.nodes.kiso_record import remember
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plugin import command_line, hosts
@@ -21,6 +21,7 @@ from kiso_htcondor.progress import Progress
 Entries = list[dict[str, Any]]
 
 _NO_FILE = "(Kiso's configuration)"
+_MANAGING_KINDS = (Kind.MANAGER.value, Kind.PERSONAL.value)
 
 
 def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
@@ -61,12 +62,13 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
 def _without_file(
     entries: Entries, folder: Path, nodes: list[Node], software: dict[str, Any]
 ) -> Experiment:
-    document = {
-        "deployment": {"htcondor": entries},
-        "software": software,
-        # Nothing tells whether one follows, and Kiso's own installer assumes so too.
-        "experiments": [{"kind": "pegasus"}],
-    }
+    # Nothing tells whether a Pegasus experiment follows, so it is installed, as Kiso's own
+    # installer does. Assuming the experiment itself would turn `docker_for_jobs` on.
+    entries = [
+        {"pegasus": True, **entry} if entry.get("kind") in _MANAGING_KINDS else entry
+        for entry in entries
+    ]
+    document = {"deployment": {"htcondor": entries}, "software": software}
     return load.from_document(document, folder / _NO_FILE, nodes)
 
 

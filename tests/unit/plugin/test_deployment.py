@@ -81,6 +81,15 @@ def test_up_deploys_the_file_on_kisos_hosts(kiso, experiment_file, key):
     assert Sites(load(other)).find() == list(kiso.deployed.nodes)
 
 
+@pytest.mark.parametrize("key", KEYS)
+def test_kiso_lets_docker_for_jobs_through(kiso, experiment_file, key):
+    edit(experiment_file, "htcondor:", f"{key}:")
+    edit(experiment_file, "- kind: execute\n", "- kind: execute\n      docker_for_jobs: false\n")
+    assert kiso.run("up").exit_code == 0
+    assert kiso.deployed.path == experiment_file
+    assert [m.options.docker_for_jobs for m in kiso.deployed.members] == [None, False, False, False]
+
+
 def test_a_version_is_read_as_it_is_written(kiso, experiment_file):
     edit(experiment_file, "labels: [manager]\n", "labels: [manager]\n      version: 25.0\n")
     assert kiso.run("up").exit_code == 0
@@ -208,6 +217,8 @@ def test_a_script_may_give_kiso_a_mapping(kiso, experiment_file):
     assert [(item.name, item.value) for item in worker.entries[0].config] == [("NUM_CPUS", "2")]
     assert (worker.options.software, other.options.software) == ({"docker"}, set())
     assert manager.options.pegasus
+    assert worker.options.pegasus
+    assert not manager.options.file_has_docker_and_pegasus
 
     execute["labels"] = ["nobody"]
     with pytest.raises(InputError, match="unknown label"):
