@@ -98,7 +98,8 @@ def plan_sharing(pool: Pool, seen: Seen, endpoints: Mapping[str, Endpoint]) -> S
     drafts = {member.name: _Draft() for member in pool.members if member.name in seen}
     for share in shares(pool, seen):
         _draft_folders(share, seen, endpoints, drafts)
-        sharing.warnings += _draft_jobs(share, seen, endpoints[share.exporter.name], drafts)
+        if not share.exporter.personal:  # there every job runs in place, as its submitter
+            sharing.warnings += _draft_jobs(share, seen, endpoints[share.exporter.name], drafts)
         if share.refused and is_offline(share.exporter):
             sharing.warnings.append("a rehearsal cannot mount `shared_dirs`; jobs transfer files")
         else:

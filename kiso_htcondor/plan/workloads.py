@@ -7,9 +7,20 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.runtimes import runtime_settings
 from kiso_htcondor.plan.slots import slot_settings
 
+_RELEASE_SLOTS = """\
+# When a job's output cannot be sent, its starter waits for a shadow that has already given up,
+# until the time to vacate is over. That time begins only when the submit node lets go of the job,
+# so a partition never starts it.
+JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) KisoReleaseSlots
+JOB_TRANSFORM_KisoReleaseSlots @=end
+  ended = MY.JobState =?= "Exited" && TARGET.State =?= "Claimed"
+  asked = $(MY.JobMaxVacateTime:MY.KillSigTimeout ?: TARGET.MachineMaxVacateTime)
+  SET JobMaxVacateTime ifThenElse($(ended), 3, $(asked))
+@end"""
+
 
 def submit_settings() -> list[str]:
-    return ["DAGMAN_USER_LOG_SCAN_INTERVAL = 1"]
+    return ["DAGMAN_USER_LOG_SCAN_INTERVAL = 1", *_RELEASE_SLOTS.splitlines()]
 
 
 def execute_settings(member: Member, observation: Observation, from_distro: bool) -> list[str]:
@@ -21,7 +32,8 @@ def execute_settings(member: Member, observation: Observation, from_distro: bool
         "DISABLE_SWAP_FOR_JOB = true",
         *_container_limits(observation),
         *slot_settings(member),
-        *_accounts(),
+        *_accounts(member),
+        *_file_system(member),
         *_gpus(member),
         *runtime_settings(member, observation, from_distro),
     ]
@@ -37,9 +49,21 @@ def _container_limits(observation: Observation) -> list[str]:
     return lines
 
 
-def _accounts() -> list[str]:
+def _file_system(member: Member) -> list[str]:
+    if member.personal or not member.submits:
+        return []
     return [
-        "STARTER_ALLOW_RUNAS_OWNER = false",
+        "# Slot accounts cannot use a submitter's folders, so jobs transfer files even here.",
+        "STARTD.KISO_SIDE = slots.",
+        "STARTER.KISO_SIDE = slots.",
+        "FILESYSTEM_DOMAIN = $(KISO_SIDE)$(FULL_HOSTNAME)",
+    ]
+
+
+def _accounts(member: Member) -> list[str]:
+    as_submitter = ["STARTER_ALLOW_RUNAS_OWNER = true", "TRUST_UID_DOMAIN = true"]
+    return [
+        *(as_submitter if member.personal else ["STARTER_ALLOW_RUNAS_OWNER = false"]),
         "# The starter has a STARTER_SLOT_NAME only where this is set.",
         "STARTER_LOG_NAME_APPEND = Slot",
         "NOBODY_SLOT_USER = condor-$(STARTER_SLOT_NAME)",
