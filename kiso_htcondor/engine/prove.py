@@ -17,6 +17,7 @@ from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify import jobs
 from kiso_htcondor.verify.listing import Listing, read_listing
 from kiso_htcondor.verify.reach import check_reach
+from kiso_htcondor.verify.slots import Closure, closure
 
 _ROUND_SECONDS = 10
 _PATIENCE_SECONDS = 150
@@ -29,6 +30,7 @@ class Proof:
     listing: Listing
     findings: dict[str, Finding]  # by node name
     proofs: dict[str, str] = field(default_factory=dict)  # what each working node has shown
+    closed: dict[str, Closure] = field(default_factory=dict)  # sound, but they take no job
 
 
 def await_daemons(
@@ -101,7 +103,13 @@ def prove(
         **proof.findings,
     }
     working = [member for member in listed if member.name not in proof.findings]
+    proof.closed = _closed_nodes(run, pool, plans, working, proof.listing)
     _prove_by_jobs(run, pool, plans, working, proof)
+    for member in working:
+        if member.name in proof.closed:
+            proof.proofs[member.name] = "connection checked; takes no jobs"
+        elif member.name not in proof.proofs:
+            proof.proofs[member.name] = "connection checked; no node took a job"
     for finding in check_shared_dirs(run.survey, pool, working):
         proof.findings.setdefault(str(finding.node), finding)
     if late := [member for member in working if proof.listing.missing(member)]:
@@ -109,6 +117,23 @@ def prove(
         awaited = {member.name: plans[member.name] for member in (pool.manager, *working)}
         proof.findings = await_daemons(run, pool, awaited).findings | proof.findings
     return proof
+
+
+def _closed_nodes(
+    run: Run, pool: Pool, plans: Mapping[str, NodePlan], working: Sequence[Member], listing: Listing
+) -> dict[str, Closure]:
+    """An ad may predate the change that has just opened its node, so wait for a newer one."""
+    machines = {name: plan.endpoint.machine for name, plan in plans.items()}
+    suspects = [member for member in working if closure(member, listing)]
+    if changed := [member for member in suspects if plans[member.name].steps]:
+        asked = time.monotonic()
+        _advertise_now(run, changed)
+        while (waited := time.monotonic() - asked) < _ROUND_SECONDS and any(
+            ad["Age"] >= waited - 1 for member in changed for ad in listing.ads(member, "startd")
+        ):
+            time.sleep(0.5)
+            listing = read_listing(run.survey, pool, machines)
+    return {m.name: closed for m in suspects if (closed := closure(m, listing))}
 
 
 def _prove_by_jobs(
@@ -125,7 +150,7 @@ def _prove_by_jobs(
     for member in working:
         if member not in unproven:
             proof.proofs[member.name] = "connection checked; unchanged since its last job"
-    pairs = jobs.choose_pairs(working, unproven)
+    pairs = jobs.choose_pairs(working, unproven, closed=proof.closed)
     if not pairs:
         return
 
@@ -133,6 +158,11 @@ def _prove_by_jobs(
     finished, failures = jobs.run_jobs(run.survey, pool, pairs, machines)
     proof.proofs.update(_describe(finished, pool.manager))
     listing = proof.listing = read_listing(run.survey, pool, machines)
+    for (_, executor), reason in finished.items():
+        if reason and (closed := closure(executor, listing)):
+            proof.closed[executor.name] = closed  # its earlier ad predated the change
+        elif remark := jobs.diverted_remark(executor, reason):
+            run.progress.warn(str(remark))
     if failures:
         endpoints = {name: plan.endpoint for name, plan in plans.items()}
         proof.findings |= {str(finding.node): finding for finding in failures}
@@ -141,15 +171,19 @@ def _prove_by_jobs(
     proven = {
         member.node.id: jobs.fingerprint(plans[member.name], listing)
         for member in working
-        if member.name in proof.proofs and member.name not in proof.findings
+        if member.name in proof.proofs.keys() - proof.findings.keys() - proof.closed.keys()
     }
     jobs.save_proofs(run.survey, pool, proven)
 
 
-def _describe(finished: Sequence[jobs.Pair], manager: Member) -> dict[str, str]:
+def _describe(finished: Mapping[jobs.Pair, str], manager: Member) -> dict[str, str]:
     shown: dict[str, dict[str, None]] = {}
     for submitter, executor in finished:
         shown.setdefault(manager.name, {})["matched"] = None
         shown.setdefault(submitter.name, {})["submitted"] = None
         shown.setdefault(executor.name, {})["ran"] = None
-    return {name: f"{' and '.join(list(verbs)[-2:])} a job" for name, verbs in shown.items()}
+    texts = {name: f"{' and '.join(list(verbs)[-2:])} a job" for name, verbs in shown.items()}
+    in_job_slots = {executor.name for (_, executor), reason in finished.items() if not reason}
+    for name in {executor.name for _, executor in finished} - in_job_slots:
+        texts[name] += " in its probe slot"
+    return texts

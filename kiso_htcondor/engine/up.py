@@ -20,6 +20,7 @@ from kiso_htcondor.plan.wanted import Policy, PoolPlan, Steps
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.listing import forget
+from kiso_htcondor.verify.slots import judge_closures
 from kiso_htcondor.verify.spelling import check_spelling
 
 
@@ -109,7 +110,10 @@ def _apply_and_prove(
         if changed and not proof.listing.error:
             _tidy(run, plan, left, proof)
         undone = change.roll_back(run, plan, proof.findings, policy)
-        return proof, [*proof.findings.values(), *undone]
+        closures = [] if undone else judge_closures(plan.pool, proof.closed)
+        for remark in (finding for finding in closures if not finding.broken):
+            run.progress.warn(str(remark))
+        return proof, [*proof.findings.values(), *undone, *(f for f in closures if f.broken)]
 
     proofs: dict[str, str] = {}
     findings = list(failed.values())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import time
 from typing import Any
@@ -16,6 +17,12 @@ DAEMONS = {
     "StartD": "startd itself",
 }
 
+# What a START that is false now may rest on, and be true later.
+CHANGING = re.compile(
+    r"time|random\w*|currenttime|clock\w+|\w*loadavg|\w+idle|cpu\w*busy\w*|state|activity"
+    r"|entered\w+|cpus|memory|disk|gpus|numdynamicslots|child\w+"
+)
+
 
 def main(
     attributes: list[str], await_daemons: list[list[str]], max_age: int, seconds: float
@@ -26,14 +33,40 @@ def main(
         ads, error = _query(attributes)
         fresh = {(ad["Machine"], ad["Daemon"]) for ad in ads if ad["Age"] <= max_age}
         if all(tuple(pair) in fresh for pair in await_daemons) or time.monotonic() > deadline:
-            return {"ads": ads, "error": error}
+            return {"ads": _with_refusals(ads), "error": error}
         time.sleep(0.15 + len(ads) / 1000)
+
+
+def _with_refusals(ads: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Mark the slots whose START is false whatever the job: "now", or "always"."""
+    if all(ad.get("Start", True) is True or ad.get("BackfillSlot") for ad in ads):
+        return ads
+    answer = _status(
+        "-constraint", 'Start =?= false || Start =?= 0 || unparse(Start) == "undefined"'
+    )
+    refusals = {ad["Name"]: refusal(ad) for ad in json.loads(answer.stdout or "[]")}
+    return [{**ad, "Refuses": refusals.get(ad["Name"])} for ad in ads]
+
+
+def refusal(slot: dict[str, Any]) -> str:
+    values = {name.lower(): str(value) for name, value in slot.items()}
+    names = {"start"}
+    while True:
+        expressions = " ".join(v for v in map(values.get, names) if v and v.startswith("/Expr("))
+        more = set(re.findall(r"\w+", re.sub(r'".*?"', "", expressions.lower()))) - names
+        if not more:
+            return "now" if any(map(CHANGING.fullmatch, names)) else "always"
+        names |= more
+
+
+def _status(*arguments: str) -> subprocess.CompletedProcess[str]:
+    command = ["timeout", "20", "condor_status", "-json", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def _query(attributes: list[str]) -> tuple[list[dict[str, Any]], str]:
     names = ",".join(["MyType", "Machine", "Name", "LastHeardFrom", *attributes])
-    command = ["timeout", "20", "condor_status", "-any", "-json", "-attributes", names]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    answer = _status("-any", "-attributes", names)
     if answer.returncode:
         return [], answer.stderr.strip().partition("\n")[0] or "condor_status got no answer"
     now = time.time()

@@ -1,4 +1,7 @@
-"""On a submit node: run one job on each of some machines, as an ordinary user."""
+"""On a submit node: run one job on each of some machines, as an ordinary user would.
+
+A job that no job slot takes at once is sent to the probe slot instead, so it waits for nobody.
+"""
 
 from __future__ import annotations
 
@@ -14,35 +17,36 @@ import time
 from pathlib import Path
 from typing import Any
 
-# MY.Requirements replaces what condor_submit would add about architecture and system.
+SCRIPT = """#!/bin/sh
+cat
+grep -qi '^{attribute} = true' "$_CONDOR_MACHINE_AD" && echo probe-slot || echo job-slot
+"""
+# A slot that someone else holds is never taken. Naming Arch and OpSys stops condor_submit from
+# asking for the submit node's own, which a script does not need.
 JOB = """
-executable = /bin/sh
-transfer_executable = false
-arguments = "-c 'cat word; id -un'"
-transfer_input_files = word
-should_transfer_files = yes
-when_to_transfer_output = on_exit
+executable = job.sh
+input = word
 output = out.$(Process)
 error = err.$(Process)
 log = log
-run_as_owner = false
-request_cpus = 1
-request_memory = 1
-request_disk = 1
 periodic_remove = time() - QDate > {lifetime}
-MY.Requirements = TARGET.{slot_attribute} =?= true && TARGET.Machine == "$(machine)"
+requirements = TARGET.Machine == "$(machine)" && TARGET.{attribute} =!= true \\
+    && (TARGET.RemoteOwner ?: MY.User) == MY.User && TARGET.Arch =!= "" && TARGET.OpSys =!= ""
 queue machine in {machines}
 """
 # Events of the job's log: terminated, aborted, held; shadow error, remote error, starter lost.
 ENDED = {"005", "009", "012"}
 BAD_START = {"007", "021", "024"}
+LOOK_SECONDS = 2
 
 
 class RefusedError(Exception):
     pass
 
 
-def main(user: str, slot_attribute: str, machines: list[str], seconds: int) -> dict[str, Any]:
+def main(
+    user: str, slot_attribute: str, machines: list[str], seconds: int, match_seconds: int
+) -> dict[str, Any]:
     """Return {"jobs": {machine: what happened}}, or {"refused": why nothing could be tried}."""
     try:
         account = pwd.getpwnam(user)
@@ -54,16 +58,11 @@ def main(user: str, slot_attribute: str, machines: list[str], seconds: int) -> d
     os.environ.update(HOME=account.pw_dir, USER=user, LOGNAME=user)
     folder = tempfile.mkdtemp(prefix="check-", dir=account.pw_dir)
     os.chdir(folder)
-    word = secrets.token_hex(8)
-    Path("word").write_text(word + "\n")
-    description = JOB.format(
-        lifetime=seconds * 2, slot_attribute=slot_attribute, machines=" ".join(machines)
-    )
     try:
-        cluster = _run("condor_submit", "-terse", "-", stdin=description).partition(".")[0]
+        probe = Probe(machines, slot_attribute, lifetime=seconds * 2)
         try:
             _run("condor_status", "-total")
-            return {"jobs": _follow(cluster, machines, word, seconds)}
+            return {"jobs": probe.follow(seconds, match_seconds)}
         finally:
             _empty_queue(user)
     except RefusedError as error:
@@ -72,19 +71,88 @@ def main(user: str, slot_attribute: str, machines: list[str], seconds: int) -> d
         shutil.rmtree(folder)
 
 
-def _follow(cluster: str, machines: list[str], word: str, seconds: int) -> dict[str, Any]:
-    deadline = time.monotonic() + seconds
-    while True:
-        events: dict[int, list[str]] = {number: [] for number in range(len(machines))}
+class Probe:
+    """One cluster, with a job for each machine in their order."""
+
+    def __init__(self, machines: list[str], attribute: str, lifetime: int) -> None:
+        self.machines, self.attribute, self.word = machines, attribute, secrets.token_hex(8)
+        self.diverted: dict[int, str] = {}  # why a job was sent to the probe slot
+        Path("word").write_text(self.word + "\n")
+        Path("job.sh").write_text(SCRIPT.format(attribute=attribute))
+        Path("job.sh").chmod(0o755)
+        Path("job.sub").write_text(
+            JOB.format(lifetime=lifetime, attribute=attribute, machines=" ".join(machines))
+        )
+        self.cluster = _run("condor_submit", "-terse", "job.sub").partition(".")[0]
+
+    def follow(self, seconds: int, match_seconds: int) -> dict[str, Any]:
+        began = looked = time.monotonic()
+        while True:
+            events, now = self._events(), time.monotonic()
+            if all(map(_is_settled, events)) or now - began > seconds:
+                return {m: self._outcome(n, events[n]) for n, m in enumerate(self.machines)}
+            waiting = [n for n, own in enumerate(events) if len(own) < 2 and n not in self.diverted]
+            if waiting and now - looked > LOOK_SECONDS:
+                self._divert(waiting, overdue=now - began > match_seconds)
+                looked = time.monotonic()
+            time.sleep(0.05 + len(self.machines) / 1000)
+
+    def _events(self) -> list[list[str]]:
+        events: list[list[str]] = [[] for _ in self.machines]
         log = Path("log").read_text(errors="replace") if Path("log").exists() else ""
         for event in log.split("...\n")[:-1]:
             events[int(re.findall(r"\(\d+\.(\d+)\.", event)[0])].append(event)
-        if all(map(_is_settled, events.values())) or time.monotonic() > deadline:
-            return {
-                machine: _outcome(f"{cluster}.{number}", events[number], word)
-                for number, machine in enumerate(machines)
-            }
-        time.sleep(0.05 + len(machines) / 1000)
+        return events
+
+    def _divert(self, waiting: list[int], *, overdue: bool) -> None:
+        obstacles = self._obstacles(waiting[0])
+        reasons = {n: obstacles.get(self.machines[n], "refused") for n in waiting}
+        due = {n: reason for n, reason in reasons.items() if overdue or reason != "unmatched"}
+        if not (obstacles and due):
+            return
+        names = ",".join(self.machines)
+        own_machine = f'TARGET.Machine == split("{names}", ",")[MY.ProcId]'
+        jobs = f"ClusterId == {self.cluster} && member(ProcId, {{{','.join(map(str, due))}}})"
+        edits = ["RequestMemory", "1", "RequestDisk", "1", "Requirements"]
+        edits.append(f"{own_machine} && TARGET.{self.attribute} =?= true")
+        _try("condor_qedit", "-constraint", f"{jobs} && JobStatus == 1", *edits)
+        _try("condor_reschedule")
+        self.diverted.update(due)
+
+    def _obstacles(self, number: int) -> dict[str, str]:
+        """Say why each machine has not started such a job, by HTCondor's own evaluation."""
+        ad = _run("condor_q", f"{self.cluster}.{number}", "-long")
+        if not ad.strip():
+            return {}  # it has just finished
+        own_machine = re.escape(f'TARGET.Machine == "{self.machines[number]}"')
+        Path("job.ad").write_text(re.sub(own_machine, "true", ad))
+        free = 'MY.State == "Unclaimed" && MY.Requirements && TARGET.Requirements'
+        busy = 'member(MY.State, {"Claimed", "Preempting", "Matched"}) && MY.Start'
+        columns = ["Machine", f"MY.RemoteOwner =?= TARGET.User || ({free})", busy]
+        job_slots = ["-constraint", f"{self.attribute} =!= true"]
+        listing = _run("condor_status", *job_slots, "-target", "job.ad", "-af", *columns)
+        found: dict[str, set[str]] = {machine: set() for machine in self.machines}
+        for machine, can_start, is_busy in map(str.split, listing.splitlines()):
+            if "true" in (can_start, is_busy):
+                found.setdefault(machine, set()).add("unmatched" if can_start == "true" else "busy")
+        return {machine: max(reasons, default="refused") for machine, reasons in found.items()}
+
+    def _outcome(self, number: int, events: list[str]) -> dict[str, str]:
+        output, errors = (
+            path.read_text(errors="replace") if path.exists() else ""
+            for path in (Path(f"out.{number}"), Path(f"err.{number}"))
+        )
+        if self.word in output and any("(return value 0)" in event for event in events):
+            diverted = self.diverted.get(number, "") if "probe-slot" in output else ""
+            return {"state": "finished", "detail": diverted}
+        troubles = [event for event in events if event[:3] in ENDED | BAD_START]
+        if troubles:
+            lines = [line.strip() for line in troubles[-1].splitlines()[1:3] if "Usage" not in line]
+            return {"state": "failed", "detail": "\n".join([*lines, errors.strip()]).strip()}
+        query = ["-json", "-attributes", "LastMatchTime,NumJobMatches,LastRejMatchReason"]
+        [ad] = json.loads(_run("condor_q", f"{self.cluster}.{number}", *query) or "[{}]")
+        state = "matched" if "LastMatchTime" in ad or ad.get("NumJobMatches") else "idle"
+        return {"state": state, "detail": ad.get("LastRejMatchReason", "")}
 
 
 def _is_settled(events: list[str]) -> bool:
@@ -93,39 +161,22 @@ def _is_settled(events: list[str]) -> bool:
     return bool(ENDED.intersection(codes)) or sum(code in BAD_START for code in codes) >= 3
 
 
-def _outcome(job: str, events: list[str], word: str) -> dict[str, str]:
-    number = job.partition(".")[2]
-    output, errors = (
-        path.read_text(errors="replace") if path.exists() else ""
-        for path in (Path(f"out.{number}"), Path(f"err.{number}"))
-    )
-    if word in output and any("(return value 0)" in event for event in events):
-        return {"state": "finished", "account": output.split()[-1]}
-    troubles = [e for e in events if e[:3] in ENDED | BAD_START]
-    if troubles:
-        lines = [line.strip() for line in troubles[-1].splitlines()[1:3] if "Usage" not in line]
-        return {"state": "failed", "detail": "\n".join([*lines, errors.strip()]).strip()}
-    attributes = "LastMatchTime,NumJobMatches,LastRejMatchReason"
-    [ad] = json.loads(_run("condor_q", job, "-json", "-attributes", attributes) or "[{}]")
-    matched = "LastMatchTime" in ad or ad.get("NumJobMatches")
-    return {"state": "matched" if matched else "idle", "detail": ad.get("LastRejMatchReason", "")}
-
-
 def _empty_queue(user: str) -> None:
     """This also takes what an interrupted check left."""
     for attempt in range(50):
         if not _run("condor_q", user, "-af", "ClusterId").strip():
             return
-        forced = ["-forcex"] if attempt > 20 else []
-        subprocess.run(["condor_rm", *forced, user], capture_output=True, check=False)
+        _try("condor_rm", *(["-forcex"] if attempt > 20 else []), user)
         time.sleep(0.1)
     raise RefusedError("the check's jobs cannot be removed from the queue")
 
 
-def _run(*command: str, stdin: str = "") -> str:
-    answer = subprocess.run(
-        ["timeout", "60", *command], input=stdin, capture_output=True, text=True, check=False
-    )
+def _try(*command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(["timeout", "60", *command], capture_output=True, text=True, check=False)
+
+
+def _run(*command: str) -> str:
+    answer = _try(*command)
     if answer.returncode:
         raise RefusedError(f"{command[0]}: {answer.stderr.strip() or 'no answer'}")
     return answer.stdout

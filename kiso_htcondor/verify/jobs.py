@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kiso_htcondor import node_files
@@ -35,15 +36,24 @@ def fingerprint(plan: NodePlan, listing: Listing) -> str:
     return hashlib.sha256(state.encode()).hexdigest()[:16]
 
 
-def choose_pairs(working: Sequence[Member], unproven: Sequence[Member]) -> list[Pair]:
+def choose_pairs(
+    working: Sequence[Member], unproven: Sequence[Member], closed: Collection[str] = ()
+) -> list[Pair]:
     """Cover every unproven node with few jobs, across sites where there is a choice."""
     submitters = [member for member in working if member.submits]
-    executors = [member for member in working if member.executes]
+    executors = [member for member in working if member.executes and member.name not in closed]
     if not (submitters and executors and unproven):
         return []
     turns = itertools.cycle(submitters)
-    pairs = [(next(turns), member) for member in unproven if member.executes]
-    for member in [member for member in unproven if member.submits] or submitters[: not pairs]:
+    pairs = [
+        (next(turns), member)
+        for member in unproven
+        if member.executes and member.name not in closed
+    ]
+    senders = [member for member in unproven if member.submits]
+    if not (senders or pairs) and any(member.manages for member in unproven):
+        senders = submitters[:1]
+    for member in senders:
         far = max(executors, key=lambda e: (e.node.zone != member.node.zone, e is not member))
         own = [executor for submitter, executor in pairs if submitter is member]
         if not own or (far.node.zone != member.node.zone and far not in own):
@@ -53,8 +63,11 @@ def choose_pairs(working: Sequence[Member], unproven: Sequence[Member]) -> list[
 
 def run_jobs(
     survey: Survey, pool: Pool, pairs: Sequence[Pair], machines: Mapping[str, str]
-) -> tuple[list[Pair], list[Finding]]:
-    """Return the pairs whose job finished, and what went wrong with the others."""
+) -> tuple[dict[Pair, str], list[Finding]]:
+    """Return the pairs whose job finished, and what went wrong with the others.
+
+    With each pair comes why its job took the probe slot, or nothing if it took a job slot.
+    """
     targets: dict[str, list[Member]] = {}
     for submitter, executor in pairs:
         targets.setdefault(submitter.name, []).append(executor)
@@ -70,9 +83,10 @@ def run_jobs(
             slot_attribute=PROBE_SLOT_ATTRIBUTE,
             machines=[machines[executor.name] for executor in targets[member.name]],
             seconds=seconds,
+            match_seconds=10 + 4 * cycle_gap + len(pairs) // 4,
         )
 
-    finished, findings = [], []
+    finished, findings = {}, []
     for submitter, answer in for_each([m for m in pool.members if m.name in targets], submit):
         if isinstance(answer, StepError):
             findings.append(answer.about(submitter.node))
@@ -84,10 +98,23 @@ def run_jobs(
             for executor in targets[submitter.name]:
                 job = answer["jobs"][machines[executor.name]]
                 if job["state"] == "finished":
-                    finished.append((submitter, executor))
+                    finished[submitter, executor] = job["detail"]
                 else:
                     findings.append(_failed_job(submitter, executor, job, seconds))
     return finished, findings
+
+
+def diverted_remark(executor: Member, reason: str) -> Finding | None:
+    """A busy node is worth no word."""
+    cause = {
+        "refused": "its job slots refuse a job that asks for nothing special",
+        "unmatched": "a job slot was free, and the pool did not give it to a plain job",
+    }.get(reason)
+    fix = (
+        "Nothing, if your policy means that. If not, submit a job, and `kiso-htcondor doctor` "
+        "names what keeps it out."
+    )
+    return replace(executor.node.finding(cause, fix), broken=False) if cause else None
 
 
 def save_proofs(survey: Survey, pool: Pool, proofs: Mapping[str, str]) -> None:
@@ -103,7 +130,7 @@ def save_proofs(survey: Survey, pool: Pool, proofs: Mapping[str, str]) -> None:
 def _failed_job(submitter: Member, executor: Member, job: dict[str, str], seconds: int) -> Finding:
     subject = f"a test job from {submitter.name}"
     cause, log = {
-        "failed": (f"{subject} failed here", "StarterLog.probe* on this node"),
+        "failed": (f"{subject} failed here", "StarterLog.* on this node"),
         "matched": (
             f"it is listed but cannot be claimed: {subject} was matched and never started",
             f"StartLog on this node and SchedLog on {submitter.name}",
