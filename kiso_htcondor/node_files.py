@@ -6,6 +6,7 @@ HOOK = f"{SYSTEM_CONFIG_FOLDER}/99-kiso-htcondor"
 KEY_NAME = "kiso-htcondor"
 KEY_FOLDER = "/etc/condor/passwords.d"
 SIGNING_KEY = f"{KEY_FOLDER}/{KEY_NAME}"
+OWN_KEY_FOLDER = "/etc/condor/kiso-htcondor-keys"
 TOKEN_FOLDER = "/etc/condor/tokens.d"
 TOKEN = f"{TOKEN_FOLDER}/{KEY_NAME}"
 USER_TOKEN = f".condor/tokens.d/{KEY_NAME}"  # below each home folder

@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, AnyStr
 
 from kiso_htcondor import bundled, node_files
 from kiso_htcondor.errors import StepError
@@ -77,6 +77,7 @@ def observe(channel: Channel, member: Member) -> Observation:
         ours_is_read=last_folder == node_files.CONFIG_FOLDER,
         uid_domain=text.get("uid-domain", "").strip(),
         signing_key=raw.get(f"file:{node_files.SIGNING_KEY}") or None,
+        own_keys=_under(f"file:{node_files.OWN_KEY_FOLDER}/", raw),
         token=files.get(node_files.TOKEN, "").strip() or None,
         user_token=files.get(f"/etc/skel/{node_files.USER_TOKEN}", "").strip() or None,
         other_secrets=tuple(sorted(set(text["secrets"].splitlines()).difference(ours))),
@@ -92,7 +93,7 @@ def observe(channel: Channel, member: Member) -> Observation:
     )
 
 
-def _under(prefix: str, items: Mapping[str, str]) -> dict[str, str]:
+def _under(prefix: str, items: Mapping[str, AnyStr]) -> dict[str, AnyStr]:
     return {key.removeprefix(prefix): items[key] for key in items if key.startswith(prefix)}
 
 

@@ -39,7 +39,7 @@ section job-accounts
 cut -d' ' -f1 "$STATE_FOLDER/$ACCOUNTS" | xargs -r getent passwd | cut -d: -f1
 
 for file in "$CONFIG_FOLDER"/* "$SYSTEM_CONFIG_FOLDER"/* "$SIGNING_KEY" "$TOKEN" \
-    "$STATE_FOLDER"/* "/etc/skel/$USER_TOKEN"; do
+    "$OWN_KEY_FOLDER"/* "$STATE_FOLDER"/* "/etc/skel/$USER_TOKEN"; do
     [ -f "$file" ] && { section "file:$file"; cat "$file"; }
 done
 section secrets; find "$KEY_FOLDER" "$TOKEN_FOLDER" -maxdepth 1 ! -type d

@@ -55,6 +55,7 @@ class Observation:
     ours_is_read: bool = False  # the hook in config.d leads to our files
     uid_domain: str = ""
     signing_key: bytes | None = field(default=None, repr=False)
+    own_keys: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by name
     token: str | None = field(default=None, repr=False)
     user_token: str | None = field(default=None, repr=False)  # the one that new accounts get
     other_secrets: tuple[str, ...] = ()  # paths of keys and tokens that are not ours

@@ -12,7 +12,7 @@ from kiso_htcondor.model import Member, Setting
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import workloads
 from kiso_htcondor.plan.network import Endpoint, host_and_port, safe_name
-from kiso_htcondor.plan.tokens import NODE_DOMAIN, READER_DOMAIN
+from kiso_htcondor.plan.tokens import ADMINISTRATOR, NODE_DOMAIN, READER_DOMAIN
 
 POOL_FILE = "10-pool"
 REVOKED_FILE = "20-revoked"
@@ -160,12 +160,13 @@ def _security(member: Member, trust_domain: str) -> list[str]:
         for level in _LEVELS
     ]
     local = "condor@$(UID_DOMAIN), root@$(UID_DOMAIN)"
+    keys = node_files.KEY_FOLDER if member.manages else node_files.OWN_KEY_FOLDER
     advertisers = f"{local}, *@{NODE_DOMAIN}"
     return [
         *lines,
         f"TRUST_DOMAIN = {trust_domain}",
         "UID_DOMAIN = kiso-htcondor",
-        f"SEC_PASSWORD_DIRECTORY = {node_files.KEY_FOLDER}",
+        f"SEC_PASSWORD_DIRECTORY = {keys}",
         f"SEC_TOKEN_SYSTEM_DIRECTORY = {node_files.TOKEN_FOLDER}",
         f"SEC_TOKEN_ISSUER_KEY = {node_files.KEY_NAME}",
         "# No second key named POOL: neither made, nor honoured.",
@@ -173,7 +174,8 @@ def _security(member: Member, trust_domain: str) -> list[str]:
         "COLLECTOR_BOOTSTRAP_SSL_CERTIFICATE = false",
         f"ALLOW_READ = *@$(UID_DOMAIN), *@{NODE_DOMAIN}, *@{READER_DOMAIN}",
         f"ALLOW_WRITE = {'*@$(UID_DOMAIN)' if member.submits else local}",
-        *(f"ALLOW_{level} = {local}" for level in ("DAEMON", "NEGOTIATOR", "ADMINISTRATOR")),
+        *(f"ALLOW_{level} = {local}" for level in ("DAEMON", "NEGOTIATOR")),
+        f"ALLOW_ADMINISTRATOR = {local}, {ADMINISTRATOR}",
         *(f"ALLOW_ADVERTISE_{ad} = {advertisers}" for ad in ("MASTER", "SCHEDD", "STARTD")),
         "ALLOW_CONFIG =",
         "ALLOW_CLIENT = *",

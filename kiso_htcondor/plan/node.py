@@ -39,6 +39,7 @@ class Wanted:
     pool_record: Mapping[str, Any]  # empty but on the manager
     token_id: str
     signing_key: bytes | None = field(repr=False)
+    own_keys: Mapping[str, bytes] = field(repr=False)
     token: str | None = field(repr=False)
     user_token: str = field(repr=False)
 
@@ -116,6 +117,17 @@ def firewall_variables(ports: list[int], shortcuts: frozenset[Shortcut]) -> dict
     }
 
 
+def key_variables(signing_key: bytes | None, own_keys: Mapping[str, bytes]) -> dict[str, Any]:
+    return {
+        "htcondor_configure_signing_key": base64.b64encode(signing_key or b"").decode(),
+        "htcondor_configure_own_keys": {
+            name: base64.b64encode(key).decode() for name, key in own_keys.items()
+        },
+        # Whoever holds the pool's key administers the other nodes.
+        "htcondor_configure_short_names": bool(signing_key),
+    }
+
+
 def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> dict[str, Any]:
     records = {
         node_files.NODE_RECORD: format_state(_node_record(wanted, seen)),
@@ -125,7 +137,7 @@ def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> di
     }
     return {
         "htcondor_configure_files": dict(wanted.config),
-        "htcondor_configure_signing_key": base64.b64encode(wanted.signing_key or b"").decode(),
+        **key_variables(wanted.signing_key, wanted.own_keys),
         "htcondor_configure_token": wanted.token or "",
         "htcondor_configure_user_token": wanted.user_token,
         "htcondor_configure_takes": action.word,
@@ -184,8 +196,11 @@ def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Acti
 def _secret_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Action]]:
     if seen.signing_key != wanted.signing_key or strays.other_keys(seen):
         yield "replace the signing keys", Action.RESTART_COLLECTOR
-    if seen.token != wanted.token or strays.shared_secrets(seen):
+    new_token = (seen.token, seen.own_keys) != (wanted.token, wanted.own_keys)
+    if strays.shared_secrets(seen) or (new_token and not wanted.member.manages):
         yield "replace the node's token", Action.RECONFIG
+    elif new_token:
+        yield "update the tokens for the other nodes", Action.NOTHING
     holders = {"new accounts": seen.user_token, **{user.name: user.token for user in seen.users}}
     if names := [name for name, token in holders.items() if token != wanted.user_token]:
         yield f"give a read token to {', '.join(names)}", Action.NOTHING

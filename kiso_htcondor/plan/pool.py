@@ -93,7 +93,10 @@ def plan_pool(
             pool_record=record if member.manages else {},
             token_id=token_id,
             signing_key=key if member.manages else None,
-            token=None if member.manages else issuer.node_token(member, endpoint.machine, token_id),
+            own_keys={} if member.manages else issuer.own_keys(token_id),
+            token=issuer.direct_tokens(roster.token_ids - {token_id})
+            if member.manages
+            else issuer.node_token(member, endpoint.machine, token_id),
             user_token=issuer.reader_token(endpoint.machine, token_id),
         )
         nodes[member.name] = plan_node(wanted, observation, policy)

@@ -20,6 +20,10 @@ class Roster:
     members: dict[str, dict[str, Any]]  # by node id
     revoked: list[str]  # token ids
 
+    @property
+    def token_ids(self) -> set[str]:
+        return {entry["token_id"] for entry in self.members.values()}
+
 
 def next_roster(
     pool: Pool,

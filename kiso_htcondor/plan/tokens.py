@@ -8,7 +8,7 @@ from __future__ import annotations
 import hmac
 import itertools
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import jwt
@@ -22,6 +22,7 @@ KEY_BYTES = 64
 # Tokens have identities of their own, so the ALLOW lists bound them as well as their scopes.
 NODE_DOMAIN = "nodes.kiso-htcondor"
 READER_DOMAIN = "readers.kiso-htcondor"
+ADMINISTRATOR = "root@manager.kiso-htcondor"
 
 _SCRAMBLE = bytes.fromhex("deadbeef")
 
@@ -30,6 +31,7 @@ _SCRAMBLE = bytes.fromhex("deadbeef")
 class Issuer:
     key_file: bytes = field(repr=False)
     trust_domain: str
+    key_name: str = KEY_NAME
 
     def token_id(self, member: Member, machine_id: str, revoked: Collection[str]) -> str:
         """A new machine, or new kinds, get a new id; so does a node whose id was revoked."""
@@ -52,6 +54,23 @@ class Issuer:
         """It shares the node's id, so that one revocation covers both."""
         return self._mint(f"{machine}@{READER_DOMAIN}", token_id, ["READ"])
 
+    def own_keys(self, token_id: str) -> dict[str, bytes]:
+        """A key that one node alone honours, so that it can tell the manager from a stranger."""
+        issuer = self._for_node(token_id)
+        return {issuer.key_name: issuer.key_file}
+
+    def direct_tokens(self, token_ids: Iterable[str]) -> str | None:
+        """The manager's tokens, one to a line, with which root calls these nodes' daemons."""
+        tokens = (
+            self._for_node(token_id)._mint(ADMINISTRATOR, token_id, ["READ", "ADMINISTRATOR"])
+            for token_id in sorted(token_ids)
+        )
+        return "\n".join(tokens) or None
+
+    def _for_node(self, token_id: str) -> Issuer:
+        key = hmac.new(self.key_file, f"own key of {token_id}".encode(), "sha512").digest()
+        return Issuer(key, self.trust_domain, f"node-{token_id}")
+
     def _mint(self, identity: str, token_id: str, scopes: list[str]) -> str:
         secret = bytes(a ^ b for a, b in zip(self.key_file, itertools.cycle(_SCRAMBLE)))
         key = HKDF(SHA256(), length=32, salt=b"htcondor", info=b"master jwt").derive(secret)
@@ -61,4 +80,4 @@ class Issuer:
             "jti": token_id,
             "scope": " ".join(f"condor:/{scope}" for scope in scopes),
         }
-        return jwt.encode(claims, key, algorithm="HS256", headers={"kid": KEY_NAME})
+        return jwt.encode(claims, key, algorithm="HS256", headers={"kid": self.key_name})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from kiso_htcondor.plan import strays
 from kiso_htcondor.plan.config import REVOKED_FILE, revoked_file
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
-from kiso_htcondor.plan.node import drain_step, firewall_variables, service_steps
+from kiso_htcondor.plan.node import drain_step, firewall_variables, key_variables, service_steps
 from kiso_htcondor.plan.wanted import NodePlan, Policy, Step, Steps
 from kiso_htcondor.state import format_state
 
@@ -81,7 +80,7 @@ def _as_observed(seen: Observation, config: Mapping[str, str], action: Action) -
     record = {**seen.node_record, "config": {n: strays.digest(text) for n, text in config.items()}}
     return {
         "htcondor_configure_files": dict(config),
-        "htcondor_configure_signing_key": base64.b64encode(seen.signing_key or b"").decode(),
+        **key_variables(seen.signing_key, seen.own_keys),
         "htcondor_configure_token": seen.token or "",
         "htcondor_configure_user_token": seen.user_token or "",
         "htcondor_configure_takes": action.word,

@@ -13,9 +13,8 @@ _RELEASE_SLOTS = """\
 # so a partition never starts it.
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) KisoReleaseSlots
 JOB_TRANSFORM_KisoReleaseSlots @=end
-  ended = MY.JobState =?= "Exited" && TARGET.State =?= "Claimed"
-  asked = $(MY.JobMaxVacateTime:MY.KillSigTimeout ?: TARGET.MachineMaxVacateTime)
-  SET JobMaxVacateTime ifThenElse($(ended), 3, $(asked))
+  DEFAULT JobMaxVacateTime KillSigTimeout ?: TARGET.MachineMaxVacateTime
+  SET JobMaxVacateTime JobState =?= "Exited" && State =?= "Claimed" ? 3 : ($(MY.JobMaxVacateTime))
 @end"""
 
 
@@ -50,7 +49,9 @@ def _container_limits(observation: Observation) -> list[str]:
 
 
 def _file_system(member: Member) -> list[str]:
-    if member.personal or not member.submits:
+    if member.personal:
+        return ["# Jobs run in place, so a private /tmp would hide files.", "MOUNT_UNDER_SCRATCH ="]
+    if not member.submits:
         return []
     return [
         "# Slot accounts cannot use a submitter's folders, so jobs transfer files even here.",

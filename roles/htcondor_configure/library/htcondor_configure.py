@@ -13,9 +13,11 @@ from typing import Any
 from ansible.module_utils import htcondor_accounts as accounts
 from ansible.module_utils import htcondor_trial as trial
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.htcondor_short_names import set_short_names
 
 CONFIG = Path("/etc/condor/kiso-htcondor")
 SIGNING_KEY = Path("/etc/condor/passwords.d/kiso-htcondor")
+OWN_KEYS = Path("/etc/condor/kiso-htcondor-keys")
 TOKEN = Path("/etc/condor/tokens.d/kiso-htcondor")
 STATE = Path("/var/lib/kiso-htcondor")
 PENDING = STATE / "pending"
@@ -27,6 +29,7 @@ def wanted_files(params: dict[str, Any]) -> dict[Path, bytes]:
     files = {CONFIG / name: text.encode() for name, text in params["files"].items()}
     files[trial.HOOK] = trial.hook_text(CONFIG).encode()
     files[SIGNING_KEY] = base64.b64decode(params["signing_key"])
+    files.update({OWN_KEYS / n: base64.b64decode(key) for n, key in params["own_keys"].items()})
     files[TOKEN] = params["token"] and f"{params['token']}\n".encode()
     files.update({STATE / name: text.encode() for name, text in params["records"].items()})
     return files
@@ -74,7 +77,8 @@ def owe(action: str) -> None:
 def replace_files(params: dict[str, Any], set_aside: list[Path]) -> tuple[bool, list[str]]:
     files = wanted_files(params)
     wanted = {path: data for path, data in files.items() if data or path.parent == CONFIG}
-    unwanted = {*files, *CONFIG.glob("[!.]*"), *map(Path, params["discard"]), trial.DRAINING}
+    unwanted = {*files, *map(Path, params["discard"]), trial.DRAINING}
+    unwanted.update(CONFIG.glob("[!.]*"), OWN_KEYS.glob("[!.]*"))
     unwanted = {path for path in unwanted.difference(wanted, set_aside) if path.is_file()}
     # Every draft first: a full disk must not leave half a change.
     drafts = {
@@ -101,7 +105,7 @@ def configure(params: dict[str, Any]) -> dict[str, Any]:
     os.umask(0o022)
     for folder in (CONFIG, STATE):
         folder.mkdir(exist_ok=True)
-    for folder in (SIGNING_KEY.parent, TOKEN.parent):
+    for folder in (SIGNING_KEY.parent, OWN_KEYS, TOKEN.parent):
         folder.mkdir(mode=0o700, exist_ok=True)
     fcntl.flock(os.open(STATE, os.O_RDONLY), fcntl.LOCK_EX)  # a killed `up` may still be at work
     added = accounts.add_job_accounts(values)
@@ -109,6 +113,7 @@ def configure(params: dict[str, Any]) -> dict[str, Any]:
     if any(repairs):
         owe("restart")
     changed, notes = replace_files(params, set_aside + unreadable)
+    changed |= set_short_names(params["short_names"])
     gave, refusals = accounts.give_users_token(params["user_token"])
     return {"changed": changed or added or gave or any(repairs), "notes": notes + refusals}
 
@@ -120,6 +125,8 @@ def main() -> None:
         {
             "files": {"type": "dict", "required": True},
             "signing_key": secret,
+            "own_keys": {"type": "dict", "default": {}, "no_log": True},
+            "short_names": {"type": "bool", "default": False},
             "token": secret,
             "user_token": secret,
             "takes": {"choices": ACTIONS, "default": "reconfig"},

@@ -29,6 +29,14 @@ argument_specs:
         default: reconfig
         choices: [nothing, reconfig, restart-collector, restart]
         description: What the daemons must do if anything changes.
+      htcondor_configure_own_keys:
+        type: dict
+        default: {}
+        description: Name to base64, of signing keys that count on this node alone. They go in /etc/condor/kiso-htcondor-keys.
+      htcondor_configure_short_names:
+        type: bool
+        default: false
+        description: Let root's HTCondor tools take the pool's machine names that have no dot.
       htcondor_configure_set_aside:
         type: list
         elements: path

@@ -3,6 +3,8 @@
   htcondor_configure:
     files: "{{ htcondor_configure_files }}"
     signing_key: "{{ htcondor_configure_signing_key }}"
+    own_keys: "{{ htcondor_configure_own_keys }}"
+    short_names: "{{ htcondor_configure_short_names }}"
     token: "{{ htcondor_configure_token }}"
     user_token: "{{ htcondor_configure_user_token }}"
     takes: "{{ htcondor_configure_takes }}"

@@ -15,7 +15,10 @@ SET_ASIDE = STATE / "set-aside"
 CONFIG = Path("/etc/condor/kiso-htcondor")
 DROP_IN = Path("/etc/systemd/system/condor.service.d/kiso-htcondor.conf")
 USER_TOKEN = ".condor/tokens.d/kiso-htcondor"
+NAMES_SCRIPT = Path("/usr/local/libexec/kiso-htcondor-names")
 OURS = [
+    NAMES_SCRIPT,
+    Path("/etc/condor/kiso-htcondor-keys"),
     Path("/etc/condor/config.d/99-kiso-htcondor"),
     Path("/etc/condor/config.d/zz-draining"),
     Path("/etc/condor/passwords.d/kiso-htcondor"),
@@ -77,7 +80,8 @@ def main() -> None:
             module.run_command(["userdel", "--force", user.pw_name], check_rc=True)
             changed = True
     had_drop_in = DROP_IN.exists()
-    for path in OURS:
+    tools = Path("/usr/local/sbin").glob("condor_*")
+    for path in [*(tool for tool in tools if tool.resolve() == NAMES_SCRIPT.resolve()), *OURS]:
         changed |= remove(path)
     put_back_set_aside()
     remove_empty(SET_ASIDE, STATE, DROP_IN.parent)

@@ -25,7 +25,12 @@ def claims(token):
 
 def test_the_key_stays_on_the_manager_and_tokens_have_only_their_kinds_scopes(world):
     assert [name for name in world.members if world.seen(name).signing_key] == [BOSS]
-    assert world.seen(BOSS).token is None
+    own_keys = [key for name in world.members for key in world.seen(name).own_keys.items()]
+    assert len({key for _, key in own_keys} - {KEY}) == len(world.members) - 1
+    assert {
+        (jwt.get_unverified_header(token)["kid"], claims(token)["scope"])
+        for token in world.seen(BOSS).token.split()
+    } == {(name, "condor:/READ condor:/ADMINISTRATOR") for name, _ in own_keys}
     common = "condor:/READ condor:/ADVERTISE_MASTER condor:/ADVERTISE_"
     assert claims(world.seen("submit-1").token)["scope"] == f"{common}SCHEDD"
     assert claims(world.seen("execute-1").token)["scope"] == f"{common}STARTD"

@@ -113,6 +113,7 @@ def _effect(step, variables, node):
             "config": own["files"],
             "ours_is_read": True,
             "signing_key": base64.b64decode(own["signing_key"]) or None,
+            "own_keys": {name: base64.b64decode(key) for name, key in own["own_keys"].items()},
             "token": own["token"] or None,
             "user_token": own["user_token"],
             "users": (User("alice", 1000, own["user_token"]),),
