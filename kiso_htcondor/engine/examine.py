@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import state_folder
 from kiso_htcondor.verify.listing import Listing, read_listing
+from kiso_htcondor.verify.slots import closure, judge_closures
+from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
 
 
 def examine(experiment: Experiment, bundle: Path | None, *, local: bool) -> list[Finding]:
@@ -67,11 +70,26 @@ def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
     working = [member for member in deployed if member.name not in findings]
     return [
         *findings.values(),
+        *explain_stuck(stuck_slots(survey, pool, machines, listing)),
+        *judge_closures(pool, {m.name: c for m in working if (c := closure(m, listing))}),
+        *(
+            _lacks_accounts(m, gone)
+            for m in working
+            if (gone := survey.seen[m.name].missing_accounts)
+        ),
         *check_shared_dirs(survey, pool, working),
         *diagnose_containers(survey, pool, listing, working),
         *diagnose_docker_refusals(survey, pool, machines, submitters),
         *_examine_jobs(survey, pool, listing, submitters, working),
     ]
+
+
+def _lacks_accounts(member: Member, accounts: Sequence[str]) -> Finding:
+    return member.node.finding(
+        "accounts that its jobs run under are missing",
+        "Run `kiso-htcondor up`, which makes them again.",
+        ", ".join(accounts),
+    )
 
 
 def _examine_jobs(

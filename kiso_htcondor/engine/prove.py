@@ -18,6 +18,7 @@ from kiso_htcondor.verify import jobs
 from kiso_htcondor.verify.listing import Listing, read_listing
 from kiso_htcondor.verify.reach import check_reach
 from kiso_htcondor.verify.slots import Closure, closure
+from kiso_htcondor.verify.stuck import free_stuck, stuck_slots
 
 _ROUND_SECONDS = 10
 _PATIENCE_SECONDS = 150
@@ -103,6 +104,8 @@ def prove(
         **proof.findings,
     }
     working = [member for member in listed if member.name not in proof.findings]
+    for finding in free_slots(run, pool, plans, proof.listing):
+        proof.findings.setdefault(str(finding.node), finding)
     proof.closed = _closed_nodes(run, pool, plans, working, proof.listing)
     _prove_by_jobs(run, pool, plans, working, proof)
     for member in working:
@@ -117,6 +120,17 @@ def prove(
         awaited = {member.name: plans[member.name] for member in (pool.manager, *working)}
         proof.findings = await_daemons(run, pool, awaited).findings | proof.findings
     return proof
+
+
+def free_slots(
+    run: Run, pool: Pool, plans: Mapping[str, NodePlan], listing: Listing | None = None
+) -> list[Finding]:
+    machines = {name: plan.endpoint.machine for name, plan in plans.items()}
+    listing = listing or read_listing(run.survey, pool, machines)
+    stuck = stuck_slots(run.survey, pool, machines, listing)
+    for slot in stuck:
+        run.progress.note(f"{slot.member.name}: freeing a stuck slot: {slot}")
+    return free_stuck(run.survey, pool, machines, stuck)
 
 
 def _closed_nodes(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -23,6 +23,8 @@ from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import parse_state
 from kiso_htcondor.table import table
 from kiso_htcondor.verify.listing import Listing, read_listing
+from kiso_htcondor.verify.slots import closure, judge_closures
+from kiso_htcondor.verify.stuck import by_member, stuck_slots
 
 _SUBMITTING = {Kind.SUBMIT.value, Kind.PERSONAL.value}
 _RECORD = f"section record; cat {STATE_FOLDER}/{POOL_RECORD}\n"
@@ -69,11 +71,8 @@ class NodeStatus:
 @dataclass(frozen=True)
 class StatusReport:
     nodes: Sequence[NodeStatus]
-    pools: Sequence[PoolReport] = ()
-
-    @property
-    def healthy(self) -> bool:
-        return all(node.state == "ready" for node in self.nodes)
+    pools: Sequence[PoolReport]
+    healthy: bool
 
     @property
     def queue(self) -> dict[str, int]:
@@ -90,7 +89,7 @@ class StatusReport:
 
     def to_json(self) -> dict[str, Any]:
         totals = {"queue": self.queue, "failed": asdict(self.failed)}
-        return {"healthy": self.healthy, **asdict(self), **totals}
+        return {**asdict(self), **totals}
 
     def __str__(self) -> str:
         rows = [
@@ -135,6 +134,8 @@ class _View:
 
     listing: Listing
     machines: dict[str, str] = field(default_factory=dict)
+    stuck: Mapping[Member, Sequence[object]] = field(default_factory=dict)
+    takes_jobs: bool = True
 
     @classmethod
     def failed(cls, cause: str) -> _View:
@@ -180,7 +181,10 @@ def _report(experiment: Experiment, glances: dict[Member, _Glance | StepError]) 
 
     pools = experiment.pools
     nodes = [_node_status(m, glances[m], view(pool)) for pool in pools for m in pool.members]
-    return StatusReport(nodes, pool_reports(pools))
+    sound = all(node.state in ("ready", "closed") for node in nodes)
+    return StatusReport(
+        nodes, pool_reports(pools), sound and all(view(p).takes_jobs for p in pools)
+    )
 
 
 def _glance(survey: Survey, pool: Pool, member: Member) -> _Glance:
@@ -215,7 +219,11 @@ def _view(survey: Survey, pool: Pool, record: str) -> _View:
         return _View.failed(error.cause)
     except (KeyError, TypeError):
         return _View.failed(f"{POOL_RECORD} is damaged")
-    return _View(read_listing(survey, pool, machines), machines)
+    listing = read_listing(survey, pool, machines)
+    stuck = by_member(stuck_slots(survey, pool, machines, listing))
+    closed = {m.name: each for m in pool.members if (each := closure(m, listing))}
+    takes_jobs = not any(finding.broken for finding in judge_closures(pool, closed))
+    return _View(listing, machines, stuck, takes_jobs)
 
 
 def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> NodeStatus:
@@ -233,11 +241,17 @@ def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> No
         return replace(status, state="stopped", cause=f"not running: {', '.join(stopped)}")
     # A job's share of a partitionable slot is listed as one more slot.
     slots = [ad for ad in view.listing.job_slots(member) if ad.get("SlotType") != "Dynamic"]
-    absence = _absence(member, glance, view.listing)
+    state, cause = "ready", glance.unread
+    if absence := _absence(member, glance, view.listing):
+        state, cause = "missing", absence
+    elif stuck := view.stuck.get(member):
+        state, cause = "stuck", f"{len(stuck)} slot(s) still hold jobs that have left"
+    elif closed := closure(member, view.listing):
+        state, cause = "closed", closed.finding.cause
     return replace(
         status,
-        state="missing" if absence else "ready",
-        cause=absence or glance.unread,
+        state=state,
+        cause=cause,
         slots=len(slots),
         cpus=int(sum(slot["TotalSlotCpus"] for slot in slots)),
         free_cpus=int(sum(slot["Cpus"] for slot in slots if slot["State"] == "Unclaimed")),

@@ -8,7 +8,7 @@ from kiso_htcondor import load
 from kiso_htcondor.engine import change, planning
 from kiso_htcondor.engine.addresses import attach_public
 from kiso_htcondor.engine.departures import Departures, retire
-from kiso_htcondor.engine.prove import Proof, prove
+from kiso_htcondor.engine.prove import Proof, free_slots, prove
 from kiso_htcondor.engine.report import NodeReport, UpReport
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, StepError
@@ -16,7 +16,7 @@ from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.nodes.base import Machines, PublicAddress, PublicAddresses
 from kiso_htcondor.plan import config, overrides, statements
 from kiso_htcondor.plan.pool import plan_without_manager
-from kiso_htcondor.plan.wanted import Policy, PoolPlan, Steps
+from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.listing import forget
@@ -94,6 +94,9 @@ def _apply_and_prove(
     public: Mapping[str, PublicAddress],
     policy: Policy,
 ) -> tuple[dict[str, str], list[Finding]]:
+    for plan in plans:
+        if any(Step.DRAIN in node.steps for node in plan.nodes.values()):
+            free_slots(run, plan.pool, plan.nodes)  # or the drain would wait for them
     failed = change.apply_plans(run, plans)
 
     def finish(item: tuple[PoolPlan, Departures]) -> tuple[Proof | None, list[Finding]]:

@@ -22,7 +22,7 @@ Ad = Mapping[str, Any]
 _ATTRIBUTES = [
     *("MyAddress", "DaemonStartTime", "State", "SlotType", "Arch", PROBE_SLOT_ATTRIBUTE),
     *("Cpus", "Memory", "TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs"),
-    *("Start", "BackfillSlot", "Draining", "Activity", "EnteredCurrentActivity", "GlobalJobId"),
+    *("Start", "BackfillSlot", "Draining", "Activity", "GlobalJobId", "JobStart", "MyCurrentTime"),
     *("HasDocker", "DockerOfflineReason", "HasSingularity", "SingularityOfflineReason"),
 ]
 

@@ -56,14 +56,18 @@ def test_a_running_job_can_be_entered_and_its_output_followed(pools, machine):
         user="alice",
     ).stdout.split()[0]
     try:
-        wait_until(lambda: "begun" in node.run(f"condor_tail {job} || :", user="alice").stdout)
-        inside = node.run(f"condor_ssh_to_job {job} 'hostname; ls mark'", user="alice")
+        runner = getattr(pools, machine)
+        wait_until(lambda: runner.run("find /var/lib/condor/execute -name mark").stdout)
+        assert node.run(f"timeout 20 condor_tail {job}", user="alice").stdout == "begun\n"
+        inside = node.run(f"timeout 30 condor_ssh_to_job {job} 'hostname; ls mark'", user="alice")
         assert inside.stdout.split() == [machine, "mark"]
     finally:
         node.run(f"condor_rm {job}")
 
 
-@pytest.mark.parametrize("machine", PLACES)
+@pytest.mark.parametrize(
+    "machine", [*(pytest.param(m, marks=pytest.mark.long) for m in ("solo", "head")), "worker"]
+)
 def test_an_interactive_job_gives_a_shell(pools, machine):
     submit = f"timeout 60 condor_submit -interactive 'requirements = Machine == \"{machine}\"'"
     shell = submit_node(pools, machine).run(

@@ -1,0 +1,103 @@
+"""Slots that still hold a job which, by its own queue, no longer runs."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kiso_htcondor.condor.schedd import Schedd
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Survey
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.verify.listing import Ad, Listing, read_listing
+
+# A slot needs a moment to clear up after a job, and its ad another to say so.
+_GRACE_SECONDS = 15
+_FREEING_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class StuckSlot:
+    member: Member
+    name: str
+    job: str
+    submitter: Member
+    state: str
+
+    def __str__(self) -> str:
+        return f"{self.name} is {self.state}, for job {self.job} on {self.submitter.name}"
+
+
+def stuck_slots(
+    survey: Survey, pool: Pool, machines: Mapping[str, str], listing: Listing
+) -> list[StuckSlot]:
+    """A queue that cannot be read may be behind a partition, so its slots do not count."""
+    held: defaultdict[str, list[tuple[Member, str, Ad]]] = defaultdict(list)
+    for member in pool.members:
+        for ad in listing.ads(member, "startd"):
+            if ad.get("State") in ("Claimed", "Preempting") and "GlobalJobId" in ad:
+                schedd, job, *_ = ad["GlobalJobId"].split("#")
+                held[schedd.rpartition("@")[2]].append((member, job, ad))
+
+    def ask(submitter: Member) -> list[StuckSlot]:
+        slots = held[machines[submitter.name]]
+        with survey.connections.to(submitter.node) as channel:
+            left = Schedd(channel, seconds=5).seconds_since_running({job for _, job, _ in slots})
+        return [
+            StuckSlot(member, ad["Name"], job, submitter, f"{ad['State']}/{ad['Activity']}")
+            for member, job, ad in slots
+            # A job that the history does not know may have ended just now.
+            if min(left.get(job, 0) - ad["Age"], ad["MyCurrentTime"] - ad.get("JobStart", 0))
+            > _GRACE_SECONDS
+        ]
+
+    submitters = [m for m in pool.members if m.submits and machines.get(m.name) in held]
+    answers = (answer for _, answer in for_each(submitters, ask))
+    return [slot for answer in answers if not isinstance(answer, StepError) for slot in answer]
+
+
+def by_member(slots: Sequence[StuckSlot]) -> dict[Member, list[StuckSlot]]:
+    groups: defaultdict[Member, list[StuckSlot]] = defaultdict(list)
+    for slot in slots:
+        groups[slot.member].append(slot)
+    return groups
+
+
+def explain_stuck(
+    slots: Sequence[StuckSlot], fix: str = "Run `kiso-htcondor up`, which frees them."
+) -> list[Finding]:
+    return [
+        member.node.finding(
+            f"{len(own)} slot(s) are stuck: their jobs have left, and their starters have not",
+            fix,
+            "\n".join(map(str, own)),
+        )
+        for member, own in by_member(slots).items()
+    ]
+
+
+def free_stuck(
+    survey: Survey, pool: Pool, machines: Mapping[str, str], stuck: Sequence[StuckSlot]
+) -> list[Finding]:
+    """Return a finding for each node on which a slot stays stuck."""
+
+    def free(item: tuple[Member, list[StuckSlot]]) -> None:
+        member, own = item
+        names = (slot.name.partition("@")[0] for slot in own)
+        survey.call(member, "free_slots", slots=dict.fromkeys(names, _GRACE_SECONDS))
+
+    for_each(by_member(stuck).items(), free)
+    deadline = time.monotonic() + _FREEING_SECONDS
+    while stuck and time.monotonic() < deadline:
+        time.sleep(1)
+        listing = read_listing(survey, pool, machines)
+        stuck = [
+            slot
+            for slot in stuck
+            for ad in listing.ads(slot.member, "startd")
+            if ad["Name"] == slot.name and f"#{slot.job}#" in ad.get("GlobalJobId", "")
+        ]
+    return explain_stuck(stuck, "See /var/log/condor/StartLog on the node, or reboot it.")
