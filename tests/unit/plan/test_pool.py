@@ -7,7 +7,7 @@ from kiso_htcondor.errors import InputError, Place
 from kiso_htcondor.plan import config, overrides
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.wanted import Step
-from tests.unit.plan.world import EXECUTE, MANAGER, SUBMIT, World, settings
+from tests.unit.plan.world import EXECUTE, KEY, MANAGER, SUBMIT, World, settings
 
 BOSS = "central-manager-1"
 
