@@ -6,8 +6,14 @@ from kiso_htcondor.verify.slots import closure, judge_closures
 from tests.unit.plan.world import World
 
 SLOT = {
-    **{"Machine": "host", "Name": "slot1@host", "Daemon": "startd", "Age": 0, "Start": True},
-    **{"TotalSlotCpus": 2, "TotalSlotMemory": 900, "TotalSlotDisk": 9000},
+    "Machine": "host",
+    "Name": "slot1@host",
+    "Daemon": "startd",
+    "Age": 0,
+    "Start": True,
+    "TotalSlotCpus": 2,
+    "TotalSlotMemory": 900,
+    "TotalSlotDisk": 9000,
 }
 PROBE = SLOT | {"Name": "probe2@host", "KisoProbeSlot": True}
 
