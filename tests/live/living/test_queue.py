@@ -48,11 +48,9 @@ def test_every_job_that_can_match_nothing_is_explained_while_another_runs(pool):
 
     idle_slots = slots()
     running = Job.running(pool.manager, pool.first)
-    text = "".join(
-        f"executable = /bin/true\nrequirements = Teapots > {n} || Kettle\nqueue 3\n"
-        for n in range(21)
-    )
-    said = pool.manager.run("condor_submit -terse -", user=USER, stdin=text).stdout
+    submit = 'condor_submit -terse executable=/bin/true "requirements=Teapots > $n || Kettle"'
+    script = f"for n in $(seq 0 20); do {submit} -queue 3 </dev/null; done"
+    said = pool.manager.run(script, user=USER).stdout
     firsts = [line.split()[0] for line in said.splitlines()]
     wait_until(lambda: "slot1_" in pool.manager.run("condor_status -af Name").stdout)
 
