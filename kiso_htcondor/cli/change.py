@@ -55,9 +55,7 @@ def _up(file: Path, local: bool, as_json: bool, **policy: Any) -> None:
 
         sites = Sites(experiment, local=local)
         with live_progress() as progress:
-            report = bring_up(
-                experiment, sites, sites, progress, local=local, policy=Policy(**policy)
-            )
+            report = bring_up(experiment, sites, progress, policy=Policy(**policy))
         show(report.to_json(), report, as_json=as_json)
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from kiso_htcondor import load
 from kiso_htcondor.engine import change, planning
 from kiso_htcondor.engine.addresses import attach_public
 from kiso_htcondor.engine.departures import Departures, retire
+from kiso_htcondor.engine.identities import as_observed, as_remembered, keep_copy
 from kiso_htcondor.engine.prove import Proof, free_slots, prove
-from kiso_htcondor.engine.report import NodeReport, UpReport
+from kiso_htcondor.engine.report import NodeReport, UpReport, pool_reports
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.model import Experiment, Member, Pool
-from kiso_htcondor.nodes.base import Machines, PublicAddress, PublicAddresses
+from kiso_htcondor.nodes.base import PublicAddress
+from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.plan import config, overrides, statements
 from kiso_htcondor.plan.pool import plan_without_manager
 from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
@@ -26,33 +27,31 @@ from kiso_htcondor.verify.spelling import check_spelling
 
 def up(
     experiment: Experiment,
-    machines: Machines,
-    addresses: PublicAddresses,
+    sites: Sites,
     progress: Progress,
     *,
-    local: bool = False,
     policy: Policy = Policy(),  # noqa: B008 (frozen)
 ) -> UpReport:
     """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
     for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
-    with start_run(experiment, progress, local=local) as run:
-        experiment = load.assign(experiment, machines.create(progress))
+    with start_run(experiment, progress, local=sites.local) as run:
+        experiment = as_remembered(experiment, sites.create(progress), sites)
         progress.note(f"asking {len(experiment.members)} node(s) what they have")
         run.lock_and_observe(experiment.members)
+        experiment = as_observed(experiment, run.survey, sites)
         planning.refuse_twins(experiment, run.survey)
         for pool in experiment.pools:
             planning.protect_queues(pool, run.survey, policy)
         pools = [pool for pool in experiment.pools if pool.manager.name in run.survey.seen]
         public: dict[str, PublicAddress] = {}
         for pool in pools:
-            public |= attach_public(pool, run.survey, addresses, progress)
+            public |= attach_public(pool, run.survey, sites, progress)
 
         drafts = [planning.plan_surveyed(pool, run.survey, public, policy, {}) for pool in pools]
         change.check_config_first(run, drafts)
         departures = [
-            retire(run, experiment, pool, policy, uninstall=not machines.disposable)
-            for pool in pools
+            retire(run, experiment, pool, policy, uninstall=not sites.disposable) for pool in pools
         ]
         plans = [
             planning.plan_surveyed(draft.pool, run.survey, public, policy, left.still_leaving)
@@ -69,10 +68,12 @@ def up(
         findings += [finding for plan in plans for finding in plan.findings]
         findings += [finding for left in departures for finding in left.findings]
         findings += _install_meanwhile(run, [p for p in experiment.pools if p not in pools])
+        if pools:
+            keep_copy(experiment, sites)
         proofs, failures = _apply_and_prove(run, plans, departures, public, policy)
         if not any(left.still_leaving for left in departures) and pools == list(experiment.pools):
             retired = {node_id for left in departures for node_id in left.gone_ids}
-            machines.prune(progress, retired=retired, force=policy.force)
+            sites.prune(progress, retired=retired, force=policy.force)
     if findings or failures:
         raise PoolError([*findings, *failures])
     return _report(plans, proofs, departures, public)
@@ -106,7 +107,7 @@ def _apply_and_prove(
             return None, []
         changed = any(node.steps for node in applied.values())
         new_address = any(
-            public[name].ours and not run.survey.seen[name].daemons
+            (public[name].ours or public[name].reserved) and not run.survey.seen[name].daemons
             for name in public.keys() & applied
         )
         proof = prove(run, plan.pool, applied, policy, patient=new_address)
@@ -162,4 +163,5 @@ def _report(
         nodes,
         removed=[entry["machine"] for left in departures for entry in left.gone],
         allocated=[address.address for address in public.values() if address.ours],
+        pools=pool_reports([plan.pool for plan in plans]),
     )

@@ -5,14 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from kiso_htcondor.errors import Problem
 from kiso_htcondor.model import Node
 from kiso_htcondor.progress import Progress
-
-Machines = Any  # `up` takes its Sites under both of these names
-PublicAddresses = Any
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ def plan_pool(
     packages = plan_packages(pool, facts, manager.pool_record.get("packages", {}), extras)
     record = {
         "format": FORMAT,
+        "name": pool.name,
         "members": roster.members,
         "revoked": roster.revoked,
         "packages": packages.record,

@@ -55,7 +55,7 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     remember(experiment, hosts.as_nodes(given, experiment), saved_env)
 
     with closing(Progress()) as progress:
-        report = up(experiment, Sites(experiment), Sites(experiment), progress)
+        report = up(experiment, Sites(experiment), progress)
     print(report, flush=True)
 
 

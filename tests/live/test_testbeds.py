@@ -125,8 +125,7 @@ def after_kiso_up(world):
 
 
 def up(world):
-    experiment, sites = after_kiso_up(world)
-    return engine.up(experiment, sites, sites, Progress())
+    return engine.up(*after_kiso_up(world), Progress())
 
 
 def test_the_edge_container_is_bare_and_its_commands_outlast_the_limit(world):

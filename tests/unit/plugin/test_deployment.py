@@ -37,7 +37,7 @@ def kiso(experiment_file, monkeypatch):
     def init_sites(config, env, force):
         env.update(labels=labels, providers=task.en.Providers([]))
 
-    def up(experiment, machines, addresses, progress):
+    def up(experiment, machines, progress):
         kiso.deployed = assign(experiment, machines.create(progress))
         return "the pool is ready"
 
