@@ -5,12 +5,12 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.observe.sections import read_whole_text
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.verify.listing import Listing
 
 _ASK_DOCKER = """
 section complaint; timeout 20 docker version --format '{{""}}' 2>&1 || echo 'docker failed'
@@ -54,28 +54,28 @@ def docker_fault(member: Member, answer: Mapping[str, str], listing: Listing) ->
     if complaint := answer["complaint"].strip():
         fix = "Run `sudo systemctl enable --now docker` on the node, then `doctor` again."
         return unusable("Docker does not answer", fix, complaint.splitlines()[0])
-    if slot.get("HasDocker") is True:
+    if slot.has_docker:
         return None
     if "docker" not in answer["groups"].split():
         return unusable("the user condor is not in the group docker", "Run `kiso-htcondor up`.")
     return unusable(
         "Docker answers now, but failed when HTCondor tried it",
         f"Check that `sudo docker run` works, then {_RESTART}.",
-        slot.get("DockerOfflineReason", ""),
+        slot.docker_fault,
     )
 
 
 def _apptainer_faults(member: Member, survey: Survey, listing: Listing) -> Iterator[Finding]:
     slot = listing.job_slots(member)[0]
     installed = survey.seen[member.name].programs.keys() & {"apptainer", "singularity"}
-    if installed and slot.get("HasSingularity") is not True:
+    if installed and not slot.has_apptainer:
         yield _fault(
             member,
             "apptainer",
             "Apptainer jobs cannot run here: HTCondor's test container did not start",
             "Make `apptainer exec` work for an ordinary user, which takes user namespaces or "
             f"the package apptainer-suid; then {_RESTART}.",
-            slot.get("SingularityOfflineReason", ""),
+            slot.apptainer_fault,
         )
 
 
@@ -99,7 +99,7 @@ def differing_images(images: Mapping[Member, Images], listing: Listing) -> Itera
     """Compare within each architecture. Ids depend on Docker's store, so a digest counts too."""
     versions: dict[tuple[str, str], list[tuple[Sequence[str], list[Member]]]] = {}
     for member, tags in images.items():
-        architecture = listing.job_slots(member)[0].get("Arch", "")
+        architecture = listing.job_slots(member)[0].architecture
         for tag, names in tags.items():
             known = versions.setdefault((tag, architecture), [])
             if same := next((nodes for other, nodes in known if set(other) & set(names)), None):

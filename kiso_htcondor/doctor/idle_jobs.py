@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from kiso_htcondor.condor.ads import Ad
 from kiso_htcondor.condor.records import Job, StuckJob
 from kiso_htcondor.doctor.queues import SHAPES_MATCHED, Match
 from kiso_htcondor.errors import Finding
-from kiso_htcondor.verify.listing import Ad
 
-# In the order of `_requests`: the job's attribute, the slot's, what users call it, and its unit.
+# In the order of `_requests` and `_size`: the job's attribute, what users call it, and its unit.
 _RESOURCES = (
-    ("RequestMemory", "TotalSlotMemory", "memory", " MB"),
-    ("RequestCpus", "TotalSlotCpus", "CPUs", ""),
-    ("RequestDisk", "TotalSlotDisk", "disk", " kB"),
-    ("RequestGPUs", "TotalSlotGPUs", "GPUs", ""),
+    ("RequestMemory", "memory", " MB"),
+    ("RequestCpus", "CPUs", ""),
+    ("RequestDisk", "disk", " kB"),
+    ("RequestGPUs", "GPUs", ""),
 )
 # Longer than a few rounds of negotiation, and than the collector takes to hear of a free slot.
 _USUAL_WAIT_SECONDS = 300
@@ -33,9 +33,9 @@ class Capacity:
 
     @classmethod
     def of(cls, slots: Sequence[Ad], *, jobs_run: bool) -> Capacity:
-        whole = [slot for slot in slots if slot.get("SlotType") != "Dynamic"]
-        sizes = {tuple(int(slot.get(total, 0)) for _, total, *_ in _RESOURCES) for slot in whole}
-        states = sorted(Counter(slot["State"] for slot in slots).items())
+        whole = [slot for slot in slots if not slot.dynamic]
+        sizes = {_size(slot) for slot in whole}
+        states = sorted(Counter(slot.state for slot in slots).items())
         return cls(sorted(sizes), ", ".join(f"{n} {state}" for state, n in states), jobs_run)
 
     def most_memory_for(self, job: Job) -> int:
@@ -73,6 +73,10 @@ def _requests(job: Job) -> tuple[int, ...]:
     return tuple(amount or 0 for amount in asked)
 
 
+def _size(slot: Ad) -> tuple[int, ...]:
+    return tuple(map(int, (slot.total_memory, slot.total_cpus, slot.total_disk, slot.total_gpus)))
+
+
 def _fits(requests: Sequence[int], size: Sequence[int]) -> bool:
     return all(asked <= has for asked, has in zip(requests, size, strict=True))
 
@@ -82,7 +86,7 @@ def _too_large(job: StuckJob, capacity: Capacity) -> Finding | None:
     if any(_fits(requests, size) for size in capacity.sizes):
         return None
     amounts = []
-    for index, (attribute, _, resource, unit) in enumerate(_RESOURCES):
+    for index, (attribute, resource, unit) in enumerate(_RESOURCES):
         asked, largest = requests[index], max(size[index] for size in capacity.sizes)
         if asked > largest:
             return Finding(

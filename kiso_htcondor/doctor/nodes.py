@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey, daemons
@@ -13,7 +14,6 @@ from kiso_htcondor.observe.sections import read_whole_text
 from kiso_htcondor.plan import config
 from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.verify.listing import Listing
 from kiso_htcondor.verify.reach import check_reach
 
 Vitals = Mapping[str, Any]

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.condor.records import HELD, IDLE, FinishedJob, History, StuckJob
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.slots import PROBE_SLOT_ATTRIBUTE
 
 SHAPES_MATCHED = 500
 

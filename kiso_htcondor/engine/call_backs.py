@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.engine.run import Run
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.wanted import NodePlan, Policy, Step
-from kiso_htcondor.verify.listing import Listing, forget
+from kiso_htcondor.verify.listing import forget
 
 
 def started_uncallable(plans: Mapping[str, NodePlan], listing: Listing) -> list[NodePlan]:

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from kiso_htcondor import __version__
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.doctor.bundle import write_bundle
 from kiso_htcondor.doctor.containers import diagnose_containers
 from kiso_htcondor.doctor.docker_refusals import diagnose_docker_refusals
@@ -21,7 +22,7 @@ from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import state_folder
-from kiso_htcondor.verify.listing import Listing, read_listing
+from kiso_htcondor.verify.listing import read_listing
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
 
@@ -96,13 +97,13 @@ def _examine_jobs(
     survey: Survey, pool: Pool, listing: Listing, submitters: list[Member], working: list[Member]
 ) -> list[Finding]:
     slots = [slot for member in pool.members for slot in listing.job_slots(member)]
-    machines = sorted({slot["Machine"] for slot in slots})
+    machines = sorted({slot.machine for slot in slots})
     outcomes = for_each(submitters, lambda member: read_queue(survey, member, machines))
     queues = {member: queue for member, queue in outcomes if isinstance(queue, Queue)}
     # A stuck slot calls itself claimed, so slots are believed only for a queue that was not read.
     jobs_run = any(queue.jobs_in_slots for queue in queues.values()) or (
         any(member.submits and member not in queues for member in pool.members)
-        and any(slot["State"] == "Claimed" for slot in slots)
+        and any(slot.state == "Claimed" for slot in slots)
     )
     capacity = Capacity.of(slots, jobs_run=jobs_run)
     findings = []

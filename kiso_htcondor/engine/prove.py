@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.engine import call_backs
 from kiso_htcondor.engine.run import Run
@@ -15,7 +16,7 @@ from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify import jobs
-from kiso_htcondor.verify.listing import Listing, read_listing
+from kiso_htcondor.verify.listing import read_listing
 from kiso_htcondor.verify.reach import check_reach
 from kiso_htcondor.verify.slots import Closure, closure
 from kiso_htcondor.verify.stuck import free_stuck, stuck_slots
@@ -40,7 +41,7 @@ def await_daemons(
     plans: Mapping[str, NodePlan],
     *,
     patient: bool = False,
-    but: Collection[str] = (),
+    ignoring: Collection[str] = (),
 ) -> Proof:
     """Wait for the planned nodes. Stop early when two looks in a row show the same causes.
 
@@ -52,8 +53,8 @@ def await_daemons(
     deadline = time.monotonic() + _PATIENCE_SECONDS
     earlier: dict[str, str] = {}
     while True:
-        listing = read_listing(run.survey, pool, machines, members, _ROUND_SECONDS, but)
-        missing = [member for member in members if listing.missing(member, but)]
+        listing = read_listing(run.survey, pool, machines, members, _ROUND_SECONDS, ignoring)
+        missing = [member for member in members if listing.missing(member, ignoring)]
         if not missing:
             return Proof(listing, {})
         for member in missing:
@@ -79,7 +80,7 @@ def mend_call_backs(
         return proof
     failures = call_backs.restart(run, pool, uncallable, proof.listing, policy)
     _advertise_now(run, [plan.member for plan in uncallable])
-    again = await_daemons(run, pool, plans, but=_LATE)
+    again = await_daemons(run, pool, plans, ignoring=_LATE)
     return Proof(again.listing, again.findings | failures)
 
 
@@ -93,7 +94,7 @@ def prove(
 ) -> Proof:
     """Check the planned nodes, which include the manager."""
     run.progress.note("waiting for `condor_status` to show every daemon")
-    proof = await_daemons(run, pool, plans, patient=patient, but=_LATE)
+    proof = await_daemons(run, pool, plans, patient=patient, ignoring=_LATE)
     proof = mend_call_backs(run, pool, plans, policy, proof)
     if proof.listing.missing(pool.manager, _LATE):
         return proof
@@ -143,7 +144,7 @@ def _closed_nodes(
         asked = time.monotonic()
         _advertise_now(run, changed)
         while (waited := time.monotonic() - asked) < _ROUND_SECONDS and any(
-            ad["Age"] >= waited - 1 for member in changed for ad in listing.ads(member, "startd")
+            ad.age >= waited - 1 for member in changed for ad in listing.ads(member, "startd")
         ):
             time.sleep(0.5)
             listing = read_listing(run.survey, pool, machines)

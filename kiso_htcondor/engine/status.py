@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.records import History, QueueStates
 from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS, Schedd
 from kiso_htcondor.engine.existing import located
@@ -22,7 +23,7 @@ from kiso_htcondor.plan import config
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import parse_state
 from kiso_htcondor.table import table
-from kiso_htcondor.verify.listing import Listing, read_listing
+from kiso_htcondor.verify.listing import read_listing
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import by_member, stuck_slots
 
@@ -239,8 +240,7 @@ def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> No
         status = replace(status, jobs=jobs, failed=glance.failed)
     if stopped := [name for name in config.daemons(member) if name not in glance.daemons]:
         return replace(status, state="stopped", cause=f"not running: {', '.join(stopped)}")
-    # A job's share of a partitionable slot is listed as one more slot.
-    slots = [ad for ad in view.listing.job_slots(member) if ad.get("SlotType") != "Dynamic"]
+    slots = [ad for ad in view.listing.job_slots(member) if not ad.dynamic]
     state, cause = "ready", glance.unread
     if absence := _absence(member, glance, view.listing):
         state, cause = "missing", absence
@@ -253,9 +253,9 @@ def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> No
         state=state,
         cause=cause,
         slots=len(slots),
-        cpus=int(sum(slot["TotalSlotCpus"] for slot in slots)),
-        free_cpus=int(sum(slot["Cpus"] for slot in slots if slot["State"] == "Unclaimed")),
-        memory_mb=int(sum(slot["TotalSlotMemory"] for slot in slots)),
+        cpus=int(sum(slot.total_cpus for slot in slots)),
+        free_cpus=int(sum(slot.cpus for slot in slots if slot.state == "Unclaimed")),
+        memory_mb=int(sum(slot.total_memory for slot in slots)),
     )
 
 

@@ -52,10 +52,10 @@ class Survey:
         return [self.failed[m.name].about(m.node) for m in members if m.name in self.failed]
 
     def call(self, member: Member, program: str, timeout: float = 120, **arguments: Any) -> Any:
-        python = self._python(member)
+        python = self.python(member)
         return call(self.connections, member.node, python, program, arguments, timeout)
 
-    def _python(self, member: Member) -> str:
+    def python(self, member: Member) -> str:
         """`status` observes no node, and a bare `python3` may be too old."""
         if member.name not in self.pythons:
             found = self.connections.run(member.node, f"{find_python_function()}find_python")

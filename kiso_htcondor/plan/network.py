@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kiso_htcondor.condor.names import safe_name as safe_name
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation, Shortcut
@@ -88,14 +87,6 @@ def pool_address(member: Member, observation: Observation) -> str:
 
 def host_and_port(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
-
-
-def safe_name(text: str) -> str:
-    """Make a host name of any text; texts that differ stay different."""
-    name = re.sub(r"[^a-z0-9.-]+", "-", text.lower()).strip("-.")[:48]
-    if name == text:
-        return name
-    return f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:6]}".lstrip("-")
 
 
 def _machine_names(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:

@@ -10,16 +10,16 @@ from dataclasses import replace
 from typing import Any
 
 from kiso_htcondor import node_files
+from kiso_htcondor.condor.collector import Listing
+from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE, daemons
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.config import REVOKED_FILE, daemons, intervals
+from kiso_htcondor.plan.config import REVOKED_FILE, intervals
 from kiso_htcondor.plan.overrides import slowest_negotiation
-from kiso_htcondor.plan.slots import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.plan.wanted import NodePlan
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.state import format_state
-from kiso_htcondor.verify.listing import Listing
 
 Pair = tuple[Member, Member]  # a submit node and an execute node
 
@@ -27,7 +27,7 @@ Pair = tuple[Member, Member]  # a submit node and an execute node
 def fingerprint(plan: NodePlan, listing: Listing) -> str:
     """It changes when the node is changed or restarted, and then the node needs a new proof."""
     starts = [
-        max((ad.get("DaemonStartTime", 0) for ad in listing.ads(plan.member, daemon)), default=0)
+        max((ad.started_at for ad in listing.ads(plan.member, daemon)), default=0)
         for daemon in daemons(plan.member)
         if daemon != "master"  # its ad may not have come yet, and the others restart with it
     ]

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.network import LOOPBACK, Endpoint
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.verify.listing import Listing
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.verify.listing import Listing
 
 _UP = "then run `kiso-htcondor up`"
 
@@ -23,28 +24,28 @@ def closure(member: Member, listing: Listing) -> Closure | None:
     ads = listing.ads(member, "startd")
     if not ads:
         return None
-    slots = [slot for slot in listing.job_slots(member) if slot.get("SlotType") != "Dynamic"]
+    slots = [slot for slot in listing.job_slots(member) if not slot.dynamic]
 
     def closed(cause: str, fix: str, evidence: str = "", *, lasting: bool = True) -> Closure:
         return Closure(member.node.finding(f"it takes no jobs: {cause}", fix, evidence), lasting)
 
-    if any(ad.get("Draining") is True for ad in ads):
-        cancel = f"condor_drain -cancel {ads[0]['Name']}"
+    if any(ad.draining for ad in ads):
+        cancel = f"condor_drain -cancel {ads[0].name}"
         return closed("it is drained", f"Run `{cancel}` as root on the central manager.")
     if not slots:
         return closed("it has no slot for them", f"Set NUM_SLOTS or a slot type above 0, {_UP}.")
     for total, resource, knobs in [
-        ("TotalSlotMemory", "memory", "MEMORY, RESERVED_MEMORY"),
-        ("TotalSlotCpus", "CPUs", "NUM_CPUS"),
-        ("TotalSlotDisk", "disk", "RESERVED_DISK"),
+        (attrgetter("total_memory"), "memory", "MEMORY, RESERVED_MEMORY"),
+        (attrgetter("total_cpus"), "CPUs", "NUM_CPUS"),
+        (attrgetter("total_disk"), "disk", "RESERVED_DISK"),
     ]:
-        slots = [slot for slot in slots if slot.get(total, 0) > 0]
+        slots = [slot for slot in slots if total(slot) > 0]
         if not slots:
             return closed(f"its slots have no {resource}", f"Correct {knobs} or SLOT_TYPE_, {_UP}.")
-    refusals = {slot.get("Refuses") for slot in slots}
+    refusals = {slot.refuses for slot in slots}
     if None in refusals:
         return None
-    start = f"START = {str(slots[0].get('Start')).removeprefix('/Expr(').removesuffix(')/')}"
+    start = f"START = {slots[0].start}"
     if "now" in refusals:
         fix = f"Wait until that holds, or change START in your configuration, {_UP}."
         return closed("START is false at present", fix, start, lasting=False)

@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from kiso_htcondor.condor.ads import Ad
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.verify.listing import Ad, Listing, read_listing
+from kiso_htcondor.verify.listing import read_listing
 
 # A slot needs a moment to clear up after a job, and its ad another to say so.
 _GRACE_SECONDS = 15
@@ -38,8 +40,8 @@ def stuck_slots(
     held: defaultdict[str, list[tuple[Member, str, Ad]]] = defaultdict(list)
     for member in pool.members:
         for ad in listing.ads(member, "startd"):
-            if ad.get("State") in ("Claimed", "Preempting") and "GlobalJobId" in ad:
-                schedd, job, *_ = ad["GlobalJobId"].split("#")
+            if ad.state in ("Claimed", "Preempting") and ad.global_job_id:
+                schedd, job, *_ = ad.global_job_id.split("#")
                 held[schedd.rpartition("@")[2]].append((member, job, ad))
 
     def ask(submitter: Member) -> list[StuckSlot]:
@@ -47,11 +49,10 @@ def stuck_slots(
         with survey.connections.to(submitter.node) as channel:
             left = Schedd(channel, seconds=5).seconds_since_running({job for _, job, _ in slots})
         return [
-            StuckSlot(member, ad["Name"], job, submitter, f"{ad['State']}/{ad['Activity']}")
+            StuckSlot(member, ad.name, job, submitter, f"{ad.state}/{ad.activity}")
             for member, job, ad in slots
             # A job that the history does not know may have ended just now.
-            if min(left.get(job, 0) - ad["Age"], ad["MyCurrentTime"] - ad.get("JobStart", 0))
-            > _GRACE_SECONDS
+            if min(left.get(job, 0) - ad.age, ad.sent_at - ad.job_started_at) > _GRACE_SECONDS
         ]
 
     submitters = [m for m in pool.members if m.submits and machines.get(m.name) in held]
@@ -98,6 +99,6 @@ def free_stuck(
             slot
             for slot in stuck
             for ad in listing.ads(slot.member, "startd")
-            if ad["Name"] == slot.name and f"#{slot.job}#" in ad.get("GlobalJobId", "")
+            if ad.name == slot.name and f"#{slot.job}#" in ad.global_job_id
         ]
     return explain_stuck(stuck, "See /var/log/condor/StartLog on the node, or reboot it.")

@@ -54,6 +54,7 @@ def watched(tmp_path, monkeypatch):
     """One node that is all three kinds, and the reports on it."""
     pool = World(tmp_path, {"lab": [[MANAGER, SUBMIT, "execute"]]}).pool
     slot = {"TotalSlotCpus": 4, "TotalSlotMemory": 800, "Cpus": 3, "State": "Unclaimed"}
+    slot["TotalSlotDisk"] = 9000
     ads = [{"MyType": kind} for kind in ("DaemonMaster", "Collector", "Negotiator", "Scheduler")]
     ads += [{"MyType": "Machine", "SlotType": t, **slot} for t in ("Partitionable", "Dynamic")]
     listing = json.dumps([{**ad, "Machine": "m", "Name": "m"} for ad in ads])

@@ -2,9 +2,10 @@ import pytest
 from click.testing import CliRunner
 
 from kiso_htcondor.cli import main
+from kiso_htcondor.condor.ads import Ad
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.doctor.containers import differing_images, docker_fault, parse_images
 from kiso_htcondor.model import Kind, Member, Options
-from kiso_htcondor.verify.listing import Listing
 from tests.stand_ins.nodes import make_node
 
 
@@ -14,7 +15,7 @@ def worker(name, **options):
 
 def listing(**ads):
     slots = [{"Machine": name, "Daemon": "startd", "Age": 0, **ad} for name, ad in ads.items()]
-    return Listing(slots, {name: name for name in ads}, 60)
+    return Listing(map(Ad.parse, slots), {name: name for name in ads}, 60)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from kiso_htcondor.condor.ads import Ad
 from kiso_htcondor.condor.records import FinishedJob, History, StuckJob
 from kiso_htcondor.doctor.idle_jobs import Capacity
 from kiso_htcondor.doctor.jobs import diagnose_jobs
@@ -13,7 +14,7 @@ from tests.stand_ins.nodes import make_node
 
 
 def slot(cpus, memory):
-    return {"TotalSlotCpus": cpus, "TotalSlotMemory": memory, "State": "Claimed"}
+    return Ad(total_cpus=cpus, total_memory=memory, state="Claimed")
 
 
 def job(cluster=7, process=0, **attributes):

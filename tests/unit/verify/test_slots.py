@@ -1,7 +1,8 @@
 import pytest
 
+from kiso_htcondor.condor.ads import Ad
+from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.on_node.ads import refusal
-from kiso_htcondor.verify.listing import Listing
 from kiso_htcondor.verify.slots import closure, judge_closures
 from tests.unit.plan.world import World
 
@@ -19,7 +20,8 @@ PROBE = SLOT | {"Name": "probe2@host", "KisoProbeSlot": True}
 
 
 def closed(world, *slots):
-    return closure(world.members["execute-1"], Listing([PROBE, *slots], {"execute-1": "host"}, 9))
+    ads = map(Ad.parse, [PROBE, *slots])
+    return closure(world.members["execute-1"], Listing(ads, {"execute-1": "host"}, 9))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,29 @@
+"""The names that we give HTCondor, and then look for in what it lists."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+from kiso_htcondor.model import Member
+
+PROBE_SLOT_ATTRIBUTE = "KisoProbeSlot"
+
+
+def daemons(member: Member) -> list[str]:
+    runs = {
+        "master": True,
+        "collector": member.manages,
+        "negotiator": member.manages,
+        "schedd": member.submits,
+        "startd": member.executes,
+    }
+    return [daemon for daemon in runs if runs[daemon]]
+
+
+def safe_name(text: str) -> str:
+    """Make a host name of any text; texts that differ stay different."""
+    name = re.sub(r"[^a-z0-9.-]+", "-", text.lower()).strip("-.")[:48]
+    if name == text:
+        return name
+    return f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:6]}".lstrip("-")
