@@ -182,7 +182,10 @@ def test_ads_outlive_the_users_own_update_interval(world):
 
 def test_the_stored_records_have_format_1(world):
     record = json.loads(json.dumps(world.seen(BOSS).pool_record))
-    assert (record["format"], sorted(record)) == (1, ["format", "members", "packages", "revoked"])
+    assert (record["format"], sorted(record)) == (
+        1,
+        ["format", "members", "name", "packages", "revoked"],
+    )
     assert sorted(record["members"]["lab/10.0.0.3"]) == [
         *("address", "kinds", "login", "machine", "name", "site", "testbed", "token_id")
     ]
