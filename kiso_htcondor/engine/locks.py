@@ -1,4 +1,4 @@
-"""One change at a time: on this machine, and through the manager on any machine."""
+"""One change at a time: on this machine, and through the managers on any machine."""
 
 from __future__ import annotations
 
@@ -12,16 +12,22 @@ from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections
-from kiso_htcondor.remote.ssh import SshChannel
+from kiso_htcondor.remote.ssh import Session, SshChannel
 
+LOCK_FILE = "/run/kiso-htcondor.lock"
+HEARTBEAT_SECONDS = 20.0
+_ANSWER_SECONDS = 60  # with a heartbeat, less than the 90 s after which a manager lets go
 _PATIENCE = 3600
 _WAITING = "waiting for another `up` or `down` of this pool to finish"
-# The lock goes with the connection, or when a laptop has been silent for 90 s.
-_HOLD = f"""
-exec 9>/run/kiso-htcondor.lock
-flock -n 9 || {{ echo waiting; flock -w {_PATIENCE} 9 || exit; }}
+# The first line names the lock in a way that no experiment file has a say in. The lock goes with
+# the connection, or when a laptop has been silent for 90 s.
+_HOLD = """
+exec 9>{file}
+echo "$(cat /proc/sys/kernel/random/boot_id) $(stat -c '%d %i' {file})"
+flock -n 9
+case $? in 0) ;; 1) echo busy; flock -w {seconds} 9 || exit ;; *) exit ;; esac
 echo locked
-while [ -n "$(timeout 90 head -n 1)" ]; do :; done
+while [ -n "$(timeout 90 head -n 1 9>&-)" ]; do echo locked; done
 """
 
 
@@ -37,36 +43,89 @@ def local_lock(state_folder: Path, progress: Progress) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def manager_lock(connections: Connections, node: Node, progress: Progress) -> Iterator[bool]:
-    """Yield whether there was a wait. An Edge container cannot hold a lock for us."""
-    with connections.to(node) as channel:
-        if not isinstance(channel, SshChannel):
-            yield False
-            return
-        with channel.session(_HOLD, _PATIENCE + 60) as session:
-            waited = False
-            for line in session.makefile("r"):
-                if line.strip() == "locked":
-                    break
-                if line.strip() == "waiting":
-                    waited = True
-                    progress.note(_WAITING)
-            else:
-                channel.run("true")  # names the cause, if it is sudo
+class ManagerLocks:
+    """All are tried at once. If one is busy, all are given up and then taken in one order, which
+    every laptop shares, so that two changes never wait for each other.
+
+    A lost lock halts the connections, and with them the change.
+    """
+
+    def __init__(self, connections: Connections, progress: Progress) -> None:
+        self._connections, self._progress = connections, progress
+        self._nodes: dict[str, Node] = {}  # by the name of their lock
+        self._tried: set[str] = set()
+        self._held: dict[str, tuple[Session, threading.Event]] = {}
+        self._failed: dict[str, StepError] = {}
+
+    def try_to_take(self, node: Node) -> None:
+        if node.name in self._failed:
+            raise self._failed[node.name]
+        if node.name not in self._tried:
+            self._take(node, wait=False)
+            self._tried.add(node.name)
+
+    def wait_for_busy(self) -> bool:
+        """Return whether any was busy, in which case what was seen meanwhile is out of date."""
+        if self._held.keys() == self._nodes.keys():
+            return False
+        self._progress.note(_WAITING)
+        self.close()
+        for _, node in sorted(self._nodes.items()):
+            try:
+                self._take(node, wait=True)
+            except StepError as error:
+                self._failed[node.name] = error
+        self._nodes = {name: self._nodes[name] for name in self._held}
+        return True
+
+    def close(self) -> None:
+        while self._held:
+            _, (session, released) = self._held.popitem()
+            released.set()
+            session.hang_up()
+
+    def _take(self, node: Node, *, wait: bool) -> None:
+        with contextlib.ExitStack() as stack:
+            channel = stack.enter_context(self._connections.to(node))
+            if not isinstance(channel, SshChannel):
+                return  # an Edge container cannot hold a lock for us
+            script = _HOLD.format(file=LOCK_FILE, seconds=_PATIENCE if wait else 0)
+            session = stack.enter_context(channel.session(script))
+            name = session.read_line(_ANSWER_SECONDS)
+            answer = name and session.read_line(_ANSWER_SECONDS)
+            if answer not in ("busy", "locked"):
                 raise StepError(
-                    "the pool's lock, /run/kiso-htcondor.lock, could not be taken",
+                    f"the pool's lock, {LOCK_FILE}, cannot be used",
+                    "Check that /run is writable on the node, and that `flock` is installed.",
+                    session.complaint,
+                )
+            self._nodes[name] = node
+            if answer == "busy" and not wait:
+                return
+            if answer == "busy" and session.read_line(_PATIENCE + _ANSWER_SECONDS) != "locked":
+                raise StepError(
+                    f"the pool's lock, {LOCK_FILE}, was held by another for an hour",
                     "Stop the other `up` or `down` of this pool, or let it finish.",
                 )
             released = threading.Event()
+            # The keeper owns the session from here, so that no two threads use it.
+            arguments = (node, session, stack.pop_all(), released)
+            threading.Thread(target=self._keep, args=arguments, daemon=True).start()
+            self._held[name] = session, released
 
-            def keep_alive() -> None:
-                with contextlib.suppress(OSError, EOFError):
-                    while not released.wait(20):
-                        session.sendall(b"alive\n")
-
-            threading.Thread(target=keep_alive, daemon=True).start()
+    def _keep(
+        self, node: Node, session: Session, owned: contextlib.ExitStack, released: threading.Event
+    ) -> None:
+        evidence = ""
+        with owned:
             try:
-                yield waited
-            finally:
-                released.set()
+                while session.stays_silent(HEARTBEAT_SECONDS):
+                    session.send(b"alive\n")
+                    if session.read_line(_ANSWER_SECONDS) != "locked":
+                        break
+            except StepError as error:
+                evidence = error.cause
+        if not released.is_set():
+            cause = f"the pool's lock on {node.name} was lost, so the change was stopped"
+            fix = f"Check that {node.name} is running, then run the command again."
+            self._connections.halt(StepError(cause, fix, evidence))

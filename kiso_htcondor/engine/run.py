@@ -12,7 +12,7 @@ from pathlib import Path
 from kiso_htcondor.apply.playbook import apply
 from kiso_htcondor.apply.python import ensure_python
 from kiso_htcondor.apply.relay import Outcome, Work
-from kiso_htcondor.engine.locks import local_lock, manager_lock
+from kiso_htcondor.engine.locks import ManagerLocks, local_lock
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.observe import Survey
@@ -29,19 +29,18 @@ class Run:
     survey: Survey
     progress: Progress
     log: Path
-    _locks: contextlib.ExitStack
+    _locks: ManagerLocks
 
     def lock_and_observe(self, members: Sequence[Member]) -> None:
-        waits = []
-
         def lock(member: Member) -> None:
             if member.manages:
-                held = manager_lock(self.survey.connections, member.node, self.progress)
-                waits.append(self._locks.enter_context(held))
+                self._locks.try_to_take(member.node)
 
         self.survey.observe(members, first=lock)
-        if any(waits):
-            self.survey.observe(members)
+        while self._locks.wait_for_busy():
+            for member in members:
+                self.survey.failed.pop(member.name, None)
+            self.survey.observe(members, first=lock)
 
     def apply(self, work: Mapping[Member, Steps]) -> dict[str, Outcome]:
         """Run the steps, first installing Python where Ansible would find none."""
@@ -69,11 +68,11 @@ class Run:
 @contextlib.contextmanager
 def start_run(experiment: Experiment, progress: Progress, *, local: bool) -> Iterator[Run]:
     folder = state_folder(experiment.path, local=local)
-    # Closed rather than exited, so that the locks' connections never see our own errors.
-    with contextlib.closing(contextlib.ExitStack()) as stack:
+    with contextlib.ExitStack() as stack:
         stack.enter_context(local_lock(folder, progress))
         for old in sorted(folder.glob("logs/ansible-*.log"))[:-_LOGS_KEPT]:
             old.unlink()
         log = folder / "logs" / time.strftime("ansible-%Y%m%d-%H%M%S.log")
         connections = stack.enter_context(contextlib.closing(Connections()))
-        yield Run(Survey(connections), progress, log, stack)
+        locks = stack.enter_context(contextlib.closing(ManagerLocks(connections, progress)))
+        yield Run(Survey(connections), progress, log, locks)

@@ -14,7 +14,7 @@ from kiso_htcondor.login import EdgeLogin, Login
 from kiso_htcondor.model import Node
 from kiso_htcondor.remote.channel import Channel, Result
 from kiso_htcondor.remote.ssh import SshChannel
-from kiso_htcondor.remote.ssh_transport import Dialer
+from kiso_htcondor.remote.ssh_master import Dialer
 
 # Both stay well below macOS's limit of 256 open files.
 NODES_AT_ONCE = 32
@@ -41,10 +41,13 @@ class Connections:
         self._users: Counter[Login] = Counter()
         self._lock = threading.Lock()
         self._closed = False
+        self._halted: StepError | None = None
 
     @contextlib.contextmanager
     def to(self, node: Node) -> Iterator[Channel]:
         login = node.login
+        if self._halted:
+            raise self._halted
         if login is None or self._closed:
             raise UnreachableError("the machine does not exist", "Run `kiso-htcondor up`.")
         with self._lock:
@@ -57,6 +60,8 @@ class Connections:
                     self._channels.pop(idle).close()
         try:
             yield channel
+        except StepError as error:
+            raise self._halted or error from error.__cause__
         finally:
             with self._lock:
                 self._users[login] -= 1
@@ -64,6 +69,11 @@ class Connections:
     def run(self, node: Node, command: str, *, stdin: bytes = b"", timeout: float = 60) -> Result:
         with self.to(node) as channel:
             return channel.run(command, stdin=stdin, timeout=timeout)
+
+    def halt(self, reason: StepError) -> None:
+        """Make every command fail for this reason, those under way included."""
+        self._halted = reason
+        self.close()
 
     def close(self) -> None:
         self._closed = True

@@ -1,132 +1,144 @@
-"""What OpenSSH would do for a login. Asking `ssh -G` gets Include, Match and tokens right."""
+"""The `ssh` command for a login. OpenSSH reads the user's files itself; we only add to them."""
 
 from __future__ import annotations
 
 import os
 import pwd
+import re
 import shlex
-import shutil
-import subprocess
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
+from kiso_htcondor import laptop
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.login import SshLogin
+
+_HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.*)@)?\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
+_MOST_HOPS = 8
 
 
 @dataclass(frozen=True)
 class Route:
+    login: SshLogin
+    ssh: tuple[str, ...]  # the program and its options, less the jump host and the destination
     host: str
     port: int
     user: str
     keys: tuple[str, ...]
-    agent_socket: str | None
-    identities_only: bool
-    known_hosts: tuple[str, ...]  # new host keys go to the first
     host_key_name: str
-    proxy_command: str | None
     jump: SshLogin | None
+    has_proxy_command: bool
+
+    def command(self, *options: str) -> list[str]:
+        return [*self.ssh, *options, "--", self.login.host]
+
+    def through(self, hop_command: Iterable[str]) -> list[str]:
+        """Return the option that reaches this host by an `ssh` command for its jump host."""
+        *options, _, hop = hop_command
+        words = [*options, "-W", f"[{self.host}]:{self.port}", "--", hop]
+        return as_options(ProxyCommand=shlex.join(words).replace("%", "%%"))
 
 
-def openssh_program(name: str) -> str:
-    path = shutil.which(name) or shutil.which(name, path=os.defpath)
-    if path is None:
+def as_options(**settings: object) -> list[str]:
+    return [f"-o{name}={value}" for name, value in settings.items()]
+
+
+def resolve(login: SshLogin, depth: int = 0) -> Route:
+    if depth > _MOST_HOPS:
         raise StepError(
-            f"`{name}` is not installed on this machine",
-            "Install OpenSSH's client: `sudo apt-get install openssh-client`.",
+            f"the jump host {login.host} is reached through itself",
+            f"Put `ProxyJump none` under `Host {login.host}`, at the top of ~/.ssh/config.",
         )
-    return path
+    ssh = ["ssh", *_given_options(login)]
+    answer = laptop.run(*ssh, "-G", "--", login.host, timeout=30, check=False)
+    if answer.returncode:
+        raise StepError("ssh rejects its configuration", "Correct ~/.ssh/config.", answer.stderr)
+    every: defaultdict[str, list[str]] = defaultdict(list)
+    for line in answer.stdout.splitlines():
+        name, _, value = line.partition(" ")
+        every[name].append(value)
+    one = {name: values[0] for name, values in every.items()}
+    host, port = one["hostname"], int(one["port"])
 
-
-def ssh_arguments(login: SshLogin) -> list[str]:
-    """Return `ssh` and its options for this login, less the jump host."""
-    arguments = [openssh_program("ssh"), *_config_option(login)]
-    if login.user:
-        arguments += ["-l", login.user]
-    if login.port:
-        arguments += ["-p", str(login.port)]
-    if login.key:
-        arguments += ["-o", f"IdentityFile={_quoted(login.key)}", "-o", "IdentitiesOnly=yes"]
-    if login.known_hosts:
-        arguments += ["-o", f"UserKnownHostsFile={_quoted(login.known_hosts)}"]
-    if login.host_key_alias:
-        arguments += ["-o", f"HostKeyAlias={login.host_key_alias}"]
-    if login.proxy_command:
-        arguments += ["-o", f"ProxyCommand={login.proxy_command}"]
-    return arguments
+    keys = [key for key in (login.key, login.also_offer) if key]
+    keys += map(_at_home, every["identityfile"])
+    # Naming one key makes ssh drop its defaults, so all are named.
+    ssh += [f"-oIdentityFile={_quoted(key)}" for key in keys if os.path.isfile(key)]  # noqa: PTH113
+    if _home_is_moved() and not login.known_hosts:
+        files = map(_at_home, one["userknownhostsfile"].split())
+        ssh += as_options(UserKnownHostsFile=" ".join(map(_quoted, files)))
+    if one["stricthostkeychecking"] == "ask":
+        ssh += as_options(StrictHostKeyChecking="accept-new")
+    if one.get("forkafterauthentication") == "yes":  # unknown before OpenSSH 8.7
+        ssh += as_options(ForkAfterAuthentication="no")
+    hops = login.gateway or one.get("proxyjump")
+    return Route(
+        login=login,
+        ssh=tuple(ssh),
+        host=host,
+        port=port,
+        user=one["user"],
+        keys=tuple(dict.fromkeys(keys)),
+        host_key_name=one.get("hostkeyalias") or (host if port == 22 else f"[{host}]:{port}"),
+        jump=_last_hop(hops, login) if hops else None,
+        has_proxy_command="proxycommand" in one and not hops,
+    )
 
 
 def interactive_command(login: SshLogin, *, may_prompt: bool) -> list[str]:
     """Return the command that opens a shell, by the route that the engine takes."""
-    command = [
-        *_hop_arguments(login),
-        *["-o", "BatchMode=yes"] * (not may_prompt),
-        "--",
-        login.host,
-    ]
+    batch = [] if may_prompt else as_options(BatchMode="yes")
+
+    def command(login: SshLogin, depth: int) -> list[str]:
+        route = resolve(login, depth)
+        # `ssh -J` would not pass the key or the known hosts on to the hop.
+        proxy = route.through(command(route.jump, depth + 1)) if route.jump else []
+        return route.command(*batch, *proxy)
+
+    return in_namespace(login, command(login, 0))
+
+
+def in_namespace(login: SshLogin, command: list[str]) -> list[str]:
     if login.network_namespace:
         return ["nsenter", f"--net={login.network_namespace}", *command]
     return command
 
 
-def resolve(login: SshLogin) -> Route:
-    answer = subprocess.run(
-        [*ssh_arguments(login), "-G", "--", login.host],
-        capture_output=True,
-        text=True,
-        stdin=subprocess.DEVNULL,
-        check=False,
-    )
-    if answer.returncode:
-        raise StepError("ssh rejects its configuration", "Correct ~/.ssh/config.", answer.stderr)
-    options: defaultdict[str, list[str]] = defaultdict(list)
-    for line in answer.stdout.splitlines():
-        name, _, value = line.partition(" ")
-        options[name].append(value)
-    one = {name: values[0] for name, values in options.items()}
-    host, port, user = one["hostname"], int(one["port"]), one["user"]
-
-    def expand(text: str) -> str:
-        tokens = {"%h": host, "%p": str(port), "%r": user, "%n": login.host, "%d": str(Path.home())}
-        parts = text.split("%%")
-        for token, value in tokens.items():
-            parts = [part.replace(token, value) for part in parts]
-        return "%".join(parts)
-
-    def path(text: str) -> str:
-        # ssh expands ~ from the password database, where everything else here follows $HOME.
-        account_ssh = f"{pwd.getpwuid(os.getuid()).pw_dir}/.ssh/"
-        if text.startswith(account_ssh):
-            text = "~/.ssh/" + text.removeprefix(account_ssh)
-        return os.path.expanduser(expand(text))  # noqa: PTH111 (Path raises for an unknown user)
-
-    hops = login.gateway or one.get("proxyjump")
-    known_hosts = [login.known_hosts] if login.known_hosts else one["userknownhostsfile"].split()
-    agent = one.get("identityagent", "SSH_AUTH_SOCK")
-    return Route(
-        host=host,
-        port=port,
-        user=user,
-        keys=(login.key,) if login.key else tuple(map(path, options["identityfile"])),
-        agent_socket=os.environ.get(agent.lstrip("$")) if "/" not in agent else path(agent),
-        identities_only=one.get("identitiesonly") == "yes",
-        known_hosts=(*map(path, known_hosts), *one["globalknownhostsfile"].split()),
-        host_key_name=one.get("hostkeyalias") or (host if port == 22 else f"[{host}]:{port}"),
-        proxy_command=expand(one["proxycommand"]) if "proxycommand" in one and not hops else None,
-        jump=_last_hop(hops, login) if hops else None,
-    )
+def _given_options(login: SshLogin) -> list[str]:
+    options = []
+    config = Path.home() / ".ssh/config"
+    if not login.use_ssh_config:
+        options += ["-F", os.devnull]
+    elif _home_is_moved():
+        options += ["-F", str(config) if config.exists() else os.devnull]
+    if login.user:
+        options += ["-l", login.user]
+    if login.port:
+        options += ["-p", str(login.port)]
+    if login.key:
+        options += as_options(IdentityFile=_quoted(login.key), IdentitiesOnly="yes")
+    if login.known_hosts:  # a machine made for this experiment, whose key nobody can know yet
+        options += as_options(
+            UserKnownHostsFile=_quoted(login.known_hosts), StrictHostKeyChecking="accept-new"
+        )
+    if login.host_key_alias:
+        options += as_options(HostKeyAlias=login.host_key_alias, CheckHostIP="no")
+    if login.proxy_command and not login.gateway:
+        options += as_options(ProxyCommand=login.proxy_command)
+    return options
 
 
 def _last_hop(hops: str, behind: SshLogin) -> SshLogin:
     earlier, _, last = hops.rpartition(",")
-    parts = urlsplit("ssh://" + last.removeprefix("ssh://"))
+    hop = _HOP.fullmatch(last)
+    assert hop  # every part of the pattern is optional
     return replace(
         behind,
-        host=parts.hostname or last,
-        user=parts.username,
-        port=parts.port,
+        host=hop["host"],
+        user=hop["user"],
+        port=int(hop["port"]) if hop["port"] else None,
         gateway=earlier or None,
         key=None,
         also_offer=behind.key or behind.also_offer,
@@ -135,27 +147,16 @@ def _last_hop(hops: str, behind: SshLogin) -> SshLogin:
     )
 
 
-def _hop_arguments(login: SshLogin) -> list[str]:
-    arguments = [*ssh_arguments(login), "-o", "StrictHostKeyChecking=accept-new"]
-    route = resolve(login)
-    arguments += ["-o", "UserKnownHostsFile=" + " ".join(map(_quoted, route.known_hosts))]
-    for key in (*route.keys, login.also_offer):
-        if key and Path(key).exists():
-            arguments += ["-o", f"IdentityFile={_quoted(key)}"]
-    if route.jump:
-        # `ssh -J` would not pass the key or the known hosts on to the hop.
-        hop = [*_hop_arguments(route.jump), "-W", f"[{route.host}]:{route.port}", route.jump.host]
-        arguments += ["-o", "ProxyCommand=" + shlex.join(hop).replace("%", "%%")]
-    return arguments
+def _home_is_moved() -> bool:
+    """ssh takes ~ from the password database, where everything else here follows $HOME."""
+    return str(Path.home()) != pwd.getpwuid(os.getuid()).pw_dir
 
 
-def _config_option(login: SshLogin) -> list[str]:
-    if not login.use_ssh_config:
-        return ["-F", os.devnull]
-    if str(Path.home()) == pwd.getpwuid(os.getuid()).pw_dir:
-        return []
-    config = Path.home() / ".ssh/config"
-    return ["-F", str(config) if config.exists() else os.devnull]
+def _at_home(path: str) -> str:
+    account_ssh = f"{pwd.getpwuid(os.getuid()).pw_dir}/.ssh/"
+    if path.startswith(account_ssh):
+        path = "~/.ssh/" + path.removeprefix(account_ssh)
+    return os.path.expanduser(path)  # noqa: PTH111 (Path raises for an unknown user)
 
 
 def _quoted(path: str) -> str:

@@ -1,0 +1,70 @@
+"""Running a program on the user's own machine."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.errors import StepError
+
+# Not $TMPDIR: a socket's path holds 104 bytes on macOS, where that folder takes half.
+SOCKETS_FOLDER = "/tmp"
+
+# A start takes several descriptors for a moment, and macOS allows 256 in all.
+_starting = threading.Lock()
+
+
+def start(*command: str | Path, **options: Any) -> subprocess.Popen[Any]:
+    """Start a program away from the terminal: it cannot prompt, and Ctrl-C does not reach it."""
+    try:
+        with _starting:
+            return subprocess.Popen(command, start_new_session=True, **options)
+    except FileNotFoundError as error:
+        if error.filename != command[0]:
+            raise
+        raise StepError(
+            f"`{command[0]}` is not installed on this machine", "Install it, or put it on PATH."
+        ) from error
+
+
+def run(
+    *command: str | Path,
+    timeout: float | None,
+    stdin: str = "",
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    fix: str = "Run that command yourself to see what is wrong.",
+    check: bool = True,
+) -> subprocess.CompletedProcess[str]:
+    """Raise StepError when the program is missing, overdue or, with `check`, fails."""
+    name = shlex.join(map(str, command[:4]))
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with start(*command, cwd=cwd, env=env, text=True, errors="replace", **pipes) as process:
+        try:
+            output, complaint = process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            raise StepError(
+                f"`{name}` did not finish within {timeout:g} s on this machine", fix
+            ) from None
+        finally:
+            if process.returncode is None:
+                end(process)
+    if check and process.returncode:
+        last_lines = (complaint or output).strip().splitlines()[-15:]
+        raise StepError(f"`{name}` failed on this machine", fix, "\n".join(last_lines))
+    return subprocess.CompletedProcess(command, process.returncode, output, complaint)
+
+
+def end(process: subprocess.Popen[Any]) -> None:
+    """Kill a program from `start`, with all that it started."""
+    # macOS refuses a signal to a group that holds only zombies.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
