@@ -135,7 +135,7 @@ class Session:
         if not self._wait(lambda: bool(_ENDING.search(self._stdout[-64:])), timeout):
             raise StepError(f"a command did not finish within {timeout:.0f} s", _CHECK_LOAD)
         if not self._wait(lambda: False, min(timeout, self._answer_seconds)):
-            raise StepError("a command ended, but SSH gave no exit status", _CHECK_LOAD)
+            raise StepError("a command ended, but SSH did not close its session", _CHECK_LOAD)
         output, marker, rest = self._stdout.rpartition(_ENDED.encode())
         if not (ending := _ENDING.match(marker + rest)):
             raise self._cut_short()

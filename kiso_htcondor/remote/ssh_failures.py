@@ -24,7 +24,7 @@ def explain(route: Route, said: str) -> StepError:
         if not greeted:  # so it is the proxy command's own ssh that speaks
             fix = "Run the `ProxyCommand` yourself, until it logs in without a question."
             return StepError("at its jump host, the login failed", fix, evidence)
-        return _host_key(route, said) if _HOST_KEY in said else _refusal(route, said, evidence)
+        return _host_key(route, said) if _HOST_KEY in said else _refusal(route, evidence)
     if "Unable to negotiate" in said:
         fix = f"Allow one that it offers, under `Host {route.login.host}` in ~/.ssh/config."
         return StepError(f"ssh has no algorithm in common with {route.host}", fix, evidence)
@@ -64,16 +64,16 @@ def _host_key(route: Route, said: str) -> StepError:
     )
 
 
-def _refusal(route: Route, said: str, evidence: str) -> StepError:
+def _refusal(route: Route, evidence: str) -> StepError:
     login = f"{route.user}@{route.host}"
-    if exposed := re.search(r"Permissions \d+ for '(.*)' are too open", said):
-        return StepError(
-            f"ssh ignores the key {exposed[1]}, because others can read it",
-            f"Run `chmod 600 {shlex.quote(exposed[1])}`.",
-        )
     files = [key for key in route.keys if Path(key).is_file()]
     in_agent = laptop.run("ssh-add", "-l", timeout=10, check=False)
     for file in files:
+        if Path(file).stat().st_mode & 0o077 and not file.endswith(".pub"):
+            return StepError(
+                f"ssh ignores the key {file}, because others can read it",
+                f"Run `chmod 600 {shlex.quote(file)}`.",
+            )
         if _is_locked(file, in_agent.stdout):
             return StepError(
                 f"the SSH key {file} has a passphrase or is not a private key, "

@@ -52,7 +52,7 @@ class Master:
             Path(route.login.known_hosts).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with self._log.open("wb") as log:
             self._process = laptop.start(
-                *("/bin/sh", "-c", _GUARDED, folder, *in_namespace(route.login, command)),
+                *("/bin/sh", "-c", _GUARDED, str(folder), *in_namespace(route.login, command)),
                 stdin=_LIFELINE,
                 stdout=log,
                 stderr=log,

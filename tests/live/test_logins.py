@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.live.lab import USER, wait_until
-from tests.live.pool import EXECUTE, MANAGER, SUBMIT, causes, command, listed, up
+from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, causes, command, listed, up
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +99,63 @@ def test_each_failed_node_is_named_and_the_healthy_ones_are_set_up(module_lab, n
     assert "ready" not in report["stderr"]
     assert listed(manager) == {good.hostname}
     assert manager.run("condor_history -af LastRemoteHost").stdout == "probe2@good\n"
+
+
+_CROWD = """
+import json, resource, sys
+from kiso_htcondor.login import SshLogin
+from kiso_htcondor.remote.connect import Connections, for_each
+from tests.stand_ins.nodes import make_node
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+connections = Connections()
+nodes = [make_node("n", "ssh", "", SshLogin(**login)) for login in json.load(sys.stdin)]
+for _, answer in for_each(nodes, lambda node: connections.run(node, "hostname").text):
+    print(str(answer).strip())
+"""
+
+
+@pytest.mark.long
+def test_a_crowd_passes_one_bastion_within_its_limits_and_256_open_files(module_lab, nodes):
+    lab, bastion, targets = module_lab, nodes[2], nodes[:5]
+    known = f"-oUserKnownHostsFile={lab.home}/crowd -oStrictHostKeyChecking=accept-new"
+    proxy = f"ssh -F /dev/null -i {lab.key} {known} -W %h:%p root@{bastion.address}"
+    routes = [{"gateway": f"root@{bastion.address}"}] * 100 + [{"proxy_command": proxy}] * 25
+    login = {"user": "root", "key": str(lab.key), "known_hosts": f"{lab.home}/crowd"}
+    logins = [
+        {"host": targets[n % 5].address, "host_key_alias": f"n{n}", **login, **route}
+        for n, route in enumerate(routes)
+    ]
+    root = Path(__file__).parents[2]
+
+    result = lab.run(sys.executable, "-c", _CROWD, stdin=json.dumps(logins), cwd=root, check=True)
+
+    assert result.stdout.splitlines() == [node.hostname for node in targets] * 25
+
+
+@pytest.mark.long
+def test_a_pool_is_deployed_over_ipv6_through_a_proxy_command_and_works_over_ipv4(
+    module_lab, nodes
+):
+    lab, (bastion, manager, worker) = module_lab, nodes[2:5]
+    config = f"Host gate\n HostName {bastion.address}\n User root\n IdentityFile {lab.key}\n"
+    config += f" UserKnownHostsFile {lab.home}/gate\n StrictHostKeyChecking accept-new\n"
+    for number, node in enumerate((bastion, manager, worker), 1):
+        address = f"2001:db8::{number}"
+        namespace = lab.sandbox.network.node_namespace(node.host.number)
+        add = ["ip", "address", "add", f"{address}/64", "dev", "eth0", "nodad"]
+        subprocess.run(["nsenter", f"--net={namespace}", *add], check=True)
+        if node is not bastion:
+            node.write("/etc/ssh/sshd_config.d/0.conf", f"ListenAddress {address}\n")
+            node.run("systemctl restart ssh")
+            config += f"Host {node.address}\n HostName {address}\n"
+            config += f" ProxyCommand ssh -F {lab.home}/.ssh/config -W '[%h]:%p' gate\n"
+    (lab.home / ".ssh/config").write_text(config)
+    lab.write_experiment({manager: [MANAGER, SUBMIT], worker: [EXECUTE]}, user="root")
+
+    up(lab)
+
+    assert "from 2001:db8::1 " in worker.run("journalctl -u ssh").stdout
+    job = Job.running(manager, worker)
+    assert job.get("StartdIpAddr").startswith(f"<{worker.address}:")
+    assert job.finishes_undisturbed()
+    assert command(lab, "status")["healthy"]
