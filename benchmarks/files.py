@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 
@@ -16,7 +17,7 @@ def files(_):
         _, process.returncode, usage = os.wait4(process.pid, 0)
         assert process.returncode == 0
         record(work, "ours", time.monotonic() - started)
-        return usage.ru_maxrss / 1024
+        return usage.ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)
 
     run("--help", "--help")
     run("check, 4 nodes", "check", "examples/distributed/experiment.yml")

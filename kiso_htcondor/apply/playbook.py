@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from kiso_htcondor import bundled
+from kiso_htcondor import bundled, laptop
 from kiso_htcondor.apply.relay import Outcome, Relay, Work, ordered
 from kiso_htcondor.apply.wire import SOCKET_VARIABLE
 from kiso_htcondor.errors import StepError
@@ -34,7 +34,9 @@ def apply(
     relay = Relay(work, connections, progress)
     log.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with (
-        tempfile.TemporaryDirectory(prefix="kiso-htcondor-") as temporary,
+        tempfile.TemporaryDirectory(
+            prefix="kiso-htcondor-", dir=laptop.SOCKETS_FOLDER
+        ) as temporary,
         log.open("ab") as output,
     ):
         folder = Path(temporary)
@@ -78,14 +80,13 @@ def _play(steps: list[Step]) -> dict[str, Any]:
 def _run_playbook(folder: Path, forks: int, output: IO[bytes]) -> None:
     # Through our own interpreter, so that PATH plays no part.
     command = [sys.executable, "-m", "ansible.cli.playbook", "-v", f"--forks={forks}"]
-    with subprocess.Popen(
-        [*command, "--inventory=plan,", "pool.yml"],
+    with laptop.start(
+        *(*command, "--inventory=plan,", "pool.yml"),
         cwd=folder,
         env=_environment(folder),
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=subprocess.STDOUT,
-        start_new_session=True,
     ) as process:
         try:
             process.wait()
@@ -123,5 +124,8 @@ def _environment(folder: Path) -> dict[str, str]:
         **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
         **{f"ANSIBLE_{name}": str(value) for name, value in settings.items()},
         SOCKET_VARIABLE: str(folder / "relay"),
+        "TMPDIR": str(folder),  # Ansible makes sockets too
+        # Ansible forks. On macOS, a fork that touches a system library would abort.
+        "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
         "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
     }

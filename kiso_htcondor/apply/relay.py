@@ -83,10 +83,9 @@ class Relay:
         work = self._work[node]
         drain = work.steps.get(Step.DRAIN, {}).get("htcondor_service_drain_timeout", 0)
         try:
-            with self._connections.to(work.node) as channel:
-                result = channel.run(
-                    command, stdin=decode(stdin), timeout=_TASK_SECONDS + drain, on_stderr_line=show
-                )
+            result = self._connections.host(work.node).run(
+                command, stdin=decode(stdin), timeout=_TASK_SECONDS + drain, on_stderr_line=show
+            )
         except StepError as error:
             self.outcomes[node].error = error
             return {"error": str(error)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import json
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -76,6 +77,7 @@ def explained(*, as_json: bool = False, **on_failure: Any) -> Iterator[None]:
         cause = f"cannot use {error.filename} on this machine: {error.strerror}"
         _fail(StepError(cause, fix), on_failure if as_json else None)
     except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # a second waits for no thread
         click.echo("\nInterrupted. The same command carries on from here.", err=True)
         sys.exit(130)
 

@@ -107,6 +107,7 @@ class ManagerLocks:
                     f"the pool's lock, {LOCK_FILE}, was held by another for an hour",
                     "Stop the other `up` or `down` of this pool, or let it finish.",
                 )
+            session.ignore_stderr()
             released = threading.Event()
             # The keeper owns the session from here, so that no two threads use it.
             arguments = (node, session, stack.pop_all(), released)

@@ -28,7 +28,7 @@ def run_on_container(node: Node, words: Sequence[str]) -> int:
         message = f"{node.name} is a Chameleon Edge container, which has no interactive shell"
         raise InputError([Problem(node.place, message, "Give a command after `--`.")])
     with closing(Connections()) as connections:
-        result = connections.run(node, _as_line(words), timeout=_DAY)
+        result = connections.host(node).run(_as_line(words), timeout=_DAY)
     sys.stdout.buffer.write(result.stdout)
     sys.stderr.buffer.write(result.stderr)
     return result.status

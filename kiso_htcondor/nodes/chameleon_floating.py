@@ -13,8 +13,8 @@ from typing import Any
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Node
 from kiso_htcondor.nodes.base import PublicAddress
-from kiso_htcondor.nodes.chameleon_api import ApiError, sign_in
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.chameleon_api import ApiError, sign_in
 
 Resource = dict[str, Any]
 

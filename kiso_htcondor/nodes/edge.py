@@ -5,9 +5,9 @@ from __future__ import annotations
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.login import EdgeLogin
 from kiso_htcondor.model import Node
-from kiso_htcondor.nodes.chameleon_api import ApiError
 from kiso_htcondor.nodes.chameleon_floating import FloatingSite, Resource
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.chameleon_api import ApiError
 
 
 class EdgeSite(FloatingSite):

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import secrets
+from contextlib import nullcontext
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.remote.channel import Channel
+from kiso_htcondor.remote.host import Host
 
 
 def read_sections(channel: Channel, script: str, timeout: float = 90) -> dict[str, bytes]:
-    """Run a script that calls `section NAME` before each answer; answers may be binary."""
-    marker = f"section-{secrets.token_hex(8)} "
-    prelude = f"exec 2>/dev/null </dev/null; section() {{ printf '\\n{marker}%s\\n' \"$1\"; }}\n"
-    output = channel.run(prelude + script, timeout=timeout).stdout
-    sections = {}
-    for part in output.split(f"\n{marker}".encode())[1:]:
-        name, _, answer = part.partition(b"\n")
-        sections[name.decode(errors="replace")] = answer
-    return sections
+    return Host(lambda: nullcontext(channel)).sections(script, timeout=timeout)
 
 
 def read_whole_text(channel: Channel, script: str, timeout: float = 90) -> dict[str, str]:

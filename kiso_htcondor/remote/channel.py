@@ -1,4 +1,4 @@
-"""The one way that commands reach a node: probes, the health check and Ansible all use it."""
+"""What carries a `Host`'s commands: SSH, or Edge's calls."""
 
 from __future__ import annotations
 

@@ -13,10 +13,11 @@ from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.login import EdgeLogin, Login
 from kiso_htcondor.model import Node
 from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.ssh import SshChannel
 from kiso_htcondor.remote.ssh_master import Dialer
 
-# Both stay well below macOS's limit of 256 open files.
+# These stay well below macOS's limits of 256 open files and some 700 processes.
 NODES_AT_ONCE = 32
 OPEN_CONNECTIONS = 96
 
@@ -43,6 +44,9 @@ class Connections:
         self._closed = False
         self._halted: StepError | None = None
 
+    def host(self, node: Node) -> Host:
+        return Host(lambda: self.to(node))
+
     @contextlib.contextmanager
     def to(self, node: Node) -> Iterator[Channel]:
         login = node.login
@@ -67,8 +71,7 @@ class Connections:
                 self._users[login] -= 1
 
     def run(self, node: Node, command: str, *, stdin: bytes = b"", timeout: float = 60) -> Result:
-        with self.to(node) as channel:
-            return channel.run(command, stdin=stdin, timeout=timeout)
+        return self.host(node).run(command, stdin=stdin, timeout=timeout)
 
     def halt(self, reason: StepError) -> None:
         """Make every command fail for this reason, those under way included."""

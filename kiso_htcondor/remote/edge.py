@@ -14,8 +14,8 @@ from urllib.parse import quote_plus
 
 from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.login import EdgeLogin
-from kiso_htcondor.nodes.chameleon_api import ApiError, sign_in
 from kiso_htcondor.remote import edge_script
+from kiso_htcondor.remote.chameleon_api import ApiError, sign_in
 from kiso_htcondor.remote.channel import Result
 
 _URL_BYTES = 7000  # a command travels in the URL, and web servers stop at about 8190

@@ -124,6 +124,11 @@ class Session:
         """Return True after that time, or False as soon as the command speaks or ends."""
         return not self._wait(lambda: bool(self._stdout) or self._stream not in self._open, seconds)
 
+    def ignore_stderr(self) -> None:
+        """Spare an open file, in a session that lasts."""
+        self._open.pop(self._errors, None)
+        self._errors.close()
+
     def hang_up(self) -> None:
         """End the command's input, and wake the thread that waits for it. Any thread may."""
         with contextlib.suppress(OSError):

@@ -54,6 +54,7 @@ class SshServer:
         self.folder, self.fault = folder, fault
         self.key_file = new_key(folder / "host_key")
         self.key = paramiko.Ed25519Key(filename=str(self.key_file))
+        self.requests = []
         self.certificate, self.closed = None, threading.Event()
         # So that the tests need no root.
         (folder / "sudo").write_text('#!/bin/sh\nshift; exec "$@"\n')
@@ -138,6 +139,7 @@ class _Connection(paramiko.ServerInterface):
         return paramiko.OPEN_SUCCEEDED
 
     def check_channel_exec_request(self, channel, command):
+        self.server.requests.append(command)
         if self.server.fault == "loses shell":
             command = "kill -9 $$"
         if self.server.fault == "ends output":

@@ -35,7 +35,8 @@ def check_this_machine() -> None:
     """Raise an InputError that names all that this machine lacks."""
     lacks = []
     if sys.platform != "linux":
-        lacks.append(("local nodes need Linux", "Use a Debian machine, or a `vagrant` site."))
+        fix = "Use a Debian machine. On this one, a `vagrant` site gives you local machines."
+        lacks.append(("local nodes need Linux, with root and podman", fix))
     else:
         if os.geteuid() != 0:
             lacks.append(("local nodes need root", "Run the command again with sudo."))

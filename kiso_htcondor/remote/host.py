@@ -1,0 +1,111 @@
+"""The one way to run something on a node."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.remote.channel import Channel, Result
+
+_PROGRAMS = Path(__file__).parent.with_name("on_node")
+# Written beside its place and then renamed, so that nobody reads half a file.
+_PUT = """set -- {path}
+mkdir -p -- "$(dirname -- "$1")" && draft=$(mktemp -- "$1.XXXXXX") || exit
+trap 'rm -f -- "$draft"' EXIT
+cat >"$draft" && [ "$(wc -c <"$draft")" -eq {size} ] &&
+chmod {mode:o} -- "$draft" && mv -fT -- "$draft" "$1"
+"""
+
+
+class Host:
+    """From `Connections.host`. Safe to use from several threads.
+
+    Every method raises UnreachableError when the node is gone, and StepError after `timeout`.
+    """
+
+    def __init__(self, borrow_channel: Callable[[], AbstractContextManager[Channel]]) -> None:
+        self._borrow_channel = borrow_channel
+
+    def run(
+        self,
+        command: str,
+        *,
+        user: str | None = None,
+        stdin: bytes = b"",
+        timeout: float = 60,
+        on_stderr_line: Callable[[str], None] | None = None,
+    ) -> Result:
+        """Run `sh -c command` as root in /, or as `user` at home. Secrets belong in `stdin`."""
+        if user is not None:
+            at_home = f'cd "$HOME" || exit\n{command}'
+            command = shlex.join(["exec", "runuser", "-u", user, "--", "sh", "-c", at_home])
+        with self._borrow_channel() as channel:
+            return channel.run(command, stdin=stdin, timeout=timeout, on_stderr_line=on_stderr_line)
+
+    def put(
+        self,
+        path: str,
+        content: bytes,
+        *,
+        mode: int = 0o600,
+        user: str | None = None,
+        timeout: float = 300,
+    ) -> None:
+        script = _PUT.format(path=shlex.quote(path), size=len(content), mode=mode)
+        result = self.run(script, user=user, stdin=content, timeout=timeout)
+        _check(result, f"{path} cannot be written", "Check its folder's owner and mode.")
+
+    def get(self, path: str, *, user: str | None = None, timeout: float = 300) -> bytes:
+        result = self.run(f"cat <{shlex.quote(path)}", user=user, timeout=timeout)
+        _check(result, f"{path} cannot be read", "Check that it exists, and its owner and mode.")
+        return result.stdout
+
+    def sections(self, script: str, *, timeout: float = 90) -> dict[str, bytes]:
+        """Run a script that calls `section NAME` before each answer; answers may be binary."""
+        marker = f"section-{secrets.token_hex(8)} "
+        prelude = (
+            f"exec 2>/dev/null </dev/null; section() {{ printf '\\n{marker}%s\\n' \"$1\"; }}\n"
+        )
+        output = self.run(prelude + script, timeout=timeout).stdout
+        sections = {}
+        for part in output.split(f"\n{marker}".encode())[1:]:
+            name, _, answer = part.partition(b"\n")
+            sections[name.decode(errors="replace")] = answer
+        return sections
+
+    def call(
+        self,
+        program: str,
+        arguments: Mapping[str, Any],
+        *,
+        python: str,
+        user: str | None = None,
+        timeout: float = 120,
+    ) -> Any:
+        """Return what `main(**arguments)` of a program in `on_node` returns."""
+        source = (_PROGRAMS / f"{program}.py").read_text(encoding="utf-8")
+        given = json.dumps(dict(arguments))
+        source += f"\nimport json\nprint(json.dumps(main(**json.loads({given!r}))))\n"
+        command = f"{shlex.quote(python)} -I -S -"
+        result = self.run(command, user=user, stdin=source.encode(), timeout=timeout)
+        again = "Run `kiso-htcondor up` again."
+        _check(result, "a check could not run on the node", again)
+        try:
+            return json.loads(result.stdout)
+        except ValueError as error:
+            raise StepError("a check's answer cannot be read", again, str(error)) from error
+
+
+def _check(result: Result, cause: str, fix: str) -> None:
+    if result.status:
+        # Only standard error, as the output may be secret.
+        last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        if "No space left" in last_line:
+            raise StepError("the disk is full", "Free some space on the node, then run `up` again.")
+        raise StepError(cause, fix, last_line)
