@@ -76,6 +76,8 @@ class SshServer:
                     os.killpg(process.pid, signal.SIGKILL)
 
     def close(self):
+        if self.closed.is_set():
+            return
         self.closed.set()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
@@ -135,7 +137,10 @@ class _Connection(paramiko.ServerInterface):
 
     def check_channel_direct_tcpip_request(self, chanid, origin, destination):
         assert destination[0] == "127.0.0.1"
-        self.forwards[chanid] = socket.create_connection(destination)
+        try:
+            self.forwards[chanid] = socket.create_connection(destination)
+        except ConnectionRefusedError:
+            return paramiko.OPEN_FAILED_CONNECT_FAILED
         return paramiko.OPEN_SUCCEEDED
 
     def check_channel_exec_request(self, channel, command):

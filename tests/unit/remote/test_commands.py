@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -81,4 +82,4 @@ def test_the_error_names_the_node_and_the_true_cause(serve, start, command):
     output, _ = process.communicate(timeout=60)
 
     assert process.returncode == 1
-    assert "(127.0.0.1): the login's shell ended before it ran a command" in output
+    assert re.search(r"a-1 \(127.0.0.1\): .*the login's shell ended before it ran", output)

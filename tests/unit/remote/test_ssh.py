@@ -92,6 +92,26 @@ def test_a_jump_host_is_found_by_its_exact_name_among_settings_for_people(
     assert set(gate.users) == {"porter"}
 
 
+@pytest.mark.parametrize("by", ["gateway", "proxy_command"])
+def test_a_dead_node_is_told_from_a_bastion_that_refuses(serve, connections, dot_ssh, by):
+    server = serve()
+    server.close()
+
+    def behind(gate):
+        proxy = (
+            f"ssh -F /dev/null -i {dot_ssh}/id_ed25519 -oUserKnownHostsFile={dot_ssh}/gates "
+            f"-oStrictHostKeyChecking=accept-new -p {gate.port} -W %h:%p 127.0.0.1"
+        )
+        route = {"gateway": f"127.0.0.1:{gate.port}", "proxy_command": proxy}[by]
+        return failure(connections, node_at(server, **{by: route}))
+
+    dead, refused = behind(serve()), behind(serve("refuses key"))
+
+    assert (type(dead), type(refused)) == (UnreachableError, StepError)
+    assert dead.cause.endswith("does not answer")
+    assert refused.cause.startswith("at its jump host")
+
+
 def test_a_jump_host_behind_itself_is_named(serve, connections, dot_ssh):
     (dot_ssh / "config").write_text("Host *\n HostName 127.0.0.1\n ProxyJump gate\n")
 
