@@ -190,19 +190,19 @@ def _login(host: Labelled, name: str, known_hosts: Path) -> Login:
     gateway = None
     if extra.get("gateway"):
         user = extra.get("gateway_user") or given.user
-        gateway = f"{user}@{extra['gateway']}:{extra.get('gateway_port') or 22}"
+        port = f":{extra['gateway_port']}" if extra.get("gateway_port") else ""
+        gateway = f"{user}@{extra['gateway']}{port}"
     options = shlex.split(extra.get("ansible_ssh_common_args", ""))
     proxies = (word.partition("=")[2] for word in options if word.startswith("ProxyCommand="))
     return SshLogin(
         host=str(given.address),
         user=given.user,
-        port=int(given.port or 22),
+        port=int(given.port) if given.port else None,
         key=_absolute(given.keyfile) if given.keyfile else None,
         gateway=gateway,
         proxy_command=next(proxies, None),
         known_hosts=str(known_hosts),
         host_key_alias=name,  # sites reuse private addresses
-        use_ssh_config=False,
     )
 
 

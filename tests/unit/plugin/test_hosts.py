@@ -38,7 +38,7 @@ def test_a_vagrant_host_keeps_its_login_and_all_its_labels(experiment_file):
     [node] = nodes_for(experiment_file, (given, ["manager"]), (copy.deepcopy(given), ["submit"]))
     login = node.login
     assert (login.host, login.user, login.port) == ("127.0.0.1", "vagrant", 2222)
-    assert (login.key, login.use_ssh_config) == (given.keyfile, False)
+    assert (login.key, login.use_ssh_config) == (given.keyfile, True)
     assert {"manager", "submit", "vagrant", "kiso.submit.1"} <= set(node.labels)
     assert "hunter2" not in json.dumps(node.settings)
 
@@ -80,7 +80,7 @@ def test_chameleon_sites_may_share_names_and_addresses(experiment_file):
     assert tacc.id != uc.id
     assert tacc.login.host_key_alias != uc.login.host_key_alias
     assert (uc.address, uc.public_address) == ("10.52.0.7", None)
-    assert uc.login.gateway == "hop@203.0.113.5:22"
+    assert uc.login.gateway == "hop@203.0.113.5"
     assert (uc.settings["alias"], uc.settings["gateway"]) == ("enos--0", "203.0.113.5")
 
 

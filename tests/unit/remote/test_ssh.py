@@ -125,8 +125,8 @@ def test_strict_checking_takes_only_a_known_key_or_a_certified_one(serve, connec
     assert "is not known" in failure(connections, node_at(server)).cause
     assert not (dot_ssh / "known_hosts").exists()
 
-    sign = ["ssh-keygen", "-q", "-s", authority, "-h", "-I", "node", f"{server.key_file}.pub"]
-    subprocess.run(sign, check=True)
+    sign = ["ssh-keygen", "-q", "-s", authority, "-h", "-I", "node", "-n", "127.0.0.1"]
+    subprocess.run([*sign, f"{server.key_file}.pub"], check=True)
     server.certificate = f"{server.key_file}-cert.pub"
     trust = "@cert-authority * " + (dot_ssh / "authority.pub").read_text()
     (dot_ssh / "known_hosts").write_text(trust)
