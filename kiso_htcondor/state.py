@@ -5,6 +5,7 @@ It lies outside the experiment's folder, because Kiso copies that folder to ever
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -27,8 +28,20 @@ Record = TypeVar("Record")
 def state_folder(experiment_file: Path, *, local: bool = False) -> Path:
     """Return the experiment's folder, which may not exist yet. A rehearsal has its own."""
     root = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    digest = hashlib.sha256(os.fsencode(experiment_file.resolve())).hexdigest()[:12]
+    digest = hashlib.sha256(os.fsencode(_as_on_disk(experiment_file.resolve()))).hexdigest()[:12]
     return root / "kiso-htcondor" / ("local" if local else "real") / digest
+
+
+def _as_on_disk(path: Path) -> Path:
+    """macOS opens a file by its name in any case, and `resolve` keeps what was typed."""
+    if path == path.parent:
+        return path
+    folder = _as_on_disk(path.parent)
+    with contextlib.suppress(OSError):
+        if path.exists() and path.name not in (names := [item.name for item in folder.iterdir()]):
+            same = (name for name in names if name.casefold() == path.name.casefold())
+            return folder / next(same, path.name)
+    return folder / path.name
 
 
 def parse_state(text: str, where: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -46,3 +47,13 @@ def test_any_wrong_shape_is_damage(parts):
     for document in ({"format": 1}, {"format": 1, "parts": parts}, parts):
         with pytest.raises(StepError, match=r"whole\.json is damaged"):
             parse_record(Whole, json.dumps(document), "whole.json")
+
+
+def test_a_name_in_another_case_is_the_same_file_only_where_the_disk_says_so(tmp_path, monkeypatch):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/pool.yml").touch()
+    folder, typed = state_folder(tmp_path / "lab/pool.yml"), tmp_path / "Lab/Pool.yml"
+    assert (state_folder(typed) == folder) == typed.exists()
+
+    monkeypatch.setattr(Path, "exists", lambda _: True)  # as on a Mac
+    assert state_folder(typed) == folder
