@@ -59,6 +59,7 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
             findings += run.survey.findings(
                 m for m in experiment.members if m.node.testbed == "ssh"
             )
+        run.survey.connections.raise_if_halted()
         try:
             released = sites.release_public(experiment.nodes, progress)
         except PoolError as error:

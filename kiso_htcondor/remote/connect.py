@@ -50,8 +50,7 @@ class Connections:
     @contextlib.contextmanager
     def to(self, node: Node) -> Iterator[Channel]:
         login = node.login
-        if self._halted:
-            raise self._halted
+        self.raise_if_halted()
         if login is None or self._closed:
             raise UnreachableError("the machine does not exist", "Run `kiso-htcondor up`.")
         with self._lock:
@@ -77,6 +76,10 @@ class Connections:
         """Make every command fail for this reason, those under way included."""
         self._halted = reason
         self.close()
+
+    def raise_if_halted(self) -> None:
+        if self._halted:
+            raise self._halted
 
     def close(self) -> None:
         self._closed = True
