@@ -21,11 +21,11 @@ SOCKETS_FOLDER = "/tmp"
 _starting = threading.Lock()
 
 
-def start(*command: str | Path, **options: Any) -> subprocess.Popen[Any]:
-    """Start a program away from the terminal: it cannot prompt, and Ctrl-C does not reach it."""
+def start(*command: str | Path, shielded: bool = True, **options: Any) -> subprocess.Popen[Any]:
+    """A shielded program is away from the terminal: it cannot prompt, and Ctrl-C misses it."""
     try:
         with _starting:
-            return subprocess.Popen(command, start_new_session=True, **options)
+            return subprocess.Popen(command, start_new_session=shielded, **options)
     except FileNotFoundError as error:
         if error.filename != command[0]:
             raise
@@ -37,25 +37,26 @@ def start(*command: str | Path, **options: Any) -> subprocess.Popen[Any]:
 def run(
     *command: str | Path,
     timeout: float | None,
+    name: str = "",
     stdin: str = "",
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     fix: str = "Run that command yourself to see what is wrong.",
     check: bool = True,
+    shielded: bool = False,
 ) -> subprocess.CompletedProcess[str]:
     """Raise StepError when the program is missing, overdue or, with `check`, fails."""
-    name = shlex.join(map(str, command[:4]))
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with start(*command, cwd=cwd, env=env, text=True, errors="replace", **pipes) as process:
+    name = name or shlex.join(map(str, command[:4]))
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    # Not subprocess.run, which would kill even a shielded program on Ctrl-C.
+    with start(*command, shielded=shielded, cwd=cwd, env=env, errors="replace", **pipes) as process:
         try:
             output, complaint = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:
+            process.kill()
             raise StepError(
                 f"`{name}` did not finish within {timeout:g} s on this machine", fix
             ) from None
-        finally:
-            if process.returncode is None:
-                end(process)
     if check and process.returncode:
         last_lines = (complaint or output).strip().splitlines()[-15:]
         raise StepError(f"`{name}` failed on this machine", fix, "\n".join(last_lines))
@@ -63,7 +64,7 @@ def run(
 
 
 def end(process: subprocess.Popen[Any]) -> None:
-    """Kill a program from `start`, with all that it started."""
+    """Kill a shielded program, with all that it started."""
     # macOS refuses a signal to a group that holds only zombies.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)

@@ -35,7 +35,6 @@ class Work:
 class Outcome:
     step: Step | None = None  # the last that began
     finished: bool = False
-    changed: bool = False
     error: StepError | None = None
     rejected: tuple[str, int] | None = None  # a configuration file and line
 
@@ -102,7 +101,6 @@ class Relay:
 
     def _on_ended(self, node: str, failed: bool, result: Mapping[str, Any]) -> None:
         outcome = self.outcomes[node]
-        outcome.changed |= bool(result.get("changed"))
         outcome.finished = outcome.step is ordered(self._work[node].steps)[-1]
         for note in result.get("notes", ()):
             self._progress.warn(f"{node}: {note}")

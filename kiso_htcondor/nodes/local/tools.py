@@ -6,13 +6,13 @@ import fcntl
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kiso_htcondor.errors import InputError, Place, Problem, StepError
+from kiso_htcondor import laptop
+from kiso_htcondor.errors import InputError, Place, Problem
 
 # Emptied when the machine restarts, like the namespaces that it describes.
 RUNTIME = Path("/run/kiso-htcondor")
@@ -75,24 +75,16 @@ def run(
     """
     words = [str(word) for word in command]
     guard = ["flock", "--shared", "--close", str(holding)] if holding else []
-    # Popen, because subprocess.run kills its child on Ctrl-C.
-    process = subprocess.Popen(
-        guard + words,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
+    return laptop.run(
+        *guard,
+        *words,
+        name=shlex.join(words[:4]),
+        timeout=None,
+        stdin=stdin,
         env={**os.environ, "PATH": _search_path()},
-        start_new_session=holding is not None,
-    )
-    output, complaint = process.communicate(stdin)
-    if process.returncode:
-        last_lines = (complaint or output).strip().splitlines()[-15:]
-        raise StepError(
-            f"`{shlex.join(words[:4])}` failed on this machine", fix, "\n".join(last_lines)
-        )
-    return output
+        fix=fix,
+        shielded=holding is not None,
+    ).stdout
 
 
 @contextmanager
