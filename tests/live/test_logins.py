@@ -98,7 +98,7 @@ def test_each_failed_node_is_named_and_the_healthy_ones_are_set_up(module_lab, n
     assert f"error: execute-5 ({dead.address}): " in report["stderr"]
     assert "ready" not in report["stderr"]
     assert listed(manager) == {good.hostname}
-    assert manager.run("condor_history -af LastRemoteHost").stdout == "probe2@good\n"
+    assert manager.run("condor_history -af LastRemoteHost").stdout == "slot1_1@good\n"
 
 
 _CROWD = """
