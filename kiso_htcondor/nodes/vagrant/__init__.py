@@ -20,6 +20,7 @@ from kiso_htcondor.nodes.vagrant.layout import Layout, Machine
 from kiso_htcondor.nodes.vagrant.program import Program
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.connect import open_channel
 
 # Lets the keys of the box's own user, $1, log in as $2.
 _ADMIT_USER = """
@@ -151,8 +152,6 @@ class VagrantMachines(Provider):
 
 
 def _run(login: SshLogin, command: str) -> Result:
-    from kiso_htcondor.remote.connect import open_channel  # late, because paramiko is slow to load
-
     with closing(open_channel(login)) as channel:
         return channel.run(command, timeout=20)
 
