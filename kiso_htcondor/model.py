@@ -56,6 +56,22 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class Statement:
+    """An assignment in HTCondor's language, or a `use` or `include`, which is then the name."""
+
+    name: str  # in upper case, as HTCondor ignores case
+    value: str
+    place: Place
+    conditions: tuple[str, ...] = ()  # the `if` lines around it
+    template: str = ""  # the one that makes it, as the `use` line names it
+
+    @property
+    def knob(self) -> str:
+        """The name without a daemon's prefix, as in `STARTD.NETWORK_INTERFACE`."""
+        return self.name.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
 class DockerVolume:
     name: str
     host_path: str
@@ -71,7 +87,8 @@ class Entry:
     labels: tuple[str, ...]
     place: Place
     config_file: ConfigFile | None = None
-    config: tuple[Setting, ...] = ()
+    config: tuple[Setting, ...] = field(default=(), hash=False)
+    statements: tuple[Statement, ...] = field(default=(), hash=False)  # of those two, in order
     version: str | None = None
     source: str | None = None
     pegasus: bool | None = None
@@ -117,6 +134,11 @@ class Member:
         return [kind.value for kind in self.kinds]
 
     @property
+    def statements(self) -> list[Statement]:
+        """The user's HTCondor configuration, in reading order."""
+        return [statement for entry in self.entries for statement in entry.statements]
+
+    @property
     def personal(self) -> bool:
         return Kind.PERSONAL in self.kinds
 
@@ -140,6 +162,11 @@ class Pool:
     manager: Member
     members: tuple[Member, ...]  # the manager among them
     name: str = "pool"
+
+    @property
+    def distinct_members(self) -> list[Member]:
+        """One member for each set of entries, since those that share one are configured alike."""
+        return list({member.entries: member for member in self.members}.values())
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from kiso_htcondor.engine.prove import Proof, free_slots, prove
 from kiso_htcondor.engine.report import NodeReport, UpReport, pool_reports
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, StepError
+from kiso_htcondor.load import statements
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.nodes.sites import Sites
-from kiso_htcondor.plan import config, overrides, statements
+from kiso_htcondor.plan import config, overrides
 from kiso_htcondor.plan.pool import plan_without_manager
 from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
 from kiso_htcondor.progress import Progress

@@ -12,6 +12,7 @@ from kiso_htcondor.load.config import read_config_file, read_settings
 from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, line_of, nearest, quoted
 from kiso_htcondor.load.schema import POOL_KEYS
+from kiso_htcondor.load.statements import entry_statements
 from kiso_htcondor.model import ConfigFile, DockerVolume, Entry, Kind
 from kiso_htcondor.releases import OLDEST_MAJOR
 
@@ -45,12 +46,14 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
             file = read_config_file(written, mapping.place("config_file"), folder, report)
             files.update({written: file} if file else {})
         labels = mapping.get("labels", [None])
+        config = read_settings(mapping.child("config"), report)
         entry = Entry(
             kind=Kind(mapping.get("kind", "execute")),  # dropped below, once its keys are checked
             labels=tuple(dict.fromkeys(filter(None, labels))),
             place=place,
             config_file=files.get(written),
-            config=read_settings(mapping.child("config"), report),
+            config=config,
+            statements=entry_statements(files.get(written), config),
             version=_version(mapping, report),
             source=_source(mapping, report),
             pegasus=mapping.get("pegasus"),

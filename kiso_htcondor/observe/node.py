@@ -75,6 +75,10 @@ def observe(channel: Channel, member: Member) -> Observation:
         },
         config_rejected=last_folder == "",
         ours_is_read=last_folder == node_files.CONFIG_FOLDER,
+        former_slots={
+            name.upper(): value.strip()
+            for name, value in re.findall(r"(?m)^(\w+) =(.*)", text.get("former-slots", ""))
+        },
         uid_domain=text.get("uid-domain", "").strip(),
         signing_key=raw.get(f"file:{node_files.SIGNING_KEY}") or None,
         own_keys=_under(f"file:{node_files.OWN_KEY_FOLDER}/", raw),

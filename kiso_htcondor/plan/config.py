@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 from kiso_htcondor import node_files
 from kiso_htcondor.errors import Place
-from kiso_htcondor.model import Member, Setting
+from kiso_htcondor.model import Entry, Member, Setting
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan import workloads
+from kiso_htcondor.plan import slots, workloads
 from kiso_htcondor.plan.network import Endpoint, host_and_port, safe_name
 from kiso_htcondor.plan.tokens import ADMINISTRATOR, NODE_DOMAIN, READER_DOMAIN
 
@@ -69,7 +70,9 @@ def config_files(
         if entry.config_file:
             files[_users_file(position, "1-config_file")] = entry.config_file.text
         if entry.config:
-            files[_users_file(position, "2-config")] = "".join(map(_setting, entry.config))
+            files[_users_file(position, "2-config")] = _settings(entry)
+    if member.executes:
+        files[slots.SLOTS_FILE] = _HEADER + slots.slot_settings(member.entries)
     return files
 
 
@@ -106,6 +109,11 @@ def users_place(member: Member, file: str, line: int) -> Place | None:
 
 def _users_file(position: int, part: str) -> str:
     return f"50-entry-{position:03}-{part}"
+
+
+@lru_cache(maxsize=256)
+def _settings(entry: Entry) -> str:
+    return "".join(map(_setting, entry.config))
 
 
 def _setting(setting: Setting) -> str:

@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping
 from enum import IntEnum
 
-from kiso_htcondor.plan.statements import parse
+from kiso_htcondor.load.statements import parse
+from kiso_htcondor.model import Statement
+from kiso_htcondor.plan.slots import SLOTS_FILE, without_former_slots
 
 
 class Action(IntEnum):
@@ -28,6 +30,7 @@ class Action(IntEnum):
         return next((action for action in cls if action.word == word), cls.RESTART)
 
 
+_MACRO = re.compile(r"\$\w*\(([\w.]+)")
 _READ_AT_START = re.compile(
     r"DAEMON_LIST|NETWORK_\w+|ENABLE_IPV[46]|PREFER_IPV4|BIND_ALL_INTERFACES|USE_SHARED_PORT"
     r"|SHARED_PORT_PORT|COLLECTOR_PORT|TCP_FORWARDING_HOST|PRIVATE_NETWORK_\w+|CCB_ADDRESS"
@@ -37,6 +40,7 @@ _READ_AT_STARTD_START = re.compile(
     r"NUM_CPUS|MAX_NUM_CPUS|COUNT_HYPERTHREAD_CPUS|MEMORY|RESERVED_MEMORY|DISK|NUM_SLOTS\w*"
     r"|SLOT_TYPE_\d+(_PARTITIONABLE|_BACKFILL|_NAME_PREFIX)?|MAX_SLOT_TYPES|MACHINE_RESOURCE_\w+"
     r"|STARTD_DETECT_GPUS|GPU_DISCOVERY_EXTRA|(SLOT\d+_)?EXECUTE|DOCKER|BASE_CGROUP"
+    r"|STARTD_RESOURCE_PREFIX"
 )
 
 
@@ -49,17 +53,27 @@ def action_for_config(old: Mapping[str, str], new: Mapping[str, str], *, execute
 
 def _read_at_start(files: Mapping[str, str], executes: bool) -> list[object]:
     """Return the statements that a running daemon does not read again, and those they rest on."""
-    statements = [statement for name in sorted(files) for statement in parse(files[name])]
+    # Our own slots follow from the other files, wherever a release writes them.
+    texts = [without_former_slots(files[name]) for name in sorted(files) if name != SLOTS_FILE]
     statements = [
-        s for s in statements if not (s.name == "USE" and s.value.lower().startswith("policy"))
+        s
+        for text in texts
+        for s in parse(text)
+        if not (s.name == "USE" and s.value.lower().startswith(("policy", "security")))
     ]
     names = {
         s.knob
         for s in statements
         if s.name == "USE"
+        or "$" in s.name
         or _READ_AT_START.fullmatch(s.knob)
         or (executes and _READ_AT_STARTD_START.fullmatch(s.knob))
     }
-    while more := {name for s in statements if s.knob in names for name in s.macros} - names:
+    while more := {name for s in statements if s.knob in names for name in _macros(s)} - names:
         names |= more
     return [(s.name, s.value, s.conditions) for s in statements if s.knob in names]
+
+
+def _macros(statement: Statement) -> list[str]:
+    texts = (statement.value, *statement.conditions)
+    return [name.upper() for text in texts for name in _MACRO.findall(text)]

@@ -11,7 +11,7 @@ from kiso_htcondor import node_files
 from kiso_htcondor.model import Member
 from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation, Shortcut
-from kiso_htcondor.plan import strays
+from kiso_htcondor.plan import slots, strays
 from kiso_htcondor.plan.config import daemons, prior_uid_domain
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
@@ -177,6 +177,8 @@ def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Acti
     executes = wanted.member.executes
     if action := action_for_config(seen.config, wanted.config, executes=executes):
         yield "change the configuration", action
+    if executes and slots.formerly_incomplete(seen.former_slots):
+        yield "add the slots that are missing", Action.RESTART
     if seen.config_rejected:
         yield "replace or set aside configuration that HTCondor rejects", Action.RECONFIG
     elif not seen.ours_is_read:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from kiso_htcondor.errors import InputError, Problem
-from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.plan.statements import Statement, users_statements
+from kiso_htcondor.errors import InputError, Place, Problem
+from kiso_htcondor.model import Entry, Member, Pool, Statement
 
 DEFAULT_PORT = 9618
 DEFAULT_TRUST_DOMAIN = "kiso-htcondor"
 
 _PORT_KNOBS = ("COLLECTOR_PORT", "SHARED_PORT_PORT")
 _MANAGER_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
+_WITHOUT_TEMPLATE = "Remove the line: `kind` gives a node its role, and `up` secures the pool."
 _HOLDS_THE_POOL_TOGETHER = re.compile(
-    r"(SEC|ALLOW|DENY|CCB|PRIVATE_NETWORK|NETWORK)_\w+|CONDOR_HOST|COLLECTOR_(HOST|PORT)"
+    r"(SEC(?!_CREDENTIAL_)|ALLOW|DENY|CCB|PRIVATE_NETWORK|NETWORK)_\w+"
+    r"|CONDOR_HOST|COLLECTOR_(HOST|PORT)"
     r"|TRUST_DOMAIN|DAEMON_LIST|(USE_)?SHARED_PORT(_PORT|_ARGS)?|TCP_FORWARDING_HOST"
     r"|ENABLE_IPV[46]|BIND_ALL_INTERFACES|LOCAL_CONFIG_DIR\w*|(MASTER|SCHEDD|STARTD)_NAME"
 )
@@ -27,7 +29,7 @@ def holds_the_pool_together(statement: Statement) -> bool:
 
 def trust_domain(pool: Pool) -> str:
     """Tokens must name the manager's trust domain, whatever the user makes it."""
-    statements = users_statements(pool.manager)
+    statements = pool.manager.statements
     found = [s for s in statements if s.knob == "TRUST_DOMAIN"]
     if not found:
         return DEFAULT_TRUST_DOMAIN
@@ -36,11 +38,16 @@ def trust_domain(pool: Pool) -> str:
 
 def port(member: Member, default: int = DEFAULT_PORT) -> int:
     """Return the port that a node listens on. The manager's is the pool's."""
-    statements = users_statements(member)
+    return _chosen_port(member.entries, manages=member.manages) or default
+
+
+@lru_cache(maxsize=256)
+def _chosen_port(entries: tuple[Entry, ...], *, manages: bool) -> int | None:
+    statements = [statement for entry in entries for statement in entry.statements]
     for statement in reversed(statements):
         if statement.knob in _PORT_KNOBS:
             number = int(_literal(statement, statements, r"\d{1,5}", "a number, such as 9620"))
-        elif member.manages and statement.knob in _MANAGER_KNOBS:
+        elif manages and statement.knob in _MANAGER_KNOBS:
             suffix = re.search(r":(\d{1,5})(\?.*)?$", statement.value)
             if not suffix:
                 continue
@@ -48,10 +55,11 @@ def port(member: Member, default: int = DEFAULT_PORT) -> int:
         else:
             continue
         if not 0 < number < 65536:
-            message = f"{statement.name} names port {number}, which other nodes cannot dial"
-            raise InputError([Problem(statement.place, message, "Use a port from 1 to 65535.")])
+            message = f"{_subject([statement])} names port {number}, which other nodes cannot dial"
+            fix = _WITHOUT_TEMPLATE if statement.template else "Use a port from 1 to 65535."
+            raise InputError([Problem(statement.place, message, fix)])
         return number
-    return default
+    return None
 
 
 def slowest_update(pool: Pool) -> int:
@@ -64,7 +72,7 @@ def slowest_negotiation(pool: Pool) -> int:
 
 
 def _longest(pool: Pool, knobs: str) -> int:
-    statements = (s for member in pool.members for s in users_statements(member))
+    statements = (s for member in pool.distinct_members for s in member.statements)
     values = [s.value for s in statements if re.fullmatch(knobs, s.knob)]
     # For an expression, take the longest of HTCondor's defaults.
     return max((int(value) if value.isdecimal() else 900 for value in values), default=0)
@@ -76,21 +84,35 @@ def warnings(*pools: Pool) -> list[Problem]:
 
 
 def _warnings(pool: Pool) -> Iterator[Problem]:
-    pool_port = port(pool.manager)
-    domain = trust_domain(pool)
-    for member in pool.members:
-        for statement in filter(holds_the_pool_together, users_statements(member)):
-            fix = "Remove the line unless you mean it."
-            if statement.knob in _PORT_KNOBS:
-                scope = "the pool" if member.manages else "these nodes"
-                effect = f"moves {scope} to port {port(member, pool_port)}; the firewall follows"
-            elif statement.knob == "TRUST_DOMAIN" and member.manages:
-                effect = f"changes the pool's trust domain to {domain}; the tokens follow"
-            elif statement.knob in _MANAGER_KNOBS:
-                effect = "replaces the manager's address; a wrong one cuts these nodes off"
-            else:
-                effect = "overrides the pool's network or security settings, and can break it"
-            yield Problem(statement.place, f"{statement.name} {effect}", fix)
+    for member in pool.distinct_members:
+        yield from warnings_about(member.statements, member, pool)
+
+
+def warnings_about(statements: Sequence[Statement], member: Member, pool: Pool) -> list[Problem]:
+    """A line gets one warning for each effect, however many settings it stands for."""
+    own_port, domain = port(member, port(pool.manager)), trust_domain(pool)
+    alike: dict[tuple[Place, str, str], list[Statement]] = {}
+    for statement in filter(holds_the_pool_together, statements):
+        if statement.knob in _PORT_KNOBS:
+            scope = "the pool" if member.manages else "these nodes"
+            effect = f"moves {scope} to port {own_port}; the firewall follows"
+        elif statement.knob == "TRUST_DOMAIN" and member.manages:
+            effect = f"changes the pool's trust domain to {domain}; the tokens follow"
+        elif statement.knob in _MANAGER_KNOBS:
+            effect = "replaces the manager's address; a wrong one cuts these nodes off"
+        else:
+            effect = "overrides the pool's network or security settings, and can break it"
+        origin = statement.template or statement.name
+        alike.setdefault((statement.place, origin, effect), []).append(statement)
+    return [
+        Problem(place, f"{_subject(found)} {effect}", "Remove the line unless you mean it.")
+        for (place, _, effect), found in alike.items()
+    ]
+
+
+def _subject(statements: Sequence[Statement]) -> str:
+    names = ", ".join(sorted({statement.name for statement in statements}))
+    return f"`use {statements[0].template}` ({names})" if statements[0].template else names
 
 
 def _literal(statement: Statement, among: Sequence[Statement], form: str, example: str) -> str:
@@ -99,9 +121,10 @@ def _literal(statement: Statement, among: Sequence[Statement], form: str, exampl
     for _ in range(8):
         value = re.sub(r"\$\((\w+)\)", lambda name: values.get(name[1].upper(), name[0]), value)
     if statement.conditions or not re.fullmatch(form, value):
-        message = (
-            f"every node must agree on {statement.name}, and this value is not known in advance"
-        )
+        subject = _subject([statement])
+        message = f"every node must agree on {subject}, and this value is not known in advance"
         fix = f"Write {example}, outside any `if`, or remove the line."
+        if statement.template:
+            fix = _WITHOUT_TEMPLATE
         raise InputError([Problem(statement.place, message, fix)])
     return value

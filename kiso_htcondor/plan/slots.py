@@ -1,45 +1,105 @@
-"""The slots of an execute node: the default one for jobs, and the health check's."""
+"""The slots of an execute node: the default one for jobs, and the health check's.
+
+Which slot types the user has made is for HTCondor's parser to say, in a file read after theirs.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 
-from kiso_htcondor.model import Member
+from kiso_htcondor.model import Entry
 from kiso_htcondor.node_files import PROBE_USER
-from kiso_htcondor.plan.statements import users_statements
 
+SLOTS_FILE = "90-slots"
 PROBE_SLOT_ATTRIBUTE = "KisoProbeSlot"
 
+_HIGHEST_TYPE = 32  # that is asked about, as the language has no loops
+_PROBE_SHARE = "minimal, cpus=1, memory=32, gpus=0"
+_PROBE_SLOT = f"""
+# For the health check alone: type 9 if that is free, and else one more than the user's types.
+KISO_TYPE_9_IS_FREE = ($(MAX_SLOT_TYPES)) >= 9 && ($(NUM_SLOTS_TYPE_9:0)) =?= 0
+if $INT(KISO_TYPE_9_IS_FREE)
+  KISO_PROBE = 9
+else
+  MAX_SLOT_TYPES = ($(MAX_SLOT_TYPES)) + 1
+  if defined STARTD.MAX_SLOT_TYPES
+    STARTD.MAX_SLOT_TYPES = ($(STARTD.MAX_SLOT_TYPES)) + 1
+  endif
+  KISO_PROBE = $INT(MAX_SLOT_TYPES)
+endif
+# As a backfill slot it takes nothing from the others.
+SLOT_TYPE_$(KISO_PROBE) = {_PROBE_SHARE}
+SLOT_TYPE_$(KISO_PROBE)_SLOT_WEIGHT = 0
+NUM_SLOTS_TYPE_$(KISO_PROBE) = 1
+SLOT_TYPE_$(KISO_PROBE)_BACKFILL = true
+SLOT_TYPE_$(KISO_PROBE)_PARTITIONABLE = false
+SLOT_TYPE_$(KISO_PROBE)_NAME_PREFIX = probe
+SLOT_TYPE_$(KISO_PROBE)_START = TARGET.Owner =?= "{PROBE_USER}"
+SLOT_TYPE_$(KISO_PROBE)_PREEMPT = false
+SLOT_TYPE_$(KISO_PROBE)_SUSPEND = false
+SLOT_TYPE_$(KISO_PROBE)_{PROBE_SLOT_ATTRIBUTE} = true
+SLOT_TYPE_$(KISO_PROBE)_STARTD_ATTRS = {PROBE_SLOT_ATTRIBUTE}
+"""
+# The first release wrote its slots among the pool's settings, ahead of the user's.
+_FORMER_SLOTS = re.compile(
+    r"^(SLOT_TYPE_1 = auto\n.*\nNUM_SLOTS_TYPE_1 = .*\n)?"
+    r"# For the health check alone\..*\n((NUM_SLOTS|SLOT)_TYPE_9.*\n)+",
+    re.MULTILINE,
+)
 
-def slot_settings(member: Member) -> list[str]:
-    return [*_job_slots(member), *_probe_slot()]
+
+@lru_cache(maxsize=256)
+def slot_settings(entries: tuple[Entry, ...]) -> str:
+    counts = any(s.knob.startswith("NUM_SLOTS_TYPE_") for e in entries for s in e.statements)
+    return _default_slot(users_may_shape_it=not counts) + _PROBE_SLOT
 
 
-def _job_slots(member: Member) -> list[str]:
-    for statement in users_statements(member):
-        text = statement.value if statement.name == "USE" else statement.knob
-        if re.search(r"^NUM_SLOTS_TYPE_|PartitionableSlot|StaticSlots", text, re.IGNORECASE):
-            return []
-    # Any slot type turns HTCondor's default slots off, so the probe's needs this stand-in.
-    return [
-        "SLOT_TYPE_1 = auto",
-        "SLOT_TYPE_1_PARTITIONABLE = $(SLOT_TYPE_0_PARTITIONABLE:true)",
-        "NUM_SLOTS_TYPE_1 = $(NUM_SLOTS:1)",
+def _default_slot(*, users_may_shape_it: bool) -> str:
+    """A `SLOT_TYPE_1` beside a count that does not hold was not meant for this node."""
+    in_use = " || \\\n  ".join(
+        f"($(MAX_SLOT_TYPES) >= {number} && ($(NUM_SLOTS_TYPE_{number}:0)) =!= 0)"
+        for number in range(1, _HIGHEST_TYPE + 1)
+    )
+    shape = {
+        "SLOT_TYPE_1": "auto",
+        "SLOT_TYPE_1_PARTITIONABLE": "$(SLOT_TYPE_0_PARTITIONABLE:true)",
+    }
+    lines = [
+        f"KISO_HAS_SLOT_TYPES = {in_use}",
+        "# Any slot type turns HTCondor's default slots off, so the probe's needs this stand-in.",
+        "if ! $INT(KISO_HAS_SLOT_TYPES)",
     ]
-
-
-def _probe_slot() -> list[str]:
-    return [
-        "# For the health check alone. As a backfill slot it takes nothing from the others.",
-        "SLOT_TYPE_9 = minimal, cpus=1, memory=32, gpus=0",
-        "SLOT_TYPE_9_SLOT_WEIGHT = 0",
-        "NUM_SLOTS_TYPE_9 = 1",
-        "SLOT_TYPE_9_BACKFILL = true",
-        "SLOT_TYPE_9_PARTITIONABLE = false",
-        "SLOT_TYPE_9_NAME_PREFIX = probe",
-        f'SLOT_TYPE_9_START = TARGET.Owner =?= "{PROBE_USER}"',
-        "SLOT_TYPE_9_PREEMPT = false",
-        "SLOT_TYPE_9_SUSPEND = false",
-        f"SLOT_TYPE_9_{PROBE_SLOT_ATTRIBUTE} = true",
-        f"SLOT_TYPE_9_STARTD_ATTRS = {PROBE_SLOT_ATTRIBUTE}",
+    for name, value in shape.items():
+        if users_may_shape_it:
+            lines += [f"  if ! defined {name}", f"    {name} = {value}", "  endif"]
+        else:
+            lines.append(f"  {name} = {value}")
+    lines += [
+        "  KISO_DEFAULT_SLOTS = ifThenElse($(SLOT_TYPE_0_PARTITIONABLE:true), 1, $(NUM_CPUS))",
+        "  NUM_SLOTS_TYPE_1 = $(NUM_SLOTS:$(KISO_DEFAULT_SLOTS))",
+        "endif",
     ]
+    return "\n".join(lines) + "\n"
+
+
+def without_former_slots(text: str) -> str:
+    return _FORMER_SLOTS.sub("", text)
+
+
+def formerly_incomplete(effective: Mapping[str, str]) -> bool:
+    """Tell whether the first release's settings left a startd with no job slot or no probe's."""
+    if not effective:
+        return False
+    highest = effective.get("MAX_SLOT_TYPES", "")
+    counted = {
+        name
+        for name, count in effective.items()
+        if name.startswith("NUM_SLOTS_TYPE_") and count not in ("", "0")
+    }
+    return (
+        (highest.isdecimal() and int(highest) < 9)
+        or effective.get("SLOT_TYPE_9") != _PROBE_SHARE
+        or counted <= {"NUM_SLOTS_TYPE_9"}
+    )

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from kiso_htcondor import node_files
+from kiso_htcondor.load.statements import parse
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.overrides import holds_the_pool_together
-from kiso_htcondor.plan.statements import parse
 
 _BY_KISO = re.compile(r"01-kiso|kiso-.*-config-file")
 _KISO_SECRETS = (f"{node_files.KEY_FOLDER}/POOL", f"{node_files.TOKEN_FOLDER}/POOL.token")
@@ -23,16 +24,20 @@ def digest(text: str) -> str:
 
 def harmful_config(observation: Observation, config: Mapping[str, str]) -> list[str]:
     """Ours is read last, so another file does harm only by a vital setting that we do not make."""
-    ours = {statement.name for text in config.values() for statement in parse(text)}
 
     def harms(path: str, text: str) -> bool:
         name = PurePosixPath(path).name
         return not _NOT_READ.fullmatch(name) and (
             bool(_BY_KISO.fullmatch(name))
-            or any(holds_the_pool_together(s) and s.name not in ours for s in parse(text))
+            or bool(_vital_names(text).difference(*map(_vital_names, config.values())))
         )
 
     return sorted(path for path, text in observation.other_config.items() if harms(path, text))
+
+
+@lru_cache(maxsize=64)
+def _vital_names(text: str) -> frozenset[str]:
+    return frozenset(s.name for s in parse(text) if holds_the_pool_together(s))
 
 
 def hand_edits(observation: Observation, config: Mapping[str, str]) -> list[str]:

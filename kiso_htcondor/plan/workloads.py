@@ -5,7 +5,6 @@ from __future__ import annotations
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.runtimes import runtime_settings
-from kiso_htcondor.plan.slots import slot_settings
 
 _RELEASE_SLOTS = """\
 # When a job's output cannot be sent, its starter waits for a shadow that has already given up,
@@ -30,7 +29,6 @@ def execute_settings(member: Member, observation: Observation, from_distro: bool
         "# A job over its memory is held, rather than left to swap the node to a halt.",
         "DISABLE_SWAP_FOR_JOB = true",
         *_container_limits(observation),
-        *slot_settings(member),
         *_accounts(member),
         *_file_system(member),
         *_gpus(member),

@@ -7,9 +7,8 @@ import re
 from collections.abc import Collection
 
 from kiso_htcondor.errors import Problem
-from kiso_htcondor.model import Pool
+from kiso_htcondor.model import Pool, Statement
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.statements import Statement, users_statements
 
 # Families of names that HTCondor builds at run time, and so does not list.
 _BUILT = re.compile(
@@ -20,7 +19,7 @@ _BUILT = re.compile(
 
 
 def check_spelling(survey: Survey, pool: Pool, ours: Collection[str]) -> list[Problem]:
-    statements = list(dict.fromkeys(s for m in pool.members for s in users_statements(m)))
+    statements = list(dict.fromkeys(s for m in pool.distinct_members for s in m.statements))
     if not statements:
         return []
     listing = survey.connections.run(
@@ -40,7 +39,8 @@ def misspelled(statements: Collection[Statement], known: Collection[str]) -> lis
             f"Did you mean {nearest[0]}?",
         )
         for statement in statements
-        if not (statement.knob in known or statement.knob in used)
+        if not (statement.knob in known or statement.knob in used or "$" in statement.name)
+        and not statement.template
         and not _BUILT.fullmatch(statement.knob)
         and (nearest := difflib.get_close_matches(statement.knob, known, 1, 0.88))
     ]

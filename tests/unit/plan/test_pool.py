@@ -161,7 +161,7 @@ def test_a_value_cannot_become_a_setting_and_its_lines_lead_back_to_the_file(wor
     world.write(execute={"config": {"A": "x\n@end\nDAEMON_LIST = MASTER", "B": "y\\", "C": "z"}})
     node = world.plan().nodes["execute-1"]
     assert (settings(node)["DAEMON_LIST"], settings(node)["C"]) == ("MASTER, STARTD", "z")
-    name, text = max(node.config.items())
+    name, text = next(item for item in node.config.items() if item[0].endswith("2-config"))
     lines = (world.folder / "experiment.yml").read_text().splitlines()
     place = config.users_place(node.member, name, text.splitlines().index("C = z") + 1)
     assert place == Place(str(world.folder / "experiment.yml"), lines.index("      C: z") + 1)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import yaml
 
-from kiso_htcondor.load import load
+from kiso_htcondor.load import load, statements
 from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation, Shortcut, User
-from kiso_htcondor.plan import config, statements
+from kiso_htcondor.plan import config
 from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.wanted import Policy, Step
 from tests.unit.plan.packages.pools import facts, installed

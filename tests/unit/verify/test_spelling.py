@@ -1,4 +1,4 @@
-from kiso_htcondor.plan.statements import parse
+from kiso_htcondor.load.statements import parse
 from kiso_htcondor.verify.spelling import misspelled
 
 

@@ -7,37 +7,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import lru_cache
 
 from kiso_htcondor.errors import Place
-from kiso_htcondor.model import Member
+from kiso_htcondor.load import templates
+from kiso_htcondor.model import ConfigFile, Setting, Statement
 
-_ASSIGNMENT = re.compile(r"([\w.]+)\s*(@?)=\s*(.*)", re.DOTALL)
-_MACRO = re.compile(r"\$\w*\(([\w.]+)")
-
-
-@dataclass(frozen=True)
-class Statement:
-    """An assignment, or a `use` or `include` line, whose keyword is then the name."""
-
-    name: str  # in upper case, as HTCondor ignores case
-    value: str
-    place: Place
-    conditions: tuple[str, ...] = ()
-
-    @property
-    def knob(self) -> str:
-        """The name without a daemon's prefix, as in `STARTD.NETWORK_INTERFACE`."""
-        return self.name.rpartition(".")[2]
-
-    @property
-    def macros(self) -> set[str]:
-        texts = (self.value, *self.conditions)
-        return {name.upper() for text in texts for name in _MACRO.findall(text)}
+_ASSIGNMENT = re.compile(r"((?:[\w.]|\$\([\w.:]+\))+)\s*(@?)=\s*(.*)", re.DOTALL)
+_AUTO_USE = re.compile(r"AUTO_USE_([A-Z]+)_(\w+)")
 
 
-def parse(text: str, file: str = "") -> list[Statement]:
-    statements = []
+def entry_statements(file: ConfigFile | None, config: tuple[Setting, ...]) -> tuple[Statement, ...]:
+    written = (Statement(s.name.upper(), s.value.strip(), s.place) for s in config)
+    return (*(parse(file.text, file.name) if file else ()), *_with_templates(written))
+
+
+@lru_cache(maxsize=64)  # a pool's nodes hold the same few texts
+def parse(text: str, file: str = "") -> tuple[Statement, ...]:
+    return tuple(_with_templates(_written(text, file)))
+
+
+def _written(text: str, file: str) -> Iterator[Statement]:
     conditions: list[str] = []
     lines = _logical_lines(text)
     for number, line in lines:
@@ -47,26 +38,26 @@ def parse(text: str, file: str = "") -> list[Statement]:
             name, multi_line, value = assignment.groups()
             if multi_line:
                 value = "\n".join(_until(lines, "@" + value))
-            statements.append(Statement(name.upper(), value, place, tuple(conditions)))
+            yield Statement(name.upper(), value, place, tuple(conditions))
         elif keyword.lower() in ("use", "include"):
-            statements.append(Statement(keyword.upper(), rest, place, tuple(conditions)))
+            yield Statement(keyword.upper(), rest, place, tuple(conditions))
         elif keyword.lower() == "if":
             conditions.append(line)
         elif keyword.lower() in ("elif", "else") and conditions:
             conditions[-1] += f"; {line}"
         elif keyword.lower() == "endif" and conditions:
             conditions.pop()
-    return statements
 
 
-def users_statements(member: Member) -> list[Statement]:
-    """Return what the user's `config_file` and `config` say for a node, in reading order."""
-    statements = []
-    for entry in member.entries:
-        if entry.config_file:
-            statements += parse(entry.config_file.text, entry.config_file.name)
-        statements += [Statement(s.name.upper(), s.value.strip(), s.place) for s in entry.config]
-    return statements
+def _with_templates(statements: Iterator[Statement]) -> Iterator[Statement]:
+    """Follow each use of a template with the settings that it stands for."""
+    for statement in statements:
+        yield statement
+        use = statement.value if statement.name == "USE" else ""
+        if (automatic := _AUTO_USE.fullmatch(statement.name)) and statement.value.lower() != "false":
+            use = ":".join(automatic.groups())
+        for template, name, value in templates.touched(use):
+            yield replace(statement, name=name, value=value, template=template)
 
 
 def _until(lines: Iterator[tuple[int, str]], end: str) -> Iterator[str]:
