@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from kiso_htcondor.apply.relay import Outcome
+from kiso_htcondor.engine import effective
 from kiso_htcondor.engine.prove import await_daemons, mend_call_backs
 from kiso_htcondor.engine.run import Run
 from kiso_htcondor.errors import Finding, InputError, Problem
@@ -15,6 +16,10 @@ from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan, Step
 
 def check_config_first(run: Run, plans: Sequence[PoolPlan]) -> None:
     """Ask the nodes that have HTCondor, so that a rejected file changes none of them."""
+    for pool in plans:
+        installed = [node for name, node in pool.nodes.items() if run.survey.seen[name].installed]
+        for warning in effective.judge(run.survey, pool.pool, installed):
+            run.progress.warn(str(warning))
     distinct = {}
     for plan in (node for pool in plans for node in pool.nodes.values()):
         seen = run.survey.seen[plan.member.name]
@@ -52,7 +57,27 @@ def apply_plans(run: Run, plans: Sequence[PoolPlan]) -> dict[str, Finding]:
                 for member in (node.member for rest in later for node in rest if node.steps):
                     findings[member.name] = member.node.finding(cause, "Mend that node first.")
                 del waves[id(pool)][number + 1 :]
+    for pool in plans:
+        _judge_new_nodes(run, pool, findings)
     return findings
+
+
+def _judge_new_nodes(run: Run, plan: PoolPlan, findings: dict[str, Finding]) -> None:
+    """They had no parser to ask beforehand."""
+    seen = run.survey.seen
+    new = [n for name, n in plan.nodes.items() if not (seen[name].installed or name in findings)]
+    try:
+        for warning in effective.judge(run.survey, plan.pool, new):
+            run.progress.warn(str(warning))
+    except InputError as refusal:
+        [problem] = refusal.problems
+        for member in (node.member for node in new):
+            if problem.place in [
+                *(e.place for e in member.entries),
+                *(s.place for s in member.statements),
+            ]:
+                cause = f"{problem.place}: {problem.message}"
+                findings[member.name] = member.node.finding(cause, problem.fix)
 
 
 def roll_back(
@@ -114,10 +139,4 @@ def _rejection(plan: NodePlan, outcome: Outcome) -> Problem | None:
     place = outcome.rejected and users_place(plan.member, *outcome.rejected)
     if not place or not outcome.error:
         return None
-    lines = outcome.error.evidence.splitlines()
-    detail = " ".join(line.strip() for line in lines if "while reading" not in line)
-    return Problem(
-        place,
-        f"HTCondor rejects this line{f' ({detail})' if detail else ''}, so it was not applied",
-        "Write `NAME = value`, `use CATEGORY : Template`, or a comment that starts with #.",
-    )
+    return effective.rejected_line(place, outcome.error.evidence)

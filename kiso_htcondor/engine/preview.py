@@ -10,7 +10,7 @@ from textwrap import indent
 from typing import Any
 
 from kiso_htcondor import node_files
-from kiso_htcondor.engine import planning
+from kiso_htcondor.engine import effective, planning
 from kiso_htcondor.engine.addresses import find_public
 from kiso_htcondor.engine.departures import former_members
 from kiso_htcondor.engine.existing import located
@@ -69,17 +69,24 @@ def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Prev
             preview.changes[member.name].append("set HTCondor up")
         for pool in preview.experiment.pools:
             if pool.manager.name in survey.seen:
-                _preview_pool(preview, pool, survey, find_public(pool, survey, sites))
+                _preview_pool(preview, pool, survey, find_public(pool, survey, sites), progress)
     return preview
 
 
 def _preview_pool(
-    preview: Preview, pool: Pool, survey: Survey, found: Mapping[str, PublicAddress]
+    preview: Preview,
+    pool: Pool,
+    survey: Survey,
+    found: Mapping[str, PublicAddress],
+    progress: Progress,
 ) -> None:
     public = {m.name: found.get(m.name, _NOT_YET) for m in pool.members if m.public_reason}
     plan = planning.plan_surveyed(pool, survey, public, Policy(), {})
     if plan.findings:
         raise PoolError(plan.findings)
+    installed = [node for name, node in plan.nodes.items() if survey.seen[name].installed]
+    for warning in effective.judge(survey, pool, installed):
+        progress.warn(str(warning))
     former = former_members(preview.experiment, pool, survey)
     preview.leaving += [entry["machine"] for entry in former.values()]
     for name, node in plan.nodes.items():

@@ -14,6 +14,7 @@ DEFAULT_TRUST_DOMAIN = "kiso-htcondor"
 
 _PORT_KNOBS = ("COLLECTOR_PORT", "SHARED_PORT_PORT")
 _MANAGER_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
+_PORT_SUFFIX = re.compile(r":(\d{1,5})(\?.*)?$")
 _WITHOUT_TEMPLATE = "Remove the line: `kind` gives a node its role, and `up` secures the pool."
 _HOLDS_THE_POOL_TOGETHER = re.compile(
     r"(SEC(?!_CREDENTIAL_)|ALLOW|DENY|CCB|PRIVATE_NETWORK|NETWORK)_\w+"
@@ -48,7 +49,7 @@ def _chosen_port(entries: tuple[Entry, ...], *, manages: bool) -> int | None:
         if statement.knob in _PORT_KNOBS:
             number = int(_literal(statement, statements, r"\d{1,5}", "a number, such as 9620"))
         elif manages and statement.knob in _MANAGER_KNOBS:
-            suffix = re.search(r":(\d{1,5})(\?.*)?$", statement.value)
+            suffix = _PORT_SUFFIX.search(statement.value)
             if not suffix:
                 continue
             number = int(suffix[1])
@@ -85,10 +86,42 @@ def warnings(*pools: Pool) -> list[Problem]:
 
 def _warnings(pool: Pool) -> Iterator[Problem]:
     for member in pool.distinct_members:
-        yield from warnings_about(member.statements, member, pool)
+        yield from _warnings_about(member.statements, member, pool)
 
 
-def warnings_about(statements: Sequence[Statement], member: Member, pool: Pool) -> list[Problem]:
+def may_hide_settings(statements: Sequence[Statement]) -> bool:
+    """Tell whether only HTCondor's parser can say which settings these make."""
+    return any(
+        s.name in ("USE", "INCLUDE") or "$" in s.name or s.name.startswith("AUTO_USE_")
+        for s in statements
+    )
+
+
+def judge_effective(effective: Sequence[Statement], member: Member, pool: Pool) -> list[Problem]:
+    """Warn of the settings that a node's parser found and the text did not show, or refuse them."""
+    shown = {statement.name for statement in member.statements}
+    found = [s for s in effective if s.name not in shown]
+    own_port = str(port(member, port(pool.manager)))
+    for statement in found:
+        value, planned = statement.value, None
+        if statement.knob in _PORT_KNOBS:
+            planned = own_port
+        elif member.manages and statement.knob == "TRUST_DOMAIN":
+            planned = trust_domain(pool)
+        elif member.manages and statement.knob in _MANAGER_KNOBS:
+            suffix = _PORT_SUFFIX.search(value)
+            value, planned = suffix[1] if suffix else own_port, own_port
+        if planned and value != planned:
+            message = (
+                f"every node must agree on {statement.name}, "
+                f"and on {member.name} this line makes it {statement.value}"
+            )
+            fix = f"Set {statement.knob} in the entry's own `config`, or not at all."
+            raise InputError([Problem(statement.place, message, fix)])
+    return _warnings_about(found, member, pool)
+
+
+def _warnings_about(statements: Sequence[Statement], member: Member, pool: Pool) -> list[Problem]:
     """A line gets one warning for each effect, however many settings it stands for."""
     own_port, domain = port(member, port(pool.manager)), trust_domain(pool)
     alike: dict[tuple[Place, str, str], list[Statement]] = {}

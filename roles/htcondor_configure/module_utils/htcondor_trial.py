@@ -7,11 +7,22 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 ROOT_FILE = Path("/etc/condor/condor_config")
 SYSTEM_FOLDER = Path("/etc/condor/config.d")
 HOOK = SYSTEM_FOLDER / "99-kiso-htcondor"
 DRAINING = SYSTEM_FOLDER / "zz-draining"
+_DUMPED = re.compile(
+    r"^([\w.]+) (?:=(.*)|@=\w+\n((?:.*\n)*?)@\w+)\n(?: # at: (.*?)(?:, line (\d+).*)?$)?", re.M
+)
+
+
+class Setting(NamedTuple):
+    name: str
+    value: str
+    file: str  # the name of the one that sets it last
+    line: int
 
 
 class RejectedError(Exception):
@@ -28,7 +39,28 @@ def hook_text(folder: Path) -> str:
 
 
 def try_out(files: dict[str, str], leave_out: list[Path]) -> tuple[dict[str, str], list[Path]]:
-    """Return the values that would hold, and the other files that HTCondor cannot read."""
+    """Return the values that a startd would get, and the other files that HTCondor cannot read."""
+    settings, unreadable = _try_out(files, leave_out, "STARTD")
+    values = {setting.name: setting.value for setting in settings}
+    own = {name[len("STARTD.") :]: values[name] for name in values if name.startswith("STARTD.")}
+    return {**values, **own}, unreadable
+
+
+def users_settings(files: dict[str, str], users: list[str], leave_out: list[str]) -> dict[str, Any]:
+    """Return the settings that the files named in `users` make, by whatever means."""
+    left_out = [Path(path) for path in leave_out]
+    try:
+        effective, _ = _try_out(files, left_out, "MASTER")
+        ours, _ = _try_out({n: files[n] for n in files if n not in users}, left_out, "MASTER")
+    except RejectedError as error:
+        return {"complaint": str(error), "file": error.file, "line": error.line}
+    origins = {(setting.name, setting.file, setting.line) for setting in ours}
+    return {"settings": [s for s in effective if (s.name, s.file, s.line) not in origins]}
+
+
+def _try_out(
+    files: dict[str, str], leave_out: list[Path], daemon: str
+) -> tuple[list[Setting], list[Path]]:
     with tempfile.TemporaryDirectory(prefix="kiso-htcondor-") as temporary:
         system, ours = Path(temporary, "config.d"), Path(temporary, "new")
         system.mkdir()
@@ -46,7 +78,7 @@ def try_out(files: dict[str, str], leave_out: list[Path]) -> tuple[dict[str, str
         unreadable = []
         while True:
             try:
-                return _values(root), unreadable
+                return _settings(root, daemon), unreadable
             except RejectedError as error:
                 file = Path(error.file)
                 if file.parent != system or not file.is_symlink():
@@ -58,20 +90,33 @@ def try_out(files: dict[str, str], leave_out: list[Path]) -> tuple[dict[str, str
                 unreadable.append(SYSTEM_FOLDER / file.name)
 
 
-def _values(root: Path) -> dict[str, str]:
+def _settings(root: Path, daemon: str) -> list[Setting]:
     answer = subprocess.run(
-        ["condor_config_val", "-dump", "-expand"],
+        [
+            "timeout",
+            "30",
+            "condor_config_val",
+            "-subsystem",
+            daemon,
+            "-dump",
+            "-expand",
+            "-verbose",
+        ],
         env={**os.environ, "CONDOR_CONFIG": str(root)},
         capture_output=True,
         encoding="utf-8",
         errors="replace",
         check=False,
     )
+    if answer.returncode == 124:
+        raise RejectedError("reading it never ends: a setting may refer back to itself", "", 0)
     if answer.returncode:
         complaint = answer.stderr.strip() or answer.stdout.strip()[-500:]
         # The last place named is the outermost one: the user's line, not a template's.
         places = re.findall(r"Line (\d+) while reading (?:\w+ )*(/\S+)", complaint)
         line, file = places[-1] if places else (0, "")
         raise RejectedError(complaint, file, int(line))
-    pairs = re.findall(r"^([\w.]+) = ?(.*)$", answer.stdout, re.MULTILINE)
-    return {name.upper(): value.strip() for name, value in pairs}
+    return [
+        Setting(name.upper(), (value or block).strip(), Path(file).name, int(line or 0))
+        for name, value, block, file, line in _DUMPED.findall(answer.stdout)
+    ]

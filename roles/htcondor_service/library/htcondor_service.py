@@ -13,8 +13,10 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.htcondor_master import master, processes, run
 
 PENDING = Path("/var/lib/kiso-htcondor/pending")
-# Slot type 9 is the health check's.
-START_KNOBS = ["START", "STARTD.START", *(f"SLOT_TYPE_{number}_START" for number in range(1, 9))]
+NO_NEW_JOBS = "START = false\nSTARTD.START = false\n" + "".join(
+    f"if ! defined SLOT_TYPE_{number}_KisoProbeSlot\n  SLOT_TYPE_{number}_START = false\nendif\n"
+    for number in range(1, 33)
+)
 
 
 class JobsRunError(Exception):
@@ -83,7 +85,7 @@ def drain(timeout: int) -> bool:
     with contextlib.suppress(OSError):
         last_folder = run("condor_config_val", "LOCAL_CONFIG_DIR").split(",")[-1].strip()
         marker = Path(last_folder, "zz-draining")
-        marker.write_text("".join(f"{knob} = false\n" for knob in START_KNOBS))
+        marker.write_text(NO_NEW_JOBS)
         reconfig()
     deadline = time.monotonic() + timeout
     said = 0
