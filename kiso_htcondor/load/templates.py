@@ -36,8 +36,7 @@ _TOUCHES = {
     "security:user_based": "security:recommended",
     "security:with_authentication": "SEC_DEFAULT_AUTHENTICATION SEC_DEFAULT_INTEGRITY",
     "feature:hpc_annex": "COLLECTOR_HOST SCHEDD.COLLECTOR_HOST DAEMON_LIST"
-    " AP_COLLECTOR.ALLOW_ADVERTISE_MASTER AP_COLLECTOR.ALLOW_ADVERTISE_STARTD"
-    " AP_COLLECTOR.CCB_RECONNECT_FILE",
+    " AP_COLLECTOR.ALLOW_ADVERTISE_MASTER AP_COLLECTOR.ALLOW_ADVERTISE_STARTD",
     "feature:remote_config": "feature:remote_runtime_config",
     "feature:remote_runtime_config": "ALLOW_CONFIG",
 }

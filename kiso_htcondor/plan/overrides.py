@@ -17,7 +17,7 @@ _MANAGER_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
 _PORT_SUFFIX = re.compile(r":(\d{1,5})(\?.*)?$")
 _WITHOUT_TEMPLATE = "Remove the line: `kind` gives a node its role, and `up` secures the pool."
 _HOLDS_THE_POOL_TOGETHER = re.compile(
-    r"(SEC(?!_CREDENTIAL_)|ALLOW|DENY|CCB|PRIVATE_NETWORK|NETWORK)_\w+"
+    r"(SEC(?!_CREDENTIAL_)|ALLOW|DENY|CCB(?!_RECONNECT_FILE)|PRIVATE_NETWORK|NETWORK)_\w+"
     r"|CONDOR_HOST|COLLECTOR_(HOST|PORT)"
     r"|TRUST_DOMAIN|DAEMON_LIST|(USE_)?SHARED_PORT(_PORT|_ARGS)?|TCP_FORWARDING_HOST"
     r"|ENABLE_IPV[46]|BIND_ALL_INTERFACES|LOCAL_CONFIG_DIR\w*|(MASTER|SCHEDD|STARTD)_NAME"
@@ -99,8 +99,8 @@ def may_hide_settings(statements: Sequence[Statement]) -> bool:
 
 def judge_effective(effective: Sequence[Statement], member: Member, pool: Pool) -> list[Problem]:
     """Warn of the settings that a node's parser found and the text did not show, or refuse them."""
-    shown = {statement.name for statement in member.statements}
-    found = [s for s in effective if s.name not in shown]
+    shown = {(statement.name, statement.place) for statement in member.statements}
+    found = [s for s in effective if (s.name, s.place) not in shown]
     own_port = str(port(member, port(pool.manager)))
     for statement in found:
         value, planned = statement.value, None
@@ -118,7 +118,8 @@ def judge_effective(effective: Sequence[Statement], member: Member, pool: Pool) 
             )
             fix = f"Set {statement.knob} in the entry's own `config`, or not at all."
             raise InputError([Problem(statement.place, message, fix)])
-    return _warnings_about(found, member, pool)
+    warned_of = {name for name, _ in shown}
+    return _warnings_about([s for s in found if s.name not in warned_of], member, pool)
 
 
 def _warnings_about(statements: Sequence[Statement], member: Member, pool: Pool) -> list[Problem]:
