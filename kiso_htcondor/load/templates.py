@@ -40,16 +40,13 @@ _TOUCHES = {
     "feature:remote_config": "feature:remote_runtime_config",
     "feature:remote_runtime_config": "ALLOW_CONFIG",
 }
-_EMPTY_THEIR_ARGUMENT = re.compile(r"upgrade:discard(if)?x?")
 
 
 def touched(use: str) -> Iterator[tuple[str, str, str]]:
     """Yield template, setting and value for what follows `use`, as in `ROLE : Submit, Execute`."""
     category, _, listed = (part.strip() for part in use.partition(":"))
-    for name, argument in _items(listed):
+    for name in _names(listed):
         template = f"{category}:{name}"
-        if _EMPTY_THEIR_ARGUMENT.fullmatch(template.lower()):
-            yield template, argument.upper(), ""
         for setting, value in _settings(template.lower()):
             yield template, setting, value
 
@@ -63,10 +60,10 @@ def _settings(template: str) -> Iterator[tuple[str, str]]:
             yield setting, value or UNKNOWN
 
 
-def _items(listed: str) -> Iterator[tuple[str, str]]:
-    """Yield each template's name and first argument. Arguments may hold commas and brackets."""
+def _names(listed: str) -> Iterator[str]:
+    """Skip the templates' arguments, which may hold commas and brackets."""
     depth = 0
-    for token in re.finditer(r'"[^"]*"|[()]|(\w+)(?=\s*\(\s*([\w.]*)|)', listed):
-        depth += {"(": 1, ")": -1}.get(token[0], 0)
-        if token[1] and not depth:
-            yield token[1], token[2] or ""
+    for token in re.findall(r'"[^"]*"|[()]|\w+', listed):
+        depth += {"(": 1, ")": -1}.get(token, 0)
+        if not depth and token.isidentifier():
+            yield token

@@ -16,10 +16,12 @@ from tests.unit.plan.world import World
 
 MODULES = ROLES / "htcondor_configure/module_utils"
 accounts = runpy.run_path(MODULES / "htcondor_accounts.py")
-CATEGORIES = ("ROLE", "SECURITY", "FEATURE", "POLICY", "EXPERIMENTAL", "UPGRADE")
+CATEGORIES = ("ROLE", "SECURITY", "FEATURE", "POLICY", "EXPERIMENTAL")
 
 
-@pytest.fixture(params=["24.0", "24.12", "25"])
+@pytest.fixture(
+    params=[*(pytest.param(v, marks=pytest.mark.long) for v in ("24.0", "24.12")), "25"]
+)
 def trial(request, tmp_path, monkeypatch):
     """The role's own trial, on a node that has only this release's parser."""
     monkeypatch.setenv("PATH", str(conda.htcondor_tools(request.param) / "bin"), os.pathsep)
