@@ -1,0 +1,69 @@
+"""A pool that the first release made is taken over while it runs a job, and removed whole."""
+
+import subprocess
+
+import pytest
+
+from kiso_htcondor import node_files
+from tests.live.lab import USER, wait_until
+from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, changed, command, daemon_ids, up
+from tests.manual import CHECKOUT
+
+pytestmark = pytest.mark.long
+
+RELEASE = "884041c"
+# HTCondor asks for the version, and then expects the status of its own test program.
+APPTAINER = '#!/bin/sh\n[ "$1" = --version ] || exit 37\necho apptainer version 1.4.5\n'
+TRACES = """
+dpkg-query -Wf '${db:Status-Status} ${Package}\n' | grep ^installed
+find /etc /home /root /usr/local /var/lib -name '*kiso*'
+grep kiso /etc/passwd /etc/hosts
+pgrep -l condor_
+"""
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The environment in which our command is that release's."""
+    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", RELEASE], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout's history lacks commit {RELEASE}")
+    folder = tmp_path_factory.mktemp("release")
+    subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
+    return {"PYTHONPATH": folder}
+
+
+def traces(node):
+    return node.run(f"set +e; {TRACES}", check=False).stdout
+
+
+def secrets(node):
+    files = node_files.SIGNING_KEY, node_files.TOKEN, f"/home/{USER}/{node_files.USER_TOKEN}"
+    digests = node.run(f"sha256sum {' '.join(files)}", check=False).stdout.splitlines()
+    assert len(digests) == 2  # the key or the node's token, and the user's
+    return digests
+
+
+def test_a_busy_pool_of_the_first_release_is_taken_over(first_release, module_lab):
+    lab = module_lab
+    nodes = manager, worker = lab.add("manager", "worker")
+    bare = list(map(traces, nodes))
+    lab.write_experiment({manager: [MANAGER, SUBMIT], worker: [EXECUTE]})
+    up(lab, env=first_release)
+    assert worker.run("command -v curl", check=False).returncode, "the old release installs no curl"
+    # On Enterprise Linux, that release installed Apptainer and left it out of the configuration.
+    worker.write("/usr/local/bin/apptainer", APPTAINER)
+    worker.run("chmod +x /usr/local/bin/apptainer")
+    job = Job.running(manager, worker)
+    before = [(daemon_ids(node), secrets(node)) for node in nodes]
+
+    assert "ready" in {node["state"] for node in command(lab, "status")["nodes"]}
+    assert "install curl" in changed(up(lab))[worker.address]
+    assert [(daemon_ids(node), secrets(node)) for node in nodes] == before
+    wait_until(lambda: manager.run("condor_status -constraint HasSingularity -af Name").stdout)
+    assert job.finishes_undisturbed()
+    assert Job.shell(manager, "curl --version").output().startswith("curl ")
+    assert changed(up(lab)) == {}
+
+    command(lab, "down")
+    assert list(map(traces, nodes)) == bare
