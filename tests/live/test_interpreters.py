@@ -1,6 +1,5 @@
 """All that we send to a node, under each Python and each /bin/sh that a supported system has."""
 
-import json
 import re
 import subprocess
 from pathlib import Path
@@ -25,7 +24,12 @@ PYTHONS = {
 PROGRAMS = sorted(Path(on_node.__file__).parent.glob("[!_]*.py"))
 MODULES = sorted(ROLES.glob("*/library/*.py"))
 # For the programs that a healthy pool never calls.
-ARGUMENTS = {"dial": {"calls": [["127.0.0.1", 9618]]}}
+ARGUMENTS = {
+    "dial": {"calls": [["127.0.0.1", 9618]]},
+    "docker_refusals": {"jobs": [["nobody", ["/etc/passwd"]]]},
+    "free_slots": {"slots": {"slot9_9": 1}},
+    "job_files": {"folders": ["/gone"], "logs": {"1": "/etc/passwd"}, "dag_logs": {"2": "/gone"}},
+}
 
 SENT = "/var/tmp/sent"
 # Python takes its own path from $0, so `find_python` finds this recorder too.
@@ -89,7 +93,14 @@ def not_yet_run(node):
     return programs, [path for path in MODULES if path.stem not in modules]
 
 
+@pytest.fixture(scope="session")
+def _fetched_before_any_host_starts():
+    for version in ("3.6", *PYTHONS["dash"], *PYTHONS["bash"]):
+        conda.python(version)
+
+
 @pytest.mark.long
+@pytest.mark.usefixtures("_fetched_before_any_host_starts")
 @pytest.mark.parametrize("shell", PYTHONS)
 def test_every_program_and_module_runs(lab, shell):
     versions = usable(PYTHONS[shell])
@@ -116,8 +127,8 @@ def test_every_program_and_module_runs(lab, shell):
     assert "could not run" not in diagnosis.stdout + diagnosis.stderr
 
     for node in nodes:
-        for program in not_yet_run(node)[0]:
-            call = f"\nmain(**{json.dumps(ARGUMENTS[program.stem])})\n"
+        for program in (path for path in PROGRAMS if path.stem in ARGUMENTS):
+            call = f"\nmain(**{ARGUMENTS[program.stem]!r})\n"
             node.run(f"{pythons[node.hostname]} -I -S -", stdin=program.read_text() + call)
     # A personal pool leaves some roles out, and their own scenarios stand in.
     roles = {module.parents[1].name for node in nodes for module in not_yet_run(node)[1]}
