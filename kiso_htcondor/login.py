@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class SshLogin:
     host_key_alias: str | None = None
     network_namespace: str | None = None  # path of the namespace to connect from
     use_ssh_config: bool = True
+    by: Literal["ssh"] = "ssh"  # tells the two apart once stored
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,7 @@ class EdgeLogin:
 
     uuid: str
     rc_file: str
+    by: Literal["edge"] = "edge"
 
 
 Login = SshLogin | EdgeLogin
-
-
-def login_to_json(login: Login) -> dict[str, Any]:
-    return {"by": "ssh" if isinstance(login, SshLogin) else "edge", **asdict(login)}
-
-
-def login_from_json(stored: dict[str, Any]) -> Login:
-    fields = {name: value for name, value in stored.items() if name != "by"}
-    return SshLogin(**fields) if stored["by"] == "ssh" else EdgeLogin(**fields)

@@ -12,7 +12,7 @@ from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey, daemons
 from kiso_htcondor.observe.sections import read_whole_text
 from kiso_htcondor.plan import config
-from kiso_htcondor.plan.network import Endpoint
+from kiso_htcondor.records import Endpoint
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.reach import check_reach
 

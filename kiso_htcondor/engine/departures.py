@@ -2,39 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.engine.run import Run
 from kiso_htcondor.errors import Finding, Place, StepError, UnreachableError
-from kiso_htcondor.login import Login, SshLogin, login_from_json
+from kiso_htcondor.login import Login, SshLogin
 from kiso_htcondor.model import Experiment, Kind, Member, Node, Pool
 from kiso_htcondor.observe import Observation, Survey
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy, Steps
-
-Entry = dict[str, Any]
+from kiso_htcondor.records import MemberRecord
 
 
 @dataclass
 class Departures:
-    gone: list[Entry] = field(default_factory=list)
+    gone: list[MemberRecord] = field(default_factory=list)
     gone_ids: set[str] = field(default_factory=set)
-    still_leaving: dict[str, Entry] = field(default_factory=dict)  # by node id
+    still_leaving: dict[str, MemberRecord] = field(default_factory=dict)  # by node id
     findings: list[Finding] = field(default_factory=list)
 
 
-def former_members(experiment: Experiment, pool: Pool, survey: Survey) -> dict[Member, Entry]:
+def former_members(
+    experiment: Experiment, pool: Pool, survey: Survey
+) -> dict[Member, MemberRecord]:
     """A former manager that is still in the pool has a record too."""
     current = {member.node.id for member in experiment.members}
     entries = {
         node_id: entry
         for member in pool.members
         if member.name in survey.seen
-        for node_id, entry in survey.seen[member.name].pool_record.get("members", {}).items()
+        for node_id, entry in survey.seen[member.name].members.items()
         if node_id not in current
     }
     return {_as_member(node_id, entry, pool): entry for node_id, entry in entries.items()}
@@ -75,7 +74,8 @@ def retire(
 
 def guard_queue(survey: Survey, member: Member, policy: Policy, why: str) -> Finding | None:
     """Refuse to stop a schedd that holds jobs."""
-    kinds = survey.seen[member.name].node_record.get("kinds", ())
+    record = survey.seen[member.name].node_record
+    kinds = record.kinds if record else []
     if policy.force or not {Kind.SUBMIT.value, Kind.PERSONAL.value}.intersection(kinds):
         return None
     try:
@@ -110,29 +110,29 @@ def identity(seen: Observation) -> tuple[object, ...]:
     return seen.machine_id, seen.boot_id, seen.hostname, seen.addresses
 
 
-def holds(seen: Observation, entry: Mapping[str, Any]) -> bool:
+def holds(seen: Observation, entry: MemberRecord) -> bool:
     """The address may have passed to another machine, or the machine to another pool."""
-    return bool(seen.node_record.get("token_id") == entry["token_id"])
+    return seen.node_record is not None and seen.node_record.token_id == entry.token_id
 
 
-def _as_member(node_id: str, entry: Entry, pool: Pool) -> Member:
+def _as_member(node_id: str, entry: MemberRecord, pool: Pool) -> Member:
     node = Node(
-        # Names are numbered, so one that stays may have taken this one's.
-        name=f"former-{entry['name']}",
+        # An earlier release may have given its name to a node that stays.
+        name=f"former-{entry.name}",
         id=node_id,
-        site=entry["site"],
-        testbed=entry["testbed"],
-        zone=entry["site"],
+        site=entry.site,
+        testbed=entry.testbed,
+        zone=entry.site,
         labels=(),
         place=Place(pool.manager.node.place.file),
         settings={"offline": True},  # nothing is to be installed, so no repository is asked
-        address=entry["address"],
-        login=_usable_login(login_from_json(entry["login"]), entry["site"], pool),
+        address=entry.address,
+        login=_usable_login(entry.login, entry.site, pool),
     )
-    return Member(node, tuple(map(Kind, entry["kinds"])), entries=())
+    return Member(node, tuple(map(Kind, entry.kinds)), entries=())
 
 
-def _usable_login(login: Login, site: str, pool: Pool) -> Login:
+def _usable_login(login: Login | None, site: str, pool: Pool) -> Login | None:
     """The record may name another laptop's files; then borrow a neighbour's credentials."""
     neighbour = next((m for m in pool.members if m.node.site == site), pool.manager).node.login
     if not (isinstance(login, SshLogin) and isinstance(neighbour, SshLogin)):

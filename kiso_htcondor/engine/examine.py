@@ -19,7 +19,6 @@ from kiso_htcondor.engine.shared_check import check_shared_dirs
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import state_folder
 from kiso_htcondor.verify.listing import read_listing
@@ -49,8 +48,9 @@ def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
     endpoints = {}
     for member in pool.members:
         seen = survey.seen.get(member.name)
-        if seen and seen.installed and seen.node_record.get("kinds") == member.kind_names:
-            endpoints[member.name] = Endpoint(**seen.node_record["endpoint"])
+        record = seen.node_record if seen and seen.installed else None
+        if record and record.kinds == member.kind_names:
+            endpoints[member.name] = record.endpoint
         elif seen:
             cause = f"it has not been set up as {' and '.join(member.kind_names)}"
             findings[member.name] = member.node.finding(cause, "Run `kiso-htcondor up`.")

@@ -6,38 +6,21 @@ The manager's record decides. This computer keeps a copy, for when the manager i
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kiso_htcondor import load
-from kiso_htcondor.errors import StepError
-from kiso_htcondor.login import EdgeLogin, SshLogin
+from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Member, Node
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
 from kiso_htcondor.nodes.identity import Identity, as_declared, by_id, by_route, recognise
 from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey
+from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.remote.connect import Connections, for_each
-from kiso_htcondor.state import format_state, parse_record, read_record, state_folder, write_record
+from kiso_htcondor.state import parse_record, read_record, state_folder, write_record
 
 _RECORD = f"{STATE_FOLDER}/{POOL_RECORD}"
-
-
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    site: str
-    testbed: str
-    login: SshLogin | EdgeLogin
-
-
-@dataclass(frozen=True)
-class _Names:
-    """The part of a manager's record that says who is who."""
-
-    members: dict[str, _Member]  # by node id
-    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,34 +35,28 @@ def as_remembered(experiment: Experiment, nodes: Sequence[Node], sites: Sites) -
     return load.assign(experiment, recognise(nodes, known, _describe(sites), keep_names_free=False))
 
 
-def as_recorded(experiment: Experiment, records: Mapping[str, str], sites: Sites) -> Experiment:
-    """`records` has the text of the pool's record on each node that has one, by node name."""
-    parsed = {}
-    for name, text in records.items():
-        with suppress(StepError):  # the stage that needs the record reports it, with its node
-            parsed[name] = parse_record(_Names, text, _RECORD)
+def as_recorded(
+    experiment: Experiment, records: Mapping[str, PoolRecord], sites: Sites
+) -> Experiment:
+    """`records` has the pool's record on each node that has one, by node name."""
     manages = {pool.manager.name for pool in experiment.pools}
     known = [
         _identity(node_id, member, sites)
-        for name in sorted(parsed, key=lambda name: name not in manages)
-        for node_id, member in parsed[name].members.items()
+        for name in sorted(records, key=lambda name: name not in manages)
+        for node_id, member in records[name].members.items()
     ]
     nodes = recognise(experiment.nodes, known, _describe(sites))
     recorded = load.assign(experiment, nodes) if nodes != list(experiment.nodes) else experiment
     pools = []
     for before, pool in zip(experiment.pools, recorded.pools, strict=True):
-        own = None if pool.manager.personal else parsed.get(before.manager.name)
+        own = None if pool.manager.personal else records.get(before.manager.name)
         pools.append(replace(pool, name=own.name) if own and own.name else pool)
     return replace(recorded, pools=tuple(pools))
 
 
 def as_observed(experiment: Experiment, survey: Survey, sites: Sites) -> Experiment:
     """Follow the records that the survey found, and look again if they rename any node."""
-    records = {
-        name: format_state(dict(seen.pool_record))
-        for name, seen in survey.seen.items()
-        if seen.pool_record
-    }
+    records = {name: seen.pool_record for name, seen in survey.seen.items() if seen.pool_record}
     recorded = as_recorded(experiment, records, sites)
     if recorded.nodes != experiment.nodes:
         asked = {*survey.seen, *survey.failed}
@@ -89,10 +66,14 @@ def as_observed(experiment: Experiment, survey: Survey, sites: Sites) -> Experim
     return recorded
 
 
-def read_records(managers: Iterable[Member], connections: Connections) -> dict[str, str]:
-    """Skip the managers that have no record or do not answer."""
-    answers = for_each(managers, lambda m: connections.run(m.node, f"cat {_RECORD}", timeout=15))
-    return {m.name: a.text for m, a in answers if not isinstance(a, StepError) and a.status == 0}
+def read_records(managers: Iterable[Member], connections: Connections) -> dict[str, PoolRecord]:
+    """Skip those that have none to read. The stage that needs a manager reports its failure."""
+
+    def read(manager: Member) -> PoolRecord:
+        text = connections.run(manager.node, f"cat {_RECORD}", timeout=15).text
+        return parse_record(PoolRecord, text, _RECORD)
+
+    return {m.name: got for m, got in for_each(managers, read) if isinstance(got, PoolRecord)}
 
 
 def keep_copy(experiment: Experiment, sites: Sites) -> None:
@@ -117,7 +98,7 @@ def _describe(sites: Sites) -> Callable[[Node], Identity]:
     )
 
 
-def _identity(node_id: str, member: _Member, sites: Sites) -> Identity:
+def _identity(node_id: str, member: MemberRecord, sites: Sites) -> Identity:
     if member.testbed == "ssh" and isinstance(member.login, SshLogin) and not sites.local:
         return by_route(node_id, member.name, member.site, member.login)
     return by_id(node_id, member.name)

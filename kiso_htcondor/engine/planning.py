@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Mapping
-from typing import Any
 
 from kiso_htcondor.engine.departures import guard_queue, identity
 from kiso_htcondor.errors import InputError, Problem, StepError
@@ -14,6 +13,7 @@ from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.tokens import KEY_BYTES
 from kiso_htcondor.plan.wanted import Policy, PoolPlan
+from kiso_htcondor.records import MemberRecord
 
 
 def refuse_twins(experiment: Experiment, survey: Survey) -> None:
@@ -41,7 +41,7 @@ def plan_surveyed(
     survey: Survey,
     public: Mapping[str, PublicAddress],
     policy: Policy,
-    still_leaving: Mapping[str, dict[str, Any]],
+    still_leaving: Mapping[str, MemberRecord],
 ) -> PoolPlan:
     seen = {m.name: survey.seen[m.name] for m in pool.members if m.name in survey.seen}
     return plan_pool(pool, seen, public, secrets.token_bytes(KEY_BYTES), policy, still_leaving)

@@ -88,7 +88,7 @@ def _preview_pool(
     for warning in effective.judge(survey, pool, installed):
         progress.warn(str(warning))
     former = former_members(preview.experiment, pool, survey)
-    preview.leaving += [entry["machine"] for entry in former.values()]
+    preview.leaving += [entry.machine for entry in former.values()]
     for name, node in plan.nodes.items():
         attach = ["attach a public address"] * (public.get(name) is _NOT_YET)
         preview.changes[name] = [*attach, *node.changes]

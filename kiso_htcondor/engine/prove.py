@@ -155,7 +155,8 @@ def _prove_by_jobs(
     run: Run, pool: Pool, plans: Mapping[str, NodePlan], working: Sequence[Member], proof: Proof
 ) -> None:
     machines = {name: plan.endpoint.machine for name, plan in plans.items()}
-    recorded = run.survey.seen[pool.manager.name].proof_record.get("proven", {})
+    record = run.survey.seen[pool.manager.name].proof_record
+    recorded = record.proven if record else {}
     unproven = [
         member
         for member in working

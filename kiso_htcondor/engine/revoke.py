@@ -34,12 +34,14 @@ def revoke_node(experiment: Experiment, sites: Sites, word: str, progress: Progr
             cause = "it answered only after the node had been chosen, and has other names on record"
             raise PoolError([manager.node.finding(cause, "Run the command again.")])
         seen = run.survey.seen[manager.name]
-        members = seen.pool_record.get("members", {})
-        if node.id not in members:
+        record, members = seen.pool_record, seen.members
+        if record is None or node.id not in members:
             raise PoolError([node.finding("it has never joined the pool", "Check the name.")])
-        if findings := run.apply_or_find({manager: revoke(seen, members[node.id]["token_id"])}):
+        if findings := run.apply_or_find(
+            {manager: revoke(seen, record, members[node.id].token_id)}
+        ):
             raise PoolError(findings)
-        own_name = {manager.name: members[manager.node.id]["machine"]}
+        own_name = {manager.name: members[manager.node.id].machine}
         if read_listing(run.survey, pool, own_name, [manager], 60).missing(manager):
             cause = "the node is revoked, but the manager's daemons have not come back"
             raise PoolError([manager.node.finding(cause, "Run `kiso-htcondor doctor`.")])

@@ -20,8 +20,9 @@ from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey, daemons
 from kiso_htcondor.observe.sections import as_text, read_sections
 from kiso_htcondor.plan import config
+from kiso_htcondor.records import PoolRecord
 from kiso_htcondor.remote.connect import Connections, for_each
-from kiso_htcondor.state import parse_state
+from kiso_htcondor.state import parse_record
 from kiso_htcondor.table import table
 from kiso_htcondor.verify.listing import read_listing
 from kiso_htcondor.verify.slots import closure, judge_closures
@@ -137,6 +138,7 @@ class _View:
     machines: dict[str, str] = field(default_factory=dict)
     stuck: Mapping[Member, Sequence[object]] = field(default_factory=dict)
     takes_jobs: bool = True
+    record: PoolRecord | None = None
 
     @classmethod
     def failed(cls, cause: str) -> _View:
@@ -148,7 +150,6 @@ class _Glance:
     """What a node says of itself, because the collector lists a dead one for minutes."""
 
     daemons: frozenset[str]
-    record: str = ""
     view: _View | None = None
     queue: QueueStates | None = None
     failed: Failures | None = None
@@ -162,7 +163,11 @@ def watch_status(experiment: Experiment, sites: Sites) -> Iterator[StatusReport]
         survey = Survey(connections)
         while True:
             glances = _glances(experiment, survey)
-            records = {m.name: g.record for m, g in glances.items() if isinstance(g, _Glance)}
+            records = {
+                member.name: glance.view.record
+                for member, glance in glances.items()
+                if isinstance(glance, _Glance) and glance.view and glance.view.record
+            }
             guessed, experiment = experiment, as_recorded(experiment, records, sites)
             if experiment.nodes != guessed.nodes:
                 glances = _glances(experiment, survey)
@@ -203,28 +208,24 @@ def _glance(survey: Survey, pool: Pool, member: Member) -> _Glance:
             except StepError as error:
                 glance.unread = _one_line(error)
     if member.manages:
-        glance.record = answer["record"]
-        glance.view = _view(survey, pool, glance.record)
+        glance.view = _view(survey, pool, answer["record"])
     return glance
 
 
-def _view(survey: Survey, pool: Pool, record: str) -> _View:
-    if not record:
+def _view(survey: Survey, pool: Pool, text: str) -> _View:
+    if not text:
         return _View.failed("its manager has no record of it")
     try:
-        members = parse_state(record, POOL_RECORD)["members"]
-        machines = {
-            m.name: members[m.node.id]["machine"] for m in pool.members if m.node.id in members
-        }
+        record = parse_record(PoolRecord, text, POOL_RECORD)
     except StepError as error:
         return _View.failed(error.cause)
-    except (KeyError, TypeError):
-        return _View.failed(f"{POOL_RECORD} is damaged")
+    members = record.members
+    machines = {m.name: members[m.node.id].machine for m in pool.members if m.node.id in members}
     listing = read_listing(survey, pool, machines)
     stuck = by_member(stuck_slots(survey, pool, machines, listing))
     closed = {m.name: each for m in pool.members if (each := closure(m, listing))}
     takes_jobs = not any(finding.broken for finding in judge_closures(pool, closed))
-    return _View(listing, machines, stuck, takes_jobs)
+    return _View(listing, machines, stuck, takes_jobs, record)
 
 
 def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> NodeStatus:

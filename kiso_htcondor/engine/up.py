@@ -138,7 +138,7 @@ def _tidy(run: Run, plan: PoolPlan, left: Departures, proof: Proof) -> None:
         for node in plan.nodes.values()
         for daemon in config.daemons(node.member)
     }
-    machines = {machine for machine, _ in expected} | {entry["machine"] for entry in left.gone}
+    machines = {machine for machine, _ in expected} | {entry.machine for entry in left.gone}
     candidates = {(m, daemon) for m in machines for daemon in ("master", "schedd", "startd")}
     forget(run.survey, plan.pool, proof.listing, candidates - expected)
     texts = {node.config[config.POOL_FILE] for node in plan.nodes.values()}
@@ -162,7 +162,7 @@ def _report(
     ]
     return UpReport(
         nodes,
-        removed=[entry["machine"] for left in departures for entry in left.gone],
+        removed=[entry.machine for left in departures for entry in left.gone],
         allocated=[address.address for address in public.values() if address.ours],
         pools=pool_reports([plan.pool for plan in plans]),
     )

@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, AnyStr
+from typing import AnyStr
 
 from kiso_htcondor import bundled, node_files
 from kiso_htcondor.errors import StepError
@@ -17,8 +17,9 @@ from kiso_htcondor.model import Member
 from kiso_htcondor.observe import daemons, packages, workloads
 from kiso_htcondor.observe.observation import Observation, Shortcut, User
 from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.records import NodeRecord, PoolRecord, ProofRecord
 from kiso_htcondor.remote.channel import Channel
-from kiso_htcondor.state import parse_state
+from kiso_htcondor.state import Record, parse_record
 
 _PATHS = "".join(
     f"{name}={shlex.quote(path)}\n" for name, path in vars(node_files).items() if name.isupper()
@@ -87,9 +88,9 @@ def observe(channel: Channel, member: Member) -> Observation:
         other_secrets=tuple(sorted(set(text["secrets"].splitlines()).difference(ours))),
         needs_repair=bool(text.get("needs-repair", "").strip()),
         missing_accounts=_missing(state.get(node_files.ACCOUNTS, ""), text["job-accounts"]),
-        node_record=_record(state, node_files.NODE_RECORD),
-        pool_record=_record(state, node_files.POOL_RECORD),
-        proof_record=_record(state, node_files.PROOF_RECORD),
+        node_record=_record(NodeRecord, state, node_files.NODE_RECORD),
+        pool_record=_record(PoolRecord, state, node_files.POOL_RECORD),
+        proof_record=_record(ProofRecord, state, node_files.PROOF_RECORD),
         pending=state.get(node_files.PENDING, "").strip() or None,
         daemons=daemons.parse(text["processes"]),
         starts_at_boot=text.get("starts-at-boot", "").strip() == "enabled",
@@ -110,8 +111,10 @@ def _missing(recorded: str, found: str) -> tuple[str, ...]:
     return tuple(sorted(set(recorded.split()[::2]).difference(found.split())))
 
 
-def _record(state: Mapping[str, str], name: str) -> dict[str, Any]:
-    return parse_state(state[name], f"{node_files.STATE_FOLDER}/{name}") if name in state else {}
+def _record(shape: type[Record], state: Mapping[str, str], name: str) -> Record | None:
+    if name not in state:
+        return None
+    return parse_record(shape, state[name], f"{node_files.STATE_FOLDER}/{name}")
 
 
 def _addresses(listing: str) -> tuple[str, ...]:

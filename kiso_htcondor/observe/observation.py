@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.observe.workloads import WorkloadFacts
+from kiso_htcondor.records import MemberRecord, NodeRecord, PoolRecord, ProofRecord
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,19 @@ class Observation:
     needs_repair: bool = False  # wrong owners or modes
     missing_accounts: tuple[str, ...] = ()  # of slots or the health check, deleted since `up`
 
-    node_record: Mapping[str, Any] = field(default_factory=dict)
-    pool_record: Mapping[str, Any] = field(default_factory=dict)
-    proof_record: Mapping[str, Any] = field(default_factory=dict)
+    node_record: NodeRecord | None = None
+    pool_record: PoolRecord | None = None
+    proof_record: ProofRecord | None = None
     pending: str | None = None  # what an interrupted `up` still owes the daemons
 
     daemons: frozenset[str] = frozenset()  # running, such as "master" and "startd"
     starts_at_boot: bool = False
     daemon_addresses: tuple[str, ...] = ()  # as the startd and the schedd advertise them
+
+    @property
+    def members(self) -> Mapping[str, MemberRecord]:
+        """Those of the pool that this node manages, or once did."""
+        return self.pool_record.members if self.pool_record else {}
 
     @property
     def installed(self) -> bool:

@@ -12,8 +12,9 @@ from kiso_htcondor.errors import Place
 from kiso_htcondor.model import Entry, Member, Setting
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import slots, workloads
-from kiso_htcondor.plan.network import Endpoint, host_and_port, safe_name
+from kiso_htcondor.plan.network import host_and_port, safe_name
 from kiso_htcondor.plan.tokens import ADMINISTRATOR, NODE_DOMAIN, READER_DOMAIN
+from kiso_htcondor.records import Endpoint
 
 POOL_FILE = "10-pool"
 REVOKED_FILE = "20-revoked"
@@ -78,8 +79,9 @@ def config_files(
 
 def prior_uid_domain(observation: Observation) -> str:
     """Return the domain of the users of a pool that was here before ours."""
-    own = observation.uid_domain if "schedd" in observation.daemons else ""
-    return str(observation.node_record.get("prior_uid_domain", own))
+    if observation.node_record:
+        return observation.node_record.prior_uid_domain
+    return observation.uid_domain if "schedd" in observation.daemons else ""
 
 
 def _earlier_jobs(member: Member, observation: Observation) -> list[str]:

@@ -12,7 +12,6 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.submitters import DOCKER_GROUP_MACRO, submitters
 
-RECORD_KEY = "docker_for_jobs"  # in the pool's record, where the default is true
 # The role htcondor_docker_for_jobs has these two as well.
 MACRO_FILE = "/etc/condor/config.d/98-kiso-htcondor-docker"
 SLOT_ACCOUNT = re.compile(r"condor-(?!probe\d|user\d)[A-Za-z]+[0-9_]+")
@@ -90,7 +89,7 @@ def _default(pool: Pool, manager: Observation) -> bool:
     if all(member.options.docker_for_jobs is False for member in pool.members if member.executes):
         return False
     if manager.pool_record:
-        return manager.pool_record.get(RECORD_KEY) is True
+        return manager.pool_record.docker_for_jobs
     return pool.manager.options.file_has_docker_and_pegasus
 
 

@@ -3,30 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from kiso_htcondor.condor.names import safe_name as safe_name
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import overrides
+from kiso_htcondor.records import Endpoint
 
 LOOPBACK = "127.0.0.1"
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    machine: str  # its name in `condor_status`
-    zone: str
-    address: str
-    port: int
-    public_address: str | None = None
-    behind_nat: bool = False  # the public address is a router's, not the node's own
-    uses_ccb: bool = False  # a node that must call it can only ask it to call back
-    accepts_calls: bool = True
-
-    def address_from(self, zone: str) -> str | None:
-        return self.address if zone == self.zone else self.public_address
 
 
 def endpoints(
@@ -92,14 +77,14 @@ def host_and_port(address: str, port: int) -> str:
 def _machine_names(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:
     """Use the host name where it is unique. A node keeps its name, as a new one needs a restart."""
     manager = seen.get(pool.manager.name)
-    recorded = manager.pool_record.get("members", {}) if manager else {}
+    recorded = manager.members if manager else {}
     names = {}
     for member in pool.members:
-        own = seen[member.name].node_record if member.name in seen else {}
+        own = seen[member.name].node_record if member.name in seen else None
         if member.node.id in recorded:
-            names[member.name] = recorded[member.node.id]["machine"]
-        elif own.get("id") == member.node.id:
-            names[member.name] = own["endpoint"]["machine"]
+            names[member.name] = recorded[member.node.id].machine
+        elif own and own.id == member.node.id:
+            names[member.name] = own.endpoint.machine
     taken: set[str] = set()
     for member in sorted(pool.members, key=lambda member: member.name not in names):
         if member.name in seen:

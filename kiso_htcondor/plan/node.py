@@ -15,11 +15,11 @@ from kiso_htcondor.plan import slots, strays
 from kiso_htcondor.plan.config import daemons, prior_uid_domain
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
-from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.sharing import NodeSharing
 from kiso_htcondor.plan.wanted import NodePlan, Policy, Step
-from kiso_htcondor.state import FORMAT, format_state
+from kiso_htcondor.records import Endpoint, NodeRecord, PoolRecord
+from kiso_htcondor.state import format_record
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Wanted:
     config: Mapping[str, str]
     manager_id: str
     manager_is_new: bool
-    pool_record: Mapping[str, Any]  # empty but on the manager
+    pool_record: PoolRecord | None  # only on the manager
     token_id: str
     signing_key: bytes | None = field(repr=False)
     own_keys: Mapping[str, bytes] = field(repr=False)
@@ -130,10 +130,8 @@ def key_variables(signing_key: bytes | None, own_keys: Mapping[str, bytes]) -> d
 
 def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> dict[str, Any]:
     records = {
-        node_files.NODE_RECORD: format_state(_node_record(wanted, seen)),
-        node_files.POOL_RECORD: format_state(dict(wanted.pool_record))
-        if wanted.pool_record
-        else "",
+        node_files.NODE_RECORD: format_record(_node_record(wanted, seen)),
+        node_files.POOL_RECORD: format_record(wanted.pool_record) if wanted.pool_record else "",
     }
     return {
         "htcondor_configure_files": dict(wanted.config),
@@ -151,22 +149,22 @@ def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> di
     }
 
 
-def _node_record(wanted: Wanted, seen: Observation) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "id": wanted.member.node.id,
-        "manager": wanted.manager_id,
-        "kinds": wanted.member.kind_names,
-        "endpoint": asdict(wanted.endpoint),
-        "token_id": wanted.token_id,
-        "ports": wanted.ports,
-        "cpus": seen.cpus,  # more of them need more job accounts
-        "config": {name: strays.digest(text) for name, text in wanted.config.items()},
-        "ran_before": seen.node_record.get("ran_before", "master" in seen.daemons),
-        "prior_uid_domain": prior_uid_domain(seen),
-        "public_interface": bool(wanted.public and wanted.public.interface)
-        or seen.node_record.get("public_interface", False),
-    }
+def _node_record(wanted: Wanted, seen: Observation) -> NodeRecord:
+    old = seen.node_record
+    has_card = bool(wanted.public and wanted.public.interface)
+    return NodeRecord(
+        id=wanted.member.node.id,
+        manager=wanted.manager_id,
+        kinds=wanted.member.kind_names,
+        endpoint=wanted.endpoint,
+        token_id=wanted.token_id,
+        ports=wanted.ports,
+        cpus=seen.cpus,
+        config={name: strays.digest(text) for name, text in wanted.config.items()},
+        ran_before=old.ran_before if old else "master" in seen.daemons,
+        prior_uid_domain=prior_uid_domain(seen),
+        public_interface=has_card or bool(old and old.public_interface),
+    )
 
 
 def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Action]]:
@@ -239,7 +237,8 @@ def _firewall_change(wanted: Wanted, seen: Observation) -> str | None:
         return None
     if closed := sorted(set(wanted.ports) - seen.open_ports):
         return f"open TCP {', '.join(map(str, closed))} in the firewall"
-    if unused := sorted(set(seen.node_record.get("ports", ())) - set(wanted.ports)):
+    opened = seen.node_record.ports if seen.node_record else []
+    if unused := sorted(set(opened) - set(wanted.ports)):
         return f"close TCP {', '.join(map(str, unused))} in the firewall"
     return None
 

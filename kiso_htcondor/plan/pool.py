@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from kiso_htcondor.model import Pool
 from kiso_htcondor.nodes.base import PublicAddress
@@ -16,7 +15,7 @@ from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
 from kiso_htcondor.plan.tokens import Issuer
 from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
-from kiso_htcondor.state import FORMAT
+from kiso_htcondor.records import MemberRecord, PoolRecord
 
 
 def plan_pool(
@@ -25,7 +24,7 @@ def plan_pool(
     public: Mapping[str, PublicAddress],
     spare_key: bytes,
     policy: Policy,
-    still_leaving: Mapping[str, dict[str, Any]] | None = None,
+    still_leaving: Mapping[str, MemberRecord] | None = None,
 ) -> PoolPlan:
     """Plan every member that was seen, which must include the manager.
 
@@ -46,17 +45,10 @@ def plan_pool(
     extras = package_extras(pool, seen)
     for name in filter(shortcuts.get, shortcuts):
         extras[name] = extras.get(name, frozenset()) | {"nft"}
-    packages = plan_packages(pool, facts, manager.pool_record.get("packages", {}), extras)
-    record = {
-        "format": FORMAT,
-        "name": pool.name,
-        "members": roster.members,
-        "revoked": roster.revoked,
-        "packages": packages.record,
-    }
+    recorded = manager.pool_record.packages if manager.pool_record else {}
+    packages = plan_packages(pool, facts, recorded, extras)
     docker = docker_for_jobs.plan_docker_for_jobs(pool, seen)
-    if docker.default:
-        record[docker_for_jobs.RECORD_KEY] = True
+    record = PoolRecord(roster.members, roster.revoked, packages.record, pool.name, docker.default)
     settings = config.PoolSettings(
         endpoints[pool.manager.name],
         issuer.trust_domain,
@@ -70,7 +62,7 @@ def plan_pool(
         if member.name not in packages.nodes or pool.manager.name not in packages.nodes:
             continue
         endpoint, observation = endpoints[member.name], seen[member.name]
-        token_id = roster.members[member.node.id]["token_id"]
+        token_id = roster.members[member.node.id].token_id
         shared = sharing.nodes.get(member.name, NodeSharing())
         own = packages.nodes[member.name]
         wanted = Wanted(
@@ -91,7 +83,7 @@ def plan_pool(
             ),
             manager_id=pool.manager.node.id,
             manager_is_new=not manager.pool_record,
-            pool_record=record if member.manages else {},
+            pool_record=record if member.manages else None,
             token_id=token_id,
             signing_key=key if member.manages else None,
             own_keys={} if member.manages else issuer.own_keys(token_id),

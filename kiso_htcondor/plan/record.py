@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from kiso_htcondor.login import login_to_json
+from kiso_htcondor.login import Login, SshLogin
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan.network import Endpoint
 from kiso_htcondor.plan.tokens import Issuer
-
-_WHERE = ("by", "host", "port", "gateway", "uuid")
+from kiso_htcondor.records import Endpoint, MemberRecord
 
 
 @dataclass(frozen=True)
 class Roster:
-    members: dict[str, dict[str, Any]]  # by node id
+    members: dict[str, MemberRecord]  # by node id
     revoked: list[str]  # token ids
 
     @property
     def token_ids(self) -> set[str]:
-        return {entry["token_id"] for entry in self.members.values()}
+        return {entry.token_id for entry in self.members.values()}
 
 
 def next_roster(
@@ -30,13 +27,13 @@ def next_roster(
     seen: Mapping[str, Observation],
     endpoints: Mapping[str, Endpoint],
     issuer: Issuer,
-    still_leaving: Mapping[str, dict[str, Any]],
+    still_leaving: Mapping[str, MemberRecord],
 ) -> Roster:
     """Keep the members that could not be seen, and revoke every token that is no longer held."""
     manager = seen[pool.manager.name]
-    before = manager.pool_record.get("members", {})
+    before = manager.members
     same_key = manager.signing_key == issuer.key_file
-    revoked = set(manager.pool_record.get("revoked", ()) if same_key else ())
+    revoked = set(manager.pool_record.revoked if manager.pool_record and same_key else ())
     members = dict(still_leaving)
     for member in pool.members:
         old = before.get(member.node.id)
@@ -46,26 +43,31 @@ def next_roster(
         elif old:
             members[member.node.id] = old
     if same_key:
-        held = {entry["token_id"] for entry in members.values()}
-        revoked |= {entry["token_id"] for entry in before.values()} - held
+        held = {entry.token_id for entry in members.values()}
+        revoked |= {entry.token_id for entry in before.values()} - held
     return Roster(members, sorted(revoked))
 
 
 def _entry(
-    member: Member, endpoint: Endpoint, token_id: str, old: Mapping[str, Any] | None
-) -> dict[str, Any]:
+    member: Member, endpoint: Endpoint, token_id: str, old: MemberRecord | None
+) -> MemberRecord:
     node = member.node
-    login = login_to_json(node.login) if node.login else {}
-    # A second laptop has other paths and perhaps another user, which is no change to the pool.
-    if old and all(old["login"].get(key) == login.get(key) for key in _WHERE):
-        login = old["login"]
-    return {
-        "name": node.name,
-        "site": node.site,
-        "testbed": node.testbed,
-        "address": node.address,
-        "kinds": member.kind_names,
-        "machine": endpoint.machine,
-        "token_id": token_id,
-        "login": login,
-    }
+    return MemberRecord(
+        name=node.name,
+        site=node.site,
+        testbed=node.testbed,
+        address=node.address,
+        kinds=member.kind_names,
+        machine=endpoint.machine,
+        token_id=token_id,
+        # A second laptop has other paths and perhaps another user, which is no change to the pool.
+        login=old.login
+        if old and _destination(old.login) == _destination(node.login)
+        else node.login,
+    )
+
+
+def _destination(login: Login | None) -> object:
+    if isinstance(login, SshLogin):
+        return login.host, login.port, login.gateway
+    return login and login.uuid

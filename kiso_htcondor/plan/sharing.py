@@ -14,8 +14,9 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.observe.workloads import Account, WorkloadFacts
 from kiso_htcondor.plan import submitters
-from kiso_htcondor.plan.network import Endpoint, pool_address
+from kiso_htcondor.plan.network import pool_address
 from kiso_htcondor.plan.volumes import is_below, volume_settings
+from kiso_htcondor.records import Endpoint
 
 NFS_PORT = 2049
 _HEADING = "# Folders that jobs share."

@@ -42,7 +42,7 @@ def _vital_names(text: str) -> frozenset[str]:
 
 def hand_edits(observation: Observation, config: Mapping[str, str]) -> list[str]:
     """Return the files in our folder that someone else wrote, and that `up` would lose."""
-    written = observation.node_record.get("config", {})
+    written = observation.node_record.config if observation.node_record else {}
     return sorted(
         f"{node_files.CONFIG_FOLDER}/{name}"
         for name, text in observation.config.items()

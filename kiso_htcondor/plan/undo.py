@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from kiso_htcondor import node_files
@@ -13,14 +14,16 @@ from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
 from kiso_htcondor.plan.node import drain_step, firewall_variables, key_variables, service_steps
 from kiso_htcondor.plan.wanted import NodePlan, Policy, Step, Steps
-from kiso_htcondor.state import format_state
+from kiso_htcondor.records import PoolRecord
+from kiso_htcondor.state import format_record
 
 
 def can_roll_back(plan: NodePlan, before: Observation) -> bool:
     """Tell whether the run changed a working configuration, and its token still counts."""
     return (
         "master" in before.daemons
-        and before.node_record.get("token_id") == plan.token_id
+        and before.node_record is not None
+        and before.node_record.token_id == plan.token_id
         and not strays.hand_edits(before, plan.config)
         and {**before.config, REVOKED_FILE: ""} != {**plan.config, REVOKED_FILE: ""}
     )
@@ -32,8 +35,8 @@ def roll_back(plan: NodePlan, before: Observation, policy: Policy) -> Steps:
         config[REVOKED_FILE] = plan.config[REVOKED_FILE]
     steps = service_steps(before, plan.action, policy)
     steps[Step.CONFIGURE] = _as_observed(before, config, plan.action)
-    if Step.FIREWALL in plan.steps:
-        steps[Step.FIREWALL] = firewall_variables(before.node_record["ports"], before.shortcuts)
+    if Step.FIREWALL in plan.steps and before.node_record:
+        steps[Step.FIREWALL] = firewall_variables(before.node_record.ports, before.shortcuts)
     return steps
 
 
@@ -43,13 +46,13 @@ def restart(seen: Observation, policy: Policy) -> Steps:
     return {Step.CONFIGURE: variables, **service_steps(seen, Action.RESTART, policy)}
 
 
-def revoke(manager: Observation, token_id: str) -> Steps:
+def revoke(manager: Observation, record: PoolRecord, token_id: str) -> Steps:
     """Change the manager's list of revoked tokens, and nothing else."""
-    revoked = sorted({token_id, *manager.pool_record["revoked"]})
+    revoked = sorted({token_id, *record.revoked})
     config = {**manager.config, REVOKED_FILE: revoked_file(revoked)}
     variables = _as_observed(manager, config, Action.RESTART_COLLECTOR)
-    variables["htcondor_configure_records"][node_files.POOL_RECORD] = format_state(
-        {**manager.pool_record, "revoked": revoked}
+    variables["htcondor_configure_records"][node_files.POOL_RECORD] = format_record(
+        replace(record, revoked=revoked)
     )
     return {Step.CONFIGURE: variables, **service_steps(manager, Action.RESTART_COLLECTOR, Policy())}
 
@@ -65,24 +68,28 @@ def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
         steps[Step.HOST_NAME] = {"htcondor_host_name_state": "absent"}
     if uninstall:
         steps[Step.UNINSTALL] = {"htcondor_install_state": "absent"}
-    if seen.node_record.get("public_interface"):
+    if seen.node_record and seen.node_record.public_interface:
         steps[Step.PUBLIC_INTERFACE] = {"htcondor_public_interface_state": "absent"}
     steps[Step.FIREWALL] = {"htcondor_firewall_ports": []}
     if seen.workloads.shares_folders:
         steps[Step.SHARED_DIRS] = {}
     if DockerAccess().change(seen):
         steps[Step.DOCKER_FOR_JOBS] = DockerAccess().variables
-    steps[Step.REMOVE] = {"htcondor_remove_start_again": seen.node_record.get("ran_before", False)}
+    ran_before = seen.node_record is not None and seen.node_record.ran_before
+    steps[Step.REMOVE] = {"htcondor_remove_start_again": ran_before}
     return steps
 
 
 def _as_observed(seen: Observation, config: Mapping[str, str], action: Action) -> dict[str, Any]:
-    record = {**seen.node_record, "config": {n: strays.digest(text) for n, text in config.items()}}
+    records = {}
+    if seen.node_record:
+        digests = {name: strays.digest(text) for name, text in config.items()}
+        records[node_files.NODE_RECORD] = format_record(replace(seen.node_record, config=digests))
     return {
         "htcondor_configure_files": dict(config),
         **key_variables(seen.signing_key, seen.own_keys),
         "htcondor_configure_token": seen.token or "",
         "htcondor_configure_user_token": seen.user_token or "",
         "htcondor_configure_takes": action.word,
-        "htcondor_configure_records": {node_files.NODE_RECORD: format_state(record)},
+        "htcondor_configure_records": records,
     }

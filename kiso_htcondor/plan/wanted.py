@@ -10,7 +10,7 @@ from typing import Any
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.plan.network import Endpoint
+from kiso_htcondor.records import Endpoint
 
 
 class Step(Enum):

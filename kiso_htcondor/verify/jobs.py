@@ -18,8 +18,9 @@ from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.config import REVOKED_FILE, intervals
 from kiso_htcondor.plan.overrides import slowest_negotiation
 from kiso_htcondor.plan.wanted import NodePlan
+from kiso_htcondor.records import ProofRecord
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.state import format_state
+from kiso_htcondor.state import format_record
 
 Pair = tuple[Member, Member]  # a submit node and an execute node
 
@@ -120,7 +121,7 @@ def diverted_remark(executor: Member, reason: str) -> Finding | None:
 def save_proofs(survey: Survey, pool: Pool, proofs: Mapping[str, str]) -> None:
     path = f"{node_files.STATE_FOLDER}/{node_files.PROOF_RECORD}"
     draft = f"{node_files.STATE_FOLDER}/.proof.new"
-    text = format_state({"proven": dict(proofs)})
+    text = format_record(ProofRecord(dict(proofs)))
     # If this fails, the next `up` merely runs the jobs again.
     survey.connections.run(
         pool.manager.node, f"cat >{draft} && mv {draft} {path}", stdin=text.encode()

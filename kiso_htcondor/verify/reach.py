@@ -10,7 +10,8 @@ from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.network import LOOPBACK, Endpoint
+from kiso_htcondor.plan.network import LOOPBACK
+from kiso_htcondor.records import Endpoint
 from kiso_htcondor.remote.connect import for_each
 
 

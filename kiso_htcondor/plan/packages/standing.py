@@ -4,22 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
 
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe.packages import PackageFacts
+from kiso_htcondor.records import PackageRecord
 from kiso_htcondor.releases import channel_of
 
 DISTRO = "distro"
 
 
-class StoredStanding(TypedDict):
-    source: str | None
-    channel: str
-    platform: str
-
-
-Record = dict[str, StoredStanding]  # by node id, in the pool's record
+Record = dict[str, PackageRecord]  # by node id, in the pool's record
 
 
 @dataclass(frozen=True)
@@ -44,13 +38,13 @@ def standings(
                 channel = channel_of(node.condor_version)
                 found[member.name] = Standing(node.installed_from, channel, str(node.platform))
         elif stored := recorded.get(member.node.id):
-            found[member.name] = Standing(stored["source"], stored["channel"], stored["platform"])
+            found[member.name] = Standing(stored.source, stored.channel, stored.platform)
     return found
 
 
 def to_record(pool: Pool, by_name: Mapping[str, Standing]) -> Record:
     return {
-        member.node.id: {"source": own.source, "channel": own.channel, "platform": own.platform}
+        member.node.id: PackageRecord(own.source, own.channel, own.platform)
         for member in pool.members
         if (own := by_name.get(member.name))
     }

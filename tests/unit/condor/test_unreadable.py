@@ -14,7 +14,9 @@ from kiso_htcondor.errors import StepError
 from kiso_htcondor.load import load
 from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import daemons
+from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.state import format_record
 from tests.stand_ins.shell import ShellNode
 from tests.unit.plan.world import MANAGER, SUBMIT, World
 
@@ -60,7 +62,9 @@ def watched(tmp_path, monkeypatch):
     listing = json.dumps([{**ad, "Machine": "m", "Name": "m"} for ad in ads])
     node = Node(tmp_path, condor_q="printf '2\\ttrue\\n'", condor_history="true", python3="exit 1")
     node.set(condor_status=f"echo '{listing}'")
-    record = json.dumps({"format": 1, "members": {pool.manager.node.id: {"machine": "m"}}})
+    own = pool.manager.node
+    member = MemberRecord(own.name, own.site, "ssh", own.address, [], "m", "token", own.login)
+    record = format_record(PoolRecord({own.id: member}, [], {}))
     (tmp_path / "pool.json").write_text(record)
     processes = "".join(f"echo '1 (condor_{name[:8]}) S'\n" for name in DAEMONS)
     monkeypatch.setattr(daemons, "SCRIPT", f"section processes\n{processes}")

@@ -10,7 +10,7 @@ import pytest
 
 from kiso_htcondor.engine.identities import as_recorded, as_remembered, drop_copy, keep_copy
 from kiso_htcondor.errors import InputError, StepError
-from kiso_htcondor.login import SshLogin, login_to_json
+from kiso_htcondor.login import SshLogin
 from kiso_htcondor.nodes.kiso_record import KisoNode, remember
 from kiso_htcondor.nodes.local.layout import Layout as Seating
 from kiso_htcondor.nodes.sites import Sites
@@ -18,6 +18,7 @@ from kiso_htcondor.nodes.vagrant import VagrantMachines
 from kiso_htcondor.nodes.vagrant.layout import Layout
 from kiso_htcondor.nodes.vagrant.program import Program
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.records import MemberRecord, NodeRecord, PoolRecord
 from kiso_htcondor.state import format_record, parse_record, read_record, state_folder
 from tests.unit.nodes.files import (
     group,
@@ -41,15 +42,10 @@ def install(name, experiment, folder=""):
 def pool_record(experiment):
     [pool] = experiment.pools
     members = {
-        n.id: {
-            "name": n.name,
-            "site": n.site,
-            "testbed": n.testbed,
-            "login": login_to_json(n.login),
-        }
+        n.id: MemberRecord(n.name, n.site, n.testbed, n.address, [], n.name, "token", n.login)
         for n in experiment.nodes
     }
-    return json.dumps({"format": 1, "name": pool.name, "members": members})
+    return parse_record(PoolRecord, format_record(PoolRecord(members, [], {}, pool.name)), "pool")
 
 
 class Vagrant:
@@ -196,8 +192,8 @@ def test_an_old_manager_names_the_nodes_for_a_wiped_laptop(tmp_path, order):
     """A token is a function of the node's id, so the same id is the same token."""
     sites = ssh_sites()
     then = {n.id: (n.name, n.zone, n.login) for n in loaded(tmp_path, sites).nodes}
-    record = (OLD / "pool.json").read_text()
-    assert then.keys() == json.loads(record)["members"].keys()
+    record = read_record(PoolRecord, OLD / "pool.json")
+    assert then.keys() == record.members.keys()
     machines(sites[0])[1] = group("execute", address="10.0.0.9")
 
     nodes = OwnMachines(record).up(loaded(tmp_path, sites[::order]))
@@ -208,6 +204,22 @@ def test_an_old_manager_names_the_nodes_for_a_wiped_laptop(tmp_path, order):
     for node_id in ("ssh/10.0.0.1", "ssh/10.0.0.3", "ssh-2/10.0.0.3"):
         assert now[node_id] == then[node_id]
     assert now["ssh-2/10.0.0.2"][:2] == then["ssh-2/10.0.0.2"][:2]
+
+
+@pytest.mark.parametrize(
+    ("shape", "file", "added"),
+    [
+        (NodeRecord, "node.json", {}),
+        (PoolRecord, "pool.json", {"name": None, "docker_for_jobs": False}),
+    ],
+)
+def test_a_nodes_old_records_lose_nothing_and_need_every_key(shape, file, added):
+    old = json.loads((OLD / file).read_text())
+
+    assert json.loads(format_record(read_record(shape, OLD / file))) == old | added
+    for lost in old:
+        with pytest.raises(StepError, match="damaged"):
+            parse_record(shape, json.dumps({k: v for k, v in old.items() if k != lost}), file)
 
 
 def test_the_laptop_knows_the_names_when_the_manager_is_dead(tmp_path):

@@ -7,6 +7,7 @@ from kiso_htcondor.errors import InputError, Place
 from kiso_htcondor.plan import config, overrides
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.wanted import Step
+from kiso_htcondor.state import format_record
 from tests.unit.plan.world import EXECUTE, KEY, MANAGER, SUBMIT, World, settings
 
 BOSS = "central-manager-1"
@@ -181,12 +182,12 @@ def test_ads_outlive_the_users_own_update_interval(world):
 
 
 def test_the_stored_records_have_format_1(world):
-    record = json.loads(json.dumps(world.seen(BOSS).pool_record))
+    record = json.loads(format_record(world.seen(BOSS).pool_record))
     assert (record["format"], sorted(record)) == (
         1,
-        ["format", "members", "name", "packages", "revoked"],
+        ["docker_for_jobs", "format", "members", "name", "packages", "revoked"],
     )
     assert sorted(record["members"]["lab/10.0.0.3"]) == [
         *("address", "kinds", "login", "machine", "name", "site", "testbed", "token_id")
     ]
-    assert world.seen("execute-1").node_record["format"] == 1
+    assert json.loads(format_record(world.seen("execute-1").node_record))["format"] == 1

@@ -1,7 +1,6 @@
 """Nodes that exist only as observations, and take a plan's steps as the roles would."""
 
 import base64
-import json
 from dataclasses import replace
 
 import yaml
@@ -12,6 +11,8 @@ from kiso_htcondor.observe import Observation, Shortcut, User
 from kiso_htcondor.plan import config
 from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.wanted import Policy, Step
+from kiso_htcondor.records import NodeRecord, PoolRecord
+from kiso_htcondor.state import parse_record
 from tests.unit.plan.packages.pools import facts, installed
 
 MANAGER, SUBMIT, EXECUTE = "central-manager", "submit", "execute"
@@ -101,6 +102,10 @@ def _machines(site, nodes):
     ]
 
 
+def _stored(shape, text):
+    return parse_record(shape, text, shape.__name__) if text else None
+
+
 def _effect(step, variables, node):
     own = {name.removeprefix(f"{step.role}_"): value for name, value in variables.items()}
     if step is Step.INSTALL:
@@ -117,8 +122,8 @@ def _effect(step, variables, node):
             "token": own["token"] or None,
             "user_token": own["user_token"],
             "users": (User("alice", 1000, own["user_token"]),),
-            "node_record": json.loads(own["records"]["node.json"]),
-            "pool_record": json.loads(own["records"]["pool.json"] or "{}"),
+            "node_record": _stored(NodeRecord, own["records"]["node.json"]),
+            "pool_record": _stored(PoolRecord, own["records"]["pool.json"]),
         }
     if step is Step.START:
         return {"daemons": frozenset(config.daemons(node.member)), "starts_at_boot": True}

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -94,7 +93,7 @@ def test_a_new_node_joins_the_channel_of_a_pool_that_another_installer_made():
 
 
 def test_the_record_speaks_for_unreachable_nodes():
-    record = json.loads(json.dumps(plan(facts(), facts(), version="24.x").record))
+    record = plan(facts(), facts(), version="24.x").record
     planned = plan(facts(), None, recorded=record)
     assert choices(planned) == [(VENDOR, "24.[1-9]*")]
     assert planned.record == record

@@ -1,0 +1,70 @@
+"""What the nodes store about themselves and their pool. `state` reads and writes these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kiso_htcondor.login import EdgeLogin, SshLogin
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    machine: str  # its name in `condor_status`
+    zone: str
+    address: str
+    port: int
+    public_address: str | None = None
+    behind_nat: bool = False  # the public address is a router's, not the node's own
+    uses_ccb: bool = False  # a node that must call it can only ask it to call back
+    accepts_calls: bool = True
+
+    def address_from(self, zone: str) -> str | None:
+        return self.address if zone == self.zone else self.public_address
+
+
+@dataclass(frozen=True)
+class NodeRecord:
+    id: str
+    manager: str  # its node id
+    kinds: list[str]
+    endpoint: Endpoint
+    token_id: str
+    ports: list[int]
+    cpus: int  # more of them need more job accounts
+    config: dict[str, str]  # the digests of our files, by name
+    ran_before: bool  # HTCondor was running here before the first `up`
+    prior_uid_domain: str
+    public_interface: bool
+
+
+@dataclass(frozen=True)
+class MemberRecord:
+    name: str
+    site: str
+    testbed: str
+    address: str | None
+    kinds: list[str]
+    machine: str
+    token_id: str
+    login: SshLogin | EdgeLogin | None
+
+
+@dataclass(frozen=True)
+class PackageRecord:
+    source: str | None
+    channel: str
+    platform: str
+
+
+@dataclass(frozen=True)
+class PoolRecord:
+    members: dict[str, MemberRecord]  # by node id
+    revoked: list[str]  # token ids
+    packages: dict[str, PackageRecord]  # by node id
+    name: str | None = None
+    docker_for_jobs: bool = False  # the default that was fixed when the pool was made
+
+
+@dataclass(frozen=True)
+class ProofRecord:
+    proven: dict[str, str]  # the state in which each node last passed a job, by node id
