@@ -1,0 +1,60 @@
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from tests.unit.roles.importing import import_module
+
+
+@pytest.fixture
+def role(tmp_path, monkeypatch):
+    """Its daemons all run, and `done` lists what is done to them."""
+    module = import_module("htcondor_service", monkeypatch, tmp_path)
+    done = module.done = []
+    service = SimpleNamespace(
+        enable=lambda: False,
+        pid=lambda: 7,
+        stop=lambda: done.append("stop"),
+        start=lambda: done.append("start"),
+    )
+    values = {"DAEMON_LIST": "MASTER, STARTD", "LOCAL_CONFIG_DIR": str(tmp_path)}
+    module.master = lambda: service
+    module.processes = lambda name: [name]
+    module.run = lambda program, knob: values[knob]
+    module.os = SimpleNamespace(kill=lambda pid, number: done.append(f"{number.name} {pid}"))
+    module.time = SimpleNamespace(sleep=lambda _: None, monotonic=itertools.count().__next__)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("owed", "done"),
+    [
+        (None, []),
+        ("reconfig", ["SIGHUP 7"]),
+        ("restart-collector", ["SIGHUP 7", "SIGTERM condor_collector"]),
+        ("restart", ["stop", "start"]),
+        ("cut sho", ["stop", "start"]),
+    ],
+)
+def test_the_daemons_get_what_they_are_owed_and_no_more(role, owed, done):
+    if owed:
+        role.PENDING.write_text(owed)
+    assert role.start(restart=False) is bool(done)
+    assert role.done == done
+    assert not role.PENDING.exists()
+
+
+def test_a_drain_ends_with_its_last_job_and_owes_a_restart(role, tmp_path):
+    role.running_jobs = iter([2, 1, 0]).__next__
+    assert role.drain(60)
+    assert (tmp_path / "zz-draining").read_text().startswith("START = false\n")
+    assert role.PENDING.read_text() == "restart"
+
+
+def test_a_drain_that_runs_out_of_time_lets_jobs_start_again(role, tmp_path):
+    role.running_jobs = lambda: 1
+    with pytest.raises(role.JobsRunError, match=r"1 job\(s\) still run after 3 s"):
+        role.drain(3)
+    assert role.done == ["SIGHUP 7", "SIGHUP 7"]
+    assert not (tmp_path / "zz-draining").exists()
+    assert not role.PENDING.exists()
