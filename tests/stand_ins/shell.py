@@ -19,7 +19,7 @@ class ShellNode:
             (self.folder / name).write_text(f"#!/bin/sh\n{script}\n")
             (self.folder / name).chmod(0o755)
 
-    def run(self, command, *, stdin=b"", timeout=60):
+    def run(self, command, *, stdin=b"", timeout=60, on_stderr_line=None):
         environment = {"PATH": f"{self.folder}{os.pathsep}{os.defpath}"}
         done = subprocess.run(
             ["sh", "-c", command], input=stdin, capture_output=True, env=environment, check=False
