@@ -26,14 +26,15 @@ _TOUCHES = {
     "role:get_htcondor_submit": "security:get_htcondor_idtokens role:submit",
     "security:fips": "security:strong SEC_DEFAULT_CRYPTO_METHODS",
     "security:get_htcondor_idtokens": "security:recommended TRUST_DOMAIN"
-    " SEC_CLIENT_AUTHENTICATION_METHODS SEC_READ_AUTHENTICATION_METHODS",
+    " SEC_CLIENT_AUTHENTICATION_METHODS SEC_DEFAULT_AUTHENTICATION_METHODS"
+    " SEC_READ_AUTHENTICATION_METHODS",
     "security:host_based": f"{_ALLOW} ALLOW_NEGOTIATOR_SCHEDD ALLOW_READ_COLLECTOR"
     " ALLOW_READ_STARTD ALLOW_WRITE_COLLECTOR ALLOW_WRITE_STARTD",
     "security:recommended": "security:recommended_v24_0",
     "security:recommended_v24_0": f"{_SECURED} SEC_CLIENT_AUTHENTICATION",
     "security:recommended_v9_0": f"{_SECURED} SEC_READ_ENCRYPTION SEC_READ_INTEGRITY",
     "security:strong": "security:with_authentication SEC_DEFAULT_ENCRYPTION",
-    "security:user_based": "security:recommended",
+    "security:user_based": "security:recommended security:host_based",
     "security:with_authentication": "SEC_DEFAULT_AUTHENTICATION SEC_DEFAULT_INTEGRITY",
     "feature:hpc_annex": "COLLECTOR_HOST SCHEDD.COLLECTOR_HOST DAEMON_LIST"
     " AP_COLLECTOR.ALLOW_ADVERTISE_MASTER AP_COLLECTOR.ALLOW_ADVERTISE_STARTD",
