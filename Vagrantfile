@@ -7,7 +7,7 @@ require "vagrant/util/env"
 example = File.join(__dir__, "examples/distributed/experiment.yml")
 
 state = Vagrant::Util::Env.with_original_env do
-  IO.popen(["python3", "-m", "kiso_htcondor.nodes.vagrant", example], &:read).chomp
+  IO.popen(["python3", "-m", "kiso_htcondor.sites.vagrant", example], &:read).chomp
 end
 abort "Cannot read #{example}. Is kiso-htcondor installed? `pip install .` does that." if state.empty?
 

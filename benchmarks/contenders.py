@@ -6,8 +6,8 @@ import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.load import load
-from kiso_htcondor.plan.tokens import Issuer
 from tests.live.built_in import EMPTY_PEGASUS, offline_playbook
 from tests.live.lab import USER
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT

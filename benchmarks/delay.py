@@ -2,7 +2,7 @@
 
 import sys
 
-from kiso_htcondor.nodes.local.network import LAPTOP
+from kiso_htcondor.sites.local.network import LAPTOP
 from tests.live.lab import wait_until
 
 DIAL = """import socket, sys, time

@@ -5,10 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from textwrap import indent
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from kiso_htcondor.model import Node
+
+class Addressed(Protocol):
+    """A node, as far as a finding names it."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def address(self) -> str | None: ...
 
 
 @dataclass(frozen=True, order=True)
@@ -88,8 +94,8 @@ class StepError(PoolError):
         self.cause, self.fix, self.evidence = cause, fix, evidence
         super().__init__([Finding(cause, fix, evidence)])
 
-    def about(self, node: Node) -> Finding:
-        return node.finding(self.cause, self.fix, self.evidence)
+    def about(self, node: Addressed) -> Finding:
+        return Finding(self.cause, self.fix, self.evidence, node.name, node.address)
 
 
 class UnreachableError(StepError):

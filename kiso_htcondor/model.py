@@ -80,7 +80,7 @@ class DockerVolume:
 
 
 @dataclass(frozen=True)
-class Entry:
+class DeploymentEntry:
     """One item under `deployment.htcondor`. None means that the key is absent."""
 
     kind: Kind
@@ -121,7 +121,7 @@ class Member:
 
     node: Node
     kinds: tuple[Kind, ...]  # in the order of `Kind`
-    entries: tuple[Entry, ...]  # in file order
+    entries: tuple[DeploymentEntry, ...]  # in file order
     options: Options = field(default_factory=Options)
     public_reason: str | None = None  # why it needs a public address, if it does
 
@@ -174,7 +174,7 @@ class Experiment:
     path: Path  # absolute
     name: str
     nodes: tuple[Node, ...]  # every machine, with or without HTCondor
-    entries: tuple[Entry, ...]
+    entries: tuple[DeploymentEntry, ...]
     pools: tuple[Pool, ...]
     has_pegasus_experiment: bool = False
     software: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # to labels

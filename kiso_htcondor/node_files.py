@@ -12,7 +12,6 @@ TOKEN = f"{TOKEN_FOLDER}/{KEY_NAME}"
 USER_TOKEN = f".condor/tokens.d/{KEY_NAME}"  # below each home folder
 
 STATE_FOLDER = "/var/lib/kiso-htcondor"
-SET_ASIDE_FOLDER = f"{STATE_FOLDER}/set-aside"
 NODE_RECORD = "node.json"
 POOL_RECORD = "pool.json"
 PROOF_RECORD = "proof.json"

@@ -17,9 +17,9 @@ from kiso_htcondor import bundled, laptop
 from kiso_htcondor.apply.relay import Outcome, Relay, Work, ordered
 from kiso_htcondor.apply.wire import SOCKET_VARIABLE
 from kiso_htcondor.errors import StepError
-from kiso_htcondor.plan.wanted import Step
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import NODES_AT_ONCE, Connections
+from kiso_htcondor.steps import Step
 
 _PLUGINS = Path(__file__).with_name("plugins")
 

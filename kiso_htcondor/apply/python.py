@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.observe.packages import PackageFacts, Platform
-from kiso_htcondor.observe.packages.probe import find_python_function, least_python
 from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.python import find_python_function, least_python
 
 _LOCK_PATIENCE = 600
 _LOCK_POLL = 2

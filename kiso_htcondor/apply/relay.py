@@ -17,9 +17,9 @@ from typing import Any
 from kiso_htcondor.apply.wire import decode, encode
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Node
-from kiso_htcondor.plan.wanted import Step, Steps
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections
+from kiso_htcondor.steps import Step, Steps
 
 _TASK_SECONDS = 3600  # a task may wait for a package lock, then for a slow mirror
 

@@ -50,8 +50,8 @@ def _up(file: Path, local: bool, as_json: bool, **policy: Any) -> None:
     with explained(as_json=as_json, ready=False):
         experiment = read_experiment(file)
         from kiso_htcondor.engine.up import up as bring_up
-        from kiso_htcondor.nodes.sites import Sites
         from kiso_htcondor.plan.wanted import Policy
+        from kiso_htcondor.sites.sites import Sites
 
         sites = Sites(experiment, local=local)
         with live_progress() as progress:
@@ -69,7 +69,7 @@ def revoke(node: str, file: Path, local: bool, as_json: bool) -> None:
     with explained(as_json=as_json):
         experiment = read_experiment(file)
         from kiso_htcondor.engine.revoke import revoke_node
-        from kiso_htcondor.nodes.sites import Sites
+        from kiso_htcondor.sites.sites import Sites
 
         sites = Sites(experiment, local=local)
         with live_progress() as progress:
@@ -88,7 +88,7 @@ def down(file: Path, force: bool, local: bool, as_json: bool) -> None:
     with explained(as_json=as_json):
         experiment = read_experiment(file)
         from kiso_htcondor.engine.down import down as take_down
-        from kiso_htcondor.nodes.sites import Sites
+        from kiso_htcondor.sites.sites import Sites
 
         sites = Sites(experiment, local=local)
         with live_progress() as progress:

@@ -16,9 +16,9 @@ from kiso_htcondor.cli.common import (
     read_experiment,
     show,
 )
+from kiso_htcondor.cli.starter import LAYOUTS, starter_file
 from kiso_htcondor.engine.report import pool_reports
 from kiso_htcondor.errors import InputError, Place, Problem
-from kiso_htcondor.starter import LAYOUTS, starter_file
 from kiso_htcondor.table import table
 
 
@@ -68,7 +68,7 @@ def plan(file: Path, live: bool, local: bool, as_json: bool) -> None:
         preview = None
         if live:
             from kiso_htcondor.engine.preview import preview_up
-            from kiso_htcondor.nodes.sites import Sites
+            from kiso_htcondor.sites.sites import Sites
 
             with live_progress() as progress:
                 preview = preview_up(experiment, Sites(experiment, local=local), progress)

@@ -30,7 +30,7 @@ def pull(image: str, file: Path, local: bool, as_json: bool) -> None:
         image = _image_name(image)
         experiment = read_experiment(file)
         from kiso_htcondor.engine.images import pull_image
-        from kiso_htcondor.nodes.sites import Sites
+        from kiso_htcondor.sites.sites import Sites
 
         sites = Sites(experiment, local=local)
         with live_progress() as progress:

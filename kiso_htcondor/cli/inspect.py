@@ -34,7 +34,7 @@ def status(file: Path, watch: bool, local: bool, as_json: bool) -> None:
     with explained(as_json=as_json, healthy=False, nodes=[]):
         experiment = read_experiment(file)
         from kiso_htcondor.engine.status import watch_status
-        from kiso_htcondor.nodes.sites import Sites
+        from kiso_htcondor.sites.sites import Sites
 
         for report in watch_status(experiment, Sites(experiment, local=local)):
             if watch:
@@ -63,7 +63,7 @@ def doctor(file: Path, bundle: bool, local: bool, as_json: bool) -> None:
         experiment = read_experiment(file)
         from kiso_htcondor.engine.examine import examine
         from kiso_htcondor.engine.existing import existing
-        from kiso_htcondor.nodes.sites import Sites
+        from kiso_htcondor.sites.sites import Sites
 
         archive = Path(time.strftime("kiso-htcondor-%Y%m%d-%H%M%S.tar.gz")) if bundle else None
         experiment = existing(experiment, Sites(experiment, local=local))
@@ -102,7 +102,7 @@ def ssh(context: click.Context, label: str, file: Path, local: bool) -> None:
         from kiso_htcondor.engine.existing import existing, nodes_called
         from kiso_htcondor.engine.shell import run_on_container, shell_command
         from kiso_htcondor.login import EdgeLogin
-        from kiso_htcondor.nodes.sites import Sites
+        from kiso_htcondor.sites.sites import Sites
 
         experiment = existing(experiment, Sites(experiment, local=local))
         nodes = nodes_called(label, experiment)

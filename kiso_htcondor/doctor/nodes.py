@@ -6,12 +6,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey, daemons
 from kiso_htcondor.observe.sections import read_whole_text
-from kiso_htcondor.plan import config
 from kiso_htcondor.records import Endpoint
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.reach import check_reach
@@ -90,7 +90,7 @@ def on_the_node(member: Member, vitals: Vitals) -> Finding | None:
 
 
 def _daemon_fault(member: Member, vitals: Vitals) -> Finding | None:
-    missing = [name for name in config.daemons(member) if name not in vitals["daemons"]]
+    missing = [name for name in names.daemons(member) if name not in vitals["daemons"]]
     if not missing:
         return None
     daemon, unit, finding = missing[0], vitals["unit"], member.node.finding

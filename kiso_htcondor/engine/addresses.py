@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Node, Pool
-from kiso_htcondor.nodes.base import PublicAddress
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.base import PublicAddress
+from kiso_htcondor.sites.sites import Sites
 
 
 def attach_public(

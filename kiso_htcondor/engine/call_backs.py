@@ -13,7 +13,8 @@ from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import undo
-from kiso_htcondor.plan.wanted import NodePlan, Policy, Step
+from kiso_htcondor.plan.wanted import NodePlan, Policy
+from kiso_htcondor.steps import Step
 from kiso_htcondor.verify.listing import forget
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from kiso_htcondor.apply.relay import Outcome
-from kiso_htcondor.engine import effective
 from kiso_htcondor.engine.prove import await_daemons, mend_call_backs
 from kiso_htcondor.engine.run import Run
 from kiso_htcondor.errors import Finding, InputError, Problem
 from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.config import users_place
-from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan, Step
+from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan
+from kiso_htcondor.steps import Step
+from kiso_htcondor.verify import effective
 
 
 def check_config_first(run: Run, plans: Sequence[PoolPlan]) -> None:

@@ -12,8 +12,9 @@ from kiso_htcondor.login import Login, SshLogin
 from kiso_htcondor.model import Experiment, Kind, Member, Node, Pool
 from kiso_htcondor.observe import Observation, Survey
 from kiso_htcondor.plan.undo import leave
-from kiso_htcondor.plan.wanted import Policy, Steps
+from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.records import MemberRecord
+from kiso_htcondor.steps import Steps
 
 
 @dataclass

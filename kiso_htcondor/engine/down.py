@@ -9,10 +9,10 @@ from kiso_htcondor.engine.identities import as_observed, as_remembered, drop_cop
 from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, UnreachableError
 from kiso_htcondor.model import Experiment, Member
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.sites import Sites
 
 
 @dataclass(frozen=True)

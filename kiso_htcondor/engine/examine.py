@@ -15,13 +15,13 @@ from kiso_htcondor.doctor.idle_jobs import Capacity
 from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.doctor.queues import Queue, read_queue
-from kiso_htcondor.engine.shared_check import check_shared_dirs
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import state_folder
 from kiso_htcondor.verify.listing import read_listing
+from kiso_htcondor.verify.shared_dirs import check_shared_dirs
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
 

@@ -8,8 +8,8 @@ from contextlib import closing
 from kiso_htcondor.engine.identities import as_recorded, as_remembered, read_records
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.remote.connect import Connections
+from kiso_htcondor.sites.sites import Sites
 
 
 def existing(experiment: Experiment, sites: Sites) -> Experiment:

@@ -13,11 +13,11 @@ from kiso_htcondor import load
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Member, Node
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
-from kiso_htcondor.nodes.identity import Identity, as_declared, by_id, by_route, recognise
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.sites.identity import Identity, as_declared, by_id, by_route, recognise
+from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import parse_record, read_record, state_folder, write_record
 
 _RECORD = f"{STATE_FOLDER}/{POOL_RECORD}"

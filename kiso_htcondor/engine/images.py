@@ -9,9 +9,9 @@ from kiso_htcondor.doctor.containers import short_id
 from kiso_htcondor.engine.existing import existing
 from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.model import Experiment, Member
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.sites.sites import Sites
 
 _PULL = """
 command -v docker >/dev/null || exit 0

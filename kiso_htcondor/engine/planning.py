@@ -5,15 +5,15 @@ from __future__ import annotations
 import secrets
 from collections.abc import Mapping
 
+from kiso_htcondor.condor.tokens import KEY_BYTES
 from kiso_htcondor.engine.departures import guard_queue, identity
 from kiso_htcondor.errors import InputError, Problem, StepError
 from kiso_htcondor.model import Experiment, Member, Pool
-from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.pool import plan_pool
-from kiso_htcondor.plan.tokens import KEY_BYTES
 from kiso_htcondor.plan.wanted import Policy, PoolPlan
 from kiso_htcondor.records import MemberRecord
+from kiso_htcondor.sites.base import PublicAddress
 
 
 def refuse_twins(experiment: Experiment, survey: Survey) -> None:

@@ -10,20 +10,21 @@ from textwrap import indent
 from typing import Any
 
 from kiso_htcondor import node_files
-from kiso_htcondor.engine import effective, planning
+from kiso_htcondor.engine import planning
 from kiso_htcondor.engine.addresses import find_public
 from kiso_htcondor.engine.departures import former_members
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_observed
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Experiment, Pool
-from kiso_htcondor.nodes.base import PublicAddress
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections
+from kiso_htcondor.sites.base import PublicAddress
+from kiso_htcondor.sites.sites import Sites
+from kiso_htcondor.verify import effective
 
 _NOT_YET = PublicAddress("(a new public address)")
 

@@ -10,7 +10,6 @@ from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.engine import call_backs
 from kiso_htcondor.engine.run import Run
-from kiso_htcondor.engine.shared_check import check_shared_dirs
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.wanted import NodePlan, Policy
@@ -18,6 +17,7 @@ from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify import jobs
 from kiso_htcondor.verify.listing import read_listing
 from kiso_htcondor.verify.reach import check_reach
+from kiso_htcondor.verify.shared_dirs import check_shared_dirs
 from kiso_htcondor.verify.slots import Closure, closure
 from kiso_htcondor.verify.stuck import free_stuck, stuck_slots
 

@@ -7,9 +7,9 @@ from kiso_htcondor.engine.identities import as_observed
 from kiso_htcondor.engine.run import start_run
 from kiso_htcondor.errors import InputError, PoolError, Problem
 from kiso_htcondor.model import Experiment
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.plan.undo import revoke
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.verify.listing import read_listing
 
 

@@ -16,10 +16,10 @@ from kiso_htcondor.engine.locks import ManagerLocks, local_lock
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.wanted import Steps
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.state import state_folder
+from kiso_htcondor.steps import Steps
 
 _LOGS_KEPT = 20
 

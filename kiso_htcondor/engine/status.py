@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.records import History, QueueStates
 from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS, Schedd
@@ -16,12 +17,11 @@ from kiso_htcondor.engine.report import PoolReport, pool_reports
 from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.model import Experiment, Kind, Member, Pool
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import Survey, daemons
 from kiso_htcondor.observe.sections import as_text, read_sections
-from kiso_htcondor.plan import config
 from kiso_htcondor.records import PoolRecord
 from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import parse_record
 from kiso_htcondor.table import table
 from kiso_htcondor.verify.listing import read_listing
@@ -110,11 +110,11 @@ class StatusReport:
         return "\n".join([table(headings, rows), "", *self._causes(), *self._jobs(), verdict])
 
     def _causes(self) -> list[str]:
-        names: dict[str, list[str]] = {}
+        by_cause: dict[str, list[str]] = {}
         for node in self.nodes:
             if node.cause:
-                names.setdefault(node.cause, []).append(node.name)
-        return [f"{', '.join(nodes)}: {cause}" for cause, nodes in names.items()]
+                by_cause.setdefault(node.cause, []).append(node.name)
+        return [f"{', '.join(nodes)}: {cause}" for cause, nodes in by_cause.items()]
 
     def _jobs(self) -> Iterator[str]:
         counts = ", ".join(f"{count} {state}" for state, count in self.queue.items())
@@ -239,7 +239,7 @@ def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> No
         counts = {state: getattr(glance.queue, state) for state in ("running", "idle", "held")}
         jobs = {state: count for state, count in counts.items() if count}
         status = replace(status, jobs=jobs, failed=glance.failed)
-    if stopped := [name for name in config.daemons(member) if name not in glance.daemons]:
+    if stopped := [name for name in names.daemons(member) if name not in glance.daemons]:
         return replace(status, state="stopped", cause=f"not running: {', '.join(stopped)}")
     slots = [ad for ad in view.listing.job_slots(member) if not ad.dynamic]
     state, cause = "ready", glance.unread

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from kiso_htcondor.condor import names
 from kiso_htcondor.engine import change, planning
 from kiso_htcondor.engine.addresses import attach_public
 from kiso_htcondor.engine.departures import Departures, retire
@@ -14,13 +15,14 @@ from kiso_htcondor.engine.run import Run, start_run
 from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.load import statements
 from kiso_htcondor.model import Experiment, Member, Pool
-from kiso_htcondor.nodes.base import PublicAddress
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.plan import config, overrides
 from kiso_htcondor.plan.pool import plan_without_manager
-from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
+from kiso_htcondor.plan.wanted import Policy, PoolPlan
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.sites.base import PublicAddress
+from kiso_htcondor.sites.sites import Sites
+from kiso_htcondor.steps import Step, Steps
 from kiso_htcondor.verify.listing import forget
 from kiso_htcondor.verify.slots import judge_closures
 from kiso_htcondor.verify.spelling import check_spelling
@@ -136,7 +138,7 @@ def _tidy(run: Run, plan: PoolPlan, left: Departures, proof: Proof) -> None:
     expected = {
         (node.endpoint.machine, daemon)
         for node in plan.nodes.values()
-        for daemon in config.daemons(node.member)
+        for daemon in names.daemons(node.member)
     }
     machines = {machine for machine, _ in expected} | {entry.machine for entry in left.gone}
     candidates = {(m, daemon) for m in machines for daemon in ("master", "schedd", "startd")}

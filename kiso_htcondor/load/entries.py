@@ -13,7 +13,7 @@ from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, line_of, nearest, quoted
 from kiso_htcondor.load.schema import POOL_KEYS
 from kiso_htcondor.load.statements import entry_statements
-from kiso_htcondor.model import ConfigFile, DockerVolume, Entry, Kind
+from kiso_htcondor.model import ConfigFile, DeploymentEntry, DockerVolume, Kind
 from kiso_htcondor.releases import OLDEST_MAJOR
 
 _VERSION = re.compile(r"([1-9][0-9]?)\.(0|x|(0|[1-9][0-9]?)\.(0|[1-9][0-9]{0,2}))")
@@ -31,7 +31,7 @@ _SYSTEM_FOLDERS |= {"/var/log", "/var/spool", "/var/tmp"}
 
 @dataclass
 class Entries:
-    items: list[Entry] = field(default_factory=list)
+    items: list[DeploymentEntry] = field(default_factory=list)
     complete: bool = True  # False if an error hides an entry's kind or labels
 
 
@@ -47,7 +47,7 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
             files.update({written: file} if file else {})
         labels = mapping.get("labels", [None])
         config = read_settings(mapping.child("config"), report)
-        entry = Entry(
+        entry = DeploymentEntry(
             kind=Kind(mapping.get("kind", "execute")),  # dropped below, once its keys are checked
             labels=tuple(dict.fromkeys(filter(None, labels))),
             place=place,

@@ -8,18 +8,22 @@ from dataclasses import replace
 from typing import Any
 
 from kiso_htcondor.load.report import Report, line_of, listed
-from kiso_htcondor.model import DockerVolume, Entry, Kind, Member, Options
+from kiso_htcondor.model import DeploymentEntry, DockerVolume, Kind, Member, Options
 
 _POOL_KINDS = (Kind.MANAGER, Kind.PERSONAL)
 
 
-def pool_entries(entries: Sequence[Entry]) -> list[Entry]:
+def pool_entries(entries: Sequence[DeploymentEntry]) -> list[DeploymentEntry]:
     """Return those of the manager's entries that speak for the whole pool."""
     return [entry for entry in entries if entry.kind in _POOL_KINDS]
 
 
 def settle(
-    node: str, own: Sequence[Entry], pool: Sequence[Entry], defaults: Options, report: Report
+    node: str,
+    own: Sequence[DeploymentEntry],
+    pool: Sequence[DeploymentEntry],
+    defaults: Options,
+    report: Report,
 ) -> Options:
     values: dict[str, Any] = {}
     places = {}
@@ -48,12 +52,12 @@ def settle(
     return replace(defaults, **values, key_places=places)
 
 
-def _setters(entries: Sequence[Entry], key: str) -> list[Entry]:
+def _setters(entries: Sequence[DeploymentEntry], key: str) -> list[DeploymentEntry]:
     return [entry for entry in entries if getattr(entry, key) is not None]
 
 
-def _refuse_conflict(node: str, key: str, setters: list[Entry], report: Report) -> None:
-    def shown(entry: Entry) -> str:
+def _refuse_conflict(node: str, key: str, setters: list[DeploymentEntry], report: Report) -> None:
+    def shown(entry: DeploymentEntry) -> str:
         value = getattr(entry, key)
         words = {True: "auto" if key == "gpus" else "true", False: "false"}
         return f"`{key}: {words.get(value, value)}`"
@@ -69,9 +73,9 @@ def _refuse_conflict(node: str, key: str, setters: list[Entry], report: Report) 
 
 
 def _volumes(
-    node: str, entries: Sequence[Entry], report: Report
-) -> dict[str, tuple[DockerVolume, Entry]]:
-    volumes: dict[str, tuple[DockerVolume, Entry]] = {}
+    node: str, entries: Sequence[DeploymentEntry], report: Report
+) -> dict[str, tuple[DockerVolume, DeploymentEntry]]:
+    volumes: dict[str, tuple[DockerVolume, DeploymentEntry]] = {}
     for entry in entries:
         for volume in entry.docker_volumes:
             first, owner = volumes.setdefault(volume.name.upper(), (volume, entry))

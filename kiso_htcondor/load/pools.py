@@ -10,7 +10,7 @@ from kiso_htcondor.load import limits
 from kiso_htcondor.load.options import check_versions, pool_entries, settle, settle_shared_dirs
 from kiso_htcondor.load.report import Report, line_of, listed, nearest, quoted
 from kiso_htcondor.load.topology import connect
-from kiso_htcondor.model import Entry, Experiment, Kind, Member, Node, Options, Pool
+from kiso_htcondor.model import DeploymentEntry, Experiment, Kind, Member, Node, Options, Pool
 
 _SUGGESTIONS = 10  # each compares the unknown label with every known one
 
@@ -42,7 +42,7 @@ def check_labels(
     return not unknown
 
 
-def label_uses(entries: Sequence[Entry]) -> list[tuple[str, Place]]:
+def label_uses(entries: Sequence[DeploymentEntry]) -> list[tuple[str, Place]]:
     return [
         (label, entry.key_places.get(f"labels.{label}", entry.place))
         for entry in entries
@@ -50,7 +50,7 @@ def label_uses(entries: Sequence[Entry]) -> list[tuple[str, Place]]:
     ]
 
 
-def check_kinds(entries: Sequence[Entry], report: Report) -> None:
+def check_kinds(entries: Sequence[DeploymentEntry], report: Report) -> None:
     """Require an entry of each kind that a distributed pool has."""
     distributed = [entry for entry in entries if entry.kind is not Kind.PERSONAL]
     for kind in (Kind.MANAGER, Kind.SUBMIT, Kind.EXECUTE):
@@ -82,7 +82,7 @@ def form_pools(experiment: Experiment, report: Report, *, complete: bool) -> tup
     return tuple(pools)
 
 
-_Matches = list[tuple[Node, tuple[Entry, ...]]]
+_Matches = list[tuple[Node, tuple[DeploymentEntry, ...]]]
 
 
 def _match(experiment: Experiment, report: Report) -> _Matches:
@@ -91,7 +91,7 @@ def _match(experiment: Experiment, report: Report) -> _Matches:
     for index, entry in enumerate(experiment.entries):
         for label in entry.labels:
             by_label[label].append(index)
-    selections: dict[tuple[int, ...], tuple[Entry, ...]] = {}
+    selections: dict[tuple[int, ...], tuple[DeploymentEntry, ...]] = {}
     matches, uses = [], 0
     for node in experiment.nodes:
         found = [index for label in node.labels for index in by_label.get(label, ())]
@@ -134,7 +134,7 @@ def _members(experiment: Experiment, matches: _Matches, report: Report) -> list[
     return members
 
 
-def _check_matched(entries: Sequence[Entry], matches: _Matches, report: Report) -> None:
+def _check_matched(entries: Sequence[DeploymentEntry], matches: _Matches, report: Report) -> None:
     """Refuse a kind whose machines all have `number: 0`."""
     filled = {entry.kind for _, own in matches for entry in own}
     for entry in entries:
@@ -160,7 +160,7 @@ def _refuse_managers(matches: _Matches, managers: list[Node], report: Report) ->
     )
 
 
-def _refuse_mixed(node: Node, own: Sequence[Entry], report: Report) -> None:
+def _refuse_mixed(node: Node, own: Sequence[DeploymentEntry], report: Report) -> None:
     personal = next((entry for entry in own if entry.kind is Kind.PERSONAL), None)
     other = next((entry for entry in own if entry.kind is not Kind.PERSONAL), None)
     if personal and other:

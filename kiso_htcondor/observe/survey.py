@@ -10,9 +10,9 @@ from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe.node import observe
 from kiso_htcondor.observe.observation import Observation
-from kiso_htcondor.observe.packages.probe import find_python_function
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.remote.program import call
+from kiso_htcondor.remote.python import find_python_function
 
 
 @dataclass

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kiso_htcondor import node_files
+from kiso_htcondor.condor.names import daemons
+from kiso_htcondor.condor.timing import intervals
+from kiso_htcondor.condor.tokens import ADMINISTRATOR, NODE_DOMAIN, READER_DOMAIN
 from kiso_htcondor.errors import Place
-from kiso_htcondor.model import Entry, Member, Setting
+from kiso_htcondor.model import DeploymentEntry, Member, Setting
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import slots, workloads
 from kiso_htcondor.plan.network import host_and_port, safe_name
-from kiso_htcondor.plan.tokens import ADMINISTRATOR, NODE_DOMAIN, READER_DOMAIN
 from kiso_htcondor.records import Endpoint
 
 POOL_FILE = "10-pool"
@@ -32,15 +34,6 @@ class PoolSettings:
     size: int
     slowest_update: int  # of the user's
     revoked: Collection[str]
-
-
-def daemons(member: Member) -> list[str]:
-    return [
-        "master",
-        *("collector", "negotiator") * member.manages,
-        *("schedd",) * member.submits,
-        *("startd",) * member.executes,
-    ]
 
 
 def config_files(
@@ -114,7 +107,7 @@ def _users_file(position: int, part: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _settings(entry: Entry) -> str:
+def _settings(entry: DeploymentEntry) -> str:
     return "".join(map(_setting, entry.config))
 
 
@@ -190,15 +183,6 @@ def _security(member: Member, trust_domain: str) -> list[str]:
         "ALLOW_CONFIG =",
         "ALLOW_CLIENT = *",
     ]
-
-
-def intervals(size: int) -> tuple[int, int]:
-    """Return the seconds between a daemon's updates, and the least between negotiation cycles.
-
-    They grow in steps, so that adding a node seldom changes the others. Up to 3,000 nodes, the
-    collector gets at most about 30 updates a second.
-    """
-    return (15, 1) if size <= 100 else (60, 5) if size <= 500 else (300, 20)
 
 
 def _ad_lifetime(pool: PoolSettings) -> int:

@@ -8,18 +8,20 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kiso_htcondor import node_files
+from kiso_htcondor.condor.names import daemons
 from kiso_htcondor.model import Member
-from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import slots, strays
-from kiso_htcondor.plan.config import daemons, prior_uid_domain
+from kiso_htcondor.plan.config import prior_uid_domain
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
 from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.sharing import NodeSharing
-from kiso_htcondor.plan.wanted import NodePlan, Policy, Step
+from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.records import Endpoint, NodeRecord, PoolRecord
+from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.state import format_record
+from kiso_htcondor.steps import Step
 
 
 @dataclass(frozen=True)

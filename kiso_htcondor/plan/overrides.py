@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from kiso_htcondor.errors import InputError, Place, Problem
-from kiso_htcondor.model import Entry, Member, Pool, Statement
+from kiso_htcondor.model import DeploymentEntry, Member, Pool, Statement
 
 DEFAULT_PORT = 9618
 DEFAULT_TRUST_DOMAIN = "kiso-htcondor"
@@ -43,7 +43,7 @@ def port(member: Member, default: int = DEFAULT_PORT) -> int:
 
 
 @lru_cache(maxsize=256)
-def _chosen_port(entries: tuple[Entry, ...], *, manages: bool) -> int | None:
+def _chosen_port(entries: tuple[DeploymentEntry, ...], *, manages: bool) -> int | None:
     statements = [statement for entry in entries for statement in entry.statements]
     for statement in reversed(statements):
         if statement.knob in _PORT_KNOBS:
@@ -61,22 +61,6 @@ def _chosen_port(entries: tuple[Entry, ...], *, manages: bool) -> int | None:
             raise InputError([Problem(statement.place, message, fix)])
         return number
     return None
-
-
-def slowest_update(pool: Pool) -> int:
-    """Return the longest time between a daemon's ads that the user asks for, or 0."""
-    return _longest(pool, r"((MASTER|COLLECTOR|NEGOTIATOR)_)?UPDATE_INTERVAL|SCHEDD_INTERVAL")
-
-
-def slowest_negotiation(pool: Pool) -> int:
-    return _longest(pool, r"NEGOTIATOR_(CYCLE_DELAY|MIN_INTERVAL)|SCHEDD_MIN_INTERVAL")
-
-
-def _longest(pool: Pool, knobs: str) -> int:
-    statements = (s for member in pool.distinct_members for s in member.statements)
-    values = [s.value for s in statements if re.fullmatch(knobs, s.knob)]
-    # For an expression, take the longest of HTCondor's defaults.
-    return max((int(value) if value.isdecimal() else 900 for value in values), default=0)
 
 
 def warnings(*pools: Pool) -> list[Problem]:

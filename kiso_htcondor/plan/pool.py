@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from kiso_htcondor.condor.timing import slowest_update
+from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.model import Pool
-from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import config, docker_for_jobs, network, overrides
 from kiso_htcondor.plan.node import Wanted, plan_node
@@ -13,9 +14,10 @@ from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.record import next_roster
 from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
-from kiso_htcondor.plan.tokens import Issuer
-from kiso_htcondor.plan.wanted import Policy, PoolPlan, Step, Steps
+from kiso_htcondor.plan.wanted import Policy, PoolPlan
 from kiso_htcondor.records import MemberRecord, PoolRecord
+from kiso_htcondor.sites.base import PublicAddress
+from kiso_htcondor.steps import Step, Steps
 
 
 def plan_pool(
@@ -53,7 +55,7 @@ def plan_pool(
         endpoints[pool.manager.name],
         issuer.trust_domain,
         len(pool.members),
-        overrides.slowest_update(pool),
+        slowest_update(pool),
         roster.revoked,
     )
 

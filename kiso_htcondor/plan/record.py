@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.login import Login, SshLogin
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan.tokens import Issuer
 from kiso_htcondor.records import Endpoint, MemberRecord
 
 

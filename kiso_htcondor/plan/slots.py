@@ -9,11 +9,11 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from kiso_htcondor.model import Entry
+from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
+from kiso_htcondor.model import DeploymentEntry
 from kiso_htcondor.node_files import PROBE_USER
 
 SLOTS_FILE = "90-slots"
-PROBE_SLOT_ATTRIBUTE = "KisoProbeSlot"
 
 _HIGHEST_TYPE = 32  # that is asked about, as the language has no loops
 _PROBE_SHARE = "minimal, cpus=1, memory=32, gpus=0"
@@ -51,7 +51,7 @@ _FORMER_SLOTS = re.compile(
 
 
 @lru_cache(maxsize=256)
-def slot_settings(entries: tuple[Entry, ...]) -> str:
+def slot_settings(entries: tuple[DeploymentEntry, ...]) -> str:
     counts = any(s.knob.startswith("NUM_SLOTS_TYPE_") for e in entries for s in e.statements)
     return _default_slot(users_may_shape_it=not counts) + _PROBE_SLOT
 

@@ -13,9 +13,10 @@ from kiso_htcondor.plan.config import REVOKED_FILE, revoked_file
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
 from kiso_htcondor.plan.node import drain_step, firewall_variables, key_variables, service_steps
-from kiso_htcondor.plan.wanted import NodePlan, Policy, Step, Steps
+from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.records import PoolRecord
 from kiso_htcondor.state import format_record
+from kiso_htcondor.steps import Step, Steps
 
 
 def can_roll_back(plan: NodePlan, before: Observation) -> bool:

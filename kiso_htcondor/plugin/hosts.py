@@ -17,7 +17,7 @@ from kiso_htcondor.load.names import slug
 from kiso_htcondor.load.schema import RUNTIMES
 from kiso_htcondor.login import EdgeLogin, Login, SshLogin
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.nodes.kiso_record import KisoNode, known_hosts_file
+from kiso_htcondor.sites.kiso_record import KisoNode, known_hosts_file
 
 # Other plugins may put anything in `extra`, so only these keys are stored.
 _KEPT = ("gateway", "management_ip", "name", "rc_file", "site", "slice", "slice_id")

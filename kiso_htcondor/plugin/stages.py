@@ -12,11 +12,11 @@ import yaml
 from kiso_htcondor import __version__, load
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import Experiment, Kind, Node
-from kiso_htcondor.nodes.kiso_record import remember
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plugin import command_line, hosts
 from kiso_htcondor.plugin.source import find_file
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.kiso_record import remember
 
 Entries = list[dict[str, Any]]
 
@@ -42,7 +42,7 @@ def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
 
 def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     from kiso_htcondor.engine.up import up
-    from kiso_htcondor.nodes.sites import Sites
+    from kiso_htcondor.sites.sites import Sites
 
     print(f"kiso-htcondor {__version__} is deploying the HTCondor pool", flush=True)
     folder, given = Path(env["wd"]), hosts.gather(env["labels"])

@@ -70,8 +70,8 @@ def _keep_off_our_pools(built_in: Any) -> None:
     install = built_in.__call__
 
     def install_elsewhere(*arguments: Any, **keywords: Any) -> Any:
-        from kiso_htcondor.nodes.kiso_record import has_machines
         from kiso_htcondor.plugin.command_line import experiment_file
+        from kiso_htcondor.sites.kiso_record import has_machines
 
         with without_traceback():
             if has_machines(experiment_file() or Path("experiment.yml")):

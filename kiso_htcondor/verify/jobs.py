@@ -12,11 +12,11 @@ from typing import Any
 from kiso_htcondor import node_files
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE, daemons
+from kiso_htcondor.condor.timing import intervals, slowest_negotiation
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.config import REVOKED_FILE, intervals
-from kiso_htcondor.plan.overrides import slowest_negotiation
+from kiso_htcondor.plan.config import REVOKED_FILE
 from kiso_htcondor.plan.wanted import NodePlan
 from kiso_htcondor.records import ProofRecord
 from kiso_htcondor.remote.connect import for_each

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from kiso_htcondor.condor.collector import Collector, Listing
+from kiso_htcondor.condor.timing import intervals, slowest_update
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.config import intervals
-from kiso_htcondor.plan.overrides import slowest_update
 
 
 def read_listing(

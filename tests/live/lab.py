@@ -30,12 +30,12 @@ from ipaddress import IPv4Network
 import yaml
 
 from kiso_htcondor.login import SshLogin
-from kiso_htcondor.nodes.local.containers import BOOT
-from kiso_htcondor.nodes.local.image import USER, ensure_image
-from kiso_htcondor.nodes.local.network import FLOATING_RANGE, LAPTOP, Floating, Zone
-from kiso_htcondor.nodes.local.sandbox import Host, Sandbox
-from kiso_htcondor.nodes.local.tools import check_this_machine
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.local.containers import BOOT
+from kiso_htcondor.sites.local.image import USER, ensure_image
+from kiso_htcondor.sites.local.network import FLOATING_RANGE, LAPTOP, Floating, Zone
+from kiso_htcondor.sites.local.sandbox import Host, Sandbox
+from kiso_htcondor.sites.local.tools import check_this_machine
 from tests.live.turns import turn_for_hosts
 
 __all__ = ["CLI", "LAPTOP", "USER", "Lab", "wait_until"]

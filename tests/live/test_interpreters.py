@@ -9,7 +9,7 @@ import pytest
 
 from kiso_htcondor import on_node
 from kiso_htcondor.bundled import ROLES
-from kiso_htcondor.observe.packages.probe import least_python
+from kiso_htcondor.remote.python import least_python
 from tests.live import conda
 from tests.live.packages.stages import has
 from tests.live.pool import Job, changed, command, turn_on_nftables, up

@@ -9,12 +9,12 @@ import pytest
 import yaml
 
 from kiso_htcondor.load import load
-from kiso_htcondor.nodes.local import Rehearsal
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.local import Rehearsal
 from tests.live.lab import CLI, wait_until
 from tests.live.turns import turn_for_hosts
 from tests.manual import commands
-from tests.unit.nodes import files
+from tests.unit.sites import files
 
 KINDS = ("central-manager", "submit", "execute")
 

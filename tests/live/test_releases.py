@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 from kiso_htcondor.load import load
-from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.sites.base import PublicAddress
 from tests.live import conda
 from tests.unit.plan.packages.pools import facts
 

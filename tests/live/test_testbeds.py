@@ -9,11 +9,11 @@ from kiso_htcondor.engine import up as engine
 from kiso_htcondor.engine.down import down
 from kiso_htcondor.load import load
 from kiso_htcondor.login import EdgeLogin
-from kiso_htcondor.nodes import fabric_api
-from kiso_htcondor.nodes.kiso_record import KisoNode, remember
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.sites import fabric_api
+from kiso_htcondor.sites.kiso_record import KisoNode, remember
+from kiso_htcondor.sites.sites import Sites
 from tests.live.lab import LAPTOP, USER, wait_until
 from tests.stand_ins.edge_container import CPUS, MEMORY_MB, edge_container
 from tests.stand_ins.fence import fenced

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.login import SshLogin
-from kiso_htcondor.nodes.local import image
-from kiso_htcondor.nodes.local.tools import locked
 from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.sites.local import image
+from kiso_htcondor.sites.local.tools import locked
 from tests.live.lab import USER, wait_until
 
 CACHE = Path.home() / ".cache/kiso-htcondor-tests"

@@ -4,8 +4,8 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from kiso_htcondor.nodes.local.sandbox import Host
-from kiso_htcondor.nodes.local.tools import run
+from kiso_htcondor.sites.local.sandbox import Host
+from kiso_htcondor.sites.local.tools import run
 from tests.live.lab import USER, LabNode
 
 _OFFER_PACKAGES = f"""set -e

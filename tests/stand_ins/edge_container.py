@@ -4,8 +4,8 @@ import contextlib
 import hashlib
 import tempfile
 
-from kiso_htcondor.nodes.local.sandbox import Host
-from kiso_htcondor.nodes.local.tools import run
+from kiso_htcondor.sites.local.sandbox import Host
+from kiso_htcondor.sites.local.tools import run
 from tests.live.lab import LabNode
 
 CPUS, MEMORY_MB = 1, 768

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from kiso_htcondor.nodes.local.network import Floating
+from kiso_htcondor.sites.local.network import Floating
 from tests.stand_ins.router import RecordingRouter
 
 CARD_SUBNET = "203.0.113.128/28"

@@ -7,7 +7,7 @@ import pytest
 from kiso_htcondor.errors import Place, PoolError
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Kind, Member, Node, Pool
-from kiso_htcondor.nodes.sites import Sites
+from kiso_htcondor.sites.sites import Sites
 
 
 def make_node(name, testbed, address, /, login=None, **settings):

@@ -11,9 +11,9 @@ from kiso_htcondor import laptop
 from kiso_htcondor.apply.relay import Relay, Work
 from kiso_htcondor.apply.wire import SOCKET_VARIABLE, ask_engine, decode, encode
 from kiso_htcondor.errors import UnreachableError
-from kiso_htcondor.plan.wanted import Step
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.steps import Step
 from tests.stand_ins.nodes import make_node
 
 STEPS = {

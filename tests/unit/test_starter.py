@@ -5,8 +5,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 import yaml
 
+from kiso_htcondor.cli.starter import LAYOUTS, starter_file
 from kiso_htcondor.load import load
-from kiso_htcondor.starter import LAYOUTS, starter_file
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

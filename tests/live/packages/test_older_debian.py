@@ -10,10 +10,11 @@ import pytest
 from kiso_htcondor.apply.python import ensure_python
 from kiso_htcondor.load import load
 from kiso_htcondor.observe.node import observe
-from kiso_htcondor.observe.packages import probe
 from kiso_htcondor.plan.pool import plan_pool
-from kiso_htcondor.plan.wanted import Policy, Step
+from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.remote import python as node_python
 from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.steps import Step
 from tests.live import conda
 from tests.live.lab import USER
 from tests.live.packages import stages
@@ -78,7 +79,7 @@ def test_a_bare_root_is_installed_and_configured(module_lab, repositories, suite
 
 def test_ubuntu_20_04_gets_python_3_9_when_ansible_needs_it(module_lab, repositories, monkeypatch):
     """Debian 11 plays it, with Python 3.8 as its `python3`."""
-    monkeypatch.setattr(probe, "least_python", lambda: (3, 9))
+    monkeypatch.setattr(node_python, "least_python", lambda: (3, 9))
     node = add_bare_debian(module_lab, "bullseye")
     node.write("/etc/os-release", "ID=ubuntu\nVERSION_ID=20.04\nVERSION_CODENAME=focal\n")
     conda.copy_to(node, conda.python("3.8"), "/opt/python", "bin/python3.8", "lib/python3.8")

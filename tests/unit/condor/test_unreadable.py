@@ -12,10 +12,10 @@ from kiso_htcondor.doctor.bundle import write_bundle
 from kiso_htcondor.engine import status
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.load import load
-from kiso_htcondor.nodes.sites import Sites
 from kiso_htcondor.observe import daemons
 from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import format_record
 from tests.stand_ins.shell import ShellNode
 from tests.unit.plan.world import MANAGER, SUBMIT, World

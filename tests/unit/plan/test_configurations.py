@@ -6,7 +6,7 @@ from kiso_htcondor.model import Statement
 from kiso_htcondor.plan import overrides, strays
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.slots import SLOTS_FILE
-from kiso_htcondor.plan.wanted import Step
+from kiso_htcondor.steps import Step
 from tests.unit.plan.world import EXECUTE, MANAGER, SUBMIT, World
 
 FIRST_RELEASE = """\

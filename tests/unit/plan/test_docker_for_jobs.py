@@ -10,7 +10,8 @@ from kiso_htcondor.observe import workloads
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.docker_for_jobs import MACRO_FILE, SLOT_ACCOUNT
 from kiso_htcondor.plan.undo import leave
-from kiso_htcondor.plan.wanted import Policy, Step
+from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.steps import Step
 from tests.unit.plan.world import EXECUTE, MANAGER, SMALL, SUBMIT, World
 
 DOCKER = "software: {docker: {labels: [execute]}}\n"

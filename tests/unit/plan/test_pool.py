@@ -3,11 +3,12 @@ import json
 import jwt
 import pytest
 
+from kiso_htcondor.condor import timing
 from kiso_htcondor.errors import InputError, Place
 from kiso_htcondor.plan import config, overrides
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.plan.wanted import Step
 from kiso_htcondor.state import format_record
+from kiso_htcondor.steps import Step
 from tests.unit.plan.world import EXECUTE, KEY, MANAGER, SUBMIT, World, settings
 
 BOSS = "central-manager-1"
@@ -169,7 +170,7 @@ def test_a_value_cannot_become_a_setting_and_its_lines_lead_back_to_the_file(wor
 
 
 def test_intervals_grow_with_the_pool():
-    assert [config.intervals(size) for size in (4, 100, 101, 1000)] == [
+    assert [timing.intervals(size) for size in (4, 100, 101, 1000)] == [
         *((15, 1), (15, 1), (60, 5), (300, 20))
     ]
 
@@ -177,7 +178,7 @@ def test_intervals_grow_with_the_pool():
 def test_ads_outlive_the_users_own_update_interval(world):
     assert settings(world.plan().nodes[BOSS])["CLASSAD_LIFETIME"] == "300"
     world.write(execute={"config": {"UPDATE_INTERVAL": 600}})
-    assert overrides.slowest_update(world.pool) == 600
+    assert timing.slowest_update(world.pool) == 600
     assert settings(world.plan().nodes[BOSS])["CLASSAD_LIFETIME"] == "1800"
 
 

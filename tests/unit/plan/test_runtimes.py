@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.plan.wanted import Step
+from kiso_htcondor.steps import Step
 from tests.unit.plan.packages.pools import facts, installed
 from tests.unit.plan.world import World, settings
 

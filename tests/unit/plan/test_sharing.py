@@ -5,7 +5,8 @@ import pytest
 from kiso_htcondor.observe.workloads import Account, WorkloadFacts
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.undo import leave
-from kiso_htcondor.plan.wanted import Policy, Step
+from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.steps import Step
 from tests.unit.plan.world import EXECUTE, MANAGER, SMALL, SUBMIT, World, settings
 
 SHARED = {"shared_dirs": ["/shared"]}

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import yaml
 
+from kiso_htcondor.condor import names
 from kiso_htcondor.load import load, statements
-from kiso_htcondor.nodes.base import PublicAddress
 from kiso_htcondor.observe import Observation, Shortcut, User
-from kiso_htcondor.plan import config
 from kiso_htcondor.plan.pool import plan_pool
-from kiso_htcondor.plan.wanted import Policy, Step
+from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.records import NodeRecord, PoolRecord
+from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.state import parse_record
+from kiso_htcondor.steps import Step
 from tests.unit.plan.packages.pools import facts, installed
 
 MANAGER, SUBMIT, EXECUTE = "central-manager", "submit", "execute"
@@ -126,5 +127,5 @@ def _effect(step, variables, node):
             "pool_record": _stored(PoolRecord, own["records"]["pool.json"]),
         }
     if step is Step.START:
-        return {"daemons": frozenset(config.daemons(node.member)), "starts_at_boot": True}
+        return {"daemons": frozenset(names.daemons(node.member)), "starts_at_boot": True}
     return {}

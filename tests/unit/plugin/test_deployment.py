@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from kiso_htcondor.engine import up as engine
 from kiso_htcondor.errors import Finding, InputError, PoolError
 from kiso_htcondor.load import assign, load
-from kiso_htcondor.nodes.kiso_record import known_hosts_file
-from kiso_htcondor.nodes.sites import Sites
+from kiso_htcondor.sites.kiso_record import known_hosts_file
+from kiso_htcondor.sites.sites import Sites
 from tests.stand_ins import kiso_hosts
 from tests.unit.plugin.conftest import EXAMPLES
 

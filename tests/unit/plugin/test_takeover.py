@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from kiso_htcondor.load import load, pool_schema
-from kiso_htcondor.nodes.kiso_record import remember
 from kiso_htcondor.plugin.entry import KEYS
+from kiso_htcondor.sites.kiso_record import remember
 
 IMPORT_BUILT_IN = """
 from kiso.deployment.htcondor import configuration, installer

@@ -1,7 +1,7 @@
 """Pools and facts with only what the package plan reads."""
 
 from kiso_htcondor.errors import Place
-from kiso_htcondor.model import Entry, Kind, Member, Node, Options, Pool
+from kiso_htcondor.model import DeploymentEntry, Kind, Member, Node, Options, Pool
 from kiso_htcondor.observe.packages import PackageFacts, Platform, Reach
 from kiso_htcondor.releases import CHANNELS
 
@@ -14,7 +14,7 @@ def member(name, kind=Kind.PERSONAL, *, offline=False, public=False, entry=None,
     node = Node(name, f"id-{name}", "site", "ssh", "site", (name,), PLACE, {"offline": offline})
     options["software"] = frozenset(options.get("software", ()))
     places = {key: PLACE for key in ("version", "source") if key in options}
-    entries = (Entry(kind, (name,), PLACE, **(entry or {})),)
+    entries = (DeploymentEntry(kind, (name,), PLACE, **(entry or {})),)
     reason = "other sites dial it" if public else None
     return Member(node, (kind,), entries, Options(**options, key_places=places), reason)
 

@@ -1,5 +1,0 @@
-"""Nodes on the user's own machine: containers with systemd and sshd, each zone behind NAT."""
-
-from kiso_htcondor.nodes.local.rehearsal import Rehearsal
-
-__all__ = ["Rehearsal"]

@@ -1,0 +1,98 @@
+"""Chameleon's servers: finding one, and opening a port in its security groups."""
+
+from __future__ import annotations
+
+import re
+
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.model import Node
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.chameleon_floating import FloatingSite, Resource
+
+
+class ChameleonSite(FloatingSite):
+    default_lease = "enos-lease"
+
+    def release(self, progress: Progress) -> list[str]:
+        released = super().release(progress)
+        with self._cloud.asking("remove the pool's security group"):
+            neutron = self._cloud.neutron
+            for group in self._own_groups():
+                for network_port in neutron.list_ports(security_groups=group["id"])["ports"]:
+                    groups = network_port["security_groups"]
+                    if group["id"] in groups:
+                        self._set_groups(network_port, [g for g in groups if g != group["id"]])
+                neutron.delete_security_group(group["id"])
+        return released
+
+    def _network_port(self, node: Node) -> Resource | None:
+        name = node.settings["alias"]
+        # Nova reads the name as a regular expression, in its database's dialect.
+        pattern = re.sub(r"[^\w-]", ".", name)
+        with self._cloud.asking(f"find the server {name}"):
+            servers = self._cloud.nova.servers.list(search_opts={"name": pattern}, limit=-1)
+            ports: list[Resource] = [
+                network_port
+                for server in servers
+                if server.name == name
+                for network_port in self._cloud.neutron.list_ports(device_id=server.id)["ports"]
+                # Everyone in a project gets the same names from Kiso, so the address decides.
+                if any(ip["ip_address"] == node.address for ip in network_port["fixed_ips"])
+            ]
+        if len(ports) > 1:
+            raise StepError(
+                f"{len(ports)} servers at {self._cloud.region} have this address and the name "
+                f"{name}",
+                "Delete the stale ones, or give this site a `prefix` of its own.",
+            )
+        return ports[0] if ports else None
+
+    def _admit(self, node: Node, network_port: Resource, port: int, progress: Progress) -> None:
+        """Add a group of our own where needed, because other people's servers share Kiso's."""
+        if not network_port.get("port_security_enabled", True):
+            return
+        with self._cloud.asking(f"open port {port} in a security group"):
+            neutron = self._cloud.neutron
+            joined = network_port["security_groups"]
+            groups = neutron.list_security_groups(id=joined)["security_groups"] if joined else []
+            if any(_admits(group, port) for group in groups):
+                return
+            progress.step(node.name, f"opening port {port} in a security group")
+            own = next(iter(self._own_groups()), None) or self._create_group()
+            if not _admits(own, port):
+                rule = {
+                    "security_group_id": own["id"],
+                    "direction": "ingress",
+                    "ethertype": "IPv4",
+                    "protocol": "tcp",
+                    "port_range_min": port,
+                    "port_range_max": port,
+                }
+                neutron.create_security_group_rule({"security_group_rule": rule})
+            if own["id"] not in joined:
+                self._set_groups(network_port, [*joined, own["id"]])
+
+    def _own_groups(self) -> list[Resource]:
+        groups = self._cloud.neutron.list_security_groups(name=self._tag)["security_groups"]
+        return [group for group in groups if group["name"] == self._tag]
+
+    def _create_group(self) -> Resource:
+        group = {"name": self._tag, "description": "Removed by `kiso-htcondor down`"}
+        reply = self._cloud.neutron.create_security_group({"security_group": group})
+        return dict(reply["security_group"])
+
+    def _set_groups(self, network_port: Resource, groups: list[str]) -> None:
+        self._cloud.neutron.update_port(network_port["id"], {"port": {"security_groups": groups}})
+
+
+def _admits(group: Resource, port: int) -> bool:
+    return any(
+        rule["direction"] == "ingress"
+        and rule["ethertype"] == "IPv4"
+        and rule.get("protocol") in (None, "tcp", "6")
+        and (rule.get("port_range_min") or 0) <= port <= (rule.get("port_range_max") or 65535)
+        and rule.get("remote_ip_prefix") in (None, "0.0.0.0/0")
+        and not rule.get("remote_group_id")
+        and not rule.get("remote_address_group_id")
+        for rule in group["security_group_rules"]
+    )

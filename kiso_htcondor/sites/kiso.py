@@ -1,0 +1,84 @@
+"""A site whose machines `kiso up` makes. We only find them, and borrow their public addresses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from kiso_htcondor.errors import Finding, Place, PoolError, Problem, StepError
+from kiso_htcondor.model import Node
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.base import Provider, PublicAddress
+from kiso_htcondor.sites.kiso_record import Given, census
+from kiso_htcondor.sites.lenders import LENDERS, Lender, open_lender
+
+
+class KisoSite(Provider):
+    def __init__(
+        self, nodes: Sequence[Node], given: Given | None, file: Path, experiment_name: str
+    ) -> None:
+        self._nodes, self._given = nodes, given
+        self._file, self._experiment_name = file, experiment_name
+        self._site = nodes[0].site
+        self.lends_addresses = nodes[0].testbed in LENDERS
+
+    def find(self) -> list[Node]:
+        if self._given is None:
+            return list(self._nodes)
+        for change in self.obstacles():
+            Progress().warn(str(change))
+        return [node for node in self._given.nodes if node.site == self._site]
+
+    def obstacles(self) -> list[Problem]:
+        if self._given is None:
+            node = self._nodes[0]
+            message = (
+                f"machines on {node.testbed} are made by Kiso, which has made none for this file"
+            )
+            fix = (
+                "Run `kiso up` first, or rehearse on this computer with `kiso-htcondor up --local`."
+            )
+            return [Problem(node.place, message, fix)]
+        then, now = Counter(self._given.census), census(self._given.declared)
+        if changes := [
+            f"{group}: {then[group]} then, {now[group]} now"
+            for group in sorted({*then, *now})
+            if group.endswith(f"] on {self._site}") and then[group] != now[group]
+        ]:
+            message = f"the machines have changed since `kiso up` ({'; '.join(changes)})"
+            return [Problem(Place(str(self._file)), message, "Run `kiso up` again.")]
+        return []
+
+    def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
+        existing = [node for node in nodes if node.login and self.lends_addresses]
+        return self._ask(existing, lambda lender, node: lender.find(node))
+
+    def attach_public(
+        self, nodes: Sequence[Node], port: int, progress: Progress
+    ) -> dict[str, PublicAddress]:
+        return self._ask(nodes, lambda lender, node: lender.attach(node, port, progress))
+
+    def release_public(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
+        return self._lender(nodes).release(progress) if self.lends_addresses else []
+
+    def _lender(self, nodes: Sequence[Node]) -> Lender:
+        return open_lender(nodes, self._file.parent, self._experiment_name)
+
+    def _ask(
+        self, nodes: Sequence[Node], question: Callable[[Lender, Node], PublicAddress | None]
+    ) -> dict[str, PublicAddress]:
+        """One node's failure does not stop the others."""
+        addresses: dict[str, PublicAddress] = {}
+        findings: list[Finding] = []
+        lender = None
+        for node in nodes:
+            try:
+                lender = lender or self._lender(nodes)
+                if address := question(lender, node):
+                    addresses[node.name] = address
+            except StepError as error:
+                findings.append(node.finding(error.cause, error.fix, error.evidence))
+        if findings:
+            raise PoolError(findings)
+        return addresses

@@ -1,0 +1,151 @@
+"""The machines that `kiso up` made. The plugin writes them down, so that no command needs Kiso."""
+
+from __future__ import annotations
+
+import pickletools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kiso_htcondor.errors import Place
+from kiso_htcondor.login import EdgeLogin, SshLogin
+from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.sites.identity import Identity, as_declared, in_numbered_order, recognise, stem
+from kiso_htcondor.state import read_record, state_folder, write_record
+
+
+@dataclass(frozen=True)
+class KisoNode:
+    node: Node  # its `settings` are those that Kiso added
+    declared_id: str | None  # the machine of the file that it was made for
+
+
+@dataclass(frozen=True)
+class Given:
+    """What Kiso made, beside the file as it is now."""
+
+    nodes: list[Node]
+    declared: list[Node]  # the file's, with their sites named as they were then
+    census: dict[str, int]  # of the file as it was then
+
+
+@dataclass(frozen=True)
+class _StoredNode:
+    name: str
+    id: str
+    site: str
+    testbed: str
+    zone: str
+    address: str | None
+    public_address: str | None
+    declared_id: str | None
+    labels: list[str]
+    settings: dict[str, str]
+    login: SshLogin | EdgeLogin | None
+
+
+@dataclass(frozen=True)
+class _Record:
+    declared: dict[str, int]
+    nodes: list[_StoredNode]
+    saved_env: str | None
+    vagrant_folder: str
+    identities: list[Identity] = field(default_factory=list)  # of the file's machines
+
+
+def known_hosts_file(experiment_file: Path) -> Path:
+    return state_folder(experiment_file) / "kiso_known_hosts"
+
+
+def remember(experiment: Experiment, nodes: Sequence[KisoNode], saved_env: Path | None) -> None:
+    """Record a `kiso up`. `saved_env` is the file in which Kiso keeps its providers."""
+    # Kiso may have rebuilt any machine at its old address, and checks no host key itself.
+    known_hosts_file(experiment.path).unlink(missing_ok=True)
+    record = _Record(
+        declared=dict(census(experiment.nodes)),
+        nodes=[_stored(given.node, given.declared_id) for given in nodes],
+        saved_env=str(saved_env) if saved_env else None,
+        vagrant_folder=str(Path.cwd() / ".vagrant"),
+        identities=[as_declared(node) for node in experiment.nodes],
+    )
+    write_record(_state_file(experiment.path), record)
+
+
+def has_machines(experiment_file: Path) -> bool:
+    """Tell whether `kiso up` made this file's machines, and `kiso down` has not run since."""
+    return _read_if_current(experiment_file) is not None
+
+
+def given_by_kiso(experiment: Experiment) -> Given | None:
+    record = _read_if_current(experiment.path)
+    if record is None:
+        return None
+    declared = recognise(experiment.nodes, record.identities or _inferred_identities(record))
+    by_id: dict[str | None, Node] = {node.id: node for node in declared}
+    file = Place(str(experiment.path))
+    nodes = [_node(stored, by_id.get(stored.declared_id), file) for stored in record.nodes]
+    return Given(nodes, declared, record.declared)
+
+
+def census(nodes: Sequence[Node]) -> Counter[str]:
+    return Counter(f"[{', '.join(sorted(n.settings['labels']))}] on {n.site}" for n in nodes)
+
+
+def _inferred_identities(record: _Record) -> list[Identity]:
+    return in_numbered_order(
+        [
+            Identity(name, name, stem(name), [], node.site, node.testbed, partial=True)
+            for node in record.nodes
+            if (name := node.declared_id)
+        ]
+    )
+
+
+def _stored(node: Node, declared_id: str | None) -> _StoredNode:
+    return _StoredNode(
+        *(node.name, node.id, node.site, node.testbed, node.zone),
+        *(node.address, node.public_address, declared_id),
+        labels=list(node.labels),
+        settings=dict(node.settings),
+        login=node.login,
+    )
+
+
+def _node(stored: _StoredNode, declared: Node | None, file: Place) -> Node:
+    return Node(
+        *(stored.name, stored.id, stored.site, stored.testbed, stored.zone),
+        labels=tuple(stored.labels),
+        place=declared.place if declared else file,
+        settings={**(declared.settings if declared else {}), **stored.settings},
+        address=stored.address,
+        public_address=stored.public_address,
+        login=stored.login,
+    )
+
+
+def _state_file(experiment_file: Path) -> Path:
+    return state_folder(experiment_file) / "kiso.json"
+
+
+def _read_if_current(experiment_file: Path) -> _Record | None:
+    """Read the record, unless `kiso down` has run. It calls no plugin, but it leaves traces."""
+    record = read_record(_Record, _state_file(experiment_file))
+    if record is None:
+        return None
+    if vagrant := [node.name for node in record.nodes if node.testbed == "vagrant"]:
+        machines = Path(record.vagrant_folder, "machines")
+        gone = not any(any((machines / name).glob("*/id")) for name in vagrant)
+    else:
+        gone = record.saved_env is not None and _lost_its_providers(Path(record.saved_env))
+    return None if gone else record
+
+
+def _lost_its_providers(saved_env: Path) -> bool:
+    # Unpickling would import Kiso and run code, so this only reads the strings.
+    try:
+        return all(
+            value != "providers" for _, value, _ in pickletools.genops(saved_env.read_bytes())
+        )
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,59 @@
+"""The testbeds that lend public addresses, and a site's credentials for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.login import EdgeLogin
+from kiso_htcondor.model import Node
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.base import PublicAddress
+from kiso_htcondor.sites.chameleon import ChameleonSite
+from kiso_htcondor.sites.edge import EdgeSite
+from kiso_htcondor.sites.fabric import FabricSite
+
+
+class Lender(Protocol):
+    """A testbed's API, signed in for one site. Failures are StepErrors."""
+
+    def find(self, node: Node) -> PublicAddress | None: ...
+
+    def attach(self, node: Node, port: int, progress: Progress) -> PublicAddress: ...
+
+    def release(self, progress: Progress) -> list[str]: ...
+
+
+# Each takes the rc file, the experiment's name and the site's nodes.
+LENDERS: dict[str, Callable[[Path, str, Sequence[Node]], Lender]] = {
+    "chameleon": ChameleonSite,
+    "chameleon-edge": EdgeSite,
+    "fabric": FabricSite,
+}
+
+
+def open_lender(nodes: Sequence[Node], experiment_folder: Path, experiment_name: str) -> Lender:
+    return LENDERS[nodes[0].testbed](_rc_file(nodes[0], experiment_folder), experiment_name, nodes)
+
+
+def _rc_file(node: Node, experiment_folder: Path) -> Path:
+    written = node.settings.get("rc_file")
+    if not written and isinstance(node.login, EdgeLogin):
+        written = node.login.rc_file
+    if not written:
+        raise StepError(
+            "its site has no `rc_file`",
+            f"Set `rc_file` to your credentials for {node.testbed}, in the site of {node.place}.",
+        )
+    path = Path(written).expanduser()
+    candidates = [experiment_folder / path, path.absolute()]
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    # Left to itself, a client would fall back on other credentials.
+    raise StepError(
+        f"the rc_file {candidates[0]} does not exist",
+        "Download your credentials from the testbed to that path, or correct `rc_file`.",
+    )

@@ -1,0 +1,5 @@
+"""Nodes on the user's own machine: containers with systemd and sshd, each zone behind NAT."""
+
+from kiso_htcondor.sites.local.rehearsal import Rehearsal
+
+__all__ = ["Rehearsal"]

@@ -1,0 +1,188 @@
+"""`--local`: an experiment's nodes as containers, whatever its sites are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from kiso_htcondor.login import SshLogin
+from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.base import Provider, PublicAddress
+from kiso_htcondor.sites.leaving import must_be_kept
+from kiso_htcondor.sites.local.image import USER, ensure_image
+from kiso_htcondor.sites.local.layout import Layout
+from kiso_htcondor.sites.local.sandbox import Host, Sandbox
+from kiso_htcondor.sites.local.tools import check_this_machine, locked
+from kiso_htcondor.state import read_record, state_folder, write_record
+
+
+class Rehearsal(Provider):
+    """Stands for each of the file's sites. Only members get a container."""
+
+    disposable = True
+    lends_addresses = True
+
+    def __init__(self, experiment: Experiment) -> None:
+        check_this_machine()
+        self._declared = experiment.nodes
+        self._member_ids = {member.node.id for member in experiment.members}  # as declared
+        self.sandbox = Sandbox(state_folder(experiment.path, local=True).name)
+        self._layout_file = self.sandbox.folder / "layout.json"
+        self._known_hosts = self.sandbox.folder / "known_hosts"
+
+    def find(self) -> list[Node]:
+        layout = self._read_layout()
+        return self._located(layout.recognise(self._declared), layout, self._running())
+
+    def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
+        layout = self._read_layout()
+        return {
+            node.name: PublicAddress(floating.address, ours=True)
+            for node in nodes
+            if (floating := layout.floating(node))
+        }
+
+    def create(self, progress: Progress) -> list[Node]:
+        with self._changing() as layout:
+            running, nodes = self._running(), layout.recognise(self._declared)
+            members = self._members(layout)
+            layout.describe(nodes)
+            missing = [node for node in members if not _runs(layout.host(node), running)]
+            if missing:
+                image = ensure_image(progress)
+                for node in missing:
+                    progress.step(node.name, "starting a container")
+                running |= self._start(missing, layout, image)
+            elif layout != self._read_layout():
+                write_record(self._layout_file, layout)
+            self._write_known_hosts(layout, running)
+            # An interrupted run may have left nodes that are still booting.
+            self.sandbox.containers.wait_for_logins(layout.place(n).number for n in members)
+            return self._located(nodes, layout, running)
+
+    def unwanted(self) -> list[str]:
+        layout = self._read_layout()
+        return [layout.name_of(node_id) for node_id in self._unwanted_ids(layout)]
+
+    def prune(
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
+        if not self.unwanted():
+            return
+        with self._changing() as layout:
+            running = self._running()
+            for node_id in self._unwanted_ids(layout):
+                seat, name = layout.seats[node_id], layout.name_of(node_id)
+                address = layout.address(seat)
+                unchecked = seat.number in running and node_id not in retired and not force
+                if unchecked and must_be_kept(name, self._login(address), progress):
+                    continue
+                progress.note(f"removing the container at {address}")
+                self.sandbox.remove([seat.number])
+                layout.forget(node_id)
+            for name in layout.zones.keys() - {seat.zone for seat in layout.seats.values()}:
+                self.sandbox.network.remove_zone(layout.zones.pop(name))
+            self._commit(layout)
+
+    def destroy(self, progress: Progress) -> None:
+        progress.note("removing the local containers and their network")
+        with locked(self.sandbox.folder / "layout.lock"):
+            self.sandbox.destroy()
+
+    def attach_public(
+        self, nodes: Sequence[Node], port: int, progress: Progress
+    ) -> dict[str, PublicAddress]:
+        with self._changing() as layout:
+            for node in nodes:
+                if not layout.floating(node):
+                    progress.step(node.name, "attaching a public address")
+                layout.attach(node, port)
+            if layout != self._read_layout():
+                self._commit(layout)
+        return self.find_public(nodes)
+
+    def release_public(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
+        if not self._layout_file.exists():
+            return []
+        released = []
+        with self._changing() as layout:
+            for name in layout.zones.keys() & {node.zone for node in nodes}:
+                released += [floating.address for floating in layout.zones[name].floating]
+                layout.zones[name].floating = []
+            if released:
+                self._commit(layout)
+        return sorted(released)
+
+    def _start(self, nodes: Sequence[Node], layout: Layout, image: str) -> set[int]:
+        # A node that moved to another zone gives up its container before its seat.
+        self.sandbox.remove([layout.seats[n.id].number for n in nodes if n.id in layout.seats])
+        hosts = [layout.place(node) for node in nodes]
+        self._commit(layout)
+        self.sandbox.start(hosts, image)
+        return {host.number for host in hosts}
+
+    @contextmanager
+    def _changing(self) -> Iterator[Layout]:
+        with locked(self.sandbox.folder / "layout.lock"):
+            self.sandbox.settle()
+            yield self._read_layout()
+
+    def _commit(self, layout: Layout) -> None:
+        """Build the layout's network first, so that a stored layout is one that exists."""
+        self.sandbox.prepare()
+        for zone in layout.zones.values():
+            self.sandbox.network.add_zone(zone)
+        write_record(self._layout_file, layout)
+
+    def _read_layout(self) -> Layout:
+        return read_record(Layout, self._layout_file) or Layout({}, {})
+
+    def _members(self, layout: Layout) -> list[Node]:
+        pairs = zip(self._declared, layout.recognise(self._declared), strict=True)
+        return [node for declared, node in pairs if declared.id in self._member_ids]
+
+    def _unwanted_ids(self, layout: Layout) -> list[str]:
+        return sorted(layout.seats.keys() - {node.id for node in self._members(layout)})
+
+    def _running(self) -> set[int]:
+        return {number for number, found in self.sandbox.containers.find().items() if found.running}
+
+    def _write_known_hosts(self, layout: Layout, running: set[int]) -> None:
+        draft = self._known_hosts.with_suffix(".new")
+        draft.write_text(
+            "".join(
+                f"{layout.address(seat)} {self.sandbox.host_key(seat.number)}\n"
+                for seat in layout.seats.values()
+                if seat.number in running
+            )
+        )
+        draft.replace(self._known_hosts)
+
+    def _located(self, nodes: Sequence[Node], layout: Layout, running: set[int]) -> list[Node]:
+        return [self._node(node, layout.host(node), running) for node in nodes]
+
+    def _login(self, address: str) -> SshLogin:
+        return SshLogin(
+            address,
+            user=USER,
+            key=str(self.sandbox.key),
+            known_hosts=str(self._known_hosts),
+            network_namespace=str(self.sandbox.network.hub),
+            use_ssh_config=False,
+        )
+
+    def _node(self, node: Node, host: Host | None, running: set[int]) -> Node:
+        login = self._login(host.address) if host and host.number in running else None
+        return replace(
+            node,
+            address=host.address if host else None,
+            public_address=None,
+            settings={**node.settings, "offline": True},
+            login=login,
+        )
+
+
+def _runs(host: Host | None, running: set[int]) -> bool:
+    return host is not None and host.number in running

@@ -1,0 +1,151 @@
+"""All of a file's sites, each behind its own provider."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+
+from kiso_htcondor.errors import Finding, InputError, PoolError, Problem, StepError
+from kiso_htcondor.load.addresses import is_public
+from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.base import Provider, PublicAddress
+from kiso_htcondor.sites.kiso import KisoSite
+from kiso_htcondor.sites.kiso_record import Given, given_by_kiso
+from kiso_htcondor.sites.ssh import SshSite
+
+Addresses = dict[str, PublicAddress]  # by node name
+
+
+class Sites:
+    """What the engine asks of the testbeds. One site's failure with an address stops no other."""
+
+    def __init__(self, experiment: Experiment, *, local: bool = False) -> None:
+        self._experiment = experiment
+        self.local = local
+        self._rehearsal: Provider | None = None
+        if local:
+            from kiso_htcondor.sites.local import Rehearsal
+
+            self._rehearsal = Rehearsal(experiment)
+        else:
+            _refuse_ssh_beside_others(experiment.nodes)
+
+    @property
+    def disposable(self) -> bool:
+        return all(provider.disposable for provider in self._providers)
+
+    def find(self) -> list[Node]:
+        return [node for provider in self._providers for node in provider.find()]
+
+    def create(self, progress: Progress) -> list[Node]:
+        if problems := [problem for each in self._providers for problem in each.obstacles()]:
+            raise InputError(problems)
+        return [node for provider in self._providers for node in provider.create(progress)]
+
+    def unwanted(self) -> list[str]:
+        return [name for provider in self._providers for name in provider.unwanted()]
+
+    def prune(self, progress: Progress, *, retired: Collection[str], force: bool) -> None:
+        for provider in self._providers:
+            provider.prune(progress, retired=retired, force=force)
+
+    def destroy(self, progress: Progress) -> None:
+        for provider in self._providers:
+            provider.destroy(progress)
+
+    def find_public(self, nodes: Sequence[Node]) -> Addresses:
+        return self._ask(nodes, lambda provider, own: provider.find_public(own))
+
+    def attach_public(self, nodes: Sequence[Node], port: int, progress: Progress) -> Addresses:
+        if hopeless := [
+            node
+            for provider, own in self._by_provider([node for node in nodes if not _own(node)])
+            if not provider.lends_addresses
+            for node in own
+        ]:
+            raise PoolError(map(_no_address_to_lend, hopeless))
+        return self._ask(nodes, lambda provider, own: provider.attach_public(own, port, progress))
+
+    def release_public(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
+        released: list[str] = []
+        findings: list[Finding] = []
+        for provider, own in self._by_provider(nodes):
+            try:
+                released += provider.release_public(own, progress)
+            except StepError as error:
+                cause = f"cannot release the public addresses of {own[0].site}: {error.cause}"
+                findings.append(own[0].finding(cause, error.fix, error.evidence))
+        if findings and any(member.public_reason for member in self._experiment.members):
+            raise PoolError(findings)
+        # This file needs no address, so only an earlier version of it can have left one.
+        for finding in findings:
+            progress.warn(str(finding))
+        return released
+
+    def _ask(
+        self, nodes: Sequence[Node], question: Callable[[Provider, list[Node]], Addresses]
+    ) -> Addresses:
+        addresses = {node.name: PublicAddress(own) for node in nodes if (own := _own(node))}
+        findings: list[Finding] = []
+        for provider, own_nodes in self._by_provider([n for n in nodes if not _own(n)]):
+            try:
+                addresses |= question(provider, own_nodes)
+            except PoolError as error:
+                findings += error.findings
+        if findings:
+            raise PoolError(findings)
+        return addresses
+
+    @cached_property
+    def _given(self) -> Given | None:
+        # An `ssh` site may list the machines that Kiso once made for this file.
+        if self.local or any(node.testbed == "ssh" for node in self._experiment.nodes):
+            return None
+        return given_by_kiso(self._experiment)
+
+    @cached_property
+    def _providers(self) -> list[Provider]:
+        """A site that has left the file has one too, while Kiso still has its machines."""
+        given = self._given
+        nodes = [*given.nodes, *given.declared] if given else self._experiment.nodes
+        return [provider for provider, _ in self._by_provider(nodes)]
+
+    def _by_provider(self, nodes: Sequence[Node]) -> list[tuple[Provider, list[Node]]]:
+        if self._rehearsal:  # its sites share one network, which is made and removed as a whole
+            return [(self._rehearsal, list(nodes))] if nodes else []
+        by_site: dict[str, list[Node]] = {}
+        for node in nodes:
+            by_site.setdefault(node.site, []).append(node)
+        return [(self._open(own), own) for own in by_site.values()]
+
+    def _open(self, nodes: Sequence[Node]) -> Provider:
+        if nodes[0].testbed == "ssh":
+            return SshSite(nodes)
+        if nodes[0].testbed == "vagrant" and not self._given:
+            from kiso_htcondor.sites.vagrant import VagrantMachines
+
+            return VagrantMachines(self._experiment)
+        return KisoSite(nodes, self._given, self._experiment.path, self._experiment.name)
+
+
+def _refuse_ssh_beside_others(nodes: Sequence[Node]) -> None:
+    other = next((node for node in nodes if node.testbed != "ssh"), None)
+    if other and any(node.testbed == "ssh" for node in nodes):
+        message = f"one file cannot deploy both `ssh` and `{other.testbed}` sites"
+        fix = "List those machines under an `ssh` site too, once they exist, or use two files."
+        raise InputError([Problem(other.place, message, fix)])
+
+
+def _own(node: Node) -> str | None:
+    """Return the public address that a node has without any testbed's help."""
+    if node.testbed == "ssh" and node.address and is_public(node.address):
+        return node.public_address or node.address
+    return node.public_address
+
+
+def _no_address_to_lend(node: Node) -> Finding:
+    return node.finding(
+        f"other sites must reach this node, and `kind: {node.testbed}` lends no public addresses",
+        f"Set `public_address` at {node.place}, or give its kinds to a node that has one.",
+    )

@@ -1,0 +1,180 @@
+"""Machines on this computer, made by Vagrant."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import socket
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+
+from kiso_htcondor.errors import PoolError, StepError
+from kiso_htcondor.login import SshLogin
+from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.sites.base import Provider
+from kiso_htcondor.sites.leaving import must_be_kept
+from kiso_htcondor.sites.vagrant.layout import Layout, Machine
+from kiso_htcondor.sites.vagrant.program import Program
+
+# Lets the keys of the box's own user, $1, log in as $2.
+_ADMIT_USER = """
+set -e
+home() { getent passwd "$1" | cut -d: -f6; }
+id -- "$2" >/dev/null
+ssh="$(home "$2")/.ssh"
+mkdir -p "$ssh"
+touch "$ssh/authorized_keys"
+missing=$(grep -vxFf "$ssh/authorized_keys" "$(home "$1")/.ssh/authorized_keys" || true)
+[ -z "$missing" ] || printf '\\n%s\\n' "$missing" >>"$ssh/authorized_keys"
+chown -R -- "$2:" "$ssh"
+chmod go-rwx "$ssh" "$ssh/authorized_keys"
+! command -v restorecon >/dev/null || restorecon -R "$ssh"
+"""
+
+
+class VagrantMachines(Provider):
+    disposable = True
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self._experiment)
+
+    def find(self) -> list[Node]:
+        return [self._located(node) for node in self._layout.nodes]
+
+    def create(self, progress: Progress) -> list[Node]:
+        for node in self._layout.follow_file():
+            progress.warn(
+                f"{node.name} exists already, so its new size or Vagrant settings "
+                "take effect when it next boots"
+            )
+        nodes = self.find()
+        with ThreadPoolExecutor(16) as threads:
+            answers = list(threads.map(_answers, nodes))
+        if silent := [node for node, answer in zip(nodes, answers, strict=True) if not answer]:
+            self._start(silent, progress)
+        return self.find()
+
+    def unwanted(self) -> list[str]:
+        self._layout.refuse_to_guess()
+        return [m.node_id for m in self._layout.unwanted() if self._layout.instance(m)]
+
+    def prune(
+        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
+    ) -> None:
+        unwanted = [
+            machine
+            for machine in self._layout.unwanted()
+            if force
+            or machine.node_id in retired
+            or not self._layout.instance(machine)
+            or not must_be_kept(machine.name, machine.login, progress)
+        ]
+        if unwanted:
+            self._destroy(unwanted, progress)
+            self._layout.save()
+
+    def destroy(self, progress: Progress) -> None:
+        self._destroy(list(self._layout.machines.values()), progress)
+        if self._layout.folder.exists():
+            shutil.rmtree(self._layout.folder)
+
+    def _program(self) -> Program:
+        return Program(self._layout.folder, self._experiment.path.parent)
+
+    def _located(self, node: Node) -> Node:
+        machine = self._layout.machines.get(node.id)
+        if not machine or not machine.login or machine.instance != self._layout.instance(machine):
+            return node
+        return replace(node, address=machine.addresses[0], login=machine.login)
+
+    def _start(self, nodes: Sequence[Node], progress: Progress) -> None:
+        program = self._program()
+        machines = [self._layout.machines[node.id] for node in nodes]
+        shown = {machine.name: node.name for machine, node in zip(machines, nodes, strict=True)}
+        progress.note(f"asking Vagrant for {', '.join(shown.values())}")
+        running = program.running(machines)
+        # A boot that was cut short may have left a machine running without its network.
+        half_booted = [item for item in machines if item.name in running and item.booting]
+        stopped = [item for item in machines if item.name not in running]
+        for command, group in (("reload", half_booted), ("up", stopped)):
+            if group:
+                self._mark(group, booting=True)
+                program.boot(
+                    command, group, lambda name, doing: progress.step(shown.get(name, name), doing)
+                )
+                self._mark(group, booting=False)
+        ssh_settings = program.ssh_settings(machines)
+        for machine, node in zip(machines, nodes, strict=True):
+            self._record_login(machine, node, ssh_settings[machine.name])
+
+    def _mark(self, machines: Sequence[Machine], *, booting: bool) -> None:
+        for machine in machines:
+            machine.booting = booting
+        self._layout.save()
+
+    def _record_login(self, machine: Machine, node: Node, ssh: dict[str, str]) -> None:
+        known_hosts = self._layout.folder / f"{machine.name}.known_hosts"
+        instance = self._layout.instance(machine)
+        if instance != machine.instance:
+            known_hosts.unlink(missing_ok=True)
+        login = SshLogin(
+            host=ssh["HostName"],
+            user=ssh["User"],
+            port=int(ssh["Port"]),
+            key=ssh.get("IdentityFile"),
+            proxy_command=ssh.get("ProxyCommand"),
+            known_hosts=str(known_hosts),
+            host_key_alias=machine.name,
+            use_ssh_config=False,
+        )
+        if machine.user not in (None, login.user):
+            _admit(node, login, str(machine.user))
+            login = replace(login, user=machine.user)
+        machine.instance, machine.login = instance, login
+        self._layout.save()
+
+    def _destroy(self, machines: Sequence[Machine], progress: Progress) -> None:
+        if created := [machine for machine in machines if self._layout.instance(machine)]:
+            progress.note(f"destroying {', '.join(machine.name for machine in created)}")
+            self._program().destroy(created)
+        for machine in machines:
+            del self._layout.machines[machine.node_id]
+
+
+def _run(login: SshLogin, command: str) -> Result:
+    with closing(open_channel(login)) as channel:
+        return channel.run(command, timeout=20)
+
+
+def _answers(node: Node) -> bool:
+    """Ask the machine rather than Vagrant, which takes seconds to say anything."""
+    login = node.login
+    if not isinstance(login, SshLogin):
+        return False
+    try:
+        if not login.proxy_command:
+            socket.create_connection((login.host, login.port or 22), timeout=2).close()
+        return _run(login, "true").status == 0
+    except (OSError, StepError):
+        return False
+
+
+def _admit(node: Node, login: SshLogin, user: str) -> None:
+    try:
+        result = _run(login, shlex.join(["sh", "-c", _ADMIT_USER, "sh", str(login.user), user]))
+    except StepError as error:
+        raise PoolError([node.finding(error.cause, error.fix, error.evidence)]) from error
+    if result.status:
+        cause = f"cannot log in as {user}, the file's `user`"
+        fix = f"Set `user` to an account that the box has, such as {login.user}."
+        raise PoolError([node.finding(cause, fix, result.complaint)])
