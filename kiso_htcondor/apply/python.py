@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.observe.packages import PackageFacts, Platform
-from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.python import find_python_function, least_python
 
 _LOCK_PATIENCE = 600
@@ -49,7 +50,7 @@ _WITH_DNF = """install_python() {
 """
 
 
-def ensure_python(channel: Channel, facts: PackageFacts, say: Callable[[str], None]) -> str:
+def ensure_python(host: Host, facts: PackageFacts, say: Callable[[str], None]) -> str:
     if facts.python:
         return facts.python
     wanted = "Python {}.{} or newer".format(*least_python())
@@ -58,7 +59,7 @@ def ensure_python(channel: Channel, facts: PackageFacts, say: Callable[[str], No
             f"the node has no {wanted}, and runs {facts.platform.system}",
             "Use an image of Debian, Ubuntu or Enterprise Linux.",
         )
-    result = _install(channel, _script(facts.platform), say)
+    result = _install(host, _script(facts.platform), say)
     if result.status == 0:
         return result.text.split()[-1]
     evidence = "\n".join(result.complaint.splitlines()[-8:])
@@ -83,12 +84,12 @@ exit 1
 """
 
 
-def _install(channel: Channel, script: str, say: Callable[[str], None]) -> Result:
+def _install(host: Host, script: str, say: Callable[[str], None]) -> Result:
     deadline = time.monotonic() + _LOCK_PATIENCE
     pauses = iter(_RETRY_PAUSES)
     say("installing Python")
     while True:
-        result = channel.run(script, timeout=_COMMAND_TIMEOUT)
+        result = host.run(script, timeout=_COMMAND_TIMEOUT)
         if result.status == 0 or _DISK_FULL.search(result.complaint):
             return result
         if _LOCKED.search(result.complaint):

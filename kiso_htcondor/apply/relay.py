@@ -34,6 +34,7 @@ class Work:
 @dataclass
 class Outcome:
     step: Step | None = None  # the last that began
+    done: set[Step] = field(default_factory=set)
     finished: bool = False
     error: StepError | None = None
     rejected: tuple[str, int] | None = None  # a configuration file and line
@@ -101,6 +102,8 @@ class Relay:
 
     def _on_ended(self, node: str, failed: bool, result: Mapping[str, Any]) -> None:
         outcome = self.outcomes[node]
+        if outcome.step and not failed:
+            outcome.done.add(outcome.step)
         outcome.finished = outcome.step is ordered(self._work[node].steps)[-1]
         for note in result.get("notes", ()):
             self._progress.warn(f"{node}: {note}")

@@ -98,7 +98,6 @@ def plan(file: Path, live: bool, local: bool, as_json: bool) -> None:
         )
         document = {"nodes": nodes, "pools": list(map(asdict, pool_reports(experiment.pools)))}
         if preview:
-            going = {"leaving": preview.leaving, "destroyed": preview.destroyed}
-            show({**document, **going}, f"{text}\n\n{preview}", as_json=as_json)
+            show({**document, **preview.to_json()}, f"{text}\n\n{preview}", as_json=as_json)
         else:
             show(document, text, as_json=as_json)

@@ -64,10 +64,11 @@ def doctor(file: Path, bundle: bool, local: bool, as_json: bool) -> None:
         from kiso_htcondor.engine.examine import examine
         from kiso_htcondor.engine.existing import existing
         from kiso_htcondor.sites.sites import Sites
+        from kiso_htcondor.state import state_folder
 
         archive = Path(time.strftime("kiso-htcondor-%Y%m%d-%H%M%S.tar.gz")) if bundle else None
         experiment = existing(experiment, Sites(experiment, local=local))
-        findings = examine(experiment, archive, local=local)
+        findings = examine(experiment.pools, state_folder(experiment.path, local=local), archive)
         document: dict[str, object] = {"findings": [asdict(finding) for finding in findings]}
         lines = [f"{'problem' if f.broken else 'note'}: {f}" for f in findings]
         lines = lines or ["No problem found."]

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from kiso_htcondor.condor.ads import Ad, Contact
 from kiso_htcondor.condor.names import daemons
 from kiso_htcondor.errors import StepError
-from kiso_htcondor.model import Member, Node
-from kiso_htcondor.remote.connect import Connections
-from kiso_htcondor.remote.program import call
+from kiso_htcondor.model import Member
+from kiso_htcondor.remote.host import Host
 
 
 class Listing:
@@ -20,14 +19,14 @@ class Listing:
         self, ads: Iterable[Ad], machines: Mapping[str, str], max_age: int, error: str = ""
     ) -> None:
         self.error = error
-        self._machines, self._max_age = machines, max_age
+        self.machines, self._max_age = machines, max_age
         self._ads: defaultdict[tuple[str, str], list[Ad]] = defaultdict(list)
         for ad in sorted(ads, key=lambda ad: ad.age):
             self._ads[ad.machine, ad.daemon].append(ad)
 
     def ads(self, member: Member, daemon: str) -> list[Ad]:
         """The collector keeps a dead daemon's ads for minutes; those do not count."""
-        ads = self.all_ads(self._machines.get(member.name, ""), daemon)
+        ads = self.all_ads(self.machines.get(member.name, ""), daemon)
         return ads if any(ad.age <= self._max_age for ad in ads) else []
 
     def missing(self, member: Member, ignoring: Collection[str] = ()) -> list[str]:
@@ -54,9 +53,7 @@ class Listing:
 class Collector:
     """A pool's collector, asked on the node that runs it."""
 
-    connections: Connections
-    node: Node
-    python: str  # on that node
+    host: Host
     machines: Mapping[str, str]  # a member's name, to its name in HTCondor
     max_age: int  # seconds, past which an ad is a dead daemon's
 
@@ -76,7 +73,7 @@ class Collector:
             "seconds": seconds,
         }
         try:
-            answer = call(self.connections, self.node, self.python, "ads", arguments)
+            answer = self.host.call("ads", arguments)
         except StepError as error:
             return Listing([], self.machines, self.max_age, error.cause)
         return Listing(map(Ad.parse, answer["ads"]), self.machines, self.max_age, answer["error"])
@@ -92,4 +89,9 @@ class Collector:
             )
             if queries:
                 command = f"condor_advertise -multiple INVALIDATE_{daemon.upper()}_ADS"
-                self.connections.run(self.node, command, stdin=queries.encode())
+                self.host.run(command, stdin=queries.encode())
+
+
+def advertise_now(host: Host) -> None:
+    """A reconfig makes a node's daemons advertise at once, as a restarted collector needs."""
+    host.run("condor_reconfig")

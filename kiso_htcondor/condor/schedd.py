@@ -23,7 +23,7 @@ from kiso_htcondor.condor.records import (
 )
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.node_files import PROBE_USER
-from kiso_htcondor.remote.channel import Channel
+from kiso_htcondor.remote.host import Host
 
 HISTORY_HOURS = 24
 HISTORY_JOBS = 2000
@@ -40,12 +40,12 @@ Record = TypeVar("Record", bound=Job)
 class Schedd:
     """Leaves out the health check's jobs. What cannot be read raises StepError."""
 
-    def __init__(self, channel: Channel, seconds: int = 30) -> None:
-        self._channel, self._seconds = channel, seconds
+    def __init__(self, host: Host, seconds: int = 30) -> None:
+        self._host, self._seconds = host, seconds
 
     def count(self) -> int:
         """The jobs that would be lost with the node. Needs no running schedd, and no Python."""
-        answer = self._channel.run(f"PROBE_USER={PROBE_USER}\n{_COUNT_JOBS}")
+        answer = self._host.run(f"PROBE_USER={PROBE_USER}\n{_COUNT_JOBS}")
         if answer.status or not answer.text.strip().isdecimal():
             raise _unreadable("condor_q", answer.complaint)
         return int(answer.text)
@@ -111,7 +111,7 @@ class Schedd:
         return rows
 
     def _ask(self, command: list[str]) -> str:
-        answer = self._channel.run(
+        answer = self._host.run(
             shlex.join(["timeout", str(self._seconds), *command]), timeout=self._seconds + 10
         )
         if answer.status == _TIMED_OUT:

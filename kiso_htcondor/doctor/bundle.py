@@ -12,8 +12,9 @@ from pathlib import Path
 from kiso_htcondor import node_files
 from kiso_htcondor.errors import InputError, Place, Problem, StepError
 from kiso_htcondor.model import Member
-from kiso_htcondor.observe.sections import as_text, read_sections
-from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.pool import LivePool
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.host import as_text
 
 # The folders of keys and tokens are never read.
 _COLLECT = f"""
@@ -52,11 +53,10 @@ def redact(text: str) -> str:
 
 
 def write_bundle(
-    archive: Path, connections: Connections, members: Sequence[Member], extra: Mapping[str, str]
+    archive: Path, live: LivePool, members: Sequence[Member], extra: Mapping[str, str]
 ) -> None:
     def collect(member: Member) -> dict[str, str]:
-        with connections.to(member.node) as channel:
-            found = as_text(read_sections(channel, _COLLECT))
+        found = as_text(live.host(member).sections(_COLLECT))
         if found.pop("end", None) is None:
             found["incomplete.txt"] = "The node's answer was cut short, so files are missing."
         return found

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
-from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.observe import Survey
-from kiso_htcondor.observe.sections import read_whole_text
+from kiso_htcondor.model import Member
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
 
 _ASK_DOCKER = """
@@ -25,17 +25,16 @@ Images = Mapping[str, Sequence[str]]  # a tag, to its image's id and the registr
 
 
 def diagnose_containers(
-    survey: Survey, pool: Pool, listing: Listing, members: Sequence[Member]
+    live: LivePool, seen: Mapping[str, Observation], listing: Listing, members: Sequence[Member]
 ) -> list[Finding]:
-    executors = [m for m in members if m.name in survey.seen and listing.job_slots(m)]
+    executors = [m for m in members if m.name in seen and listing.job_slots(m)]
 
     def ask(member: Member) -> dict[str, str]:
-        with survey.connections.to(member.node) as channel:
-            return read_whole_text(channel, _ASK_DOCKER)
+        return live.host(member).text_sections(_ASK_DOCKER)
 
-    findings = [f for m in executors for f in _apptainer_faults(m, survey, listing)]
+    findings = [f for m in executors for f in _apptainer_faults(m, seen[m.name], listing)]
     images: dict[Member, Images] = {}
-    with_docker = [m for m in executors if "docker" in survey.seen[m.name].programs]
+    with_docker = [m for m in executors if "docker" in seen[m.name].programs]
     for member, answer in for_each(with_docker, ask):
         if isinstance(answer, StepError):
             findings.append(answer.about(member.node))
@@ -65,9 +64,9 @@ def docker_fault(member: Member, answer: Mapping[str, str], listing: Listing) ->
     )
 
 
-def _apptainer_faults(member: Member, survey: Survey, listing: Listing) -> Iterator[Finding]:
+def _apptainer_faults(member: Member, seen: Observation, listing: Listing) -> Iterator[Finding]:
     slot = listing.job_slots(member)[0]
-    installed = survey.seen[member.name].programs.keys() & {"apptainer", "singularity"}
+    installed = seen.programs.keys() & {"apptainer", "singularity"}
     if installed and not slot.has_apptainer:
         yield _fault(
             member,

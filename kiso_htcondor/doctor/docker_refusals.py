@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kiso_htcondor.condor.records import HELD, StuckJob
-from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.observe import Observation, Survey
+from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.docker_for_jobs import plan_docker_for_jobs
+from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.remote.connect import for_each
 
 _MOST_JOBS = 200  # of the held and of the failed, whose files are read
@@ -26,29 +26,32 @@ class Refusal:
 
 
 def diagnose_docker_refusals(
-    survey: Survey, pool: Pool, machines: Mapping[str, str], submitters: Sequence[Member]
+    live: LivePool,
+    pool: Pool,
+    snapshot: Snapshot,
+    machines: Mapping[str, str],
+    submitters: Sequence[Member],
 ) -> list[Finding]:
     """`machines` maps nodes' names to HTCondor's for them."""
-    seen = {name: survey.seen[name] for name in machines if name in survey.seen}
+    seen = {name: snapshot.seen[name] for name in machines if name in snapshot.seen}
     if pool.manager.name not in seen or not any("docker" in o.programs for o in seen.values()):
         return []
     fixes = {machines[name]: fix for name, fix in fixes_by_node(pool, seen).items()}
     findings = []
-    for member, refusals in for_each(submitters if fixes else (), partial(_refusals, survey)):
+    for member, refusals in for_each(submitters if fixes else (), partial(_refusals, live)):
         # A queue that cannot be read is named when its jobs are examined.
         if not isinstance(refusals, StepError):
             findings += explain(member, refusals, fixes)
     return findings
 
 
-def _refusals(survey: Survey, member: Member) -> list[Refusal]:
-    with survey.connections.to(member.node) as channel:
-        schedd = Schedd(channel)
-        held = [job for job in schedd.stuck() if job.status == HELD and job.last_slot]
-        failed = [job for job in schedd.history().jobs if job.failed and job.last_slot]
+def _refusals(live: LivePool, member: Member) -> list[Refusal]:
+    schedd = live.schedd(member)
+    held = [job for job in schedd.stuck() if job.status == HELD and job.last_slot]
+    failed = [job for job in schedd.history().jobs if job.failed and job.last_slot]
     jobs = [*held[:_MOST_JOBS], *failed[:_MOST_JOBS]]
     files = [(job.owner, [job.path(job.error), job.path(job.output)]) for job in jobs]
-    messages = survey.call(member, "docker_refusals", jobs=files) if jobs else []
+    messages = live.host(member).call("docker_refusals", {"jobs": files}) if jobs else []
     return [
         Refusal(job.id, isinstance(job, StuckJob), job.last_slot.rpartition("@")[2], message)
         for job, message in zip(jobs, messages, strict=True)

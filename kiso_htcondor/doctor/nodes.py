@@ -10,8 +10,8 @@ from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.observe import Survey, daemons
-from kiso_htcondor.observe.sections import read_whole_text
+from kiso_htcondor.observe import daemons
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.records import Endpoint
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.reach import check_reach
@@ -24,7 +24,7 @@ _LOGS = {"startd": "StartLog", "schedd": "SchedLog"}
 
 
 def diagnose_nodes(
-    survey: Survey,
+    live: LivePool,
     pool: Pool,
     endpoints: Mapping[str, Endpoint],
     listing: Listing,
@@ -33,7 +33,7 @@ def diagnose_nodes(
     """Return the causes that can be shown, by node name. The members include the manager."""
     findings: dict[str, Finding] = {}
     vitals: dict[str, Vitals] = {}
-    for member, outcome in for_each(members, lambda member: _read_vitals(survey, member)):
+    for member, outcome in for_each(members, lambda member: _read_vitals(live, member)):
         if isinstance(outcome, StepError):
             findings[member.name] = outcome.about(member.node)
         else:
@@ -45,7 +45,7 @@ def diagnose_nodes(
     # With the collector down, every other node would only repeat that it cannot be reached.
     if "collector" in vitals.get(pool.manager.name, {}).get("daemons", ()) and not listing.error:
         sound = [member for member in alive if member.name not in findings]
-        findings = {**check_reach(survey, pool, endpoints, listing, sound), **findings}
+        findings = {**check_reach(live, pool, endpoints, listing, sound), **findings}
     for member in alive:
         skew = (
             vitals[member.name]["ahead"]
@@ -124,12 +124,12 @@ def _clock_skew(member: Member, seconds: float) -> Finding:
     )
 
 
-def _read_vitals(survey: Survey, member: Member) -> Vitals:
+def _read_vitals(live: LivePool, member: Member) -> Vitals:
     waiting = "section waiting; grep -ls '^kiso-htcondor-s' /proc/[0-9]*/comm"
-    with survey.connections.to(member.node) as channel:
-        sections = read_whole_text(channel, daemons.SCRIPT + waiting)
+    host = live.host(member)
+    sections = host.text_sections(daemons.SCRIPT + waiting)
     asked = time.time()
-    vitals = survey.call(member, "vitals")
+    vitals = host.call("vitals")
     return {
         **vitals,
         "ahead": vitals["clock"] - asked,

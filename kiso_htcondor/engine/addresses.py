@@ -3,38 +3,41 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Node, Pool
-from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import overrides
+from kiso_htcondor.pool import Snapshot
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.sites.sites import Sites
 
 
 def attach_public(
-    pool: Pool, survey: Survey, sites: Sites, progress: Progress
+    pools: Sequence[Pool], snapshot: Snapshot, sites: Sites, progress: Progress
 ) -> dict[str, PublicAddress]:
     attached: dict[str, PublicAddress] = {}
-    for port, nodes in _in_need(pool, survey).items():
+    for port, nodes in _in_need(pools, snapshot).items():
         attached |= _resolved(nodes, sites.attach_public(nodes, port, progress))
     return attached
 
 
-def find_public(pool: Pool, survey: Survey, sites: Sites) -> dict[str, PublicAddress]:
-    nodes = [node for nodes in _in_need(pool, survey).values() for node in nodes]
+def find_public(
+    pools: Sequence[Pool], snapshot: Snapshot, sites: Sites
+) -> dict[str, PublicAddress]:
+    nodes = [node for nodes in _in_need(pools, snapshot).values() for node in nodes]
     return _resolved(nodes, sites.find_public(nodes)) if nodes else {}
 
 
-def _in_need(pool: Pool, survey: Survey) -> dict[int, list[Node]]:
+def _in_need(pools: Sequence[Pool], snapshot: Snapshot) -> dict[int, list[Node]]:
     by_port: dict[int, list[Node]] = {}
-    pool_port = overrides.port(pool.manager)
-    for member in pool.members:
-        if member.public_reason and member.name in survey.seen:
-            by_port.setdefault(overrides.port(member, pool_port), []).append(member.node)
+    for pool in pools:
+        pool_port = overrides.port(pool.manager)
+        for member in pool.members:
+            if member.public_reason and member.name in snapshot.seen:
+                by_port.setdefault(overrides.port(member, pool_port), []).append(member.node)
     return by_port
 
 

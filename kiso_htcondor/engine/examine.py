@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 from kiso_htcondor import __version__
@@ -16,38 +15,36 @@ from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.doctor.queues import Queue, read_queue
 from kiso_htcondor.errors import Finding
-from kiso_htcondor.model import Experiment, Member, Pool
-from kiso_htcondor.observe import Survey
-from kiso_htcondor.remote.connect import Connections, for_each
-from kiso_htcondor.state import state_folder
-from kiso_htcondor.verify.listing import read_listing
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.pool import LivePool, Snapshot, connect
+from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.shared_dirs import check_shared_dirs
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
 
 
-def examine(experiment: Experiment, bundle: Path | None, *, local: bool) -> list[Finding]:
-    with closing(Connections(connect_seconds=5)) as connections:
-        survey = Survey(connections)
-        survey.observe(experiment.members)
-        findings = survey.findings(experiment.members)
-        for pool in experiment.pools:
-            findings += _examine_pool(survey, pool)
+def examine(pools: Sequence[Pool], state_folder: Path, bundle: Path | None) -> list[Finding]:
+    members = [member for pool in pools for member in pool.members]
+    with connect(connect_seconds=5) as live:
+        snapshot = live.look(members)
+        findings = snapshot.findings(members)
+        for pool in pools:
+            findings += _examine_pool(live, pool, snapshot)
         if bundle:
             extra = {
                 "findings.txt": "\n".join([f"kiso-htcondor {__version__}", *map(str, findings)])
             }
-            for log in sorted(state_folder(experiment.path, local=local).glob("logs/*"))[-3:]:
+            for log in sorted(state_folder.glob("logs/*"))[-3:]:
                 extra[log.name] = log.read_text(errors="replace")
-            write_bundle(bundle, connections, experiment.members, extra)
+            write_bundle(bundle, live, members, extra)
     return findings
 
 
-def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
+def _examine_pool(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Finding]:
     findings: dict[str, Finding] = {}
     endpoints = {}
     for member in pool.members:
-        seen = survey.seen.get(member.name)
+        seen = snapshot.seen.get(member.name)
         record = seen.node_record if seen and seen.installed else None
         if record and record.kinds == member.kind_names:
             endpoints[member.name] = record.endpoint
@@ -59,11 +56,11 @@ def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
     if pool.manager not in deployed:
         return [
             *findings.values(),
-            *diagnose_nodes(survey, pool, {}, Listing([], {}, 0), deployed).values(),
+            *diagnose_nodes(live, pool, {}, Listing([], {}, 0), deployed).values(),
         ]
 
-    listing = read_listing(survey, pool, machines)
-    findings |= diagnose_nodes(survey, pool, endpoints, listing, deployed)
+    listing = live.collector(pool, machines).listing()
+    findings |= diagnose_nodes(live, pool, endpoints, listing, deployed)
     suspects = [pool.manager] if listing.missing(pool.manager) else deployed
     for member in filter(listing.missing, suspects):
         findings.setdefault(member.name, not_listed(member, listing))
@@ -71,17 +68,17 @@ def _examine_pool(survey: Survey, pool: Pool) -> list[Finding]:
     working = [member for member in deployed if member.name not in findings]
     return [
         *findings.values(),
-        *explain_stuck(stuck_slots(survey, pool, machines, listing)),
+        *explain_stuck(stuck_slots(live, pool, listing)),
         *judge_closures(pool, {m.name: c for m in working if (c := closure(m, listing))}),
         *(
             _lacks_accounts(m, gone)
             for m in working
-            if (gone := survey.seen[m.name].missing_accounts)
+            if (gone := snapshot.seen[m.name].missing_accounts)
         ),
-        *check_shared_dirs(survey, pool, working),
-        *diagnose_containers(survey, pool, listing, working),
-        *diagnose_docker_refusals(survey, pool, machines, submitters),
-        *_examine_jobs(survey, pool, listing, submitters, working),
+        *check_shared_dirs(live, pool, snapshot.seen, working),
+        *diagnose_containers(live, snapshot.seen, listing, working),
+        *diagnose_docker_refusals(live, pool, snapshot, machines, submitters),
+        *_examine_jobs(live, pool, listing, submitters, working),
     ]
 
 
@@ -94,11 +91,11 @@ def _lacks_accounts(member: Member, accounts: Sequence[str]) -> Finding:
 
 
 def _examine_jobs(
-    survey: Survey, pool: Pool, listing: Listing, submitters: list[Member], working: list[Member]
+    live: LivePool, pool: Pool, listing: Listing, submitters: list[Member], working: list[Member]
 ) -> list[Finding]:
     slots = [slot for member in pool.members for slot in listing.job_slots(member)]
     machines = sorted({slot.machine for slot in slots})
-    outcomes = for_each(submitters, lambda member: read_queue(survey, member, machines))
+    outcomes = for_each(submitters, lambda member: read_queue(live, member, machines))
     queues = {member: queue for member, queue in outcomes if isinstance(queue, Queue)}
     # A stuck slot calls itself claimed, so slots are believed only for a queue that was not read.
     jobs_run = any(queue.jobs_in_slots for queue in queues.values()) or (

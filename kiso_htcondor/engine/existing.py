@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import difflib
-from contextlib import closing
 
 from kiso_htcondor.engine.identities import as_recorded, as_remembered, read_records
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.remote.connect import Connections
+from kiso_htcondor.pool import connect
 from kiso_htcondor.sites.sites import Sites
 
 
 def existing(experiment: Experiment, sites: Sites) -> Experiment:
     """Return the nodes under the names that their managers have recorded."""
     experiment = located(experiment, sites)
-    with closing(Connections(connect_seconds=3)) as connections:
-        records = read_records([pool.manager for pool in experiment.pools], connections)
+    with connect(connect_seconds=3) as live:
+        records = read_records([pool.manager for pool in experiment.pools], live)
     return as_recorded(experiment, records, sites)
 
 

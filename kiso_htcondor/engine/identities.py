@@ -13,9 +13,9 @@ from kiso_htcondor import load
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Member, Node
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
-from kiso_htcondor.observe import Survey
+from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.records import MemberRecord, PoolRecord
-from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.identity import Identity, as_declared, by_id, by_route, recognise
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import parse_record, read_record, state_folder, write_record
@@ -54,23 +54,23 @@ def as_recorded(
     return replace(recorded, pools=tuple(pools))
 
 
-def as_observed(experiment: Experiment, survey: Survey, sites: Sites) -> Experiment:
-    """Follow the records that the survey found, and look again if they rename any node."""
-    records = {name: seen.pool_record for name, seen in survey.seen.items() if seen.pool_record}
+def as_observed(
+    experiment: Experiment, snapshot: Snapshot, live: LivePool, sites: Sites
+) -> tuple[Experiment, Snapshot]:
+    """Follow the records that the snapshot has, and look again if they rename any node."""
+    records = {name: seen.pool_record for name, seen in snapshot.seen.items() if seen.pool_record}
     recorded = as_recorded(experiment, records, sites)
-    if recorded.nodes != experiment.nodes:
-        asked = {*survey.seen, *survey.failed}
-        survey.forget()
-        members = zip(experiment.members, recorded.members, strict=True)
-        survey.observe(member for before, member in members if before.name in asked)
-    return recorded
+    if recorded.nodes == experiment.nodes:
+        return recorded, snapshot
+    members = zip(experiment.members, recorded.members, strict=True)
+    return recorded, live.look(member for old, member in members if old.name in snapshot.nodes)
 
 
-def read_records(managers: Iterable[Member], connections: Connections) -> dict[str, PoolRecord]:
+def read_records(managers: Iterable[Member], live: LivePool) -> dict[str, PoolRecord]:
     """Skip those that have none to read. The stage that needs a manager reports its failure."""
 
     def read(manager: Member) -> PoolRecord:
-        text = connections.run(manager.node, f"cat {_RECORD}", timeout=15).text
+        text = live.host(manager).get(_RECORD, timeout=15).decode(errors="replace")
         return parse_record(PoolRecord, text, _RECORD)
 
     return {m.name: got for m, got in for_each(managers, read) if isinstance(got, PoolRecord)}

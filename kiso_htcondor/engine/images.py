@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from contextlib import closing
 
 from kiso_htcondor.doctor.containers import short_id
 from kiso_htcondor.engine.existing import existing
 from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.model import Experiment, Member
+from kiso_htcondor.pool import connect
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.sites import Sites
 
 _PULL = """
@@ -29,7 +29,7 @@ def pull_image(
     def pull(member: Member) -> str:
         progress.step(member.name, f"pulling {image}")
         script = _PULL.format(image=shlex.quote(image))
-        answer = connections.run(member.node, script, timeout=_PULL_SECONDS)
+        answer = live.host(member).run(script, timeout=_PULL_SECONDS)
         if answer.status:
             raise StepError(
                 f"Docker could not pull {image}",
@@ -41,7 +41,7 @@ def pull_image(
         progress.step(member.name, f"has {image_id}" if image_id else "has no Docker")
         return image_id
 
-    with closing(Connections()) as connections:
+    with connect(progress) as live:
         outcomes = for_each(executors, pull)
     if findings := [e.about(member.node) for member, e in outcomes if isinstance(e, StepError)]:
         raise PoolError(findings)

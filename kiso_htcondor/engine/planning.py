@@ -1,47 +1,72 @@
-"""Between the survey and the pure plan: the questions that need a node or a testbed."""
+"""Between a snapshot and the pure plan: the questions that `up` and `plan --live` both ask."""
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.condor.tokens import KEY_BYTES
-from kiso_htcondor.engine.departures import guard_queue, identity
-from kiso_htcondor.errors import InputError, Problem, StepError
-from kiso_htcondor.model import Experiment, Member, Pool
-from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.pool import plan_pool
-from kiso_htcondor.plan.wanted import Policy, PoolPlan
-from kiso_htcondor.records import MemberRecord
+from kiso_htcondor.errors import InputError, Problem
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.plan.change import Change, plan_change
+from kiso_htcondor.plan.departures import Departure, plan_departures, protect_queues
+from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.pool import LivePool, Snapshot
+from kiso_htcondor.pool.former import former_members
 from kiso_htcondor.sites.base import PublicAddress
 
 
-def refuse_twins(experiment: Experiment, survey: Survey) -> None:
+@dataclass(frozen=True)
+class Situation:
+    """All that planning needs to know of the nodes."""
+
+    snapshot: Snapshot
+    policy: Policy
+    pools: Sequence[Pool]  # those whose manager answered
+    departures: Sequence[Departure] = ()
+    _spare_keys: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+    def plan(self, public: Mapping[str, PublicAddress]) -> list[Change]:
+        """Planning twice gives the same keys."""
+        changes = []
+        for pool in self.pools:
+            key = self._spare_keys.setdefault(pool.name, secrets.token_bytes(KEY_BYTES))
+            leaving = [each for each in self.departures if each.former.pool == pool.name]
+            changes.append(plan_change(pool, self.snapshot, public, leaving, key, self.policy))
+        return changes
+
+
+def assess(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot, policy: Policy) -> Situation:
+    """Count the queues that the file would take from nodes that stay."""
+    members = [member for pool in pools for member in pool.members]
+    _refuse_twins(members, snapshot)
+    if not policy.force:
+        demoted = [member for member in members if not member.submits]
+        snapshot = protect_queues(demoted, live.count_queues(demoted, snapshot))
+    return Situation(snapshot, policy, [p for p in pools if p.manager.name in snapshot.seen])
+
+
+def with_departures(
+    live: LivePool, situation: Situation, pools: Sequence[Pool], *, disposable: bool
+) -> Situation:
+    """Look at the nodes that have left the file, of which `pools` are all the pools."""
+    headed = {pool.name for pool in situation.pools}
+    former = [each for each in former_members(pools, situation.snapshot) if each.pool in headed]
+    members = [each.member for each in former]
+    snapshot = situation.snapshot | live.look(members)
+    if not situation.policy.force:
+        snapshot = live.count_queues(members, snapshot)
+    departures = plan_departures(former, snapshot, situation.policy, disposable=disposable)
+    return replace(situation, snapshot=snapshot, departures=departures)
+
+
+def _refuse_twins(members: Sequence[Member], snapshot: Snapshot) -> None:
     first: dict[object, Member] = {}
-    for member in experiment.members:
-        if (seen := survey.seen.get(member.name)) and member.node.testbed == "ssh":
-            twin = first.setdefault(identity(seen), member)
+    for member in members:
+        if (seen := snapshot.seen.get(member.name)) and member.node.testbed == "ssh":
+            twin = first.setdefault(seen.identity, member)
             if twin is not member:
                 message = f"{member.name} is the same machine as {twin.name} at {twin.node.place}"
                 fix = "List the machine once, with all its labels."
                 raise InputError([Problem(member.node.place, message, fix)])
-
-
-def protect_queues(pool: Pool, survey: Survey, policy: Policy) -> None:
-    """Leave a node as it is rather than take its schedd from under its jobs."""
-    for member in pool.members:
-        if member.name in survey.seen and not member.submits:
-            why = "it is no longer a submit node"
-            if finding := guard_queue(survey, member, policy, why):
-                survey.fail(member, StepError(finding.cause, finding.fix, finding.evidence))
-
-
-def plan_surveyed(
-    pool: Pool,
-    survey: Survey,
-    public: Mapping[str, PublicAddress],
-    policy: Policy,
-    still_leaving: Mapping[str, MemberRecord],
-) -> PoolPlan:
-    seen = {m.name: survey.seen[m.name] for m in pool.members if m.name in survey.seen}
-    return plan_pool(pool, seen, public, secrets.token_bytes(KEY_BYTES), policy, still_leaving)

@@ -1,27 +1,24 @@
-"""`plan --live`: what `up` would change."""
+"""`plan --live`: the change that `up` would play."""
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from textwrap import indent
-from typing import Any
 
 from kiso_htcondor import node_files
 from kiso_htcondor.engine import planning
 from kiso_htcondor.engine.addresses import find_public
-from kiso_htcondor.engine.departures import former_members
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_observed
 from kiso_htcondor.errors import PoolError
-from kiso_htcondor.model import Experiment, Pool
-from kiso_htcondor.observe import Survey
+from kiso_htcondor.model import Experiment
 from kiso_htcondor.plan import overrides
+from kiso_htcondor.plan.change import Change
 from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.pool import Snapshot, connect
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.remote.connect import Connections
 from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.verify import effective
@@ -32,69 +29,86 @@ _NOT_YET = PublicAddress("(a new public address)")
 @dataclass
 class Preview:
     experiment: Experiment
+    destroyed: list[str]
     changes: dict[str, list[str]] = field(default_factory=dict)  # by node name
     diffs: dict[str, str] = field(default_factory=dict)
-    leaving: list[str] = field(default_factory=list)
-    destroyed: list[str] = field(default_factory=list)
+    departures: dict[str, str] = field(default_factory=dict)  # by name in `condor_status`
+    waves: list[list[str]] = field(default_factory=list)
+    rollback: list[str] = field(default_factory=list)
 
-    def of(self, name: str) -> dict[str, Any]:
+    def of(self, name: str) -> dict[str, object]:
         return {"changes": self.changes.get(name, []), "diff": self.diffs.get(name, "")}
 
+    def to_json(self) -> dict[str, object]:
+        return {
+            "leaving": list(self.departures),
+            "departures": self.departures,
+            "destroyed": self.destroyed,
+            "waves": self.waves,
+            "rollback": self.rollback,
+        }
+
     def __str__(self) -> str:
-        parts = [
-            f"{name}: {'; '.join(changes)}\n{indent(self.diffs.get(name, ''), '    ')}".rstrip()
-            for name, changes in self.changes.items()
-            if changes
-        ]
-        parts += [f"{machine}: drain, stop and revoke" for machine in self.leaving]
-        parts += [f"{name}: destroy the machine" for name in self.destroyed]
-        return "\n".join(parts) or "`up` would change nothing."
+        return "\n".join(self._lines()) or "`up` would change nothing."
+
+    def _lines(self) -> Iterator[str]:
+        for name, changes in self.changes.items():
+            if changes:
+                diff = indent(self.diffs.get(name, ""), "    ")
+                yield f"{name}: {'; '.join(changes)}\n{diff}".rstrip()
+        yield from (f"{machine}: {what}" for machine, what in self.departures.items())
+        yield from (f"{name}: destroy the machine" for name in self.destroyed)
+        if len(self.waves) > 1:
+            yield f"In this order: {'; then '.join(map(', '.join, self.waves))}."
+        if self.rollback:
+            yield f"If the change fails, it can be taken back on {', '.join(self.rollback)}."
+
+    def add(self, change: Change, snapshot: Snapshot, public: Mapping[str, PublicAddress]) -> None:
+        for name, node in change.plan.nodes.items():
+            self.changes[name] = list(node.changes)
+            if public.get(name) is _NOT_YET:
+                self.changes[name].insert(0, "attach a public address")
+            if old := snapshot.seen[name].config:
+                self.diffs[name] = _diff(old, node.config)
+        self.departures |= {each.former.record.machine: each.summary for each in change.departures}
+        waves = ([node.member.name for node in wave if node.steps] for wave in change.waves)
+        for number, names in enumerate(filter(None, waves)):
+            if number == len(self.waves):
+                self.waves.append([])
+            self.waves[number] += names
+        self.rollback += change.way_back
 
 
 def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Preview:
     for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
     experiment = located(experiment, sites)
-    with closing(Connections()) as connections:
-        survey = Survey(connections)
-        survey.observe(member for member in experiment.members if member.node.login)
-        preview = Preview(as_observed(experiment, survey, sites), destroyed=sites.unwanted())
-        members = preview.experiment.members
-        planning.refuse_twins(preview.experiment, survey)
-        for pool in preview.experiment.pools:
-            planning.protect_queues(pool, survey, Policy())
-        if findings := survey.findings(members):
+    with connect(progress) as live:
+        snapshot = live.look(member for member in experiment.members if member.node.login)
+        experiment, snapshot = as_observed(experiment, snapshot, live, sites)
+        pools, members = experiment.pools, experiment.members
+        situation = planning.assess(live, pools, snapshot, Policy())
+        if findings := situation.snapshot.findings(members):
             raise PoolError(findings)
+        situation = planning.with_departures(live, situation, pools, disposable=sites.disposable)
+        found = find_public(situation.pools, snapshot, sites)
+        public = {m.name: found.get(m.name, _NOT_YET) for m in members if m.public_reason}
+
+        preview = Preview(experiment, sites.unwanted())
         for member in members:
-            preview.changes[member.name] = ["create the machine"] * (not member.node.login)
-            preview.changes[member.name].append("set HTCondor up")
-        for pool in preview.experiment.pools:
-            if pool.manager.name in survey.seen:
-                _preview_pool(preview, pool, survey, find_public(pool, survey, sites), progress)
+            preview.changes[member.name] = ["set HTCondor up"]
+            if not member.node.login:
+                preview.changes[member.name].insert(0, "create the machine")
+        for change in situation.plan(public):
+            if change.plan.findings:
+                raise PoolError(change.plan.findings)
+            installed = [
+                n for name, n in change.plan.nodes.items() if snapshot.seen[name].installed
+            ]
+            for warning in effective.judge(live, change.pool, installed):
+                progress.warn(str(warning))
+            preview.add(change, snapshot, public)
     return preview
-
-
-def _preview_pool(
-    preview: Preview,
-    pool: Pool,
-    survey: Survey,
-    found: Mapping[str, PublicAddress],
-    progress: Progress,
-) -> None:
-    public = {m.name: found.get(m.name, _NOT_YET) for m in pool.members if m.public_reason}
-    plan = planning.plan_surveyed(pool, survey, public, Policy(), {})
-    if plan.findings:
-        raise PoolError(plan.findings)
-    installed = [node for name, node in plan.nodes.items() if survey.seen[name].installed]
-    for warning in effective.judge(survey, pool, installed):
-        progress.warn(str(warning))
-    former = former_members(preview.experiment, pool, survey)
-    preview.leaving += [entry.machine for entry in former.values()]
-    for name, node in plan.nodes.items():
-        attach = ["attach a public address"] * (public.get(name) is _NOT_YET)
-        preview.changes[name] = [*attach, *node.changes]
-        if old := survey.seen[name].config:
-            preview.diffs[name] = _diff(old, node.config)
 
 
 def _diff(old: Mapping[str, str], new: Mapping[str, str]) -> str:

@@ -3,131 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
-from kiso_htcondor.condor.records import History, QueueStates
-from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS, Schedd
+from kiso_htcondor.condor.records import QueueStates
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_recorded
-from kiso_htcondor.engine.report import PoolReport, pool_reports
+from kiso_htcondor.engine.report import pool_reports
+from kiso_htcondor.engine.status_report import Failures, NodeStatus, StatusReport
 from kiso_htcondor.errors import StepError, UnreachableError
-from kiso_htcondor.model import Experiment, Kind, Member, Pool
+from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
-from kiso_htcondor.observe import Survey, daemons
-from kiso_htcondor.observe.sections import as_text, read_sections
+from kiso_htcondor.observe import daemons
+from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.records import PoolRecord
-from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import parse_record
-from kiso_htcondor.table import table
-from kiso_htcondor.verify.listing import read_listing
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import by_member, stuck_slots
 
-_SUBMITTING = {Kind.SUBMIT.value, Kind.PERSONAL.value}
 _RECORD = f"section record; cat {STATE_FOLDER}/{POOL_RECORD}\n"
-
-
-@dataclass(frozen=True)
-class Failures:
-    """What has lately ended in failure. It is the jobs' own affair, so the pool stays healthy."""
-
-    jobs: int = 0
-    dags: int = 0
-    cut_short: bool = False  # older ones were not looked at
-
-    @classmethod
-    def of(cls, history: History) -> Failures:
-        failures = history.failures
-        dags = sum(job.is_dag for job in failures)
-        return cls(len(failures) - dags, dags, history.cut_short)
-
-    def __str__(self) -> str:
-        period = f"in the last {HISTORY_HOURS} hours"
-        if self.cut_short:
-            period = f"among each queue's last {HISTORY_JOBS} jobs"
-        return f"Failed {period}: {self.jobs} job(s), {self.dags} DAG(s)."
-
-
-@dataclass(frozen=True)
-class NodeStatus:
-    name: str
-    address: str | None
-    site: str
-    kinds: list[str]
-    state: str
-    machine: str | None = None
-    slots: int = 0
-    cpus: int = 0
-    free_cpus: int = 0
-    memory_mb: int = 0
-    jobs: dict[str, int] | None = None  # in its queue, by state
-    failed: Failures | None = None
-    cause: str | None = None  # why it is not ready, or what could not be read
-
-
-@dataclass(frozen=True)
-class StatusReport:
-    nodes: Sequence[NodeStatus]
-    pools: Sequence[PoolReport]
-    healthy: bool
-
-    @property
-    def queue(self) -> dict[str, int]:
-        return {
-            state: sum((node.jobs or {}).get(state, 0) for node in self.nodes)
-            for state in ("running", "idle", "held")
-        }
-
-    @property
-    def failed(self) -> Failures:
-        each = [node.failed for node in self.nodes if node.failed]
-        jobs, dags = sum(own.jobs for own in each), sum(own.dags for own in each)
-        return Failures(jobs, dags, any(own.cut_short for own in each))
-
-    def to_json(self) -> dict[str, Any]:
-        totals = {"queue": self.queue, "failed": asdict(self.failed)}
-        return {**asdict(self), **totals}
-
-    def __str__(self) -> str:
-        rows = [
-            (
-                *(n.site, n.name, n.address, ", ".join(n.kinds), n.state),
-                *(n.slots, f"{n.free_cpus} of {n.cpus}", f"{n.memory_mb} MB"),
-            )
-            if n.slots
-            else (n.site, n.name, n.address, ", ".join(n.kinds), n.state, None, None, None)
-            for n in sorted(self.nodes, key=lambda node: node.site)
-        ]
-        headings = ("SITE", "NODE", "ADDRESS", "KINDS", "STATE", "SLOTS", "FREE CPUS", "MEMORY")
-        ready = sum(node.state == "ready" for node in self.nodes)
-        hint = "" if self.healthy else " `kiso-htcondor doctor` says why."
-        verdict = f"{ready} of {len(self.nodes)} nodes are ready.{hint}"
-        return "\n".join([table(headings, rows), "", *self._causes(), *self._jobs(), verdict])
-
-    def _causes(self) -> list[str]:
-        by_cause: dict[str, list[str]] = {}
-        for node in self.nodes:
-            if node.cause:
-                by_cause.setdefault(node.cause, []).append(node.name)
-        return [f"{', '.join(nodes)}: {cause}" for cause, nodes in by_cause.items()]
-
-    def _jobs(self) -> Iterator[str]:
-        counts = ", ".join(f"{count} {state}" for state, count in self.queue.items())
-        queues = [node for node in self.nodes if _SUBMITTING.intersection(node.kinds)]
-        unread = [node.name for node in queues if node.jobs is None]
-        if unread and len(unread) == len(queues):
-            yield "Jobs: unknown, because no queue could be read."
-        elif unread:
-            yield f"Jobs: {counts}, and an unknown number on {', '.join(unread)}."
-        else:
-            yield f"Jobs: {counts}."
-        if self.failed.jobs or self.failed.dags:
-            yield f"{self.failed} `kiso-htcondor doctor` names them."
 
 
 @dataclass(frozen=True)
@@ -135,7 +32,6 @@ class _View:
     """A pool as its manager lists it."""
 
     listing: Listing
-    machines: dict[str, str] = field(default_factory=dict)
     stuck: Mapping[Member, Sequence[object]] = field(default_factory=dict)
     takes_jobs: bool = True
     record: PoolRecord | None = None
@@ -159,10 +55,9 @@ class _Glance:
 def watch_status(experiment: Experiment, sites: Sites) -> Iterator[StatusReport]:
     """Yield a new report each time, over the same connections."""
     experiment = located(experiment, sites)
-    with closing(Connections(connect_seconds=3)) as connections:
-        survey = Survey(connections)
+    with connect(connect_seconds=3) as live:
         while True:
-            glances = _glances(experiment, survey)
+            glances = _glances(experiment, live)
             records = {
                 member.name: glance.view.record
                 for member, glance in glances.items()
@@ -170,13 +65,13 @@ def watch_status(experiment: Experiment, sites: Sites) -> Iterator[StatusReport]
             }
             guessed, experiment = experiment, as_recorded(experiment, records, sites)
             if experiment.nodes != guessed.nodes:
-                glances = _glances(experiment, survey)
+                glances = _glances(experiment, live)
             yield _report(experiment, glances)
 
 
-def _glances(experiment: Experiment, survey: Survey) -> dict[Member, _Glance | StepError]:
+def _glances(experiment: Experiment, live: LivePool) -> dict[Member, _Glance | StepError]:
     pools = {member: pool for pool in experiment.pools for member in pool.members}
-    return dict(for_each(pools, lambda member: _glance(survey, pools[member], member)))
+    return dict(for_each(pools, lambda member: _glance(live, pools[member], member)))
 
 
 def _report(experiment: Experiment, glances: dict[Member, _Glance | StepError]) -> StatusReport:
@@ -193,26 +88,23 @@ def _report(experiment: Experiment, glances: dict[Member, _Glance | StepError]) 
     )
 
 
-def _glance(survey: Survey, pool: Pool, member: Member) -> _Glance:
-    script = daemons.SCRIPT + (_RECORD if member.manages else "") + "section end"
-    with survey.connections.to(member.node) as channel:
-        answer = as_text(read_sections(channel, script, timeout=15))
-        if "end" not in answer:
-            raise StepError("its answer was cut short", "Check its free memory and disk.")
-        glance = _Glance(daemons.parse(answer["processes"]))
-        if member.submits and "schedd" in glance.daemons:
-            schedd = Schedd(channel, seconds=5)
-            try:
-                glance.queue = schedd.states()
-                glance.failed = Failures.of(schedd.history())
-            except StepError as error:
-                glance.unread = _one_line(error)
+def _glance(live: LivePool, pool: Pool, member: Member) -> _Glance:
+    script = daemons.SCRIPT + (_RECORD if member.manages else "")
+    answer = live.host(member).text_sections(script, timeout=15)
+    glance = _Glance(daemons.parse(answer["processes"]))
+    if member.submits and "schedd" in glance.daemons:
+        schedd = live.schedd(member, seconds=5)
+        try:
+            glance.queue = schedd.states()
+            glance.failed = Failures.of(schedd.history())
+        except StepError as error:
+            glance.unread = _one_line(error)
     if member.manages:
-        glance.view = _view(survey, pool, answer["record"])
+        glance.view = _view(live, pool, answer["record"])
     return glance
 
 
-def _view(survey: Survey, pool: Pool, text: str) -> _View:
+def _view(live: LivePool, pool: Pool, text: str) -> _View:
     if not text:
         return _View.failed("its manager has no record of it")
     try:
@@ -221,16 +113,16 @@ def _view(survey: Survey, pool: Pool, text: str) -> _View:
         return _View.failed(error.cause)
     members = record.members
     machines = {m.name: members[m.node.id].machine for m in pool.members if m.node.id in members}
-    listing = read_listing(survey, pool, machines)
-    stuck = by_member(stuck_slots(survey, pool, machines, listing))
+    listing = live.collector(pool, machines).listing()
+    stuck = by_member(stuck_slots(live, pool, listing))
     closed = {m.name: each for m in pool.members if (each := closure(m, listing))}
     takes_jobs = not any(finding.broken for finding in judge_closures(pool, closed))
-    return _View(listing, machines, stuck, takes_jobs, record)
+    return _View(listing, stuck, takes_jobs, record)
 
 
 def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> NodeStatus:
     node = member.node
-    machine = view.machines.get(node.name)
+    machine = view.listing.machines.get(node.name)
     status = NodeStatus(node.name, node.address, node.site, member.kind_names, "ready", machine)
     if isinstance(glance, StepError):
         state = "dead" if isinstance(glance, UnreachableError) else "unreachable"

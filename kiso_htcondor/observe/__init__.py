@@ -2,6 +2,5 @@
 
 from kiso_htcondor.observe.node import observe
 from kiso_htcondor.observe.observation import Observation, Shortcut, User
-from kiso_htcondor.observe.survey import Survey
 
-__all__ = ["Observation", "Shortcut", "Survey", "User", "observe"]
+__all__ = ["Observation", "Shortcut", "User", "observe"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import json
 import math
 import re
 import shlex
@@ -12,13 +11,12 @@ from pathlib import Path
 from typing import AnyStr
 
 from kiso_htcondor import bundled, node_files
-from kiso_htcondor.errors import StepError
+from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import daemons, packages, workloads
 from kiso_htcondor.observe.observation import Observation, Shortcut, User
-from kiso_htcondor.observe.sections import as_text, read_sections
 from kiso_htcondor.records import NodeRecord, PoolRecord, ProofRecord
-from kiso_htcondor.remote.channel import Channel
+from kiso_htcondor.remote.host import Host, as_text
 from kiso_htcondor.state import Record, parse_record
 
 _PATHS = "".join(
@@ -30,10 +28,10 @@ _SHORTCUT = re.compile(r"ip daddr (\S+) tcp dport (\d+) dnat to (\S+)")
 _FIREWALLS = bundled.ROLES / "htcondor_firewall/module_utils/htcondor_firewalls.py"
 
 
-def observe(channel: Channel, member: Member) -> Observation:
+def observe(host: Host, member: Member) -> Observation:
     script = f"{_PATHS}node() {{\n{_SCRIPT}}}\nnode\n"
     script += f"{daemons.SCRIPT}{workloads.SCRIPT}{packages.script(member)}\nsection end"
-    raw = read_sections(channel, script)
+    raw = host.sections(script)
     if "end" not in raw:
         raise StepError(
             "the node's shell stopped while it was being asked what it has",
@@ -41,6 +39,7 @@ def observe(channel: Channel, member: Member) -> Observation:
         )
     text = as_text(raw)
     facts = packages.parse(text)
+    host.python = facts.python
     files = _under("file:", text)
     state = _under(f"{node_files.STATE_FOLDER}/", files)
     ours = (node_files.SIGNING_KEY, node_files.TOKEN)
@@ -63,7 +62,7 @@ def observe(channel: Channel, member: Member) -> Observation:
         memory_limit_mb=_memory_limit(text.get("memory-limit", ""), text["memory"]),
         users=tuple(_user(*item) for item in _under("user:", text).items()),
         programs={name: path.strip() for name, path in _under("program:", text).items() if path},
-        open_ports=_open_ports(channel, facts.python) if filtering else None,
+        open_ports=_open_ports(host) if filtering else None,
         shortcuts=frozenset(
             Shortcut(public, int(port), private)
             for public, port, private in _SHORTCUT.findall(text["shortcuts"])
@@ -139,15 +138,14 @@ def _memory_limit(limit: str, total_line: str) -> int | None:
     return int(limit) >> 20
 
 
-def _open_ports(channel: Channel, python: str | None) -> frozenset[int] | None:
-    if python is None:
+def _open_ports(host: Host) -> frozenset[int] | None:
+    if host.python is None:
         return frozenset()
-    answer = channel.run(f"{shlex.quote(python)} -I -", stdin=_FIREWALLS.read_bytes())
-    if answer.status:
-        raise StepError(
-            "the node's firewall cannot be read",
-            "Repair the firewall on the node, then run `up` again.",
-            answer.complaint.splitlines()[-1] if answer.complaint else "",
-        )
-    ports = json.loads(answer.stdout)
+    try:
+        ports = host.call(_FIREWALLS, function="open_ports")
+    except UnreachableError:
+        raise
+    except StepError as error:
+        fix = "Repair the firewall on the node, then run `up` again."
+        raise StepError("the node's firewall cannot be read", fix, error.evidence) from error
     return None if ports is None else frozenset(ports)

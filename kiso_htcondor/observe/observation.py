@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from kiso_htcondor.model import Kind
 from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.observe.workloads import WorkloadFacts
 from kiso_htcondor.records import MemberRecord, NodeRecord, PoolRecord, ProofRecord
@@ -76,6 +77,16 @@ class Observation:
     def members(self) -> Mapping[str, MemberRecord]:
         """Those of the pool that this node manages, or once did."""
         return self.pool_record.members if self.pool_record else {}
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """One machine has one identity, however the file spells its address."""
+        return self.machine_id, self.boot_id, self.hostname, self.addresses
+
+    @property
+    def has_queue(self) -> bool:
+        kinds = self.node_record.kinds if self.node_record else ()
+        return Kind.SUBMIT.value in kinds or Kind.PERSONAL.value in kinds
 
     @property
     def installed(self) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-import subprocess
 import time
 from typing import Any
 
+from kiso_htcondor.on_node.tools import run_tool
+
+STATUS = ("condor_status", "-json")
 DAEMONS = {
     "DaemonMaster": "master",
     "Collector": "collector",
@@ -41,8 +43,8 @@ def _with_refusals(ads: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Mark the slots whose START is false whatever the job: "now", or "always"."""
     if all(ad.get("Start", True) is True or ad.get("BackfillSlot") for ad in ads):
         return ads
-    answer = _status(
-        "-constraint", 'Start =?= false || Start =?= 0 || unparse(Start) == "undefined"'
+    answer = run_tool(
+        *STATUS, "-constraint", 'Start =?= false || Start =?= 0 || unparse(Start) == "undefined"'
     )
     refusals = {ad["Name"]: refusal(ad) for ad in json.loads(answer.stdout or "[]")}
     return [{**ad, "Refuses": refusals.get(ad["Name"])} for ad in ads]
@@ -59,14 +61,9 @@ def refusal(slot: dict[str, Any]) -> str:
         names |= more
 
 
-def _status(*arguments: str) -> subprocess.CompletedProcess[str]:
-    command = ["timeout", "20", "condor_status", "-json", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
 def _query(attributes: list[str]) -> tuple[list[dict[str, Any]], str]:
     names = ",".join(["MyType", "Machine", "Name", "LastHeardFrom", *attributes])
-    answer = _status("-any", "-attributes", names)
+    answer = run_tool(*STATUS, "-any", "-attributes", names, seconds=20)
     if answer.returncode:
         return [], answer.stderr.strip().partition("\n")[0] or "condor_status got no answer"
     now = time.time()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+from kiso_htcondor.on_node.tools import run_tool
 
 
 def main(calls: list[list[Any]]) -> dict[str, Any]:
@@ -24,6 +25,5 @@ def _dial(call: list[Any]) -> str:
 
 
 def _log_in() -> str:
-    command = ["timeout", "20", "condor_status", "-collector", "-af", "Name"]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    answer = run_tool("condor_status", "-collector", "-af", "Name", seconds=20)
     return (answer.stderr.strip() or "no answer") if answer.returncode else ""

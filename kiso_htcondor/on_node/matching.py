@@ -6,10 +6,11 @@ An ad here maps lower-case attribute names to the text of their expressions.
 from __future__ import annotations
 
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
+
+from kiso_htcondor.on_node.tools import run_tool
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|=\?=|\?:|&&|\|\||\?|[(){}\[\]]')
@@ -138,13 +139,7 @@ def _explain(clause: str, job: dict[str, str], slots: list[dict[str, str]]) -> d
 
 
 def _run(*command: str) -> str:
-    answer = subprocess.run(
-        ["timeout", "60", *command],
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
+    answer = run_tool(*command)
     if answer.returncode:
         complaint = answer.stderr.strip().partition("\n")[0] or "no answer in time"
         raise SystemExit(f"{command[0]}: {complaint}")

@@ -11,11 +11,12 @@ import pwd
 import re
 import secrets
 import shutil
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
+
+from kiso_htcondor.on_node.tools import run_tool
 
 SCRIPT = """#!/bin/sh
 cat
@@ -115,8 +116,8 @@ class Probe:
         jobs = f"ClusterId == {self.cluster} && member(ProcId, {{{','.join(map(str, due))}}})"
         edits = ["RequestMemory", "1", "RequestDisk", "1", "Requirements"]
         edits.append(f"{own_machine} && TARGET.{self.attribute} =?= true")
-        _try("condor_qedit", "-constraint", f"{jobs} && JobStatus == 1", *edits)
-        _try("condor_reschedule")
+        run_tool("condor_qedit", "-constraint", f"{jobs} && JobStatus == 1", *edits)
+        run_tool("condor_reschedule")
         self.diverted.update(due)
 
     def _obstacles(self, number: int) -> dict[str, str]:
@@ -166,17 +167,13 @@ def _empty_queue(user: str) -> None:
     for attempt in range(50):
         if not _run("condor_q", user, "-af", "ClusterId").strip():
             return
-        _try("condor_rm", *(["-forcex"] if attempt > 20 else []), user)
+        run_tool("condor_rm", *(["-forcex"] if attempt > 20 else []), user)
         time.sleep(0.1)
     raise RefusedError("the check's jobs cannot be removed from the queue")
 
 
-def _try(*command: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(["timeout", "60", *command], capture_output=True, text=True, check=False)
-
-
 def _run(*command: str) -> str:
-    answer = _try(*command)
+    answer = run_tool(*command)
     if answer.returncode:
         raise RefusedError(f"{command[0]}: {answer.stderr.strip() or 'no answer'}")
     return answer.stdout

@@ -6,10 +6,11 @@ import contextlib
 import os
 import pwd
 import re
-import subprocess
 import time
 from pathlib import Path
 from typing import Any
+
+from kiso_htcondor.on_node.tools import run_tool
 
 LOGS = {
     "master": "MASTER_LOG",
@@ -97,8 +98,5 @@ def _value(knob: str) -> str:
 
 
 def _run(*command: str) -> tuple[int, str]:
-    try:
-        answer = subprocess.run(command, capture_output=True, errors="replace", check=False)
-    except OSError:
-        return 1, ""
+    answer = run_tool(*command)
     return answer.returncode, (answer.stderr if answer.returncode else answer.stdout).strip()

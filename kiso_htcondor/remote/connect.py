@@ -12,7 +12,7 @@ from typing import TypeVar
 from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.login import EdgeLogin, Login
 from kiso_htcondor.model import Node
-from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.channel import Channel
 from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.ssh import SshChannel
 from kiso_htcondor.remote.ssh_master import Dialer
@@ -33,22 +33,32 @@ def open_channel(login: Login, dialer: Dialer | None = None) -> Channel:
     return SshChannel(login, dialer or Dialer(connect_seconds=10))
 
 
+@contextlib.contextmanager
+def host_at(login: Login) -> Iterator[Host]:
+    """For a machine that is no node of the file, or not yet."""
+    with contextlib.closing(open_channel(login)) as channel:
+        yield Host(lambda: contextlib.nullcontext(channel))
+
+
 class Connections:
     """One reused connection per node; past OPEN_CONNECTIONS, the longest idle is closed."""
 
     def __init__(self, connect_seconds: float = 10) -> None:
         self._dialer = Dialer(connect_seconds)
         self._channels: dict[Login, Channel] = {}  # least recently used first
+        self._hosts: dict[Login, Host] = {}
         self._users: Counter[Login] = Counter()
         self._lock = threading.Lock()
         self._closed = False
         self._halted: StepError | None = None
 
     def host(self, node: Node) -> Host:
-        return Host(lambda: self.to(node))
+        host = Host(lambda: self.to(node))
+        return self._hosts.setdefault(node.login, host) if node.login else host
 
     @contextlib.contextmanager
     def to(self, node: Node) -> Iterator[Channel]:
+        """Only the lock needs the channel itself, to keep a command running."""
         login = node.login
         self.raise_if_halted()
         if login is None or self._closed:
@@ -68,9 +78,6 @@ class Connections:
         finally:
             with self._lock:
                 self._users[login] -= 1
-
-    def run(self, node: Node, command: str, *, stdin: bytes = b"", timeout: float = 60) -> Result:
-        return self.host(node).run(command, stdin=stdin, timeout=timeout)
 
     def halt(self, reason: StepError) -> None:
         """Make every command fail for this reason, those under way included."""

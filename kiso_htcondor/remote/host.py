@@ -12,8 +12,11 @@ from typing import Any
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.python import find_python_function
 
 _PROGRAMS = Path(__file__).parent.with_name("on_node")
+_TOOLS = _PROGRAMS / "tools.py"
+_TOOLS_IMPORT = "from kiso_htcondor.on_node.tools import run_tool\n"
 # Written beside its place and then renamed, so that nobody reads half a file.
 _PUT = """set -- {path}
 mkdir -p -- "$(dirname -- "$1")" && draft=$(mktemp -- "$1.XXXXXX") || exit
@@ -31,6 +34,7 @@ class Host:
 
     def __init__(self, borrow_channel: Callable[[], AbstractContextManager[Channel]]) -> None:
         self._borrow_channel = borrow_channel
+        self.python: str | None = None  # whoever learns its path spares `call` a round trip
 
     def run(
         self,
@@ -79,20 +83,28 @@ class Host:
             sections[name.decode(errors="replace")] = answer
         return sections
 
+    def text_sections(self, script: str, *, timeout: float = 90) -> dict[str, str]:
+        """As `sections`, but an answer that stops early raises StepError."""
+        sections = as_text(self.sections(f"{script}\nsection end", timeout=timeout))
+        if sections.pop("end", None) is None:
+            raise StepError("its answer was cut short", "Check its free memory and disk.")
+        return sections
+
     def call(
         self,
-        program: str,
-        arguments: Mapping[str, Any],
+        program: str | Path,
+        arguments: Mapping[str, object] | None = None,
         *,
-        python: str,
+        function: str = "main",
         user: str | None = None,
         timeout: float = 120,
     ) -> Any:
-        """Return what `main(**arguments)` of a program in `on_node` returns."""
-        source = (_PROGRAMS / f"{program}.py").read_text(encoding="utf-8")
-        given = json.dumps(dict(arguments))
-        source += f"\nimport json\nprint(json.dumps(main(**json.loads({given!r}))))\n"
-        command = f"{shlex.quote(python)} -I -S -"
+        """Return what a function of a program in `on_node`, or of any file, returns as JSON."""
+        file = program if isinstance(program, Path) else _PROGRAMS / f"{program}.py"
+        given = json.dumps(dict(arguments or {}))
+        source = source_of(file)
+        source += f"\nimport json\nprint(json.dumps({function}(**json.loads({given!r}))))\n"
+        command = f"{shlex.quote(self._find_python())} -I -S -"
         result = self.run(command, user=user, stdin=source.encode(), timeout=timeout)
         again = "Run `kiso-htcondor up` again."
         _check(result, "a check could not run on the node", again)
@@ -100,6 +112,24 @@ class Host:
             return json.loads(result.stdout)
         except ValueError as error:
             raise StepError("a check's answer cannot be read", again, str(error)) from error
+
+    def _find_python(self) -> str:
+        if not self.python:
+            found = self.run(f"{find_python_function()}find_python")
+            if found.status:
+                raise StepError("it has no Python that is new enough", "Run `kiso-htcondor up`.")
+            self.python = found.text.strip()
+        return self.python
+
+
+def as_text(sections: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: answer.decode(errors="replace") for name, answer in sections.items()}
+
+
+def source_of(program: Path) -> str:
+    """A node has none of our package, so the text of `tools` takes the place of its import."""
+    tools = _TOOLS.read_text(encoding="utf-8").replace("from __future__ import annotations", "")
+    return program.read_text(encoding="utf-8").replace(_TOOLS_IMPORT, tools)
 
 
 def _check(result: Result, cause: str, fix: str) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
-
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.login import Login
@@ -12,13 +10,13 @@ from kiso_htcondor.progress import Progress
 
 def must_be_kept(name: str, login: Login | None, progress: Progress) -> bool:
     """A manager takes the pool's record with it, so nothing else has looked at its queue."""
-    from kiso_htcondor.remote.connect import open_channel  # late, because it is slow to load
+    from kiso_htcondor.remote.connect import host_at  # late, because it is slow to load
 
     if login is None:
         return False  # nothing was ever put on it
     try:
-        with closing(open_channel(login)) as channel:
-            if not Schedd(channel).count():
+        with host_at(login) as host:
+            if not Schedd(host).count():
                 return False
         reason = "its queue holds jobs"
     except StepError as error:

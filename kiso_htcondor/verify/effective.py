@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import json
-import shlex
 from collections.abc import Iterable
 
 from kiso_htcondor import bundled
 from kiso_htcondor.errors import InputError, Place, Problem, StepError
 from kiso_htcondor.model import Member, Pool, Statement
-from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.config import users_place
 from kiso_htcondor.plan.wanted import NodePlan
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.steps import Step
 
 _TRIAL = bundled.ROLES / "htcondor_configure/module_utils/htcondor_trial.py"
 
 
-def judge(survey: Survey, pool: Pool, nodes: Iterable[NodePlan]) -> list[Problem]:
+def judge(live: LivePool, pool: Pool, nodes: Iterable[NodePlan]) -> list[Problem]:
     """Return the warnings that the text alone does not give. Raises InputError for a refusal.
 
     The nodes must have HTCondor. Nothing on them changes.
@@ -27,11 +25,13 @@ def judge(survey: Survey, pool: Pool, nodes: Iterable[NodePlan]) -> list[Problem
     hidden = {m.entries for m in pool.distinct_members if overrides.may_hide_settings(m.statements)}
     asked = [node for node in nodes if node.member.entries in hidden]
     warnings: set[Problem] = set()
-    for node, outcome in for_each(asked, lambda node: _users_settings(survey, node)):
+    for node, outcome in for_each(asked, lambda node: _users_settings(live, node)):
         if isinstance(outcome, StepError):
             message = f"{node.member.name} could not be asked what this configuration sets"
             place = node.member.entries[-1].place
-            warnings.add(Problem(place, f"{message}: {outcome.cause}", outcome.fix))
+            warnings.add(
+                Problem(place, f"{message}: {outcome.evidence or outcome.cause}", outcome.fix)
+            )
         elif isinstance(outcome, Problem):
             raise InputError([outcome])
         else:
@@ -50,23 +50,17 @@ def rejected_line(place: Place, complaint: str) -> Problem:
     )
 
 
-def _users_settings(survey: Survey, node: NodePlan) -> list[Statement] | Problem:
+def _users_settings(live: LivePool, node: NodePlan) -> list[Statement] | Problem:
     member = node.member
-    if member.name not in survey.pythons:
+    host = live.host(member)
+    if not host.python:
         raise StepError("it has no Python yet", "Run `kiso-htcondor up`, which installs it.")
     question = {
         "files": dict(node.config),
         "users": [name for name in node.config if users_place(member, name, 1)],
         "leave_out": node.steps.get(Step.CONFIGURE, {}).get("htcondor_configure_set_aside", []),
     }
-    source = _TRIAL.read_text(encoding="utf-8")
-    source += f"\nimport json\nprint(json.dumps(users_settings(**{question!r})))\n"
-    python = shlex.quote(survey.pythons[member.name])
-    result = survey.connections.run(member.node, f"{python} -I -S -", stdin=source.encode())
-    if result.status:
-        cause = result.complaint.rpartition("\n")[2]
-        raise StepError(cause, "Repair that on the node, then run the command again.")
-    answer = json.loads(result.stdout)
+    answer = host.call(_TRIAL, question, function="users_settings")
     if "complaint" in answer:
         place = users_place(member, answer["file"], answer["line"])
         return rejected_line(place or _fallback_place(member), answer["complaint"])

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +16,12 @@ from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE, daemons
 from kiso_htcondor.condor.timing import intervals, slowest_negotiation
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.config import REVOKED_FILE
 from kiso_htcondor.plan.wanted import NodePlan
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.records import ProofRecord
 from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.host import Host
 from kiso_htcondor.state import format_record
 
 Pair = tuple[Member, Member]  # a submit node and an execute node
@@ -63,7 +65,7 @@ def choose_pairs(
 
 
 def run_jobs(
-    survey: Survey, pool: Pool, pairs: Sequence[Pair], machines: Mapping[str, str]
+    live: LivePool, pool: Pool, pairs: Sequence[Pair], machines: Mapping[str, str]
 ) -> tuple[dict[Pair, str], list[Finding]]:
     """Return the pairs whose job finished, and what went wrong with the others.
 
@@ -76,16 +78,14 @@ def run_jobs(
     seconds = 60 + 4 * cycle_gap + len(pairs) // 2
 
     def submit(member: Member) -> Any:
-        return survey.call(
-            member,
-            "probe_jobs",
-            timeout=seconds + 200,
-            user=node_files.PROBE_USER,
-            slot_attribute=PROBE_SLOT_ATTRIBUTE,
-            machines=[machines[executor.name] for executor in targets[member.name]],
-            seconds=seconds,
-            match_seconds=10 + 4 * cycle_gap + len(pairs) // 4,
-        )
+        arguments = {
+            "user": node_files.PROBE_USER,
+            "slot_attribute": PROBE_SLOT_ATTRIBUTE,
+            "machines": [machines[executor.name] for executor in targets[member.name]],
+            "seconds": seconds,
+            "match_seconds": 10 + 4 * cycle_gap + len(pairs) // 4,
+        }
+        return live.host(member).call("probe_jobs", arguments, timeout=seconds + 200)
 
     finished, findings = {}, []
     for submitter, answer in for_each([m for m in pool.members if m.name in targets], submit):
@@ -118,14 +118,10 @@ def diverted_remark(executor: Member, reason: str) -> Finding | None:
     return replace(executor.node.finding(cause, fix), broken=False) if cause else None
 
 
-def save_proofs(survey: Survey, pool: Pool, proofs: Mapping[str, str]) -> None:
+def save_proofs(manager: Host, proofs: Mapping[str, str]) -> None:
     path = f"{node_files.STATE_FOLDER}/{node_files.PROOF_RECORD}"
-    draft = f"{node_files.STATE_FOLDER}/.proof.new"
-    text = format_record(ProofRecord(dict(proofs)))
-    # If this fails, the next `up` merely runs the jobs again.
-    survey.connections.run(
-        pool.manager.node, f"cat >{draft} && mv {draft} {path}", stdin=text.encode()
-    )
+    with suppress(StepError):  # the next `up` merely runs the jobs again
+        manager.put(path, format_record(ProofRecord(dict(proofs))).encode())
 
 
 def _failed_job(submitter: Member, executor: Member, job: dict[str, str], seconds: int) -> Finding:

@@ -9,8 +9,8 @@ from functools import partial
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.observe import Survey
 from kiso_htcondor.plan.network import LOOPBACK
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.records import Endpoint
 from kiso_htcondor.remote.connect import for_each
 
@@ -23,7 +23,7 @@ class Call:
 
 
 def check_reach(
-    survey: Survey,
+    live: LivePool,
     pool: Pool,
     endpoints: Mapping[str, Endpoint],
     listing: Listing,
@@ -32,7 +32,7 @@ def check_reach(
     """Return at most one finding for each node, by name. The manager's collector must be up."""
 
     findings: dict[str, Finding] = {}
-    for member, outcome in for_each(members, partial(_dial, survey, pool, endpoints, listing)):
+    for member, outcome in for_each(members, partial(_dial, live, pool, endpoints, listing)):
         if isinstance(outcome, StepError):
             outcome = {member.name: outcome.about(member.node)}
         for name, finding in outcome.items():
@@ -45,10 +45,10 @@ def check_reach(
 
 
 def _dial(
-    survey: Survey, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing, member: Member
+    live: LivePool, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing, member: Member
 ) -> dict[str, Finding]:
     calls = list(_calls(member, pool, endpoints, listing))
-    answer = survey.call(member, "dial", calls=[(call.address, call.port) for call in calls])
+    answer = live.host(member).call("dial", {"calls": [(c.address, c.port) for c in calls]})
     found = {}
     for call, error in zip(calls, answer["calls"], strict=True):
         if error:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.observe import Survey
-from kiso_htcondor.plan.sharing import NFS_PORT, outermost, shares
+from kiso_htcondor.plan.sharing import NFS_PORT, Seen, outermost, shares
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
 
 # Asking for the file system's size reaches the server, and needs no right to the folder.
@@ -24,11 +24,13 @@ exit 1
 """
 
 
-def check_shared_dirs(survey: Survey, pool: Pool, members: Sequence[Member]) -> list[Finding]:
+def check_shared_dirs(
+    live: LivePool, pool: Pool, seen: Seen, members: Sequence[Member]
+) -> list[Finding]:
     names = {member.name for member in members}
     pairs = [
         (share.exporter, client)
-        for share in shares(pool, survey.seen)
+        for share in shares(pool, seen)
         for client in share.clients
         if {share.exporter.name, client.name} <= names
     ]
@@ -37,7 +39,7 @@ def check_shared_dirs(survey: Survey, pool: Pool, members: Sequence[Member]) -> 
         exporter, client = pair
         for folder in outermost(client):
             script = _ASK.format(folder=shlex.quote(folder))
-            answer = survey.connections.run(client.node, script, timeout=150)
+            answer = live.host(client).run(script, timeout=150)
             if answer.status:
                 raise StepError(
                     f"it cannot use the shared folder {folder} of {exporter.name}",

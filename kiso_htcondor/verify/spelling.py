@@ -6,9 +6,13 @@ import difflib
 import re
 from collections.abc import Collection
 
+from kiso_htcondor.condor.settings import known_settings
 from kiso_htcondor.errors import Problem
-from kiso_htcondor.model import Pool, Statement
-from kiso_htcondor.observe import Survey
+from kiso_htcondor.load.statements import parse
+from kiso_htcondor.model import Statement
+from kiso_htcondor.plan.config import POOL_FILE
+from kiso_htcondor.plan.wanted import PoolPlan
+from kiso_htcondor.remote.host import Host
 
 # Families of names that HTCondor builds at run time, and so does not list.
 _BUILT = re.compile(
@@ -18,15 +22,13 @@ _BUILT = re.compile(
 )
 
 
-def check_spelling(survey: Survey, pool: Pool, ours: Collection[str]) -> list[Problem]:
-    statements = list(dict.fromkeys(s for m in pool.distinct_members for s in m.statements))
+def check_spelling(host: Host, plan: PoolPlan) -> list[Problem]:
+    statements = list(dict.fromkeys(s for m in plan.pool.distinct_members for s in m.statements))
     if not statements:
         return []
-    listing = survey.connections.run(
-        pool.manager.node, "CONDOR_CONFIG=ONLY_ENV condor_config_val -dump -default"
-    ).text
-    known = {name.upper() for name in re.findall(r"^(\w+) =", listing, re.MULTILINE)}
-    return misspelled(statements, known.union(ours))
+    texts = {node.config[POOL_FILE] for node in plan.nodes.values()}
+    ours = {statement.name for text in texts for statement in parse(text)}
+    return misspelled(statements, known_settings(host) | ours)
 
 
 def misspelled(statements: Collection[Statement], known: Collection[str]) -> list[Problem]:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kiso_htcondor.condor.ads import Ad
-from kiso_htcondor.condor.collector import Listing
-from kiso_htcondor.condor.schedd import Schedd
+from kiso_htcondor.condor.collector import Collector, Listing
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.observe import Survey
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.verify.listing import read_listing
 
 # A slot needs a moment to clear up after a job, and its ad another to say so.
 _GRACE_SECONDS = 15
@@ -33,10 +31,9 @@ class StuckSlot:
         return f"{self.name} is {self.state}, for job {self.job} on {self.submitter.name}"
 
 
-def stuck_slots(
-    survey: Survey, pool: Pool, machines: Mapping[str, str], listing: Listing
-) -> list[StuckSlot]:
+def stuck_slots(live: LivePool, pool: Pool, listing: Listing) -> list[StuckSlot]:
     """A queue that cannot be read may be behind a partition, so its slots do not count."""
+    machines = listing.machines
     held: defaultdict[str, list[tuple[Member, str, Ad]]] = defaultdict(list)
     for member in pool.members:
         for ad in listing.ads(member, "startd"):
@@ -46,8 +43,8 @@ def stuck_slots(
 
     def ask(submitter: Member) -> list[StuckSlot]:
         slots = held[machines[submitter.name]]
-        with survey.connections.to(submitter.node) as channel:
-            left = Schedd(channel, seconds=5).seconds_since_running({job for _, job, _ in slots})
+        schedd = live.schedd(submitter, seconds=5)
+        left = schedd.seconds_since_running({job for _, job, _ in slots})
         return [
             StuckSlot(member, ad.name, job, submitter, f"{ad.state}/{ad.activity}")
             for member, job, ad in slots
@@ -80,21 +77,19 @@ def explain_stuck(
     ]
 
 
-def free_stuck(
-    survey: Survey, pool: Pool, machines: Mapping[str, str], stuck: Sequence[StuckSlot]
-) -> list[Finding]:
+def free_stuck(live: LivePool, collector: Collector, stuck: Sequence[StuckSlot]) -> list[Finding]:
     """Return a finding for each node on which a slot stays stuck."""
 
     def free(item: tuple[Member, list[StuckSlot]]) -> None:
         member, own = item
         names = (slot.name.partition("@")[0] for slot in own)
-        survey.call(member, "free_slots", slots=dict.fromkeys(names, _GRACE_SECONDS))
+        live.host(member).call("free_slots", {"slots": dict.fromkeys(names, _GRACE_SECONDS)})
 
     for_each(by_member(stuck).items(), free)
     deadline = time.monotonic() + _FREEING_SECONDS
     while stuck and time.monotonic() < deadline:
         time.sleep(1)
-        listing = read_listing(survey, pool, machines)
+        listing = collector.listing()
         stuck = [
             slot
             for slot in stuck

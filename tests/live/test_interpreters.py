@@ -9,6 +9,7 @@ import pytest
 
 from kiso_htcondor import on_node
 from kiso_htcondor.bundled import ROLES
+from kiso_htcondor.remote.host import source_of
 from kiso_htcondor.remote.python import least_python
 from tests.live import conda
 from tests.live.packages.stages import has
@@ -21,7 +22,7 @@ PYTHONS = {
     "dash": ["3.8", "3.10", "3.11", "3.14"],  # Ubuntu 20.04 and 22.04, Debian 12, Ubuntu 26.04
     "bash": ["3.9", "3.12", "3.13"],  # Enterprise Linux 9, 8 and 10; Debian 13
 }
-PROGRAMS = sorted(Path(on_node.__file__).parent.glob("[!_]*.py"))
+PROGRAMS = sorted(p for p in Path(on_node.__file__).parent.glob("[!_]*.py") if p.stem != "tools")
 MODULES = sorted(ROLES.glob("*/library/*.py"))
 # For the programs that a healthy pool never calls.
 ARGUMENTS = {
@@ -57,7 +58,7 @@ def test_every_program_and_module_loads(end, tmp_path):
     python = conda.python(versions[end]) / "bin/python3"
     assert PROGRAMS
     for program in PROGRAMS:
-        source = f"{program.read_text()}\nassert callable(main)\n"
+        source = f"{source_of(program)}\nassert callable(main)\n"
         subprocess.run([python, "-I", "-S", "-"], input=source, text=True, check=True)
     (tmp_path / "ansible").symlink_to(Path(ansible.__file__).parent)
     assert MODULES
@@ -89,7 +90,7 @@ def move_python3_as_enterprise_linux_8_does(node, path):
 def not_yet_run(node):
     sent = node.run(f"cat {SENT}").stdout
     modules = re.findall(r"(?:ansible\.legacy\.|AnsiballZ_)(\w+)", sent)
-    programs = [path for path in PROGRAMS if path.read_text() not in sent]
+    programs = [path for path in PROGRAMS if source_of(path) not in sent]
     return programs, [path for path in MODULES if path.stem not in modules]
 
 
@@ -129,7 +130,7 @@ def test_every_program_and_module_runs(lab, shell):
     for node in nodes:
         for program in (path for path in PROGRAMS if path.stem in ARGUMENTS):
             call = f"\nmain(**{ARGUMENTS[program.stem]!r})\n"
-            node.run(f"{pythons[node.hostname]} -I -S -", stdin=program.read_text() + call)
+            node.run(f"{pythons[node.hostname]} -I -S -", stdin=source_of(program) + call)
     # A personal pool leaves some roles out, and their own scenarios stand in.
     roles = {module.parents[1].name for node in nodes for module in not_yet_run(node)[1]}
     own = {

@@ -1,6 +1,5 @@
 """A node that is this machine's shell, with scripts in the place of HTCondor's tools."""
 
-import contextlib
 import os
 import subprocess
 
@@ -8,7 +7,7 @@ from kiso_htcondor.remote.channel import Result
 
 
 class ShellNode:
-    """Serves as a Channel, and as the Connections that lead to it."""
+    """Serves as a Channel, or as a Host that is only asked to `run`."""
 
     def __init__(self, folder, **tools):
         self.folder = folder
@@ -25,9 +24,6 @@ class ShellNode:
             ["sh", "-c", command], input=stdin, capture_output=True, env=environment, check=False
         )
         return Result(done.returncode, done.stdout, done.stderr)
-
-    def to(self, node):
-        return contextlib.nullcontext(self)
 
     def close(self):
         pass

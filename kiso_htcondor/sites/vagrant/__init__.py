@@ -7,7 +7,6 @@ import shutil
 import socket
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,7 +15,7 @@ from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.channel import Result
-from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.remote.connect import host_at
 from kiso_htcondor.sites.base import Provider
 from kiso_htcondor.sites.leaving import must_be_kept
 from kiso_htcondor.sites.vagrant.layout import Layout, Machine
@@ -152,8 +151,8 @@ class VagrantMachines(Provider):
 
 
 def _run(login: SshLogin, command: str) -> Result:
-    with closing(open_channel(login)) as channel:
-        return channel.run(command, timeout=20)
+    with host_at(login) as host:
+        return host.run(command, timeout=20)
 
 
 def _answers(node: Node) -> bool:

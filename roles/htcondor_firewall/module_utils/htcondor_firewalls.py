@@ -149,6 +149,7 @@ def _nftables_chains() -> list[Firewall]:
     return found
 
 
-if __name__ == "__main__":
+def open_ports() -> list[int] | None:
+    """Return the ports that every firewall lets in, or None where nothing filters."""
     port_sets = [firewall.ports for firewall in filtering()]
-    print(json.dumps(sorted(set.intersection(*port_sets)) if port_sets else None))
+    return sorted(set.intersection(*port_sets)) if port_sets else None

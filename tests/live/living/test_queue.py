@@ -1,12 +1,11 @@
 """What `status` and `doctor` say of real jobs that wait, are held, or have failed."""
 
 import math
-from contextlib import closing
 
 import pytest
 
 from kiso_htcondor.condor.schedd import Schedd
-from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.remote.connect import host_at
 from tests.live.lab import USER, wait_until
 from tests.live.pool import SUBMIT, Job, causes, command, up
 
@@ -110,8 +109,8 @@ def test_how_long_ago_jobs_ran(pool):
     running = Job.running(pool.manager, pool.first)
     done.output()
     wait_until(lambda: not done.get("JobStatus"))
-    with closing(open_channel(pool.manager.login("root"))) as channel:
-        seconds = Schedd(channel).seconds_since_running([done.id, held.id, running.id, "99999.0"])
+    with host_at(pool.manager.login("root")) as host:
+        seconds = Schedd(host).seconds_since_running([done.id, held.id, running.id, "99999.0"])
     assert seconds.pop("99999.0") == math.inf
     assert seconds.keys() == {done.id, held.id}
     assert all(0 <= age < math.inf for age in seconds.values())

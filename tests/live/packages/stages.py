@@ -3,23 +3,21 @@
 import json
 import re
 import sys
-from contextlib import closing
 from pathlib import Path
 
 from kiso_htcondor import bundled
 from kiso_htcondor.observe import packages
-from kiso_htcondor.observe.sections import as_text, read_sections
 from kiso_htcondor.plan.packages import plan_packages
-from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.remote.connect import host_at
 from tests.unit.plan.packages.pools import member, pool_of
 
 NOTE = "/var/lib/kiso-htcondor/packages.json"
 
 
 def observe(node, **options):
-    with closing(open_channel(node.login())) as channel:
+    with host_at(node.login()) as host:
         script = packages.script(member("node", **options))
-        return packages.parse(as_text(read_sections(channel, script)))
+        return packages.parse(host.text_sections(script))
 
 
 def plan(node, **options):

@@ -1,12 +1,11 @@
 """Real apt and dpkg against signed stand-in repositories, with stand-in packages."""
 
 import json
-from contextlib import closing
 
 import pytest
 
 from kiso_htcondor.apply.python import ensure_python
-from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.remote.connect import host_at
 from tests.live.lab import wait_until
 from tests.live.packages import stages
 from tests.live.packages.stages import attempt, converge, has, release_on
@@ -247,8 +246,8 @@ def test_a_node_without_python_gets_one(node, repositories, tmp_path):
         if "lock" in text:
             stages.release_dpkg_lock(node)
 
-    with closing(open_channel(node.login())) as channel:
-        python = ensure_python(channel, facts, say)
+    with host_at(node.login()) as host:
+        python = ensure_python(host, facts, say)
     assert "(perl)" in said[1]
     assert python == stages.observe(node).python == "/usr/bin/python3.13"
     node.run(f"{python} -c 'import json, zipfile'")

@@ -3,8 +3,6 @@
 The package is a stand-in, around the real `condor_config_val` of conda-forge.
 """
 
-from contextlib import closing
-
 import pytest
 
 from kiso_htcondor.apply.python import ensure_python
@@ -13,7 +11,7 @@ from kiso_htcondor.observe.node import observe
 from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.remote import python as node_python
-from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.remote.connect import host_at
 from kiso_htcondor.steps import Step
 from tests.live import conda
 from tests.live.lab import USER
@@ -53,16 +51,16 @@ def test_a_bare_root_is_installed_and_configured(module_lab, repositories, suite
     [pool] = load(module_lab.write_experiment({node: ["node"]}, [entry])).pools
 
     def observe_and_plan():
-        with closing(open_channel(node.login())) as channel:
-            seen = observe(channel, pool.manager)
+        with host_at(node.login()) as host:
+            seen = observe(host, pool.manager)
         planned = plan_pool(pool, {pool.manager.name: seen}, {}, b"k" * 32, Policy())
         assert not planned.findings
         return seen, planned.nodes[pool.manager.name]
 
     seen, planned = observe_and_plan()
     assert seen.packages.python is None
-    with closing(open_channel(node.login())) as channel:
-        assert ensure_python(channel, seen.packages, print) == f"/usr/bin/python{python}"
+    with host_at(node.login()) as host:
+        assert ensure_python(host, seen.packages, print) == f"/usr/bin/python{python}"
     for step in (Step.INSTALL, Step.CONFIGURE):
         assert stages.run_role(node, planned.steps[step], step.role) is None
 
@@ -86,6 +84,6 @@ def test_ubuntu_20_04_gets_python_3_9_when_ansible_needs_it(module_lab, reposito
     link = {"DEBIAN/postinst": "#!/bin/sh\nln -s /opt/python/bin/python3.8 /usr/bin/python3\n"}
     repositories.add_as_own_source(node, "own", [deb(repositories.built, "python3", "99", link)])
     facts = stages.observe(node)
-    with closing(open_channel(node.login())) as channel:
-        assert ensure_python(channel, facts, print) == "/usr/bin/python3.9"
+    with host_at(node.login()) as host:
+        assert ensure_python(host, facts, print) == "/usr/bin/python3.9"
     assert node.run("python3 --version").stdout.startswith("Python 3.8.")

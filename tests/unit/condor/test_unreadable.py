@@ -13,6 +13,7 @@ from kiso_htcondor.engine import status
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.load import load
 from kiso_htcondor.observe import daemons
+from kiso_htcondor.pool import connect
 from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.sites.sites import Sites
@@ -69,15 +70,9 @@ def watched(tmp_path, monkeypatch):
     processes = "".join(f"echo '1 (condor_{name[:8]}) S'\n" for name in DAEMONS)
     monkeypatch.setattr(daemons, "SCRIPT", f"section processes\n{processes}")
     monkeypatch.setattr(status, "_RECORD", f"section record; cat {tmp_path}/pool.json\n")
-    monkeypatch.setattr(status, "Connections", lambda **_: Link(node))
+    monkeypatch.setattr("kiso_htcondor.remote.connect.open_channel", lambda *_: node)
     experiment = load(tmp_path / "experiment.yml")
     return node, status.watch_status(experiment, Sites(experiment, local=False))
-
-
-class Link:
-    def __init__(self, node):
-        self.to, self.close = node.to, node.close
-        self.run = lambda _, command, **options: node.run(command, **options)
 
 
 def test_status_counts_a_shared_slot_once_and_finds_its_python(watched):
@@ -120,10 +115,12 @@ def test_status_names_a_damaged_record(watched, tmp_path):
     assert "pool.json is damaged" in next(watched[1]).nodes[0].cause
 
 
-def test_a_bundle_says_that_a_nodes_answer_was_cut_short(tmp_path):
+def test_a_bundle_says_that_a_nodes_answer_was_cut_short(tmp_path, monkeypatch):
     pool, archive = World(tmp_path, {"lab": [[MANAGER, SUBMIT, "execute"]]}).pool, tmp_path / "b"
     node = Node(tmp_path)
     node.run = lambda *_, **__: Result(0, b"", b"")
-    write_bundle(archive, node, pool.members, {})
+    monkeypatch.setattr("kiso_htcondor.remote.connect.open_channel", lambda *_: node)
+    with connect() as live:
+        write_bundle(archive, live, pool.members, {})
     with tarfile.open(archive) as tar:
         assert tar.getnames() == [f"b/{pool.manager.name}/incomplete.txt"]

@@ -41,6 +41,7 @@ def test_a_program_gets_its_arguments_and_its_failure_is_explained(host, tmp_pat
     monkeypatch.setattr(host_module, "_PROGRAMS", tmp_path)
     (tmp_path / "half.py").write_text("def main(of, note): return [of / 2, note]")
 
-    assert host.call("half", {"of": 3, "note": "'é"}, python=sys.executable) == [1.5, "'é"]
+    host.python = sys.executable
+    assert host.call("half", {"of": 3, "note": "'é"}) == [1.5, "'é"]
     with pytest.raises(StepError, match="TypeError"):
-        host.call("half", {}, python=sys.executable)
+        host.call("half", {})

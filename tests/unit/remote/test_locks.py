@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from kiso_htcondor.engine import locks
 from kiso_htcondor.errors import StepError, UnreachableError
+from kiso_htcondor.pool import locks
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections
 from tests.stand_ins.ssh_server import node_at

@@ -1,0 +1,59 @@
+"""What the commands that change nodes share: the locks, the log and the roles."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from kiso_htcondor.apply.playbook import apply
+from kiso_htcondor.apply.python import ensure_python
+from kiso_htcondor.apply.relay import Outcome, Work
+from kiso_htcondor.errors import Finding, StepError
+from kiso_htcondor.model import Member
+from kiso_htcondor.pool import LivePool, Snapshot, connect
+from kiso_htcondor.pool.locks import local_lock
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.steps import Steps
+
+_LOGS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Session:
+    live: LivePool
+    progress: Progress
+    log: Path
+
+    def play(self, work: Mapping[Member, Steps], snapshot: Snapshot) -> dict[str, Outcome]:
+        """Run the steps, first installing Python where Ansible would find none."""
+
+        def prepare(member: Member) -> Work:
+            host = self.live.host(member)
+            if not host.python:
+                say = partial(self.progress.step, member.name)
+                host.python = ensure_python(host, snapshot.seen[member.name].packages, say)
+            return Work(member.node, host.python, work[member])
+
+        prepared = for_each([member for member in work if work[member]], prepare)
+        ready = [outcome for _, outcome in prepared if isinstance(outcome, Work)]
+        failed = {m.name: Outcome(error=e) for m, e in prepared if isinstance(e, StepError)}
+        return {**failed, **apply(ready, self.live.connections, self.progress, self.log)}
+
+    def play_or_find(self, work: Mapping[Member, Steps], snapshot: Snapshot) -> list[Finding]:
+        outcomes = self.play(work, snapshot)
+        errors = {member: outcomes[member.name].error for member in work if work[member]}
+        return [error.about(member.node) for member, error in errors.items() if error]
+
+
+@contextlib.contextmanager
+def open_session(state_folder: Path, progress: Progress) -> Iterator[Session]:
+    with local_lock(state_folder, progress), connect(progress) as live:
+        for old in sorted(state_folder.glob("logs/ansible-*.log"))[:-_LOGS_KEPT]:
+            old.unlink()
+        log = state_folder / "logs" / time.strftime("ansible-%Y%m%d-%H%M%S.log")
+        yield Session(live, progress, log)

@@ -1,0 +1,113 @@
+"""What `status` reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kiso_htcondor.condor.records import History
+from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS
+from kiso_htcondor.engine.report import PoolReport
+from kiso_htcondor.model import Kind
+from kiso_htcondor.table import table
+
+_SUBMITTING = {Kind.SUBMIT.value, Kind.PERSONAL.value}
+
+
+@dataclass(frozen=True)
+class Failures:
+    """What has lately ended in failure. It is the jobs' own affair, so the pool stays healthy."""
+
+    jobs: int = 0
+    dags: int = 0
+    cut_short: bool = False  # older ones were not looked at
+
+    @classmethod
+    def of(cls, history: History) -> Failures:
+        failures = history.failures
+        dags = sum(job.is_dag for job in failures)
+        return cls(len(failures) - dags, dags, history.cut_short)
+
+    def __str__(self) -> str:
+        period = f"in the last {HISTORY_HOURS} hours"
+        if self.cut_short:
+            period = f"among each queue's last {HISTORY_JOBS} jobs"
+        return f"Failed {period}: {self.jobs} job(s), {self.dags} DAG(s)."
+
+
+@dataclass(frozen=True)
+class NodeStatus:
+    name: str
+    address: str | None
+    site: str
+    kinds: list[str]
+    state: str
+    machine: str | None = None
+    slots: int = 0
+    cpus: int = 0
+    free_cpus: int = 0
+    memory_mb: int = 0
+    jobs: dict[str, int] | None = None  # in its queue, by state
+    failed: Failures | None = None
+    cause: str | None = None  # why it is not ready, or what could not be read
+
+
+@dataclass(frozen=True)
+class StatusReport:
+    nodes: Sequence[NodeStatus]
+    pools: Sequence[PoolReport]
+    healthy: bool
+
+    @property
+    def queue(self) -> dict[str, int]:
+        return {
+            state: sum((node.jobs or {}).get(state, 0) for node in self.nodes)
+            for state in ("running", "idle", "held")
+        }
+
+    @property
+    def failed(self) -> Failures:
+        each = [node.failed for node in self.nodes if node.failed]
+        jobs, dags = sum(own.jobs for own in each), sum(own.dags for own in each)
+        return Failures(jobs, dags, any(own.cut_short for own in each))
+
+    def to_json(self) -> dict[str, Any]:
+        totals = {"queue": self.queue, "failed": asdict(self.failed)}
+        return {**asdict(self), **totals}
+
+    def __str__(self) -> str:
+        rows = [
+            (
+                *(n.site, n.name, n.address, ", ".join(n.kinds), n.state),
+                *(n.slots, f"{n.free_cpus} of {n.cpus}", f"{n.memory_mb} MB"),
+            )
+            if n.slots
+            else (n.site, n.name, n.address, ", ".join(n.kinds), n.state, None, None, None)
+            for n in sorted(self.nodes, key=lambda node: node.site)
+        ]
+        headings = ("SITE", "NODE", "ADDRESS", "KINDS", "STATE", "SLOTS", "FREE CPUS", "MEMORY")
+        ready = sum(node.state == "ready" for node in self.nodes)
+        hint = "" if self.healthy else " `kiso-htcondor doctor` says why."
+        verdict = f"{ready} of {len(self.nodes)} nodes are ready.{hint}"
+        return "\n".join([table(headings, rows), "", *self._causes(), *self._jobs(), verdict])
+
+    def _causes(self) -> list[str]:
+        by_cause: dict[str, list[str]] = {}
+        for node in self.nodes:
+            if node.cause:
+                by_cause.setdefault(node.cause, []).append(node.name)
+        return [f"{', '.join(nodes)}: {cause}" for cause, nodes in by_cause.items()]
+
+    def _jobs(self) -> Iterator[str]:
+        counts = ", ".join(f"{count} {state}" for state, count in self.queue.items())
+        queues = [node for node in self.nodes if _SUBMITTING.intersection(node.kinds)]
+        unread = [node.name for node in queues if node.jobs is None]
+        if unread and len(unread) == len(queues):
+            yield "Jobs: unknown, because no queue could be read."
+        elif unread:
+            yield f"Jobs: {counts}, and an unknown number on {', '.join(unread)}."
+        else:
+            yield f"Jobs: {counts}."
+        if self.failed.jobs or self.failed.dags:
+            yield f"{self.failed} `kiso-htcondor doctor` names them."

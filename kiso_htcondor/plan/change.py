@@ -1,0 +1,89 @@
+"""The whole change of one pool, in the order in which it is played."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan import undo
+from kiso_htcondor.plan.config import users_place
+from kiso_htcondor.plan.departures import Departure
+from kiso_htcondor.plan.pool import plan_pool
+from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan
+from kiso_htcondor.pool.snapshot import Snapshot
+from kiso_htcondor.sites.base import PublicAddress
+from kiso_htcondor.steps import Step, Steps
+
+
+@dataclass(frozen=True)
+class Change:
+    plan: PoolPlan
+    trials: Mapping[Member, Steps] = field(repr=False)  # HTCondor's parser, before anything changes
+    departures: Sequence[Departure]
+    waves: Sequence[Sequence[NodePlan]]  # each must be back in the pool before the next begins
+    way_back: Mapping[str, Steps] = field(repr=False)  # by node name
+
+    @property
+    def pool(self) -> Pool:
+        return self.plan.pool
+
+    @property
+    def gone(self) -> list[Departure]:
+        return [departure for departure in self.departures if not departure.refusal]
+
+    def to_roll_back(self, failed: Collection[str], configured: Collection[str]) -> list[str]:
+        """Of the nodes that got a new configuration: the failed, or all if the manager got one."""
+        names = [name for name in self.way_back if name in configured]
+        if failed and any(self.plan.nodes[name].member.manages for name in names):
+            return names
+        return [name for name in names if name in failed]
+
+
+def plan_change(
+    pool: Pool,
+    snapshot: Snapshot,
+    public: Mapping[str, PublicAddress],
+    departures: Sequence[Departure],
+    spare_key: bytes,
+    policy: Policy,
+) -> Change:
+    """Plan the members that the snapshot has seen, which must include the manager."""
+    seen = snapshot.of(pool.members)
+    kept = {d.former.member.node.id: d.former.record for d in departures if d.refusal}
+    plan = plan_pool(pool, seen, public, spare_key, policy, kept)
+    nodes = list(plan.nodes.values())
+    way_back = {
+        name: undo.roll_back(node, seen[name], policy)
+        for name, node in plan.nodes.items()
+        if undo.can_roll_back(node, seen[name])
+    }
+    return Change(plan, _trials(nodes, seen), departures, tuple(_waves(nodes)), way_back)
+
+
+def _trials(nodes: Sequence[NodePlan], seen: Mapping[str, Observation]) -> dict[Member, Steps]:
+    """One node stands for all that have the same release and the same new files of the user's."""
+    distinct = {}
+    for node in nodes:
+        own = seen[node.member.name]
+        users = {n: text for n, text in node.config.items() if users_place(node.member, n, 1)}
+        if own.installed and not users.items() <= own.config.items():
+            distinct[(own.packages.condor_version, *users.items())] = node
+    only_check = {"htcondor_configure_check_only": True}
+    return {
+        node.member: {Step.CONFIGURE: {**node.steps[Step.CONFIGURE], **only_check}}
+        for node in distinct.values()
+    }
+
+
+def _waves(nodes: Sequence[NodePlan]) -> Iterator[list[NodePlan]]:
+    """Upgrade the manager, then the submit nodes, then a quarter of the others at a time."""
+    upgrades = [node for node in nodes if node.upgrade and not node.member.manages]
+    yield [node for node in nodes if not node.upgrade or node.member.manages]
+    if submitters := [node for node in upgrades if node.member.submits]:
+        yield submitters
+    others = [node for node in upgrades if not node.member.submits]
+    size = max(1, len(others) // 4)
+    for start in range(0, len(others), size):
+        yield others[start : start + size]

@@ -1,0 +1,138 @@
+"""Nodes that leave a pool, or stop submitting. No queue goes with them unless it is forced to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from kiso_htcondor.errors import Finding, StepError, UnreachableError
+from kiso_htcondor.model import Member
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan.undo import leave
+from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.pool.former import Former
+from kiso_htcondor.pool.snapshot import Snapshot
+from kiso_htcondor.steps import Step, Steps
+
+
+@dataclass(frozen=True)
+class Departure:
+    """Its token is revoked, unless a refusal keeps it in the pool."""
+
+    former: Former
+    steps: Steps = field(default_factory=dict, repr=False)
+    refusal: Finding | None = None
+    remark: str | None = None  # why it cannot be cleaned
+
+    @property
+    def summary(self) -> str:
+        if self.refusal:
+            return f"stays: {self.refusal.cause}"
+        if not self.steps:
+            return "revoke"
+        return "drain, stop and revoke" if Step.DRAIN in self.steps else "stop and revoke"
+
+
+def plan_departures(
+    former: Sequence[Former], snapshot: Snapshot, policy: Policy, *, disposable: bool
+) -> list[Departure]:
+    leaving = {each.member.name for each in former}
+    staying = {seen.identity for name, seen in snapshot.seen.items() if name not in leaving}
+
+    def plan(each: Former) -> Departure:
+        member, seen = each.member, snapshot.nodes[each.member.name]
+        if isinstance(seen, StepError):
+            if not policy.force and _may_hold_queue(member, seen, disposable=disposable):
+                return Departure(each, refusal=_unread(member, seen, "it has left the file"))
+            state = "is dead" if isinstance(seen, UnreachableError) else "cannot be cleaned"
+            remark = f"{member.name} {state} ({seen.cause}), so it is only revoked"
+            return Departure(each, remark=remark)
+        if seen.identity in staying or not _is_still_ours(each, seen):
+            return Departure(each)
+        if not policy.force and (refusal := _refusal(member, snapshot, "it has left the file")):
+            return Departure(each, refusal=refusal)
+        return Departure(each, leave(seen, policy, uninstall=not disposable))
+
+    return list(map(plan, former))
+
+
+def protect_queues(members: Iterable[Member], snapshot: Snapshot) -> Snapshot:
+    """Count a node as failed, and so leave it as it is, rather than take a schedd from its jobs."""
+    refusals = {
+        member.name: StepError(refusal.cause, refusal.fix, refusal.evidence)
+        for member in members
+        if not member.submits
+        and (refusal := _refusal(member, snapshot, "it is no longer a submit node"))
+    }
+    return snapshot | Snapshot(refusals)
+
+
+def refuse_down(
+    members: Iterable[Member], snapshot: Snapshot, *, disposable: bool
+) -> list[Finding]:
+    never_up = disposable and not any(seen.node_record for seen in snapshot.seen.values())
+    refusals = []
+    for member in members:
+        if error := snapshot.failed.get(member.name):
+            if never_up and isinstance(error, UnreachableError):
+                continue
+            if _may_hold_queue(member, error, disposable=disposable):
+                cause = f"its queue cannot be checked: {error.cause}"
+                finding = error.about(member.node)
+                refusals.append(replace(finding, cause=cause, fix=f"{error.fix} Or use --force."))
+        elif refusal := _refusal(member, snapshot, "the pool is to go down"):
+            refusals.append(refusal)
+    return refusals
+
+
+def plan_cleaning(members: Iterable[Member], snapshot: Snapshot) -> dict[Member, Steps]:
+    """For `down`, on the machines that stay and have anything of ours."""
+    return {
+        member: leave(seen, Policy(force=True), uninstall=True)
+        for member in members
+        if (seen := snapshot.seen.get(member.name))
+        and (seen.node_record or seen.packages.installed_from or seen.signing_key)
+    }
+
+
+def still_ours(former: Iterable[Former], snapshot: Snapshot) -> list[Member]:
+    """Those that hold what `up` put there, or cannot say."""
+    return [
+        each.member
+        for each in former
+        if not (seen := snapshot.seen.get(each.member.name)) or _is_still_ours(each, seen)
+    ]
+
+
+def _is_still_ours(former: Former, seen: Observation) -> bool:
+    """The address may have passed to another machine, or the machine to another pool."""
+    return seen.node_record is not None and seen.node_record.token_id == former.record.token_id
+
+
+def _may_hold_queue(member: Member, error: StepError, *, disposable: bool) -> bool:
+    """Of a node that could not be asked. A testbed's silent machine has ended with its lease."""
+    leased = member.node.testbed != "ssh" and not disposable
+    return member.submits and not (leased and isinstance(error, UnreachableError))
+
+
+def _refusal(member: Member, snapshot: Snapshot, why: str) -> Finding | None:
+    seen = snapshot.seen.get(member.name)
+    if not (seen and seen.has_queue):
+        return None
+    jobs = snapshot.queues[member.name]
+    if isinstance(jobs, StepError):
+        return _unread(member, jobs, why)
+    if not jobs:
+        return None
+    return member.node.finding(
+        f"{why}, but its queue still holds {jobs} job(s)",
+        "Let them finish, remove them with `condor_rm -all` on that node, or use --force.",
+    )
+
+
+def _unread(member: Member, error: StepError, why: str) -> Finding:
+    return member.node.finding(
+        f"{why}, but is kept, because its queue cannot be checked: {error.cause}",
+        f"{error.fix} Or use --force, which gives up any jobs that it holds.",
+        error.evidence,
+    )

@@ -1,0 +1,70 @@
+"""The nodes of one command, over its connections."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from kiso_htcondor.condor.collector import Collector
+from kiso_htcondor.condor.schedd import Schedd
+from kiso_htcondor.condor.timing import oldest_fresh_ad
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Observation, observe
+from kiso_htcondor.pool.locks import ManagerLocks
+from kiso_htcondor.pool.snapshot import Snapshot
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.host import Host
+
+
+class LivePool:
+    """It keeps connections and locks. What the nodes have is in the snapshots that it hands out."""
+
+    def __init__(self, connections: Connections, locks: ManagerLocks) -> None:
+        self.connections, self._locks = connections, locks
+
+    def host(self, member: Member) -> Host:
+        return self.connections.host(member.node)
+
+    def schedd(self, member: Member, seconds: int = 30) -> Schedd:
+        return Schedd(self.host(member), seconds)
+
+    def collector(self, pool: Pool, machines: Mapping[str, str]) -> Collector:
+        """`machines` maps members' names to HTCondor's for them."""
+        return Collector(self.host(pool.manager), machines, oldest_fresh_ad(pool))
+
+    def look(self, members: Iterable[Member]) -> Snapshot:
+        return Snapshot({member.name: seen for member, seen in for_each(members, self._observe)})
+
+    def lock_and_look(self, members: Sequence[Member]) -> Snapshot:
+        """Lock the managers among the members until the command ends."""
+
+        def lock_and_observe(member: Member) -> Observation:
+            if member.manages:
+                self._locks.try_to_take(member.node)
+            return self._observe(member)
+
+        while True:
+            outcomes = for_each(members, lock_and_observe)
+            if not self._locks.wait_for_busy():
+                return Snapshot({member.name: seen for member, seen in outcomes})
+
+    def count_queues(self, members: Iterable[Member], snapshot: Snapshot) -> Snapshot:
+        """Add how many jobs each of the members holds, if it has a queue."""
+        holders = [
+            m for m in members if m.name in snapshot.seen and snapshot.seen[m.name].has_queue
+        ]
+        counts = for_each(holders, lambda member: self.schedd(member).count())
+        return snapshot | Snapshot(queues={member.name: count for member, count in counts})
+
+    def _observe(self, member: Member) -> Observation:
+        return observe(self.host(member), member)
+
+
+@contextlib.contextmanager
+def connect(progress: Progress | None = None, *, connect_seconds: float = 10) -> Iterator[LivePool]:
+    with (
+        contextlib.closing(Connections(connect_seconds)) as connections,
+        contextlib.closing(ManagerLocks(connections, progress or Progress())) as locks,
+    ):
+        yield LivePool(connections, locks)

@@ -1,0 +1,37 @@
+import pytest
+
+from kiso_htcondor.errors import StepError, UnreachableError
+from kiso_htcondor.model import Kind, Member
+from kiso_htcondor.plan.departures import plan_departures
+from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.pool import Snapshot
+from kiso_htcondor.pool.former import Former
+from tests.stand_ins.nodes import make_node
+
+
+@pytest.mark.parametrize(
+    ("kind", "testbed", "error", "force", "kept"),
+    [
+        (Kind.SUBMIT, "vagrant", StepError, False, True),
+        (Kind.SUBMIT, "vagrant", UnreachableError, False, True),
+        (Kind.SUBMIT, "ssh", UnreachableError, False, True),
+        (Kind.SUBMIT, "fabric", StepError, False, True),
+        (Kind.SUBMIT, "fabric", UnreachableError, False, False),
+        (Kind.SUBMIT, "vagrant", StepError, True, False),
+        (Kind.EXECUTE, "vagrant", StepError, False, False),
+    ],
+)
+def test_a_former_node_that_cannot_be_asked(kind, testbed, error, force, kept):
+    former = Former("pool", Member(make_node("old", testbed, "10.0.0.1"), (kind,), ()), record=None)
+    snapshot = Snapshot({"old": error("no", "Mend it.")})
+
+    [left] = plan_departures(
+        [former], snapshot, Policy(force=force), disposable=testbed == "vagrant"
+    )
+
+    assert not left.steps
+    if kept:
+        assert "is kept" in left.refusal.cause
+        assert "--force" in left.refusal.fix
+    else:
+        assert (left.refusal, left.summary) == (None, "revoke")
