@@ -39,6 +39,8 @@ queue machine in {machines}
 ENDED = {"005", "009", "012"}
 BAD_START = {"007", "021", "024"}
 LOOK_SECONDS = 2
+# An idle job's number, the slots that meet its requirements, and how many of those refuse it.
+ANALYSED = re.compile(r"^\d+\.(\d+) +(\d+) +(\d+) ", re.MULTILINE)
 
 
 class RefusedError(Exception):
@@ -106,10 +108,9 @@ class Probe:
         return events
 
     def _divert(self, waiting: list[int], *, overdue: bool) -> None:
-        obstacles = self._obstacles(waiting[0])
-        reasons = {n: obstacles.get(self.machines[n], "refused") for n in waiting}
+        reasons = self._obstacles(waiting)
         due = {n: reason for n, reason in reasons.items() if overdue or reason != "unmatched"}
-        if not (obstacles and due):
+        if not due:
             return
         names = ",".join(self.machines)
         own_machine = f'TARGET.Machine == split("{names}", ",")[MY.ProcId]'
@@ -120,23 +121,22 @@ class Probe:
         run_tool("condor_reschedule")
         self.diverted.update(due)
 
-    def _obstacles(self, number: int) -> dict[str, str]:
-        """Say why each machine has not started such a job, by HTCondor's own evaluation."""
-        ad = _run("condor_q", f"{self.cluster}.{number}", "-long")
-        if not ad.strip():
-            return {}  # it has just finished
-        own_machine = re.escape(f'TARGET.Machine == "{self.machines[number]}"')
-        Path("job.ad").write_text(re.sub(own_machine, "true", ad))
-        free = 'MY.State == "Unclaimed" && MY.Requirements && TARGET.Requirements'
-        busy = 'member(MY.State, {"Claimed", "Preempting", "Matched"}) && MY.Start'
-        columns = ["Machine", f"MY.RemoteOwner =?= TARGET.User || ({free})", busy]
-        job_slots = ["-constraint", f"{self.attribute} =!= true"]
-        listing = _run("condor_status", *job_slots, "-target", "job.ad", "-af", *columns)
-        found: dict[str, set[str]] = {machine: set() for machine in self.machines}
-        for machine, can_start, is_busy in map(str.split, listing.splitlines()):
-            if "true" in (can_start, is_busy):
-                found.setdefault(machine, set()).add("unmatched" if can_start == "true" else "busy")
-        return {machine: max(reasons, default="refused") for machine, reasons in found.items()}
+    def _obstacles(self, waiting: list[int]) -> dict[int, str]:
+        """Say why each of these jobs has not started, by HTCondor's own analysis."""
+        summary = _run("condor_q", "-analyze:summary", self.cluster)
+        willing = {int(n): int(suitable) - int(no) for n, suitable, no in ANALYSED.findall(summary)}
+        held = f"RemoteOwner =!= undefined && {self.attribute} =!= true"
+        listing = _run("condor_status", "-constraint", held, "-af", "Machine", "RemoteOwner")
+        claims = [line.split(" ", 1) for line in listing.splitlines()]
+        busy = {machine for machine, _ in claims}
+        ours = {m for m, owner in claims if owner.startswith(f"{os.environ['USER']}@")}
+
+        def obstacle(number: int) -> str:
+            if willing[number] or self.machines[number] in ours:
+                return "unmatched"
+            return "busy" if self.machines[number] in busy else "refused"
+
+        return {number: obstacle(number) for number in waiting if number in willing}
 
     def _outcome(self, number: int, events: list[str]) -> dict[str, str]:
         output, errors = (

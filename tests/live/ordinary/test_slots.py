@@ -26,7 +26,7 @@ def states(pools, status):
 @pytest.fixture(autouse=True)
 def _empty_queue(pools):
     yield
-    pools.head.run("condor_rm -all", check=False)
+    pools.head.run("condor_rm -all || :; condor_drain -cancel head", check=False)
     pools.write()
 
 
@@ -99,7 +99,9 @@ def test_a_stuck_slot_is_shown_explained_and_freed(pools):
 def test_the_proof_neither_waits_for_a_full_node_nor_evicts_its_job(pools):
     job = Job.running(pools.head, pools.worker, "request_cpus = 4")
     pools.write(worker={"RANK": 'TARGET.Owner == "condor-probe"'})
-    assert proofs(up(pools.lab))["worker-1"] == "ran a job in its probe slot"
+    report = up(pools.lab)
+    assert proofs(report)["worker-1"] == "ran a job in its probe slot"
+    assert "warning" not in report["stderr"]
     assert job.finishes_undisturbed()
 
 

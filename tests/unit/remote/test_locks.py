@@ -50,7 +50,7 @@ def test_a_lost_lock_stops_commands_on_every_node(serve, laptop, mishap):
     manager, worker = serve(), node_at(serve(), "worker")
     connections, held = laptop()
     held.try_to_take(node_at(manager, "manager"))
-    assert connections.run(worker, "sleep 0.3").status == 0
+    assert connections.host(worker).run("sleep 0.3").status == 0
     assert is_held(manager)
 
     with pytest.raises(StepError, match="lock on manager was lost") as raised:  # noqa: SIM117
@@ -59,7 +59,7 @@ def test_a_lost_lock_stops_commands_on_every_node(serve, laptop, mishap):
 
     assert not isinstance(raised.value, UnreachableError)
     with pytest.raises(StepError, match="lock on manager was lost"):
-        connections.run(worker, "true")
+        connections.host(worker).run("true")
 
 
 def test_files_with_opposite_orders_and_other_names_take_turns(serve, laptop):
@@ -75,7 +75,9 @@ def test_files_with_opposite_orders_and_other_names_take_turns(serve, laptop):
         with closing(held):
             assert held.wait_for_busy()
             assert all(map(is_held, servers))
-            return connections.run(first, f"mkdir {alone} && sleep 0.2 && rmdir {alone}").status
+            return (
+                connections.host(first).run(f"mkdir {alone} && sleep 0.2 && rmdir {alone}").status
+            )
 
     alone = servers[0].folder / "alone"
     threads = ThreadPoolExecutor(2)
