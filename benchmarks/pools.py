@@ -22,7 +22,7 @@ def fresh_nodes(count, delay=0):
 
 def deploy(options):
     for count in options.nodes:
-        size = f"{count} nodes" + f", {options.delay} ms" * bool(options.delay)
+        size = f"{count} nodes, {options.delay} ms" if options.delay else f"{count} nodes"
         with fresh_nodes(count, options.delay) as (lab, nodes):
             timed(f"fresh, {size}", "floor", contenders.floor(lab, nodes))
         with fresh_nodes(count, options.delay) as (lab, nodes):

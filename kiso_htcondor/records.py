@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kiso_htcondor.login import EdgeLogin, SshLogin
 
@@ -68,3 +68,33 @@ class PoolRecord:
 @dataclass(frozen=True)
 class ProofRecord:
     proven: dict[str, str]  # the state in which each node last passed a job, by node id
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """An account that holds a submitter's ids on an execute node."""
+
+    name: str
+    uid: int
+    gid: int
+
+
+@dataclass(frozen=True)
+class SharedFolders:
+    """What the role htcondor_shared_dirs is asked for."""
+
+    folders: list[str] = field(default_factory=list)
+    exports: dict[str, list[str]] = field(default_factory=dict)  # folders, to clients' addresses
+    server: str = ""
+    mounts: list[str] = field(default_factory=list)
+    accounts: list[StandIn] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SharedRecord(SharedFolders):
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class DockerRecord:
+    added_users: list[str]  # to the group docker, by the role htcondor_docker_for_jobs

@@ -52,7 +52,7 @@ def check(file: Path, as_json: bool) -> None:
         for warning in overrides.warnings(*experiment.pools):
             Progress().warn(str(warning))
         pools, nodes = len(experiment.pools), len(experiment.members)
-        text = f"{file} is valid: {pools} pool{'s' * (pools > 1)}, {nodes} node{'s' * (nodes > 1)}."
+        text = f"{file} is valid: {_counted(pools, 'pool')}, {_counted(nodes, 'node')}."
         show({"valid": True}, text, as_json=as_json)
 
 
@@ -101,3 +101,7 @@ def plan(file: Path, live: bool, local: bool, as_json: bool) -> None:
             show({**document, **preview.to_json()}, f"{text}\n\n{preview}", as_json=as_json)
         else:
             show(document, text, as_json=as_json)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}s" if number > 1 else f"{number} {noun}"

@@ -47,7 +47,10 @@ class Issuer:
 
     def node_token(self, member: Member, machine: str, token_id: str) -> str:
         scopes = ["READ", "ADVERTISE_MASTER"]
-        scopes += ["ADVERTISE_SCHEDD"] * member.submits + ["ADVERTISE_STARTD"] * member.executes
+        if member.submits:
+            scopes.append("ADVERTISE_SCHEDD")
+        if member.executes:
+            scopes.append("ADVERTISE_STARTD")
         return self._mint(f"{machine}@{NODE_DOMAIN}", token_id, scopes)
 
     def reader_token(self, machine: str, token_id: str) -> str:

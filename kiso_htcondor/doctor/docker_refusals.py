@@ -34,7 +34,7 @@ def diagnose_docker_refusals(
 ) -> list[Finding]:
     """`machines` maps nodes' names to HTCondor's for them."""
     seen = {name: snapshot.seen[name] for name in machines if name in snapshot.seen}
-    if pool.manager.name not in seen or not any("docker" in o.programs for o in seen.values()):
+    if not snapshot.has_manager(pool) or not any("docker" in o.programs for o in seen.values()):
         return []
     fixes = {machines[name]: fix for name, fix in fixes_by_node(pool, seen).items()}
     findings = []

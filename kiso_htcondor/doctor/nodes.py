@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
 
 from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
@@ -16,11 +16,23 @@ from kiso_htcondor.records import Endpoint
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.reach import check_reach
 
-Vitals = Mapping[str, Any]
-
 _SKEW_SECONDS = 120
 _UP = "Run `kiso-htcondor up`"
 _LOGS = {"startd": "StartLog", "schedd": "SchedLog"}
+
+
+@dataclass(frozen=True)
+class Vitals:
+    daemons: frozenset[str]
+    waiting: bool  # for the manager, before it starts them
+    ahead: float  # seconds, of the laptop's clock
+    config_error: str | None = None  # with one, nothing below could be read
+    unit: Mapping[str, str] = field(default_factory=dict)  # as `systemctl show` has it
+    journal: str = ""
+    full: Mapping[str, int] = field(default_factory=dict)  # folders, to their free kB
+    execute: str = ""
+    execute_fault: str = ""
+    fatal: Mapping[str, str] = field(default_factory=dict)  # daemons, to their last errors
 
 
 def diagnose_nodes(
@@ -42,15 +54,13 @@ def diagnose_nodes(
     for member in alive:
         if finding := on_the_node(member, vitals[member.name]):
             findings[member.name] = finding
+    managers = vitals.get(pool.manager.name)
     # With the collector down, every other node would only repeat that it cannot be reached.
-    if "collector" in vitals.get(pool.manager.name, {}).get("daemons", ()) and not listing.error:
+    if managers and "collector" in managers.daemons and not listing.error:
         sound = [member for member in alive if member.name not in findings]
         findings = {**check_reach(live, pool, endpoints, listing, sound), **findings}
     for member in alive:
-        skew = (
-            vitals[member.name]["ahead"]
-            - vitals.get(pool.manager.name, vitals[member.name])["ahead"]
-        )
+        skew = vitals[member.name].ahead - managers.ahead if managers else 0
         if abs(skew) > _SKEW_SECONDS:
             findings.setdefault(member.name, _clock_skew(member, skew))
     return findings
@@ -68,38 +78,38 @@ def not_listed(member: Member, listing: Listing) -> Finding:
 
 def on_the_node(member: Member, vitals: Vitals) -> Finding | None:
     finding = member.node.finding
-    if "config_error" in vitals:
+    if vitals.config_error is not None:
         return finding(
             "HTCondor cannot read its configuration",
             f"{_UP}, which restores its own files and sets a broken one aside.",
-            vitals["config_error"],
+            vitals.config_error,
         )
-    if full := vitals["full"]:
+    if full := vitals.full:
         return finding(
             "the disk is full",
             f"Free some space in {next(iter(full))}, then run `kiso-htcondor up`.",
             "\n".join(f"{folder} has {free} kB free" for folder, free in full.items()),
         )
-    if member.executes and vitals["execute_fault"]:
+    if member.executes and vitals.execute_fault:
         return finding(
-            f"the execute folder {vitals['execute']} cannot be used",
+            f"the execute folder {vitals.execute} cannot be used",
             "Make it a writable folder of the user condor, with mode 755, or set EXECUTE to one.",
-            f"it {vitals['execute_fault']}",
+            f"it {vitals.execute_fault}",
         )
     return _daemon_fault(member, vitals)
 
 
 def _daemon_fault(member: Member, vitals: Vitals) -> Finding | None:
-    missing = [name for name in names.daemons(member) if name not in vitals["daemons"]]
+    missing = [name for name in names.daemons(member) if name not in vitals.daemons]
     if not missing:
         return None
-    daemon, unit, finding = missing[0], vitals["unit"], member.node.finding
-    last_words = vitals["fatal"][daemon]
+    daemon, unit, finding = missing[0], vitals.unit, member.node.finding
+    last_words = vitals.fatal[daemon]
     if daemon == "master":
-        if vitals["waiting"]:
+        if vitals.waiting:
             return None  # for the manager; the connection check says why
         if unit.get("SubState") == "auto-restart" or unit.get("ActiveState") == "failed":
-            last_words = last_words or vitals["journal"]
+            last_words = last_words or vitals.journal
         elif unit.get("ActiveState") != "active":
             return finding("HTCondor is stopped", f"{_UP}.", "condor_master does not run")
     if last_words:
@@ -111,7 +121,7 @@ def _daemon_fault(member: Member, vitals: Vitals) -> Finding | None:
     return finding(
         f"condor_{daemon} is stopped or frozen",
         f"{_UP}. If it stays so, run `sudo systemctl restart condor` on the node.",
-        "these run: " + (", ".join(sorted(vitals["daemons"])) or "none"),
+        "these run: " + (", ".join(sorted(vitals.daemons)) or "none"),
     )
 
 
@@ -129,13 +139,9 @@ def _read_vitals(live: LivePool, member: Member) -> Vitals:
     host = live.host(member)
     sections = host.text_sections(daemons.SCRIPT + waiting)
     asked = time.time()
-    vitals = host.call("vitals")
-    return {
-        **vitals,
-        "ahead": vitals["clock"] - asked,
-        "daemons": daemons.parse(sections["processes"]),
-        "waiting": bool(sections["waiting"]),
-    }
+    answer = host.call("vitals")
+    ahead = answer.pop("clock") - asked
+    return Vitals(daemons.parse(sections["processes"]), bool(sections["waiting"]), ahead, **answer)
 
 
 def _log(daemon: str) -> str:

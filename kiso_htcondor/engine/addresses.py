@@ -34,7 +34,7 @@ def find_public(
 def _in_need(pools: Sequence[Pool], snapshot: Snapshot) -> dict[int, list[Node]]:
     by_port: dict[int, list[Node]] = {}
     for pool in pools:
-        pool_port = overrides.port(pool.manager)
+        pool_port = overrides.pool_port(pool)
         for member in pool.members:
             if member.public_reason and member.name in snapshot.seen:
                 by_port.setdefault(overrides.port(member, pool_port), []).append(member.node)

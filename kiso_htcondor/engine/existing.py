@@ -15,7 +15,7 @@ def existing(experiment: Experiment, sites: Sites) -> Experiment:
     """Return the nodes under the names that their managers have recorded."""
     experiment = located(experiment, sites)
     with connect(connect_seconds=3) as live:
-        records = read_records([pool.manager for pool in experiment.pools], live)
+        records = read_records([m for m in experiment.members if m.manages], live)
     return as_recorded(experiment, records, sites)
 
 

@@ -39,7 +39,7 @@ def as_recorded(
     experiment: Experiment, records: Mapping[str, PoolRecord], sites: Sites
 ) -> Experiment:
     """`records` has the pool's record on each node that has one, by node name."""
-    manages = {pool.manager.name for pool in experiment.pools}
+    manages = {member.name for member in experiment.members if member.manages}
     known = [
         _identity(node_id, member, sites)
         for name in sorted(records, key=lambda name: name not in manages)

@@ -44,7 +44,7 @@ def assess(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot, policy: Po
     if not policy.force:
         demoted = [member for member in members if not member.submits]
         snapshot = protect_queues(demoted, live.count_queues(demoted, snapshot))
-    return Situation(snapshot, policy, [p for p in pools if p.manager.name in snapshot.seen])
+    return Situation(snapshot, policy, list(filter(snapshot.has_manager, pools)))
 
 
 def with_departures(

@@ -74,7 +74,7 @@ def _prove_by_jobs(
     finished, failures = jobs.run_jobs(
         watch.session.live, watch.pool, pairs, proof.listing.machines
     )
-    proof.shown |= _describe(finished, watch.pool.manager)
+    proof.shown |= _describe(finished, working)
     proof.listing = watch.collector.listing()
     for (_, executor), reason in finished.items():
         if reason and (closed := closure(executor, proof.listing)):
@@ -101,10 +101,9 @@ def _proven(
     }
 
 
-def _describe(finished: Mapping[jobs.Pair, str], manager: Member) -> dict[str, str]:
-    shown: dict[str, dict[str, None]] = {}
+def _describe(finished: Mapping[jobs.Pair, str], working: Sequence[Member]) -> dict[str, str]:
+    shown = {m.name: dict.fromkeys(["matched"]) for m in working if m.manages and finished}
     for submitter, executor in finished:
-        shown.setdefault(manager.name, {})["matched"] = None
         shown.setdefault(submitter.name, {})["submitted"] = None
         shown.setdefault(executor.name, {})["ran"] = None
     texts = {name: f"{' and '.join(list(verbs)[-2:])} a job" for name, verbs in shown.items()}

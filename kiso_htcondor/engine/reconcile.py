@@ -69,7 +69,7 @@ def reconcile(
         changes = replace(situation, departures=departures).plan(public)
     _announce(session, changes)
     kept = [departure.refusal for departure in departures if departure.refusal]
-    headless = [pool for pool in experiment.pools if pool.manager.name in snapshot.failed]
+    headless = [pool for pool in experiment.pools if not snapshot.has_manager(pool)]
     findings = snapshot.findings(experiment.members)
     findings += [finding for change in changes for finding in change.plan.findings]
     findings += [*kept, *_install_meanwhile(session, headless, snapshot)]

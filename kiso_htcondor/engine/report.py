@@ -57,5 +57,5 @@ class UpReport:
                 f"Run `kiso-htcondor down` to release {', '.join(self.allocated)}: "
                 "`kiso down` does not."
             )
-        lines.append("The pool is ready." + " Nothing changed." * (not self.changed))
+        lines.append("The pool is ready." + ("" if self.changed else " Nothing changed."))
         return "\n".join(lines)

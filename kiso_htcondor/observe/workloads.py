@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from kiso_htcondor.node_files import STATE_FOLDER
-from kiso_htcondor.state import parse_state
+from kiso_htcondor.records import DockerRecord, SharedRecord
+from kiso_htcondor.state import parse_record
 
 _RECORD = f"{STATE_FOLDER}/shared.json"  # written by the role htcondor_shared_dirs
 _DOCKER_RECORD = f"{STATE_FOLDER}/docker.json"  # and by htcondor_docker_for_jobs
@@ -45,7 +45,7 @@ class Account:
 class WorkloadFacts:
     accounts: tuple[Account, ...] = ()
     groups: Mapping[int, str] = field(default_factory=dict)
-    record: Mapping[str, Any] = field(default_factory=dict)  # what the role was last asked for
+    record: SharedRecord | None = None
     mounted: frozenset[str] = frozenset()  # at once or at the first use
     exported: frozenset[tuple[str, str]] = frozenset()  # folder and client, if the server runs
     missing_folders: tuple[str, ...] = ()
@@ -53,7 +53,7 @@ class WorkloadFacts:
 
     @property
     def shares_folders(self) -> bool:
-        return bool(self.record)
+        return self.record is not None
 
 
 def parse(sections: Mapping[str, str]) -> WorkloadFacts:
@@ -68,7 +68,7 @@ def parse(sections: Mapping[str, str]) -> WorkloadFacts:
     return WorkloadFacts(
         accounts=tuple(_account(row, groups, sudoers) for row in _rows(lines("passwd"), 7)),
         groups={int(gid): name for name, _, gid, _ in reversed(groups)},
-        record={} if record is None else parse_state(record, _RECORD),
+        record=None if record is None else parse_record(SharedRecord, record, _RECORD),
         mounted=frozenset(_unescape(words[1]) for words in mounts if words[2:3] == ["autofs"]),
         exported=frozenset((_unescape(row[0]), row[1]) for row in exports if len(row) > 1),
         missing_folders=tuple(filter(None, lines("missing"))),
@@ -79,7 +79,7 @@ def parse(sections: Mapping[str, str]) -> WorkloadFacts:
 def _added_to_docker(record: str | None) -> tuple[str, ...] | None:
     if record is None:
         return None
-    return tuple(parse_state(record, _DOCKER_RECORD).get("added_users", ()))
+    return tuple(parse_record(DockerRecord, record, _DOCKER_RECORD).added_users)
 
 
 def _rows(lines: list[str], width: int) -> Iterator[list[str]]:

@@ -18,7 +18,7 @@ def endpoints(
     pool: Pool, seen: Mapping[str, Observation], public: Mapping[str, PublicAddress]
 ) -> dict[str, Endpoint]:
     """Return an endpoint for each member that was observed."""
-    pool_port = overrides.port(pool.manager)
+    pool_port = overrides.pool_port(pool)
     submit_zones = {member.node.zone for member in pool.members if member.submits}
     machines = _machine_names(pool, seen)
     found = {}

@@ -47,7 +47,7 @@ class Wanted:
 
     @property
     def ports(self) -> list[int]:
-        return [self.endpoint.port] * self.endpoint.accepts_calls + self.sharing.ports
+        return ([self.endpoint.port] if self.endpoint.accepts_calls else []) + self.sharing.ports
 
 
 def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
@@ -222,7 +222,8 @@ def _service_change(member: Member, seen: Observation, action: Action) -> str | 
     if not seen.daemons:
         return "start HTCondor"
     if action is Action.RESTART:
-        return "restart HTCondor" + ", once its jobs have finished" * ("startd" in seen.daemons)
+        when = ", once its jobs have finished" if "startd" in seen.daemons else ""
+        return f"restart HTCondor{when}"
     if action is Action.RESTART_COLLECTOR and member.manages:
         return "restart the collector"
     if action:

@@ -42,6 +42,10 @@ def port(member: Member, default: int = DEFAULT_PORT) -> int:
     return _chosen_port(member.entries, manages=member.manages) or default
 
 
+def pool_port(pool: Pool) -> int:
+    return port(pool.manager)
+
+
 @lru_cache(maxsize=256)
 def _chosen_port(entries: tuple[DeploymentEntry, ...], *, manages: bool) -> int | None:
     statements = [statement for entry in entries for statement in entry.statements]
@@ -85,7 +89,7 @@ def judge_effective(effective: Sequence[Statement], member: Member, pool: Pool) 
     """Warn of the settings that a node's parser found and the text did not show, or refuse them."""
     shown = {(statement.name, statement.place) for statement in member.statements}
     found = [s for s in effective if (s.name, s.place) not in shown]
-    own_port = str(port(member, port(pool.manager)))
+    own_port = str(port(member, pool_port(pool)))
     for statement in found:
         value, planned = statement.value, None
         if statement.knob in _PORT_KNOBS:
@@ -108,7 +112,7 @@ def judge_effective(effective: Sequence[Statement], member: Member, pool: Pool) 
 
 def _warnings_about(statements: Sequence[Statement], member: Member, pool: Pool) -> list[Problem]:
     """A line gets one warning for each effect, however many settings it stands for."""
-    own_port, domain = port(member, port(pool.manager)), trust_domain(pool)
+    own_port, domain = port(member, pool_port(pool)), trust_domain(pool)
     alike: dict[tuple[Place, str, str], list[Statement]] = {}
     for statement in filter(holds_the_pool_together, statements):
         if statement.knob in _PORT_KNOBS:

@@ -32,14 +32,15 @@ def plan_pool(
 
     `spare_key` becomes the signing key if the manager has none, or if it is to be rotated.
     """
-    manager = seen[pool.manager.name]
+    head = pool.manager
+    manager = seen[head.name]
     key = spare_key if policy.rotate_key or not manager.signing_key else manager.signing_key
     issuer = Issuer(key, overrides.trust_domain(pool))
     endpoints = network.endpoints(pool, seen, public)
-    roster = next_roster(pool, seen, endpoints, issuer, still_leaving or {})
+    roster = next_roster(pool.members, manager, seen, endpoints, issuer, still_leaving or {})
     facts = {name: observation.packages for name, observation in seen.items()}
     shortcuts = {
-        member.name: network.shortcuts(member, seen[member.name], endpoints[pool.manager.name])
+        member.name: network.shortcuts(member, seen[member.name], endpoints[head.name])
         for member in pool.members
         if member.name in seen
     }
@@ -52,7 +53,7 @@ def plan_pool(
     docker = docker_for_jobs.plan_docker_for_jobs(pool, seen)
     record = PoolRecord(roster.members, roster.revoked, packages.record, pool.name, docker.default)
     settings = config.PoolSettings(
-        endpoints[pool.manager.name],
+        endpoints[head.name],
         issuer.trust_domain,
         len(pool.members),
         slowest_update(pool),
@@ -61,7 +62,7 @@ def plan_pool(
 
     nodes = {}
     for member in pool.members:
-        if member.name not in packages.nodes or pool.manager.name not in packages.nodes:
+        if member.name not in packages.nodes or head.name not in packages.nodes:
             continue
         endpoint, observation = endpoints[member.name], seen[member.name]
         token_id = roster.members[member.node.id].token_id
@@ -83,7 +84,7 @@ def plan_pool(
                 shared.settings,
                 from_distro=own.from_distro,
             ),
-            manager_id=pool.manager.node.id,
+            manager_id=head.node.id,
             manager_is_new=not manager.pool_record,
             pool_record=record if member.manages else None,
             token_id=token_id,

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.login import Login, SshLogin
-from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.records import Endpoint, MemberRecord
 
@@ -23,19 +23,19 @@ class Roster:
 
 
 def next_roster(
-    pool: Pool,
+    current: Sequence[Member],
+    manager: Observation,
     seen: Mapping[str, Observation],
     endpoints: Mapping[str, Endpoint],
     issuer: Issuer,
     still_leaving: Mapping[str, MemberRecord],
 ) -> Roster:
     """Keep the members that could not be seen, and revoke every token that is no longer held."""
-    manager = seen[pool.manager.name]
     before = manager.members
     same_key = manager.signing_key == issuer.key_file
     revoked = set(manager.pool_record.revoked if manager.pool_record and same_key else ())
     members = dict(still_leaving)
-    for member in pool.members:
+    for member in current:
         old = before.get(member.node.id)
         if member.name in seen:
             token_id = issuer.token_id(member, seen[member.name].machine_id, revoked)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from kiso_htcondor.errors import Finding
@@ -16,17 +16,10 @@ from kiso_htcondor.observe.workloads import Account, WorkloadFacts
 from kiso_htcondor.plan import submitters
 from kiso_htcondor.plan.network import pool_address
 from kiso_htcondor.plan.volumes import is_below, volume_settings
-from kiso_htcondor.records import Endpoint
+from kiso_htcondor.records import Endpoint, SharedFolders
 
 NFS_PORT = 2049
 _HEADING = "# Folders that jobs share."
-_NOTHING: Mapping[str, Any] = {
-    "folders": [],
-    "exports": {},
-    "server": "",
-    "mounts": [],
-    "accounts": [],
-}
 
 Seen = Mapping[str, Observation]
 
@@ -58,7 +51,7 @@ class Share:
 
 @dataclass
 class _Draft:
-    wanted: dict[str, Any] = field(default_factory=lambda: dict(_NOTHING))
+    wanted: SharedFolders = field(default_factory=SharedFolders)
     shared: Sequence[str] = ()
     settings: list[str] = field(default_factory=list)
 
@@ -145,19 +138,21 @@ def _draft_folders(
     for client in share.clients:
         draft = drafts[client.name]
         draft.shared = outermost(client)
-        draft.wanted |= {"server": endpoints[exporter.name].address, "mounts": draft.shared}
+        draft.wanted = SharedFolders(
+            server=endpoints[exporter.name].address, mounts=outermost(client)
+        )
         for folder in draft.shared:
             exports.setdefault(folder, set()).add(endpoints[client.name].address)
         # The client's root is squashed, so its volumes in a shared folder are made here.
         paths = (volume.host_path for volume in client.options.docker_volumes)
         folders += [path for path in paths if is_below(path, draft.shared)]
-    if share.unseen:
+    if share.unseen and (record := seen[exporter.name].workloads.record):
         # A node that does not answer SSH may still run jobs, so no address is dropped meanwhile.
-        for folder, addresses in seen[exporter.name].workloads.record.get("exports", {}).items():
+        for folder, addresses in record.exports.items():
             if folder in exporter.options.shared_dirs:
                 exports.setdefault(folder, set()).update(addresses)
     own.shared = outermost(exporter)
-    own.wanted |= {"folders": folders, "exports": {f: sorted(to) for f, to in exports.items()}}
+    own.wanted = SharedFolders(folders, {f: sorted(to) for f, to in exports.items()})
 
 
 def _draft_jobs(
@@ -176,7 +171,7 @@ def _draft_jobs(
                 obstacles.setdefault(user.name, []).append(f"on {client.name} {reason}")
             else:
                 carried.append(user)
-        draft.wanted["accounts"] = submitters.stand_ins(carried, away)
+        draft.wanted = replace(draft.wanted, accounts=submitters.stand_ins(carried, away))
         draft.settings += _run_as(carried, endpoint)
         draft.settings.append(f"STARTER.USERID_MAP = {submitters.id_map(carried, home, away)}")
         if set(draft.shared) == set(outermost(exporter)):
@@ -185,7 +180,8 @@ def _draft_jobs(
     everywhere = [user for user in users if user.name not in obstacles]
     own = drafts[exporter.name].settings
     own += [domain, *_transfer_unless_shared(everywhere, outermost(exporter))]
-    own += _run_as(users, endpoint) * exporter.executes
+    if exporter.executes:
+        own += _run_as(users, endpoint)
 
     warnings = [
         f"jobs of {name} cannot write to `shared_dirs` as {name} everywhere, so they transfer "
@@ -193,7 +189,7 @@ def _draft_jobs(
         "the execute nodes (`usermod -u`, `groupmod -g`), then run `up` again."
         for name, reasons in obstacles.items()
     ]
-    runners = [seen[m.name].workloads for m in [exporter] * exporter.executes + share.clients]
+    runners = [seen[m.name].workloads for m in (exporter, *share.clients) if m.executes]
     admins = {(a.name, a.uid) for facts in runners for a in facts.accounts if a.has_sudo}
     names = [u.name for u in users if u.has_sudo or (u.name, u.uid) in admins]
     if names and runners:
@@ -248,35 +244,35 @@ def _present_settings(seen: Observation) -> list[str]:
 def _finish(member: Member, draft: _Draft, facts: WorkloadFacts) -> NodeSharing:
     paths = [volume.host_path for volume in member.options.docker_volumes]
     folders = [
-        *draft.wanted["folders"],
-        *(p for p in paths if not is_below(p, draft.wanted["mounts"])),
+        *draft.wanted.folders,
+        *(p for p in paths if not is_below(p, draft.wanted.mounts)),
     ]
-    wanted = {**draft.wanted, "folders": sorted(set(folders))}
+    wanted = replace(draft.wanted, folders=sorted(set(folders)))
     settings = [*draft.settings, *volume_settings(member, draft.shared)]
     return NodeSharing(
         settings=[_HEADING, *settings] if settings else [],
-        variables={f"htcondor_shared_dirs_{name}": value for name, value in wanted.items()},
+        variables={f"htcondor_shared_dirs_{name}": value for name, value in asdict(wanted).items()},
         changes=tuple(_changes(wanted, facts)),
-        ports=[NFS_PORT] if wanted["exports"] else [],
+        ports=[NFS_PORT] if wanted.exports else [],
     )
 
 
-def _changes(wanted: Mapping[str, Any], facts: WorkloadFacts) -> Iterator[str]:
-    def differs(*names: str) -> bool:
-        return any(facts.record.get(name, _NOTHING[name]) != wanted[name] for name in names)
+def _changes(wanted: SharedFolders, facts: WorkloadFacts) -> Iterator[str]:
+    had = facts.record or SharedFolders()
 
-    def listed(verb: str, name: str, undo: str) -> str:
-        return f"{verb} {', '.join(wanted[name])}" if wanted[name] else undo
+    def listed(verb: str, folders: Collection[str], undo: str) -> str:
+        return f"{verb} {', '.join(folders)}" if folders else undo
 
-    if facts.record and not facts.record.get("finished"):
+    if facts.record and not facts.record.finished:
         yield "finish setting up the shared folders"
-    if differs("folders") or facts.missing_folders:
-        yield listed("provide the folders", "folders", "stop providing folders")
-    exports = {(folder, to) for folder, clients in wanted["exports"].items() for to in clients}
-    if differs("exports") or not exports <= facts.exported:
-        yield listed("export", "exports", "stop exporting the shared folders")
-    if differs("server", "mounts") or not facts.mounted.issuperset(wanted["mounts"]):
-        yield listed("mount", "mounts", "unmount the shared folders")
+    if had.folders != wanted.folders or facts.missing_folders:
+        yield listed("provide the folders", wanted.folders, "stop providing folders")
+    exports = {(folder, to) for folder, clients in wanted.exports.items() for to in clients}
+    if had.exports != wanted.exports or not exports <= facts.exported:
+        yield listed("export", wanted.exports, "stop exporting the shared folders")
+    same_mounts = (had.server, had.mounts) == (wanted.server, wanted.mounts)
+    if not (same_mounts and facts.mounted.issuperset(wanted.mounts)):
+        yield listed("mount", wanted.mounts, "unmount the shared folders")
     names = {account.name for account in facts.accounts}
-    if differs("accounts") or any(account["name"] not in names for account in wanted["accounts"]):
+    if had.accounts != wanted.accounts or any(a.name not in names for a in wanted.accounts):
         yield "match the submitters' user ids"

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable
 
 from kiso_htcondor.observe.workloads import Account, WorkloadFacts
+from kiso_htcondor.records import StandIn
 
 # A comma and the group's id where `docker_for_jobs` is on, and elsewhere undefined, so empty.
 DOCKER_GROUP_MACRO = "KISO_DOCKER_GROUP"
@@ -44,11 +45,11 @@ def id_map(users: Iterable[Account], home: WorkloadFacts, away: WorkloadFacts) -
     return " ".join(entries)
 
 
-def stand_ins(users: Iterable[Account], away: WorkloadFacts) -> list[dict[str, str | int]]:
+def stand_ins(users: Iterable[Account], away: WorkloadFacts) -> list[StandIn]:
     """Name an account for each id that has none: it holds the id, and Apptainer needs it."""
     taken = {a.uid for a in away.accounts if not _STAND_IN.fullmatch(a.name)}
     gids = {user.uid: user.gid for user in users if user.uid not in taken}
-    return [{"name": f"condor-user{uid}", "uid": uid, "gid": gids[uid]} for uid in sorted(gids)]
+    return [StandIn(f"condor-user{uid}", uid, gids[uid]) for uid in sorted(gids)]
 
 
 def _is_free_or_same(gid: int, home: WorkloadFacts, away: WorkloadFacts) -> bool:

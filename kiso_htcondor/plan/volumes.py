@@ -37,4 +37,4 @@ def volume_settings(member: Member, shared: Sequence[str]) -> list[str]:
 
 
 def _bind(volume: DockerVolume) -> str:
-    return f"{volume.host_path}:{volume.container_path}{':ro' * volume.read_only}"
+    return f"{volume.host_path}:{volume.container_path}{':ro' if volume.read_only else ''}"

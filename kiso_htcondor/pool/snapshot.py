@@ -8,7 +8,7 @@ from functools import cached_property
 from types import MappingProxyType
 
 from kiso_htcondor.errors import Finding, StepError
-from kiso_htcondor.model import Member
+from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation
 
 
@@ -29,6 +29,9 @@ class Snapshot:
 
     def of(self, members: Iterable[Member]) -> dict[str, Observation]:
         return {m.name: self.seen[m.name] for m in members if m.name in self.seen}
+
+    def has_manager(self, pool: Pool) -> bool:
+        return pool.manager.name in self.seen
 
     def findings(self, members: Iterable[Member]) -> list[Finding]:
         return [self.failed[m.name].about(m.node) for m in members if m.name in self.failed]

@@ -63,12 +63,13 @@ def _dial(
 def _calls(
     member: Member, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing
 ) -> Iterator[Call]:
-    zone, manager = member.node.zone, endpoints[pool.manager.name]
-    yield Call(pool.manager, manager.address_from(zone) or manager.address, manager.port)
+    head = pool.manager
+    zone, manager = member.node.zone, endpoints[head.name]
+    yield Call(head, manager.address_from(zone) or manager.address, manager.port)
     if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):
-        yield Call(pool.manager, str(manager.public_address), manager.port)  # for CCB
+        yield Call(head, str(manager.public_address), manager.port)  # for CCB
     for other in pool.members:
-        if other is member or other is pool.manager or other.name not in endpoints:
+        if other is member or other.manages or other.name not in endpoints:
             continue
         if member.submits and other.executes:
             contact = listing.contact(other, "startd")

@@ -39,7 +39,7 @@ def mode_of(path: Path) -> int:
     return 0o644 if CONFIG in path.parents or path == trial.HOOK else 0o600
 
 
-def holds(path: Path, content: bytes) -> bool:
+def is_in_place(path: Path, content: bytes) -> bool:
     if not path.is_file():
         return False
     status = path.stat()
@@ -84,7 +84,7 @@ def replace_files(params: dict[str, Any], set_aside: list[Path]) -> tuple[bool, 
     drafts = {
         path: write_draft(path, data)
         for path, data in wanted.items()
-        if path in set_aside or not holds(path, data)
+        if path in set_aside or not is_in_place(path, data)
     }
     changed = bool(drafts or unwanted or set_aside)
     if changed:

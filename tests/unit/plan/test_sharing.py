@@ -6,6 +6,8 @@ from kiso_htcondor.observe.workloads import Account, WorkloadFacts
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy
+from kiso_htcondor.records import SharedRecord
+from kiso_htcondor.state import format_state, parse_record
 from kiso_htcondor.steps import Step
 from tests.unit.plan.world import EXECUTE, MANAGER, SMALL, SUBMIT, World, settings
 
@@ -29,7 +31,9 @@ class Site(World):
                 facts = replace(
                     self.seen(name).workloads,
                     accounts=self.seen(name).workloads.accounts + held,
-                    record={**wanted, "finished": True},
+                    record=parse_record(
+                        SharedRecord, format_state({**wanted, "finished": True}), "shared.json"
+                    ),
                     mounted=frozenset(wanted["mounts"]),
                     exported=frozenset(
                         (folder, to)
