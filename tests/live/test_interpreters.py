@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from itertools import chain
 from pathlib import Path
 
 import ansible
@@ -52,10 +53,14 @@ def usable(versions):
     return [v for v in versions if tuple(map(int, v.split("."))) >= least_python()]
 
 
-@pytest.mark.parametrize("end", [0, -1], ids=["oldest", "newest"])
-def test_every_program_and_module_loads(end, tmp_path):
-    versions = sorted(usable(PYTHONS["dash"] + PYTHONS["bash"]), key=lambda v: int(v[2:]))
-    python = conda.python(versions[end]) / "bin/python3"
+OLDEST, *BETWEEN, NEWEST = sorted(usable(chain(*PYTHONS.values())), key=lambda v: int(v[2:]))
+
+
+@pytest.mark.parametrize(
+    "version", [OLDEST, *(pytest.param(v, marks=pytest.mark.long) for v in BETWEEN), NEWEST]
+)
+def test_every_program_and_module_loads(version, tmp_path):
+    python = conda.python(version) / "bin/python3"
     assert PROGRAMS
     for program in PROGRAMS:
         source = f"{source_of(program)}\nassert callable(main)\n"

@@ -1,5 +1,6 @@
 """The real probe in a real shell, against a repository on loopback."""
 
+import os
 import shutil
 import subprocess
 import threading
@@ -18,10 +19,12 @@ needs_fresh_debian = pytest.mark.skipif(
 )
 
 
-def probe(**options):
+def probe(shell="sh", **options):
     script = 'set -eu; section() { printf "\\n@@%s\\n" "$1"; }\n'
     script += packages.script(member("node", **options))
-    output = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(
+        [shell, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
     return packages.parse(dict(part.partition("\n")[::2] for part in output.split("\n@@")[1:]))
 
 
@@ -47,8 +50,10 @@ def requests(tmp_path, monkeypatch):
 
 
 @needs_fresh_debian
-def test_each_channel_is_asked_for_this_platform(requests):
-    facts = probe()
+@pytest.mark.parametrize("shell", ["dash", "bash"])
+def test_each_channel_is_asked_for_this_platform(requests, shell):
+    facts = probe(shell)
+    assert facts.python == os.path.realpath("/usr/bin/python3")
     assert facts.condor_version is None
     assert [channel for channel in facts.reach if facts.reach[channel] is Reach.SERVED] == ["25.0"]
     assert facts.reach["24.0"] is facts.reach["24.x"] is facts.reach["25.x"] is Reach.MISSING
