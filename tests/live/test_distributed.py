@@ -56,8 +56,8 @@ def test_up_reports_a_job_on_each_node_and_leaves_none_queued(pool):
     assert proofs == ["matched a job", "submitted a job", "ran a job", "ran a job"]
     history = pool.submit.run("condor_history -af Owner LastRemoteHost ExitCode").stdout
     assert sorted(history.splitlines()) == [
-        "condor-probe probe2@first 0",
-        "condor-probe probe2@second 0",
+        "condor-probe slot1_1@first 0",
+        "condor-probe slot1_1@second 0",
     ]
     assert pool.submit.run("condor_q -allusers -af ClusterId").stdout == ""
 

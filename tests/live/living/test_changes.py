@@ -39,7 +39,7 @@ def test_a_busy_pool_is_left_alone_and_a_change_touches_one_node(pool):
     assert "+START = false" in pool.lab.cli("plan", "--live").stdout
     report = up(pool.lab)
     assert changed(report).keys() == {pool.first.address}
-    assert report["nodes"][1]["proof"] == "ran a job"
+    assert report["nodes"][1]["proof"] == "connection checked; takes no jobs"
     assert value(pool.first, "START", "startd") == "false"
     assert (daemon_ids(pool.first), snapshot(pool.second)) == (before[1][1], before[2])
 
