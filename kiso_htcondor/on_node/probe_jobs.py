@@ -39,8 +39,9 @@ queue machine in {machines}
 ENDED = {"005", "009", "012"}
 BAD_START = {"007", "021", "024"}
 LOOK_SECONDS = 2
-# An idle job's number, the slots that meet its requirements, and how many of those refuse it.
-ANALYSED = re.compile(r"^\d+\.(\d+) +(\d+) +(\d+) ", re.MULTILINE)
+# An idle job's number, perhaps its autocluster's size, the slots that meet its requirements, and
+# how many of those refuse it.
+ANALYSED = re.compile(r"^\d+\.(\d+) +(?:\d+/\d+ +)?(\d+) +(\d+) ", re.MULTILINE)
 
 
 class RefusedError(Exception):
@@ -132,11 +133,11 @@ class Probe:
         ours = {m for m, owner in claims if owner.startswith(f"{os.environ['USER']}@")}
 
         def obstacle(number: int) -> str:
-            if willing[number] or self.machines[number] in ours:
+            if willing.get(number, True) or self.machines[number] in ours:
                 return "unmatched"
             return "busy" if self.machines[number] in busy else "refused"
 
-        return {number: obstacle(number) for number in waiting if number in willing}
+        return {number: obstacle(number) for number in waiting}
 
     def _outcome(self, number: int, events: list[str]) -> dict[str, str]:
         output, errors = (
