@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from kiso_htcondor.errors import Problem
 from kiso_htcondor.model import Node
@@ -28,6 +29,13 @@ class PublicAddress:
     reserved: bool = False  # we attached it, but it is a lease's, so `down` only detaches it
 
 
+@dataclass(frozen=True)
+class Lease:
+    site: str
+    ends: datetime | None  # in UTC
+    cause: str | None = None  # why the end is not known
+
+
 class Provider(ABC):
     """One site's machines and their public addresses.
 
@@ -36,6 +44,7 @@ class Provider(ABC):
 
     disposable = False  # `destroy` deletes the machines, so `down` need not clean them
     lends_addresses = False
+    leased = False  # the testbed takes the machines back, and `lease_end` tells when
 
     @abstractmethod
     def find(self) -> list[Node]:
@@ -64,6 +73,10 @@ class Provider(ABC):
 
     def destroy(self, progress: Progress) -> None:  # noqa: B027
         """Destroy every machine of ours, and never anyone else's."""
+
+    def lease_end(self) -> datetime:
+        """Ask the testbed, since a lease can be extended. Only for a provider that is `leased`."""
+        raise NotImplementedError
 
     def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
         """Return the addresses already attached, by node name, and change nothing."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from kiso_htcondor.errors import Finding, InputError, PoolError, Problem, StepError
 from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.sites.base import Provider, PublicAddress
+from kiso_htcondor.sites.base import Lease, Provider, PublicAddress
 from kiso_htcondor.sites.kiso import KisoSite
 from kiso_htcondor.sites.kiso_record import Given, given_by_kiso
 from kiso_htcondor.sites.ssh import SshSite
@@ -53,6 +53,15 @@ class Sites:
     def destroy(self, progress: Progress) -> None:
         for provider in self._providers:
             provider.destroy(progress)
+
+    def lease_questions(self) -> dict[str, Callable[[], Lease]]:
+        """Return a call for each leased site. It asks the testbed, and may take long."""
+        nodes = self._given.nodes if self._given else []
+        return {
+            own[0].site: partial(_lease, provider, own[0].site)
+            for provider, own in self._by_provider(nodes)
+            if provider.leased
+        }
 
     def find_public(self, nodes: Sequence[Node]) -> Addresses:
         return self._ask(nodes, lambda provider, own: provider.find_public(own))
@@ -127,6 +136,13 @@ class Sites:
 
             return VagrantMachines(self._experiment)
         return KisoSite(nodes, self._given, self._experiment.path, self._experiment.name)
+
+
+def _lease(provider: Provider, site: str) -> Lease:
+    try:
+        return Lease(site, provider.lease_end())
+    except StepError as error:
+        return Lease(site, None, error.cause)
 
 
 def _refuse_ssh_beside_others(nodes: Sequence[Node]) -> None:
