@@ -8,6 +8,7 @@ import re
 from kiso_htcondor.model import Member
 
 PROBE_SLOT_ATTRIBUTE = "KisoProbeSlot"
+SITE_ATTRIBUTE = "KisoSite"
 
 
 def daemons(member: Member) -> list[str]:

@@ -66,7 +66,8 @@ def config_files(
         if entry.config:
             files[_users_file(position, "2-config")] = _settings(entry)
     if member.executes:
-        files[slots.SLOTS_FILE] = _HEADER + slots.slot_settings(member.entries)
+        site = slots.site_settings(member.node.site)
+        files[slots.SLOTS_FILE] = _HEADER + site + slots.slot_settings(member.entries)
     return files
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
+from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE, SITE_ATTRIBUTE
 from kiso_htcondor.model import DeploymentEntry
 from kiso_htcondor.node_files import PROBE_USER
 
@@ -54,6 +54,13 @@ _FORMER_SLOTS = re.compile(
 def slot_settings(entries: tuple[DeploymentEntry, ...]) -> str:
     counts = any(s.knob.startswith("NUM_SLOTS_TYPE_") for e in entries for s in e.statements)
     return _default_slot(users_may_shape_it=not counts) + _PROBE_SLOT
+
+
+def site_settings(site: str) -> str:
+    """Read after the user's files, where `STARTD_ATTRS = ...` would have dropped ours."""
+    # Quotes, backslashes and macros mean different things to the two parsers that read this.
+    text = re.sub(r'["\\$\x00-\x1f]', "_", site)
+    return f'{SITE_ATTRIBUTE} = "{text}"\nSTARTD_ATTRS = $(STARTD_ATTRS) {SITE_ATTRIBUTE}\n'
 
 
 def _default_slot(*, users_may_shape_it: bool) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kiso_htcondor.condor.names import SITE_ATTRIBUTE
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.runtimes import runtime_settings
@@ -18,7 +19,12 @@ JOB_TRANSFORM_KisoReleaseSlots @=end
 
 
 def submit_settings() -> list[str]:
-    return ["DAGMAN_USER_LOG_SCAN_INTERVAL = 1", *_RELEASE_SLOTS.splitlines()]
+    return [
+        "DAGMAN_USER_LOG_SCAN_INTERVAL = 1",
+        f"SYSTEM_JOB_MACHINE_ATTRS = $(SYSTEM_JOB_MACHINE_ATTRS) {SITE_ATTRIBUTE}",
+        "JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history",
+        *_RELEASE_SLOTS.splitlines(),
+    ]
 
 
 def execute_settings(member: Member, observation: Observation, from_distro: bool) -> list[str]:
