@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import tarfile
 import time
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from kiso_htcondor import node_files
 from kiso_htcondor.errors import InputError, Place, Problem, StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.pool import LivePool
+from kiso_htcondor.redaction import redact
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import as_text
 
@@ -30,26 +30,6 @@ section journal.txt; journalctl -u condor -n 200 -q
 section settings.txt; condor_config_val -summary 2>&1
 section end
 """
-_SECRET_NAME = r"\b(?!SEC_)\w*(?:passw(?:or)?d|secret|token|key|credential)s?"
-# A value goes on after a backslash. A block that is never closed runs to the end of the text.
-_VALUE = r"(?=\S)(?:.*\\[ \t\r]*\n)*.*"
-_BLOCK = r"(?s:.*?)(?=^[ \t]*@(?-i:(?P=tag))[ \t\r]*(?:#.*)?$|\Z)"
-_SECRETS = [
-    (rf"(?im)({_SECRET_NAME}[ \t]*@=[ \t]*(?P<tag>\S*)[ \t\r]*\n){_BLOCK}", r"\1[secret]\n"),
-    (r"eyJ[\w-]+\.[\w-]+\.[\w-]*", "[token]"),
-    # A claim id ends in its secret, with or without the session's settings before it.
-    (r"(#\d+#\d+#)(\[[^\]]*\])?[0-9a-fA-F]{16,}", r"\1[secret]"),
-    (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", "[key]"),
-    (r"(://)[^/\s:@]+:[^/\s@]+@", r"\1[login]@"),
-    # The user's own, such as API_KEY = ... or STARTER_JOB_ENVIRONMENT = "PASSWORD=...".
-    (rf"(?i)({_SECRET_NAME}[ \t]*=[ \t]*){_VALUE}", r"\1[secret]"),
-]
-
-
-def redact(text: str) -> str:
-    for pattern, replacement in _SECRETS:
-        text = re.sub(pattern, replacement, text)
-    return text
 
 
 def write_bundle(

@@ -11,7 +11,7 @@ from typing import Any
 
 from kiso_htcondor.errors import Place
 from kiso_htcondor.load import limits
-from kiso_htcondor.load.document import Map, located
+from kiso_htcondor.load.document import Map, located, plain
 from kiso_htcondor.load.entries import read_entries
 from kiso_htcondor.load.images import notice_images
 from kiso_htcondor.load.pools import check_kinds, check_labels, form_pools, label_uses
@@ -25,7 +25,7 @@ from kiso_htcondor.load.yaml_reader import parse
 from kiso_htcondor.load.zones import zone_of
 from kiso_htcondor.model import Experiment, Node
 
-__all__ = ["assign", "from_document", "load", "locate", "pool_schema", "zone_of"]
+__all__ = ["assign", "from_document", "load", "locate", "pool_schema", "read_plain", "zone_of"]
 
 
 @contextmanager
@@ -52,6 +52,11 @@ def load(path: Path) -> Experiment:
     experiment = _build(document, path, declare(document, path.parent, report), report)
     notice_images(experiment, report)
     return replace(experiment, notices=report.finish())
+
+
+def read_plain(path: Path) -> Any:
+    """Return the file's content as dicts and lists, unchecked."""
+    return plain(_read_document(path, Report()))
 
 
 def from_document(document: Mapping[str, Any], path: Path, nodes: Iterable[Node]) -> Experiment:

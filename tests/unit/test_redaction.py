@@ -1,6 +1,6 @@
 import pytest
 
-from kiso_htcondor.doctor.bundle import redact
+from kiso_htcondor.redaction import redact
 
 
 @pytest.mark.parametrize(

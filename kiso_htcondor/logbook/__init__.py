@@ -1,0 +1,25 @@
+"""What became of each job, and the files that say so: `jobs.csv`, `run.json`, `report.html`."""
+
+from kiso_htcondor.logbook.book import Logbook
+from kiso_htcondor.logbook.causes import group_by_cause
+from kiso_htcondor.logbook.clock import read_zone
+from kiso_htcondor.logbook.files import Run, warm_up, write_files
+from kiso_htcondor.logbook.jobs import ENDED, STATES, Attempt, Job, JobRow, State
+from kiso_htcondor.logbook.setup import Setup, gather_setup
+
+__all__ = [
+    "ENDED",
+    "STATES",
+    "Attempt",
+    "Job",
+    "JobRow",
+    "Logbook",
+    "Run",
+    "Setup",
+    "State",
+    "gather_setup",
+    "group_by_cause",
+    "read_zone",
+    "warm_up",
+    "write_files",
+]

@@ -1,0 +1,234 @@
+"""Jobs, as their event logs tell of them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import timezone, tzinfo
+
+from kiso_htcondor.condor.names import SITE_ATTRIBUTE
+from kiso_htcondor.logbook.causes import ending
+from kiso_htcondor.logbook.events import Event, EventLog, number
+from kiso_htcondor.logbook.jobs import ENDED, Attempt, Job, Outcome, State
+from kiso_htcondor.logbook.places import Places
+from kiso_htcondor.records import MemberRecord
+
+_SUBMITTED, _POST_SCRIPT, _CLUSTER_SUBMITTED, _CLUSTER_ENDED = 0, 16, 35, 36
+_DAG_NODE = re.compile(r'\n    (?:DAG Node: (.*)|\[.*\bDAGNodeName = "((?:[^"\\]|\\.)*)")')
+_SLOT = re.compile(r"\n\tSlotName: (\S+)")
+_ALIAS = re.compile(r"[?&]alias=([^&>]+)")
+_SITE = re.compile(rf'\n\t{SITE_ATTRIBUTE} = "(.*)"')
+_SLOT_CPUS = re.compile(r"\n\tCpus = (.*)")
+_MEMORY = re.compile(r"\n\t(\d+)  -  MemoryUsage")
+_EVICTION_REASON = re.compile(r"Bytes Received By Job\n\t(?!Partitionable)(?:Reason: )?(.*)")
+_HOLD_CODES = re.compile(r"\n\tCode (-?\d+) Subcode (-?\d+)")
+# A hold or a removal first stops the attempt, which has an event of its own.
+_SAME_INCIDENT_SECONDS = 5
+
+
+class Logbook:
+    """Feed it each log's bytes once, in order and in chunks of any size."""
+
+    def __init__(self, members: Iterable[MemberRecord] = (), zone: tzinfo = timezone.utc) -> None:
+        self.jobs: dict[str, Job] = {}  # by id, without those that were superseded
+        self.counts: Counter[State] = Counter()
+        self.materializing: set[int] = set()  # clusters whose jobs have not all appeared
+        self.unreadable = 0  # damaged events, such as a full disk leaves
+        self._places, self._zone = Places(members), zone
+        self._logs: dict[str, EventLog] = {}
+        self._dag_nodes: dict[tuple[str, str, str], str] = {}  # log, node and process, to an id
+        self._superseded: dict[str, Job] = {}
+        self._awaited: dict[str, str] = {}  # an id not yet seen, to the one that it supersedes
+        self._handlers: dict[int, Callable[[Job, Event], None]] = {
+            1: self._started,
+            2: self._lost,  # its executable could not start
+            4: self._evicted,
+            5: self._terminated,
+            6: self._measured,
+            7: self._lost,  # a shadow exception
+            9: self._removed,
+            12: self._held,
+            13: self._released,
+            14: self._started,  # one node of a parallel job
+            _POST_SCRIPT: self._judged,
+            24: self._lost,  # its node did not come back
+            46: self._skipped,
+        }
+
+    def feed(self, chunk: bytes, log: str = "") -> list[Job]:
+        """Return the jobs that appeared or changed state.
+
+        Within one `log`, a job supersedes an earlier one for the same DAG node.
+        """
+        if log not in self._logs:
+            self._logs[log] = EventLog(log, self._zone)
+        changed = {}
+        for event in self._logs[log].feed(chunk):
+            if event is None:
+                self.unreadable += 1
+            elif job := self._apply(event, log):
+                changed[job.id] = job
+        return [job for job in changed.values() if job.id in self.jobs]
+
+    def supersede(self, old_id: str, new_id: str) -> None:
+        """Make one job of two, with the attempts of both. The new one need not have appeared."""
+        if new_id not in self.jobs:
+            self._awaited[new_id] = old_id
+        elif old_id != new_id and (old := self.jobs.pop(old_id, None)):
+            self.counts[old.state] -= 1
+            self._superseded[old_id] = old
+            self.jobs[new_id].attempts[:0] = old.attempts
+
+    def _apply(self, event: Event, log: str) -> Job | None:
+        if event.cluster <= 0:  # DAGMan's notes on nodes that submit nothing
+            return None
+        if event.code == _CLUSTER_SUBMITTED:
+            self.materializing.add(event.cluster)
+        elif event.code == _CLUSTER_ENDED:
+            self.materializing.discard(event.cluster)
+        elif event.code == _SUBMITTED:
+            return self._submitted(event, log)
+        elif handler := self._handlers.get(event.code):
+            return self._handle(event, handler)
+        return None
+
+    def _handle(self, event: Event, handler: Callable[[Job, Event], None]) -> Job | None:
+        if old := self._superseded.get(event.job):
+            handler(old, event)  # its attempts are its successor's too
+            return None
+        job = self.jobs.get(event.job)
+        if not job and event.code == _POST_SCRIPT:
+            return None
+        job = job or self._add(event.job)
+        before = job.state
+        handler(job, event)
+        self.counts[before] -= 1
+        self.counts[job.state] += 1
+        return job if job.state != before else None
+
+    def _add(self, job_id: str) -> Job:
+        job = self.jobs[job_id] = Job(job_id)
+        self.counts[job.state] += 1
+        if job_id in self._awaited:
+            self.supersede(self._awaited.pop(job_id), job_id)
+        return job
+
+    def _submitted(self, event: Event, log: str) -> Job | None:
+        if event.job in self._superseded:
+            return None
+        job = self.jobs.get(event.job) or self._add(event.job)
+        job.submitted = event.time
+        if found := _DAG_NODE.search(event.text):
+            job.dag_node = found[1] or re.sub(r"\\(.)", r"\1", found[2] or "")
+            work = log, job.dag_node, job.id.partition(".")[2]
+            if work in self._dag_nodes:
+                self.supersede(self._dag_nodes[work], job.id)
+            self._dag_nodes[work] = job.id
+        return job
+
+    def _started(self, job: Job, event: Event) -> None:
+        slot = _first(_SLOT, event) or _first(_ALIAS, event)
+        node, site = self._places.find(slot, _first(_SITE, event))
+        if event.code != 1 and job.state == "running":
+            return
+        if not node and job.state == "running":  # a parallel job, after its nodes' own events
+            return
+        _stop(job, event, "lost", "it was started again, with no word of this attempt's end")
+        cpus = number(_first(_SLOT_CPUS, event) or "")
+        job.attempts.append(Attempt(job.id, node, site, event.time, slot_cpus=cpus))
+        job.state, job.cause, job.ended = "running", None, None
+
+    def _measured(self, job: Job, event: Event) -> None:
+        if job.current.id and (megabytes := int(_first(_MEMORY, event) or 0)):
+            job.current.used_memory_mb = max(megabytes, job.current.used_memory_mb or 0)
+
+    def _evicted(self, job: Job, event: Event) -> None:
+        if result := event.ending():  # `max_retries` or `on_exit_remove` sends it round again
+            _exit(job, event, *result)
+        elif attempt := _stop(job, event, "evicted", _first(_EVICTION_REASON, event)):
+            event.copy_usage(attempt)
+        _wait_again(job)
+
+    def _terminated(self, job: Job, event: Event) -> None:
+        result = event.ending()
+        if not result:
+            self.unreadable += 1
+            job.state, job.cause, job.ended = (
+                "failed",
+                "its log does not say how it ended",
+                event.time,
+            )
+            _stop(job, event, "lost", job.cause)
+            return
+        if not job.current.id:
+            job.attempts.append(Attempt(job.id, None, None, event.time))
+        _exit(job, event, *result)
+        job.state = "succeeded" if result == (0, None) else "failed"
+        job.cause, job.ended = job.current.cause, event.time
+
+    def _judged(self, job: Job, event: Event) -> None:
+        result = event.ending()
+        if result and result != (0, None) and job.state == "succeeded":
+            job.state, job.cause = "failed", f"its POST script ended with {ending(*result)}"
+
+    def _lost(self, job: Job, event: Event) -> None:
+        _stop(job, event, "lost", event.line(1) or event.line(0))
+        _wait_again(job)
+
+    def _held(self, job: Job, event: Event) -> None:
+        _interrupt(job, event, "held")
+        job.state, job.cause = "held", event.line(1)
+        if codes := _HOLD_CODES.search(event.text):
+            job.hold_code, job.hold_subcode = int(codes[1]), int(codes[2])
+
+    def _released(self, job: Job, _: Event) -> None:
+        if job.state == "held":
+            job.state, job.cause, job.hold_code, job.hold_subcode = "idle", None, None, None
+
+    def _removed(self, job: Job, event: Event) -> None:
+        if job.state in ENDED:  # one that `leave_in_queue` had kept
+            return
+        _interrupt(job, event, "removed")
+        cause = f"while held: {job.cause}" if job.state == "held" else event.line(1)
+        job.state, job.cause, job.ended = "removed", f"removed {cause}".strip(), event.time
+
+    def _skipped(self, job: Job, event: Event) -> None:
+        """`skip_if_dataflow` found its output up to date."""
+        job.state, job.ended = "succeeded", event.time
+
+
+def _first(pattern: re.Pattern[str], event: Event) -> str | None:
+    found = pattern.search(event.text)
+    return found[1] if found else None
+
+
+def _wait_again(job: Job) -> None:
+    if job.state == "running":
+        job.state = "idle"
+
+
+def _stop(job: Job, event: Event, outcome: Outcome, cause: str | None) -> Attempt | None:
+    """End the attempt that is under way, if there is one."""
+    attempt = job.current
+    if not attempt.id or attempt.ended is not None:
+        return None
+    attempt.ended, attempt.outcome, attempt.cause = event.time, outcome, cause
+    return attempt
+
+
+def _exit(job: Job, event: Event, exit_code: int | None, signal: int | None) -> None:
+    attempt = job.current
+    if attempt.id:
+        attempt.ended, attempt.exit_code, attempt.signal = event.time, exit_code, signal
+        attempt.outcome = "succeeded" if exit_code == 0 else "failed"
+        attempt.cause = None if exit_code == 0 else ending(exit_code, signal)
+        event.copy_usage(attempt)
+
+
+def _interrupt(job: Job, event: Event, outcome: Outcome) -> None:
+    attempt = job.current
+    just_ended = event.time - (attempt.ended or 0) <= _SAME_INCIDENT_SECONDS
+    if just_ended and attempt.outcome in ("evicted", "lost"):
+        attempt.outcome, attempt.cause = outcome, event.line(1)
+    _stop(job, event, outcome, event.line(1))

@@ -1,0 +1,168 @@
+"""A job and its attempts, whether an event log or the pool's history told of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Literal, get_args
+
+State = Literal["idle", "running", "held", "removed", "failed", "succeeded"]
+Outcome = Literal["running", "succeeded", "failed", "evicted", "lost", "held", "removed"]
+
+STATES: tuple[State, ...] = get_args(State)
+ENDED: frozenset[State] = frozenset({"removed", "failed", "succeeded"})
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One start of a job on a node. Times are seconds since 1970, and None is "not reported"."""
+
+    id: str  # of the job at the time: a DAG's retry and `resume` submit a new one
+    node: str | None
+    site: str | None
+    started: float
+    ended: float | None = None
+    outcome: Outcome = "running"
+    exit_code: int | None = None
+    signal: int | None = None
+    cause: str | None = None
+    slot_cpus: float | None = None  # what the slot held, which may be more than was asked for
+    cpu_seconds: float | None = None
+    request_cpus: float | None = None
+    request_memory_mb: float | None = None
+    used_memory_mb: float | None = None
+    request_disk_kb: float | None = None
+    used_disk_kb: float | None = None
+    request_gpus: float | None = None
+    used_gpus: float | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.ended is None else round(max(self.ended - self.started, 0.0), 3)
+
+    @property
+    def used_cpus(self) -> float | None:
+        """The mean over the attempt."""
+        seconds = self.seconds
+        if not seconds or self.cpu_seconds is None:
+            return None
+        return round(self.cpu_seconds / seconds, 2)
+
+
+_NEVER_STARTED = Attempt("", None, None, 0.0)
+
+
+@dataclass(frozen=True)
+class JobRow:
+    """A row of `jobs.csv`. The node, the seconds and the resources are the last attempt's."""
+
+    id: str
+    state: State
+    exit_code: int | None
+    node: str | None
+    seconds: float | None
+    cause: str | None
+    signal: int | None
+    site: str | None
+    dag_node: str | None
+    arguments: str | None
+    submitted: str | None  # the three times are ISO 8601, in UTC
+    started: str | None
+    ended: str | None
+    wait_seconds: float | None
+    attempts: int
+    request_cpus: float | None
+    used_cpus: float | None
+    request_memory_mb: float | None
+    used_memory_mb: float | None
+    request_disk_kb: float | None
+    used_disk_kb: float | None
+    request_gpus: float | None
+    used_gpus: float | None
+
+
+@dataclass(slots=True)
+class Job:
+    id: str
+    state: State = "idle"
+    submitted: float | None = None
+    ended: float | None = None
+    cause: str | None = None  # why it is held, was removed or failed
+    hold_code: int | None = None
+    hold_subcode: int | None = None
+    dag_node: str | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    # An event log has neither of these, so whoever learns them fills them in.
+    arguments: str | None = None
+    error_tail: str | None = None
+
+    @property
+    def last(self) -> Attempt:
+        return self.attempts[-1] if self.attempts else _NEVER_STARTED
+
+    @property
+    def current(self) -> Attempt:
+        """The last attempt, unless that was made under an earlier id."""
+        return self.last if self.last.id == self.id else _NEVER_STARTED
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.current.exit_code if self.state in ENDED else None
+
+    @property
+    def signal(self) -> int | None:
+        return self.current.signal if self.state in ENDED else None
+
+    @property
+    def node(self) -> str | None:
+        return self.current.node
+
+    @property
+    def site(self) -> str | None:
+        return self.current.site
+
+    @property
+    def seconds(self) -> float | None:
+        return self.current.seconds
+
+    @property
+    def wait_seconds(self) -> float | None:
+        """From its submission to its first start."""
+        started = next((a.started for a in self.attempts if a.id == self.id), None)
+        if started is None or self.submitted is None:
+            return None
+        return round(max(started - self.submitted, 0.0), 3)
+
+    def row(self) -> JobRow:
+        last = self.current
+        return JobRow(
+            id=self.id,
+            state=self.state,
+            exit_code=self.exit_code,
+            node=last.node,
+            seconds=last.seconds,
+            cause=self.cause,
+            signal=self.signal,
+            site=last.site,
+            dag_node=self.dag_node,
+            arguments=self.arguments,
+            submitted=iso_time(self.submitted),
+            started=iso_time(last.started if last.id else None),
+            ended=iso_time(self.ended),
+            wait_seconds=self.wait_seconds,
+            attempts=len(self.attempts),
+            request_cpus=last.request_cpus,
+            used_cpus=last.used_cpus,
+            request_memory_mb=last.request_memory_mb,
+            used_memory_mb=last.used_memory_mb,
+            request_disk_kb=last.request_disk_kb,
+            used_disk_kb=last.used_disk_kb,
+            request_gpus=last.request_gpus,
+            used_gpus=last.used_gpus,
+        )
+
+
+def iso_time(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    return datetime.fromtimestamp(int(moment), timezone.utc).isoformat()[:19] + "Z"

@@ -1,0 +1,171 @@
+"""`report.html`. Importing this loads the plotting library, which takes half a second."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from kiso_htcondor.logbook import plots
+from kiso_htcondor.logbook.causes import group_by_cause
+from kiso_htcondor.logbook.jobs import Attempt, Job, iso_time
+from kiso_htcondor.logbook.setup import Setup
+from kiso_htcondor.logbook.summary import Spread, Summary, core_seconds
+
+if TYPE_CHECKING:
+    from kiso_htcondor.logbook.files import Run
+
+_MOST_CAUSES = 20
+_MOST_JOBS = 50
+
+
+@dataclass(frozen=True)
+class _Resource:
+    name: str
+    unit: str
+    asked: Spread | None
+    used: Spread | None
+    percentages: list[float]  # used of requested, for each job that has both
+
+
+@dataclass(frozen=True)
+class _NodeWork:
+    name: str
+    site: str | None
+    outcomes: Counter[str]
+    core_seconds: float
+    seconds: Spread | None
+
+
+def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str:
+    by_node = _by_node(jobs, setup)
+    resources = list(_resources([job.current for job in jobs if job.state == "succeeded"]))
+    offered = sum(node.slot_cpus or 0 for node in setup.nodes)
+    figures, bars = {}, True
+    if summary.attempts:
+        axis = plots.TimeAxis(summary)
+        with plots.own_style():
+            figures["timeline"], bars = plots.timeline(by_node, axis)
+            figures["utilisation"] = plots.utilisation(jobs, offered, axis)
+            if panels := list(_panels(jobs, summary, resources)):
+                figures["resources"] = plots.histograms(panels)
+    causes = group_by_cause(jobs)
+    sites = {node.name: node.site for node in setup.nodes}
+    return _template().render(
+        run=run,
+        setup=setup,
+        summary=summary,
+        offered=offered,
+        figures={name: _data_url(svg) for name, svg in figures.items()},
+        bars=bars,
+        causes=[(group, Counter(job.node for job in group)) for group in causes[:_MOST_CAUSES]],
+        further_causes=causes[_MOST_CAUSES:],
+        resources=resources,
+        work=[_work(name, sites.get(name), attempts) for name, attempts in by_node.items()],
+        all_listed=len(jobs) <= _MOST_JOBS,
+        listed=jobs if len(jobs) <= _MOST_JOBS else _longest(jobs),
+    )
+
+
+def _by_node(jobs: Sequence[Job], setup: Setup) -> dict[str, list[Attempt]]:
+    """A node that offers slots has its row even if it ran nothing, which is worth seeing."""
+    by_node: dict[str, list[Attempt]] = {node.name: [] for node in setup.nodes if node.slot_cpus}
+    for job in jobs:
+        for attempt in job.attempts:
+            by_node.setdefault(attempt.node or "unknown", []).append(attempt)
+    return dict(sorted(by_node.items(), key=lambda item: _in_counting_order(item[0])))
+
+
+def _in_counting_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
+
+
+def _work(name: str, site: str | None, attempts: Sequence[Attempt]) -> _NodeWork:
+    return _NodeWork(
+        name,
+        site or next((attempt.site for attempt in attempts), None),
+        Counter(attempt.outcome for attempt in attempts),
+        core_seconds(attempts),
+        Spread.of(attempt.seconds for attempt in attempts if attempt.outcome == "succeeded"),
+    )
+
+
+def _resources(attempts: Sequence[Attempt]) -> Iterator[_Resource]:
+    for name, unit, key, scale in (
+        ("CPU", "cores", "cpus", 1),
+        ("Memory", "MB", "memory_mb", 1),
+        ("Disk", "MB", "disk_kb", 1024),
+        ("GPU", "GPUs", "gpus", 1),
+    ):
+        pairs = [
+            (asked / scale, None if used is None else used / scale)
+            for attempt in attempts
+            for asked, used in [
+                (getattr(attempt, f"request_{key}"), getattr(attempt, f"used_{key}"))
+            ]
+            if asked
+        ]
+        if pairs:
+            yield _Resource(
+                name,
+                unit,
+                Spread.of(asked for asked, _ in pairs),
+                Spread.of(used for _, used in pairs),
+                [100 * used / asked for asked, used in pairs if used is not None],
+            )
+
+
+def _panels(
+    jobs: Sequence[Job], summary: Summary, resources: Sequence[_Resource]
+) -> Iterator[tuple[str, list[float], float | None]]:
+    # One job makes no distribution.
+    if summary.seconds and summary.states["succeeded"] > 1:
+        unit, name = plots.unit_for(summary.seconds.most)
+        seconds = [job.seconds or 0 for job in jobs if job.state == "succeeded"]
+        yield f"run time, {name}", [value / unit for value in seconds], None
+        for resource in resources:
+            if resource.percentages:
+                yield f"{resource.name}, % of request", resource.percentages, 100
+
+
+def _longest(jobs: Sequence[Job]) -> list[Job]:
+    return sorted(jobs, key=lambda job: job.seconds or 0, reverse=True)[:10]
+
+
+def _data_url(svg: str) -> str:
+    """As an image, a figure can be saved for a paper, and nothing in it can run."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode(errors="replace")).decode()
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 60:
+        return f"{round(seconds, 1):g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
+def _amount(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 100 else f"{round(value, 3):.3g}"
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: "" if value is None else value,
+    )
+    environment.filters |= {"duration": _duration, "amount": _amount, "iso_time": iso_time}
+    source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
+    return environment.from_string(source)

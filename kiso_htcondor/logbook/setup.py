@@ -1,0 +1,139 @@
+"""What the jobs ran on: each node's system, hardware and HTCondor configuration."""
+
+from __future__ import annotations
+
+import platform
+import re
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kiso_htcondor import __version__
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.load import read_plain
+from kiso_htcondor.logbook.jobs import iso_time
+from kiso_htcondor.model import Experiment, Member, Pool
+from kiso_htcondor.pool import LivePool
+from kiso_htcondor.redaction import redact_values
+from kiso_htcondor.remote.connect import for_each
+
+_ASK = """export LC_ALL=C
+section system; (. /etc/os-release; echo "$PRETTY_NAME")
+section kernel; uname -r
+section architecture; uname -m
+section processor; lscpu; cat /proc/cpuinfo | head -n 40
+section cpus; OMP_NUM_THREADS= OMP_THREAD_LIMIT= nproc
+section memory; grep MemTotal /proc/meminfo
+section model; cat /sys/class/dmi/id/product_name || tr -d '\\0' </proc/device-tree/model
+section gpus
+gpus=$(timeout 10 nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader) &&
+    echo "$gpus"
+section version:htcondor; condor_version
+section version:pegasus; timeout 10 pegasus-version
+section version:docker; timeout 10 docker --version
+section version:apptainer; timeout 10 apptainer --version
+section configuration; timeout 20 condor_config_val -summary
+"""
+_SLOTS = """section slots
+timeout 20 condor_status -constraint 'SlotType =!= "Dynamic" && KisoProbeSlot =!= true' \\
+    -af Machine TotalSlotCpus
+"""
+_SETTING = re.compile(
+    r"^([\w.]+) (?:=[ \t]*(.*)|@=(\S+)\n((?s:.*?))\n?^[ \t]*@\3$)", flags=re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class NodeSetup:
+    name: str
+    site: str
+    testbed: str
+    kinds: list[str]
+    unread: str | None = None  # why the rest is missing
+    system: str | None = None
+    kernel: str | None = None
+    architecture: str | None = None
+    model: str | None = None
+    processor: str | None = None
+    cpus: int | None = None
+    slot_cpus: int | None = None  # those that it offers to jobs
+    memory_mb: int | None = None
+    gpus: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    configuration: dict[str, str] = field(default_factory=dict)  # all that is not a default
+
+
+@dataclass(frozen=True)
+class Setup:
+    """It holds no secret, and `state` can store it."""
+
+    pool: str
+    gathered: str | None
+    versions: dict[str, str]
+    nodes: list[NodeSetup]
+    experiment_file: str
+    experiment: dict[str, Any]
+
+
+def gather_setup(live: LivePool, experiment: Experiment, pool: Pool) -> Setup:
+    """A node that does not answer is listed, with the reason."""
+    document = redact_values(read_plain(experiment.path))
+
+    def ask(member: Member) -> dict[str, str]:
+        slots = _SLOTS if member.manages else ""
+        name = "section machine; condor_config_val FULL_HOSTNAME\n"
+        return live.host(member).text_sections(_ASK + name + slots)
+
+    answers = dict(for_each(pool.members, ask))
+    of_manager = answers[pool.manager]
+    slots = "" if isinstance(of_manager, StepError) else of_manager["slots"]
+    slot_cpus: dict[str, int] = {}
+    for machine, cpus in re.findall(r"(?m)^(\S+) (\d+)", slots):
+        slot_cpus[machine] = slot_cpus.get(machine, 0) + int(cpus)
+    return Setup(
+        pool=pool.name,
+        gathered=iso_time(time.time()),
+        versions={"kiso-htcondor": __version__, "python": platform.python_version()},
+        nodes=[_node(member, answer, slot_cpus) for member, answer in answers.items()],
+        experiment_file=experiment.path.name,
+        experiment=document,
+    )
+
+
+def _node(
+    member: Member, answer: dict[str, str] | StepError, slot_cpus: dict[str, int]
+) -> NodeSetup:
+    node = NodeSetup(member.name, member.node.site, member.node.testbed, member.kind_names)
+    if isinstance(answer, StepError):
+        return replace(node, unread=answer.cause)
+
+    def find(section: str, pattern: str = r"(\S.*\S|\S)") -> str | None:
+        found = re.search(pattern, answer[section], re.MULTILINE)
+        return found[1] if found else None
+
+    cpus, kilobytes = find("cpus", r"(\d+)"), find("memory", r"(\d+)")
+    versions = {
+        section.removeprefix("version:"): find(section, r"(\d+\.\d[\w.+~-]*)")
+        for section in answer
+        if section.startswith("version:")
+    }
+    configuration = parse_settings(answer["configuration"])
+    return replace(
+        node,
+        unread=None if configuration else "`condor_config_val -summary` gave no answer",
+        system=find("system"),
+        kernel=find("kernel"),
+        architecture=find("architecture"),
+        model=find("model"),
+        processor=find("processor", r"^\s*[Mm]odel name\s*: *(.+)"),
+        cpus=int(cpus) if cpus else None,
+        slot_cpus=slot_cpus.get(answer["machine"].strip()),
+        memory_mb=int(kilobytes) // 1024 if kilobytes else None,
+        gpus=answer["gpus"].strip().splitlines(),
+        versions={name: version for name, version in versions.items() if version},
+        configuration=redact_values(configuration),
+    )
+
+
+def parse_settings(summary: str) -> dict[str, str]:
+    return {name: value or block for name, value, _, block in _SETTING.findall(summary)}
