@@ -68,6 +68,11 @@ class KisoHTCondorError(Exception):
 
     exit_status = 1
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and notebooks show."""
+        kind = InputError if isinstance(self, InputError) else PoolError
+        return [f"{kind.__name__}: {self}"]
+
 
 class InputError(KisoHTCondorError):
     """The user's file or command line is wrong, and no node was changed."""

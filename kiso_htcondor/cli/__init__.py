@@ -1,4 +1,4 @@
-"""The `kiso-htcondor` command. Each subcommand imports its stages itself, so that help is quick."""
+"""The `kiso-htcondor` command. Each subcommand calls the method of `Deployment` of its name."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from kiso_htcondor import __version__
-from kiso_htcondor.cli import change, files, images, inspect
+from kiso_htcondor.cli import change, files, inspect, shell
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
@@ -37,13 +37,16 @@ class _Commands(click.Group):
 def main() -> None:
     """Turn the labelled machines of an experiment file into a working HTCondor pool.
 
+    FILE defaults to $KISO_HTCONDOR_FILE, or experiment.yml. KISO_HTCONDOR_LOCAL=1 stands for
+    --local.
+
     Exit status: 0 for success, 1 when the deployment or the pool failed, 2 for bad input.
     """
 
 
 for command in (
     *(files.init, files.check, files.plan),
-    *(change.up, change.down, change.rotate_key, change.revoke, images.pull),
-    *(inspect.status, inspect.doctor, inspect.ssh),
+    *(change.up, change.down, change.rotate_key, change.revoke, change.pull),
+    *(inspect.status, inspect.doctor, shell.ssh),
 ):
     main.add_command(command)

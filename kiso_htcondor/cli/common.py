@@ -8,59 +8,69 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import click
 
-from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError, StepError
-from kiso_htcondor.progress import Progress
+from kiso_htcondor.api.result import Result
+from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError
 
-if TYPE_CHECKING:
-    from kiso_htcondor.model import Experiment
-
-DEFAULT_FILE = "experiment.yml"
+Shown = TypeVar("Shown", bound=Result)
 
 file_argument = click.argument(
-    "file", default=DEFAULT_FILE, type=click.Path(path_type=Path, readable=False)
+    "file", required=False, type=click.Path(path_type=Path, readable=False)
 )
 local_option = click.option(
-    "--local", is_flag=True, help="Act on a rehearsal in local containers, not on real machines."
+    "--local/--no-local",
+    default=None,
+    help="Act on a rehearsal in local containers, not on real machines.",
 )
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
 
 
-def read_experiment(file: Path) -> Experiment:
-    from kiso_htcondor.load import load
+class PassingOn(click.Command):
+    """Keeps what follows `--` apart, which click would mix with the optional file."""
 
-    experiment = load(file)
-    for notice in experiment.notices:
-        Progress().warn(str(notice))
-    return experiment
+    passed_on = "COMMAND"
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta["passed_on"] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), f"[-- {self.passed_on}]"]
 
 
-def show(document: dict[str, Any], text: object, *, as_json: bool) -> None:
-    click.echo(json.dumps(document, indent=2) if as_json else str(text))
+def perform(
+    method: Callable[[], Shown], as_json: bool, *, repeatable: bool = True, **on_failure: Any
+) -> Shown:
+    """Call a method of `Deployment` and print its result, or end with its failure."""
+    with explained(as_json=as_json, repeatable=repeatable, **on_failure):
+        with results_only():
+            result = method()
+        show(result, as_json=as_json)
+    return result
+
+
+def show(result: Result, *, as_json: bool) -> None:
+    click.echo(json.dumps(result.to_json(), indent=2) if as_json else str(result))
+
+
+def results_only() -> contextlib.AbstractContextManager[object]:
+    """The testbeds' clients print, and standard output is for results alone."""
+    return contextlib.redirect_stdout(sys.stderr)
 
 
 @contextlib.contextmanager
-def live_progress() -> Iterator[Progress]:
-    progress = Progress()
-    if sys.stderr.isatty():
-        from kiso_htcondor.cli.terminal import TerminalProgress
-
-        progress = TerminalProgress()
-    # The testbeds' clients print, and standard output is for results alone.
-    with contextlib.closing(progress), contextlib.redirect_stdout(sys.stderr):
-        yield progress
-
-
-@contextlib.contextmanager
-def explained(*, as_json: bool = False, **on_failure: Any) -> Iterator[None]:
+def explained(
+    *, as_json: bool = False, repeatable: bool = True, **on_failure: Any
+) -> Iterator[None]:
     """End a failed command with its message and exit status. `on_failure` joins its JSON."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
@@ -70,15 +80,10 @@ def explained(*, as_json: bool = False, **on_failure: Any) -> Iterator[None]:
         yield
     except KisoHTCondorError as error:
         _fail(error, on_failure if as_json else None)
-    except OSError as error:
-        if error.filename is None:
-            raise
-        fix = "Check that path's owner and mode, and that its disk has room."
-        cause = f"cannot use {error.filename} on this machine: {error.strerror}"
-        _fail(StepError(cause, fix), on_failure if as_json else None)
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # a second waits for no thread
-        click.echo("\nInterrupted. The same command carries on from here.", err=True)
+        hint = " The same command carries on from here." if repeatable else ""
+        click.echo(f"\nInterrupted.{hint}", err=True)
         sys.exit(130)
 
 

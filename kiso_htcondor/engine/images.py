@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 
 from kiso_htcondor.doctor.containers import short_id
 from kiso_htcondor.engine.existing import existing
-from kiso_htcondor.errors import Finding, PoolError, StepError
+from kiso_htcondor.errors import Finding, InputError, Place, PoolError, Problem, StepError
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.pool import connect
 from kiso_htcondor.progress import Progress
@@ -18,6 +19,14 @@ command -v docker >/dev/null || exit 0
 docker pull --quiet {image} >/dev/null && docker image inspect --format '{{{{.Id}}}}' {image}
 """
 _PULL_SECONDS = 3600
+
+
+def image_name(text: str) -> str:
+    name = text.removeprefix("docker://")  # as `container_image` spells it
+    if not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII) or name.endswith((".yml", ".yaml")):
+        fix = "Name the image first and then the file, as in `pull debian:13 experiment.yml`."
+        raise InputError([Problem(Place("IMAGE"), f"{text!r} is not a Docker image's name", fix)])
+    return name
 
 
 def pull_image(

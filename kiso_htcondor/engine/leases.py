@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 import time
 
@@ -9,6 +10,7 @@ from kiso_htcondor.sites.base import Lease
 from kiso_htcondor.sites.sites import Sites
 
 _FRESH_SECONDS = 300  # a lease can be extended
+_PATIENCE_SECONDS = 10
 
 
 class LeaseWatch:
@@ -18,11 +20,16 @@ class LeaseWatch:
             site: Lease(site, None, "the testbed has not answered yet") for site in self._questions
         }
         self._ask()
+        if self._questions:
+            atexit.register(self.wait)  # fablib may be saving a renewed token
 
-    def leases(self, *, patience: float = 0) -> list[Lease]:
-        """Return what is known at most `patience` seconds after the testbeds were last asked."""
+    def wait(self) -> None:
+        """Give the testbeds a few seconds from when they were asked."""
         for thread in self._threads:
-            thread.join(max(0, self._asked + patience - time.monotonic()))
+            thread.join(max(0, self._asked + _PATIENCE_SECONDS - time.monotonic()))
+
+    def leases(self) -> list[Lease]:
+        """Return what is known so far."""
         stale = time.monotonic() - self._asked > _FRESH_SECONDS
         if stale and not any(thread.is_alive() for thread in self._threads):
             self._ask()

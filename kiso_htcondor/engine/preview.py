@@ -36,18 +36,6 @@ class Preview:
     waves: list[list[str]] = field(default_factory=list)
     rollback: list[str] = field(default_factory=list)
 
-    def of(self, name: str) -> dict[str, object]:
-        return {"changes": self.changes.get(name, []), "diff": self.diffs.get(name, "")}
-
-    def to_json(self) -> dict[str, object]:
-        return {
-            "leaving": list(self.departures),
-            "departures": self.departures,
-            "destroyed": self.destroyed,
-            "waves": self.waves,
-            "rollback": self.rollback,
-        }
-
     def __str__(self) -> str:
         return "\n".join(self._lines()) or "`up` would change nothing."
 

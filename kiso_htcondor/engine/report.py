@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from kiso_htcondor.model import Pool
-from kiso_htcondor.table import table
+from kiso_htcondor.table import Table
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,17 @@ class UpReport:
     def changed(self) -> bool:
         return bool(self.removed) or any(node.changes for node in self.nodes)
 
-    def to_json(self) -> dict[str, Any]:
-        return {"ready": True, "changed": self.changed, **asdict(self)}
-
-    def __str__(self) -> str:
+    @property
+    def table(self) -> Table:
         rows = [
             (n.name, n.address, ", ".join(n.kinds), "yes" if n.changes else "no", n.proof)
             for n in self.nodes
         ]
-        lines = [table(("NODE", "ADDRESS", "KINDS", "CHANGED", "PROOF"), rows), ""]
+        return Table(("NODE", "ADDRESS", "KINDS", "CHANGED", "PROOF"), rows)
+
+    @property
+    def summary(self) -> str:
+        lines = []
         if self.removed:
             lines.append(f"Removed from the pool: {', '.join(self.removed)}.")
         if self.allocated:
@@ -59,3 +60,6 @@ class UpReport:
             )
         lines.append("The pool is ready." + ("" if self.changed else " Nothing changed."))
         return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return f"{self.table}\n\n{self.summary}"

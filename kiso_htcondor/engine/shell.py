@@ -1,19 +1,25 @@
-"""`ssh`: a shell or a command on a node."""
+"""`ssh`: a shell or a command on a node, or a command on many."""
 
 from __future__ import annotations
 
+import contextlib
 import shlex
+import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import closing
+import threading
+from collections.abc import Callable, Iterable, Sequence
 
-from kiso_htcondor.errors import InputError, PoolError, Problem
+from kiso_htcondor import laptop
+from kiso_htcondor.errors import InputError, Place, PoolError, Problem, StepError
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Node
-from kiso_htcondor.remote.connect import Connections
+from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.remote.ssh_config import interactive_command
 
 _DAY = 86400
+_NOT_REACHED = 255  # as `ssh` exits
+
+OnLine = Callable[[str, bool, bytes], None]  # the node's name, whether it is standard error
 
 
 def shell_command(node: Node, words: Sequence[str]) -> list[str]:
@@ -27,11 +33,62 @@ def run_on_container(node: Node, words: Sequence[str]) -> int:
     if not words:
         message = f"{node.name} is a Chameleon Edge container, which has no interactive shell"
         raise InputError([Problem(node.place, message, "Give a command after `--`.")])
-    with closing(Connections()) as connections:
+    with contextlib.closing(Connections()) as connections:
         result = connections.host(node).run(_as_line(words), timeout=_DAY)
     sys.stdout.buffer.write(result.stdout)
     sys.stderr.buffer.write(result.stderr)
     return result.status
+
+
+def run_everywhere(
+    nodes: Sequence[Node], words: Sequence[str], stdin: bytes, on_line: OnLine
+) -> dict[str, int]:
+    """Return each node's exit status. `on_line` hears one line at a time, as they come."""
+    if not any(words):
+        raise InputError([Problem(Place("command"), "it is empty", "Give a command to run.")])
+    line, speaking = _as_line(words), threading.Lock()
+
+    def relay(node: Node, is_error: bool, lines: Iterable[bytes]) -> None:
+        for each in lines:
+            with speaking:
+                on_line(node.name, is_error, each)
+
+    def run(node: Node) -> int:
+        if not isinstance(node.login, SshLogin):
+            result = connections.host(node).run(line, stdin=stdin, timeout=_DAY)
+            relay(node, False, result.stdout.splitlines(keepends=True))
+            relay(node, True, result.stderr.splitlines(keepends=True))
+            return result.status
+        command = [*interactive_command(node.login, may_prompt=False), line]
+        pipe = subprocess.PIPE
+        process = laptop.start(*command, stdin=pipe, stdout=pipe, stderr=pipe)
+        cleanup.callback(_end_if_running, process)
+        assert process.stdout and process.stderr  # noqa: PT018
+        errors = threading.Thread(target=relay, args=(node, True, process.stderr), daemon=True)
+        errors.start()
+        threading.Thread(target=_feed, args=(process, stdin), daemon=True).start()
+        with process.stdout, process.stderr:
+            relay(node, False, process.stdout)
+            errors.join()
+        return process.wait()
+
+    with contextlib.closing(Connections()) as connections, contextlib.ExitStack() as cleanup:
+        outcomes = for_each(nodes, run)
+    for node, outcome in outcomes:
+        if isinstance(outcome, StepError):
+            relay(node, True, [f"{outcome.cause}\n".encode()])
+    return {n.name: _NOT_REACHED if isinstance(o, StepError) else o for n, o in outcomes}
+
+
+def _end_if_running(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        laptop.end(process)
+
+
+def _feed(process: subprocess.Popen[bytes], stdin: bytes) -> None:
+    assert process.stdin
+    with contextlib.suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(stdin)
 
 
 def _as_line(words: Sequence[str]) -> str:

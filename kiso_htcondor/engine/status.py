@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.condor import names
@@ -10,6 +10,7 @@ from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.records import QueueStates
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_recorded
+from kiso_htcondor.engine.leases import LeaseWatch
 from kiso_htcondor.engine.report import pool_reports
 from kiso_htcondor.engine.status_report import Failures, NodeStatus, StatusReport
 from kiso_htcondor.errors import StepError, UnreachableError
@@ -52,9 +53,10 @@ class _Glance:
     unread: str | None = None
 
 
-def watch_status(experiment: Experiment, sites: Sites) -> Iterator[StatusReport]:
+def watch_status(experiment: Experiment, sites: Sites) -> Generator[StatusReport, None, None]:
     """Yield a new report each time, over the same connections."""
     experiment = located(experiment, sites)
+    leases = LeaseWatch(sites)
     with connect(connect_seconds=3) as live:
         while True:
             glances = _glances(experiment, live)
@@ -66,7 +68,8 @@ def watch_status(experiment: Experiment, sites: Sites) -> Iterator[StatusReport]
             guessed, experiment = experiment, as_recorded(experiment, records, sites)
             if experiment.nodes != guessed.nodes:
                 glances = _glances(experiment, live)
-            yield _report(experiment, glances)
+            leases.wait()
+            yield replace(_report(experiment, glances), leases=leases.leases())
 
 
 def _glances(experiment: Experiment, live: LivePool) -> dict[Member, _Glance | StepError]:

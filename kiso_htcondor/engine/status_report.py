@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime, timezone
 
 from kiso_htcondor.condor.records import History
 from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS
 from kiso_htcondor.engine.report import PoolReport
 from kiso_htcondor.model import Kind
-from kiso_htcondor.table import table
+from kiso_htcondor.progress import duration
+from kiso_htcondor.sites.base import Lease
+from kiso_htcondor.table import Table
 
 _SUBMITTING = {Kind.SUBMIT.value, Kind.PERSONAL.value}
 
@@ -58,6 +60,7 @@ class StatusReport:
     nodes: Sequence[NodeStatus]
     pools: Sequence[PoolReport]
     healthy: bool
+    leases: Sequence[Lease] = ()
 
     @property
     def queue(self) -> dict[str, int]:
@@ -72,11 +75,8 @@ class StatusReport:
         jobs, dags = sum(own.jobs for own in each), sum(own.dags for own in each)
         return Failures(jobs, dags, any(own.cut_short for own in each))
 
-    def to_json(self) -> dict[str, Any]:
-        totals = {"queue": self.queue, "failed": asdict(self.failed)}
-        return {**asdict(self), **totals}
-
-    def __str__(self) -> str:
+    @property
+    def table(self) -> Table:
         rows = [
             (
                 *(n.site, n.name, n.address, ", ".join(n.kinds), n.state),
@@ -87,10 +87,17 @@ class StatusReport:
             for n in sorted(self.nodes, key=lambda node: node.site)
         ]
         headings = ("SITE", "NODE", "ADDRESS", "KINDS", "STATE", "SLOTS", "FREE CPUS", "MEMORY")
+        return Table(headings, rows)
+
+    @property
+    def summary(self) -> str:
         ready = sum(node.state == "ready" for node in self.nodes)
         hint = "" if self.healthy else " `kiso-htcondor doctor` says why."
         verdict = f"{ready} of {len(self.nodes)} nodes are ready.{hint}"
-        return "\n".join([table(headings, rows), "", *self._causes(), *self._jobs(), verdict])
+        return "\n".join([*self._causes(), *self._jobs(), *map(_lease, self.leases), verdict])
+
+    def __str__(self) -> str:
+        return f"{self.table}\n\n{self.summary}"
 
     def _causes(self) -> list[str]:
         by_cause: dict[str, list[str]] = {}
@@ -111,3 +118,13 @@ class StatusReport:
             yield f"Jobs: {counts}."
         if self.failed.jobs or self.failed.dags:
             yield f"{self.failed} `kiso-htcondor doctor` names them."
+
+
+def _lease(lease: Lease) -> str:
+    if lease.ends is None:
+        return f"The end of the lease on {lease.site} is unknown: {lease.cause}."
+    left = (lease.ends - datetime.now(timezone.utc)).total_seconds()
+    when = f"{lease.ends.astimezone():%Y-%m-%d %H:%M %Z}"
+    if left <= 0:
+        return f"The lease on {lease.site} ended at {when}."
+    return f"The lease on {lease.site} ends in {duration(left)}, at {when}."

@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from kiso_htcondor import __version__, load
-from kiso_htcondor.errors import InputError, Place, Problem
+from kiso_htcondor.api.advice import DEFAULT_FILE, Advice
+from kiso_htcondor.errors import InputError, KisoHTCondorError, Place, Problem
 from kiso_htcondor.model import Experiment, Kind, Node
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plugin import command_line, hosts
@@ -54,9 +55,14 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     saved_env = Path(env["resultdir"], "env") if "providers" in env else None
     remember(experiment, hosts.as_nodes(given, experiment), saved_env)
 
-    with closing(Progress()) as progress:
-        report = up(experiment, Sites(experiment), progress)
-    print(report, flush=True)
+    advice = Advice(command_line.experiment_file() or path or Path(DEFAULT_FILE))
+    with closing(Progress(advice.complete)) as progress:
+        try:
+            report = up(experiment, Sites(experiment, progress=progress), progress)
+        except KisoHTCondorError as error:
+            advice.amend(error)
+            raise
+    print(advice.complete(str(report)), flush=True)
 
 
 def _without_file(

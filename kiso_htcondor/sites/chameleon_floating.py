@@ -7,6 +7,7 @@ import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,19 @@ class FloatingSite(ABC):
     @abstractmethod
     def _admit(self, node: Node, network_port: Resource, port: int, progress: Progress) -> None:
         """See that the testbed lets outsiders connect to `port`."""
+
+    def lease_end(self) -> datetime:
+        """Ended leases stay listed, and a project's members may have used the same name."""
+        leases = self._leases()
+        leases = [each for each in leases if each.get("user_id") == self._cloud.user_id] or leases
+        begun = [each for each in leases if each["status"] not in ("PENDING", "ERROR")]
+        if not begun:
+            raise StepError(
+                f"{self._cloud.region} has no lease {self._lease} that has begun",
+                "Run `kiso up` again.",
+            )
+        running = [_end(each) for each in begun if each["status"] != "TERMINATED"]
+        return min(running) if running else max(map(_end, begun))
 
     def find(self, node: Node) -> PublicAddress | None:
         network_port = self._network_port(node)
@@ -121,15 +135,17 @@ class FloatingSite(ABC):
         reserved = list(filter(_is_reserved, addresses))
         if not reserved:
             return []
-        with self._cloud.asking(f"read the lease {self._lease}"):
-            leases = self._cloud.blazar.get("/leases").json()["leases"]
         tags = {
             f"reservation:{reservation['id']}"
-            for lease in leases
-            if lease["name"] == self._lease
+            for lease in self._leases()
             for reservation in lease["reservations"]
         }
         return [address for address in reserved if tags.intersection(address["tags"])]
+
+    def _leases(self) -> list[Resource]:
+        with self._cloud.asking(f"read the lease {self._lease}"):
+            leases = self._cloud.blazar.get("/leases").json()["leases"]
+        return [lease for lease in leases if lease["name"] == self._lease]
 
     def _public_network(self) -> str:
         networks = self._cloud.neutron.list_networks(**{"router:external": True})["networks"]
@@ -170,6 +186,11 @@ class FloatingSite(ABC):
         if _is_reserved(floating):
             return PublicAddress(address, reserved=self._is_ours(floating))
         return PublicAddress(address, ours=self._is_ours(floating))
+
+
+def _end(lease: Resource) -> datetime:
+    """Blazar's times are in UTC, and do not say so."""
+    return datetime.fromisoformat(lease["end_date"]).replace(tzinfo=timezone.utc)
 
 
 def _is_reserved(floating: Resource) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime, timezone
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,6 +33,16 @@ class FabricSite:
         self._slice_name = settings.get("slice") or settings.get("name_prefix") or "fabric"
         # A slice is one user's. The tag names our cards and networks, so it must never change.
         self._tag = "htcondor-" + hashlib.sha256(experiment_name.encode()).hexdigest()[:8]
+
+    def lease_end(self) -> datetime:
+        with self._fabric.asking("read the slice's lease"):
+            if fabric_slice := self._fabric.slice(self._slice_name):
+                end = datetime.strptime(fabric_slice.get_lease_end(), "%Y-%m-%d %H:%M:%S %z")
+                return end.astimezone(timezone.utc)
+        raise StepError(
+            f"you have no FABRIC slice {self._slice_name}, so it may have ended",
+            "Run `kiso up` again.",
+        )
 
     def find(self, node: Node) -> PublicAddress | None:
         with self._fabric.asking("read the slice"):

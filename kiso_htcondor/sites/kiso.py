@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from datetime import datetime
 
 from kiso_htcondor.errors import Finding, Place, PoolError, Problem, StepError
-from kiso_htcondor.model import Node
+from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import Provider, PublicAddress
 from kiso_htcondor.sites.kiso_record import Given, census
@@ -16,18 +16,18 @@ from kiso_htcondor.sites.lenders import LENDERS, Lender, open_lender
 
 class KisoSite(Provider):
     def __init__(
-        self, nodes: Sequence[Node], given: Given | None, file: Path, experiment_name: str
+        self, nodes: Sequence[Node], given: Given | None, experiment: Experiment, progress: Progress
     ) -> None:
-        self._nodes, self._given = nodes, given
-        self._file, self._experiment_name = file, experiment_name
+        self._nodes, self._given, self._progress = nodes, given, progress
+        self._file, self._experiment_name = experiment.path, experiment.name
         self._site = nodes[0].site
-        self.lends_addresses = nodes[0].testbed in LENDERS
+        self.lends_addresses = self.leased = nodes[0].testbed in LENDERS
 
     def find(self) -> list[Node]:
         if self._given is None:
             return list(self._nodes)
         for change in self.obstacles():
-            Progress().warn(str(change))
+            self._progress.warn(str(change))
         return [node for node in self._given.nodes if node.site == self._site]
 
     def obstacles(self) -> list[Problem]:
@@ -49,6 +49,9 @@ class KisoSite(Provider):
             message = f"the machines have changed since `kiso up` ({'; '.join(changes)})"
             return [Problem(Place(str(self._file)), message, "Run `kiso up` again.")]
         return []
+
+    def lease_end(self) -> datetime:
+        return self._lender(self._nodes).lease_end()
 
     def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
         existing = [node for node in nodes if node.login and self.lends_addresses]

@@ -1,8 +1,9 @@
-"""The testbeds that lend public addresses, and a site's credentials for them."""
+"""The testbeds that lease machines and lend public addresses, and a site's credentials for them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -18,6 +19,8 @@ from kiso_htcondor.sites.fabric import FabricSite
 
 class Lender(Protocol):
     """A testbed's API, signed in for one site. Failures are StepErrors."""
+
+    def lease_end(self) -> datetime: ...
 
     def find(self, node: Node) -> PublicAddress | None: ...
 

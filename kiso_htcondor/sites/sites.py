@@ -20,8 +20,10 @@ Addresses = dict[str, PublicAddress]  # by node name
 class Sites:
     """What the engine asks of the testbeds. One site's failure with an address stops no other."""
 
-    def __init__(self, experiment: Experiment, *, local: bool = False) -> None:
-        self._experiment = experiment
+    def __init__(
+        self, experiment: Experiment, *, local: bool = False, progress: Progress | None = None
+    ) -> None:
+        self._experiment, self._progress = experiment, progress or Progress()
         self.local = local
         self._rehearsal: Provider | None = None
         if local:
@@ -135,7 +137,7 @@ class Sites:
             from kiso_htcondor.sites.vagrant import VagrantMachines
 
             return VagrantMachines(self._experiment)
-        return KisoSite(nodes, self._given, self._experiment.path, self._experiment.name)
+        return KisoSite(nodes, self._given, self._experiment, self._progress)
 
 
 def _lease(provider: Provider, site: str) -> Lease:

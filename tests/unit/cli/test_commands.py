@@ -73,7 +73,7 @@ def test_bad_input_exits_2_with_file_line_and_fix(run, tmp_path, command):
 @pytest.mark.parametrize("command", ["up", "status", "doctor"])
 def test_a_testbed_without_kiso_up_exits_2(run, command):
     result = run(command, FABRIC)
-    assert (result.returncode, "Run `kiso up` first" in result.stderr) == (2, True)
+    assert (result.returncode, f"Run `kiso up {FABRIC}` first" in result.stderr) == (2, True)
 
 
 def test_init_writes_a_valid_file_and_never_overwrites_one(run, tmp_path):
@@ -93,8 +93,8 @@ def test_shell_completion(run):
 
 def test_a_terminal_gets_a_live_line_for_each_node():
     script = (
-        "import time\nfrom kiso_htcondor.cli.common import live_progress\n"
-        "with live_progress() as progress:\n"
+        "import contextlib, time\nfrom kiso_htcondor.api.display import open_progress\n"
+        "with contextlib.closing(open_progress()) as progress:\n"
         "    progress.step('[red]-1', 'installing'); progress.step('b-1', 'done'); time.sleep(0.6)"
     )
     ours, theirs = pty.openpty()

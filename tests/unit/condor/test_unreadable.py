@@ -106,7 +106,7 @@ def test_status_gives_the_cause(watched, tool, state, cause):
     node, reports = watched
     node.set(**{tool: "echo no luck >&2; exit 1"})
     report = next(reports)
-    assert [(n["state"], n["cause"]) for n in report.to_json()["nodes"]] == [(state, cause)]
+    assert [(n.state, n.cause) for n in report.nodes] == [(state, cause)]
     assert cause in str(report)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from kiso_htcondor.load.schema import SCHEMA_FILE
+from pathlib import Path
+
+from kiso_htcondor.errors import InputError, Place, Problem
 
 _VAGRANT_NETWORK = """\
       networks:
@@ -140,4 +142,18 @@ LAYOUTS = tuple(_BODIES)
 
 
 def starter_file(layout: str) -> str:
+    from kiso_htcondor.load.schema import SCHEMA_FILE  # --help needs only the layouts
+
     return f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}\n{_BODIES[layout]}"
+
+
+def write_starter(file: Path, layout: str) -> None:
+    if layout not in LAYOUTS:
+        fix = f"Choose one of {', '.join(LAYOUTS)}."
+        raise InputError([Problem(Place("layout"), f"there is no layout {layout!r}", fix)])
+    try:
+        with file.open("x", encoding="utf-8") as stream:
+            stream.write(starter_file(layout))
+    except OSError as error:
+        message = f"cannot write a new file: {error.strerror}"
+        raise InputError([Problem(Place(str(file)), message, "Name another file.")]) from error

@@ -1,0 +1,209 @@
+"""`Deployment`: a method for each command."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from kiso_htcondor.api import results
+from kiso_htcondor.api.advice import LOCAL_VARIABLE
+from kiso_htcondor.api.target import PathName, Target, Work
+from kiso_htcondor.errors import InputError, Place, Problem
+
+
+class Deployment:
+    """The pool of one experiment file, or with `local` its rehearsal.
+
+    It holds no connection, and each method reads the file afresh. Bad input raises InputError,
+    and a failure of the pool PoolError. The defaults are KISO_HTCONDOR_FILE or experiment.yml,
+    and KISO_HTCONDOR_LOCAL or False.
+    """
+
+    def __init__(self, file: PathName | None = None, *, local: bool | None = None) -> None:
+        self._target = Target(file, local)
+
+    @property
+    def file(self) -> Path:
+        return self._target.file
+
+    @property
+    def local(self) -> bool:
+        return self._target.local
+
+    def __repr__(self) -> str:
+        return f"Deployment({str(self.file)!r}, local={self.local})"
+
+    def init(self, *, layout: str = "distributed") -> results.Init:
+        """Write a commented file to start from. It never overwrites one."""
+        from kiso_htcondor.engine.starter import write_starter
+
+        with self._target.explained():
+            write_starter(self.file, layout)
+        text = f"Wrote {self.file}. Edit it, then run `kiso-htcondor up`."
+        return results.Init(self.file).shown_as(self._complete(text))
+
+    def check(self) -> results.Check:
+        """Validate the file. Needs no node, network or credentials."""
+        from kiso_htcondor.plan import overrides
+
+        with self._target.working(live=False) as work:
+            for warning in overrides.warnings(*work.experiment.pools):
+                work.progress.warn(str(warning))
+        pools, nodes = len(work.experiment.pools), len(work.experiment.members)
+        text = f"{self.file} is valid: {_counted(pools, 'pool')}, {_counted(nodes, 'node')}."
+        return results.Check(valid=True).shown_as(text)
+
+    @overload
+    def plan(self, *, live: Literal[True]) -> results.LivePlan: ...
+    @overload
+    def plan(self, *, live: bool = False) -> results.Plan: ...
+    def plan(self, *, live: bool = False) -> results.Plan:
+        """List the nodes. `live` also asks them, and tells what `up` would change."""
+        from kiso_htcondor.api import planned
+
+        with self._target.working(live=live) as work:
+            if not live:
+                return planned.from_file(work.experiment)
+            from kiso_htcondor.engine.preview import preview_up
+
+            return planned.from_preview(preview_up(work.experiment, work.sites, work.progress))
+
+    def up(self, *, drain_timeout: int = 600, force: bool = False) -> results.Up:
+        """Make the pool match the file, then prove it with real jobs."""
+        if drain_timeout < 0:
+            fix = "Give the seconds that running jobs may take, or 0."
+            raise InputError([Problem(Place("drain_timeout"), "it is negative", fix)])
+        with self._target.working() as work:
+            return self._up(work, drain_timeout=drain_timeout, force=force)
+
+    def rotate_key(self) -> results.Up:
+        """Do `up` with a new signing key, which voids every token."""
+        with self._target.working() as work:
+            return self._up(work, rotate_key=True)
+
+    def revoke(self, node: str) -> results.Revoke:
+        """Cut one node off from the pool at once, without touching it."""
+        with self._target.working() as work:
+            from kiso_htcondor.engine.revoke import revoke_node
+
+            self._say_if_rehearsal(work)
+            name = revoke_node(work.experiment, work.sites, node, work.progress)
+        text = f"{name} is revoked. Take it out of the file, or the next `up` gives it a new token."
+        return results.Revoke(name).shown_as(text)
+
+    def pull(self, image: str) -> results.Pull:
+        """Fetch a Docker image afresh on every execute node that has Docker."""
+        from kiso_htcondor.engine.images import image_name, pull_image
+
+        image = image_name(image)
+        with self._target.working() as work:
+            ids = pull_image(work.experiment, work.sites, image, work.progress)
+        nodes = [results.PulledImage(name, image_id) for name, image_id in ids.items()]
+        text = "\n".join(f"{node.name}: {image} is {node.id}" for node in nodes)
+        return results.Pull(image, nodes).shown_as(text)
+
+    def down(self, *, force: bool = False) -> results.Down:
+        """Remove what `up` made. Refuses while jobs are queued or results are not fetched."""
+        with self._target.working() as work:
+            return self._down(work, force=force)
+
+    def status(self) -> results.Status:
+        """Compare the expected nodes with the pool. An unhealthy pool is returned, not raised."""
+        with contextlib.closing(self.watch_status()) as statuses:
+            return next(statuses)
+
+    def watch_status(self) -> Generator[results.Status, None, None]:
+        """Yield a new status whenever one is asked for, over the same connections."""
+        with self._target.working(live=False) as work:
+            from kiso_htcondor.engine.status import watch_status
+
+            with contextlib.closing(watch_status(work.experiment, work.sites)) as reports:
+                for each in reports:
+                    yield results.Status(
+                        each.nodes, each.pools, each.healthy, each.queue, each.failed, each.leases
+                    ).shown_as(self._complete(each.summary), each.table)
+
+    def doctor(self, *, bundle: bool = False) -> results.Doctor:
+        """Find why the pool or a job is stuck. `bundle` also writes an archive, without secrets."""
+        archive = Path(time.strftime("kiso-htcondor-%Y%m%d-%H%M%S.tar.gz")) if bundle else None
+        with self._target.working(live=False) as work:
+            from kiso_htcondor.engine.examine import examine
+            from kiso_htcondor.engine.existing import existing
+            from kiso_htcondor.state import state_folder
+
+            experiment = existing(work.experiment, work.sites)
+            found = examine(
+                experiment.pools, state_folder(experiment.path, local=self.local), archive
+            )
+        findings = list(map(self._target.advice.with_fix, found))
+        lines = [f"{'problem' if f.broken else 'note'}: {f}" for f in findings]
+        lines = lines or ["No problem found."]
+        if archive:
+            lines.append(f"Wrote {archive}.")
+        return results.Doctor(findings, archive).shown_as("\n".join(lines))
+
+    def ssh(
+        self, label: str, command: str | Sequence[str], *, all: bool = False, stdin: str = ""
+    ) -> results.Ssh:
+        """Run a shell's line, or a list of words, on the first node with this label, or on `all`.
+
+        A command that fails is returned, not raised.
+        """
+        with self._target.working(live=False) as work:
+            from kiso_htcondor.engine.existing import existing, nodes_called
+            from kiso_htcondor.engine.shell import run_everywhere
+
+            nodes = nodes_called(label, existing(work.experiment, work.sites))[: None if all else 1]
+            written = {node.name: (bytearray(), bytearray()) for node in nodes}
+            statuses = run_everywhere(
+                nodes,
+                [command] if isinstance(command, str) else command,
+                stdin.encode(),
+                lambda name, is_error, line: written[name][is_error].extend(line),
+            )
+        outputs = [
+            results.NodeOutput(name, status, *(b.decode(errors="replace") for b in written[name]))
+            for name, status in statuses.items()
+        ]
+        lines = [
+            f"{output.name}: {line}"
+            for output in outputs
+            for line in [
+                *output.stdout.splitlines(),
+                *output.stderr.splitlines(),
+                *([f"exit status {output.exit_code}"] if output.exit_code else []),
+            ]
+        ]
+        return results.Ssh(outputs).shown_as("\n".join(lines))
+
+    def _up(self, work: Work, **policy: Any) -> results.Up:
+        from kiso_htcondor.engine.up import up
+        from kiso_htcondor.plan.wanted import Policy
+
+        self._say_if_rehearsal(work)
+        done = up(work.experiment, work.sites, work.progress, policy=Policy(**policy))
+        return results.Up(
+            True, done.changed, done.nodes, done.removed, done.allocated, done.pools
+        ).shown_as(self._complete(done.summary), done.table)
+
+    def _down(self, work: Work, *, force: bool) -> results.Down:
+        from kiso_htcondor.engine.down import down
+
+        self._say_if_rehearsal(work)
+        done = down(work.experiment, work.sites, work.progress, force=force)
+        return results.Down(done.cleaned, done.destroyed, done.released).shown_as(str(done))
+
+    def _say_if_rehearsal(self, work: Work) -> None:
+        """Or a forgotten variable would let a user believe that the real pool has changed."""
+        if self._target.local_by_variable:
+            work.progress.note(f"this is the rehearsal, because {LOCAL_VARIABLE} is set")
+
+    def _complete(self, text: str) -> str:
+        return self._target.advice.complete(text)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}s" if number > 1 else f"{number} {noun}"

@@ -1,0 +1,122 @@
+"""What the methods of `Deployment` return. Each field is a key of the command's JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kiso_htcondor.api.result import Result
+from kiso_htcondor.errors import Finding
+
+if TYPE_CHECKING:
+    from kiso_htcondor.engine.report import NodeReport, PoolReport
+    from kiso_htcondor.engine.status_report import Failures, NodeStatus
+    from kiso_htcondor.sites.base import Lease
+
+
+@dataclass(frozen=True)
+class Init(Result):
+    file: Path
+
+
+@dataclass(frozen=True)
+class Check(Result):
+    valid: bool
+
+
+@dataclass(frozen=True)
+class PlannedNode:
+    name: str
+    site: str
+    kinds: list[str]
+    needs_public_address: bool
+
+
+@dataclass(frozen=True)
+class Plan(Result):
+    nodes: Sequence[PlannedNode]
+    pools: Sequence[PoolReport]
+
+
+@dataclass(frozen=True)
+class ChangingNode(PlannedNode):
+    changes: list[str]
+    diff: str
+
+
+@dataclass(frozen=True)
+class LivePlan(Plan):
+    nodes: Sequence[ChangingNode]
+    leaving: list[str]
+    departures: dict[str, str]
+    destroyed: list[str]
+    waves: list[list[str]]
+    rollback: list[str]
+
+
+@dataclass(frozen=True)
+class Up(Result):
+    ready: bool
+    changed: bool
+    nodes: Sequence[NodeReport]
+    removed: Sequence[str]
+    allocated: Sequence[str]
+    pools: Sequence[PoolReport]
+
+
+@dataclass(frozen=True)
+class Status(Result):
+    nodes: Sequence[NodeStatus]
+    pools: Sequence[PoolReport]
+    healthy: bool
+    queue: dict[str, int]
+    failed: Failures
+    leases: Sequence[Lease]
+
+
+@dataclass(frozen=True)
+class Doctor(Result):
+    findings: list[Finding]
+    bundle: Path | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_json().items() if value is not None}
+
+
+@dataclass(frozen=True)
+class NodeOutput:
+    name: str
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Ssh(Result):
+    nodes: list[NodeOutput]
+
+
+@dataclass(frozen=True)
+class PulledImage:
+    name: str
+    id: str
+
+
+@dataclass(frozen=True)
+class Pull(Result):
+    image: str
+    nodes: list[PulledImage]
+
+
+@dataclass(frozen=True)
+class Revoke(Result):
+    revoked: str
+
+
+@dataclass(frozen=True)
+class Down(Result):
+    cleaned: list[str]
+    destroyed: list[str]
+    released: list[str]

@@ -1,0 +1,61 @@
+"""The subcommand `ssh`, which hands the terminal and its streams to the nodes."""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+from pathlib import Path
+
+import click
+
+from kiso_htcondor.api.target import Target
+from kiso_htcondor.cli.common import PassingOn, explained, file_argument, local_option
+
+
+@click.command(cls=PassingOn)
+@click.argument("label")
+@file_argument
+@click.option("--all", "every", is_flag=True, help="Run the command on every node with the label.")
+@local_option
+@click.pass_context
+def ssh(
+    context: click.Context, label: str, file: Path | None, every: bool, local: bool | None
+) -> None:
+    """Open a shell, or run a command, on the node with this label or name."""
+    words = context.meta["passed_on"]
+    if every and not words:
+        raise click.UsageError("--all needs a command after `--`.")
+    with explained(), Target(file, local).working(live=False) as work:
+        from kiso_htcondor.engine import shell
+        from kiso_htcondor.engine.existing import existing, nodes_called
+        from kiso_htcondor.login import EdgeLogin
+
+        nodes = nodes_called(label, existing(work.experiment, work.sites))
+        if every:
+            statuses = shell.run_everywhere(nodes, words, _piped_input(), _print_line)
+            for name, status in statuses.items():
+                if status:
+                    click.echo(f"{name}: exit status {status}", err=True)
+            sys.exit(max(map(abs, statuses.values())))
+        if len(nodes) > 1:
+            click.echo(
+                f"{len(nodes)} nodes are labelled {label}; this is {nodes[0].name}.", err=True
+            )
+        if isinstance(nodes[0].login, EdgeLogin):
+            sys.exit(shell.run_on_container(nodes[0], words))
+        command = shell.shell_command(nodes[0], words)
+        os.execvp(command[0], command)
+
+
+def _piped_input() -> bytes:
+    """Every node gets the same, so all of it is read first."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return b""
+    if not select.select([sys.stdin], [], [], 2)[0]:
+        click.echo("Waiting for standard input. If there is none, add </dev/null.", err=True)
+    return sys.stdin.buffer.read()
+
+
+def _print_line(name: str, is_error: bool, line: bytes) -> None:
+    click.echo(f"{name}: ".encode() + line.removesuffix(b"\n"), err=is_error)
