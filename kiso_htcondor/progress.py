@@ -78,6 +78,10 @@ class Progress:
         self._jobs, self._jobs_said = counts, now
         self.note(str(counts))
 
+    def next_stage(self) -> None:
+        """Forget the nodes' steps."""
+        self._steps.clear()
+
     def note(self, text: str) -> None:
         self._write(f"[{time.monotonic() - self._started:5.1f}s] {self._complete_commands(text)}")
 

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import time
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from kiso_htcondor.api import results
+from kiso_htcondor.api import job_results, results
 from kiso_htcondor.api.advice import LOCAL_VARIABLE
-from kiso_htcondor.api.target import PathName, Target, Work
-from kiso_htcondor.errors import InputError, Place, Problem
+from kiso_htcondor.api.target import PathName, Target, Work, as_path
+from kiso_htcondor.errors import InputError, Place, PoolError, Problem
+
+if TYPE_CHECKING:
+    from kiso_htcondor.engine.report import UpReport
+    from kiso_htcondor.runs.results import RunResult
+
+_STILL_UP = "the pool is not taken down. Run `kiso-htcondor down` once you have your results."
 
 
 class Deployment:
@@ -77,12 +85,12 @@ class Deployment:
             fix = "Give the seconds that running jobs may take, or 0."
             raise InputError([Problem(Place("drain_timeout"), "it is negative", fix)])
         with self._target.working() as work:
-            return self._up(work, drain_timeout=drain_timeout, force=force)
+            return self._of_up(self._up(work, drain_timeout=drain_timeout, force=force))
 
     def rotate_key(self) -> results.Up:
         """Do `up` with a new signing key, which voids every token."""
         with self._target.working() as work:
-            return self._up(work, rotate_key=True)
+            return self._of_up(self._up(work, rotate_key=True))
 
     def revoke(self, node: str) -> results.Revoke:
         """Cut one node off from the pool at once, without touching it."""
@@ -179,12 +187,123 @@ class Deployment:
         ]
         return results.Ssh(outputs).shown_as("\n".join(lines))
 
-    def _up(self, work: Work, **policy: Any) -> results.Up:
+    def run(
+        self,
+        job: PathName,
+        arguments: str | Sequence[str] = (),
+        *,
+        output: PathName | None = None,
+        detach: bool = False,
+        up: bool = False,
+        down: bool = False,
+        on: str | None = None,
+    ) -> results.Run:
+        """Upload the folder of a submit file or DAG, run it, and fetch its results.
+
+        `arguments` go to condor_submit or condor_submit_dag. A run that fails is returned, not
+        raised. `up` deploys first, and `down` takes the pool down once every result is here.
+        """
+        if detach and down:
+            message = "it waits for the results, so it cannot go with --detach"
+            raise InputError([Problem(Place("--down"), message, "Leave one of them out.")])
+        words, path, folder = _words(arguments), as_path(job), _folder(output)
+        with self._target.working() as work:
+            from kiso_htcondor.engine import runs
+
+            if up:
+                runs.check_job(work.experiment, path, output=folder, on=on)
+            is_down = False
+            try:
+                if up:
+                    work.progress.note(self._up(work).summary)
+                    work.progress.next_stage()
+                done = runs.run(
+                    *(work.experiment, work.sites, work.progress, path, words),
+                    output=folder,
+                    detach=detach,
+                    on=on,
+                )
+                if down and done.fetched:
+                    done, is_down = self._down_after(done, work)
+            finally:
+                if down and not is_down:
+                    work.progress.warn(_STILL_UP)
+        return job_results.of_run(done, self._target.advice, down=is_down)
+
+    def runs(self) -> results.Runs:
+        """List the pool's runs, the latest last."""
+        with self._target.working(live=False) as work:
+            from kiso_htcondor.engine.runs import list_runs
+
+            listed = list_runs(work.experiment, work.sites, work.progress)
+        return results.Runs(listed.runs).shown_as(self._complete(str(listed)))
+
+    def fetch(
+        self, run: str | None = None, *, output: PathName | None = None, wait: bool = False
+    ) -> results.Run:
+        """Fetch what a run, by default the latest, has made. `wait` follows it to its end."""
+        with self._target.working() as work:
+            from kiso_htcondor.engine.runs import fetch
+
+            done = fetch(
+                work.experiment,
+                work.sites,
+                work.progress,
+                run=run,
+                output=_folder(output),
+                wait=wait,
+            )
+        return job_results.of_run(done, self._target.advice)
+
+    def resume(
+        self, run: str | None = None, *, output: PathName | None = None, detach: bool = False
+    ) -> results.Run:
+        """Run again only what failed, with what has been edited since."""
+        with self._target.working() as work:
+            from kiso_htcondor.engine.runs import resume
+
+            done = resume(
+                *(work.experiment, work.sites, work.progress),
+                run=run,
+                output=_folder(output),
+                detach=detach,
+            )
+        return job_results.of_run(done, self._target.advice)
+
+    def cancel(self, run: str | None = None) -> results.Cancel:
+        """Remove a run's jobs, and keep its results."""
+        with self._target.working() as work:
+            from kiso_htcondor.engine.runs import cancel
+
+            done = cancel(work.experiment, work.sites, work.progress, run=run)
+        return results.Cancel(done.run, done.removed).shown_as(self._complete(str(done)))
+
+    def report(self, *, output: PathName | None = None) -> results.Report:
+        """Write a table and a report of every job in the pool's history."""
+        with self._target.working() as work:
+            from kiso_htcondor.engine.existing import existing
+            from kiso_htcondor.engine.history import report
+
+            done = report(existing(work.experiment, work.sites), _folder(output), work.progress)
+        return job_results.of_history(done)
+
+    def _down_after(self, done: RunResult, work: Work) -> tuple[RunResult, bool]:
+        """A refusal joins the run's findings, so that the caller still gets the run."""
+        work.progress.next_stage()
+        try:
+            work.progress.note(str(self._down(work, force=False)))
+        except PoolError as error:
+            return replace(done, findings=[*done.findings, *error.findings]), False
+        return done, True
+
+    def _up(self, work: Work, **policy: Any) -> UpReport:
         from kiso_htcondor.engine.up import up
         from kiso_htcondor.plan.wanted import Policy
 
         self._say_if_rehearsal(work)
-        done = up(work.experiment, work.sites, work.progress, policy=Policy(**policy))
+        return up(work.experiment, work.sites, work.progress, policy=Policy(**policy))
+
+    def _of_up(self, done: UpReport) -> results.Up:
         return results.Up(
             True, done.changed, done.nodes, done.removed, done.allocated, done.pools
         ).shown_as(self._complete(done.summary), done.table)
@@ -203,6 +322,18 @@ class Deployment:
 
     def _complete(self, text: str) -> str:
         return self._target.advice.complete(text)
+
+
+def _folder(output: PathName | None) -> Path | None:
+    return None if output is None else as_path(output)
+
+
+def _words(arguments: str | Sequence[str]) -> list[str]:
+    try:
+        return shlex.split(arguments) if isinstance(arguments, str) else list(map(str, arguments))
+    except ValueError as error:
+        fix = "Close the quotes, or give a list of words."
+        raise InputError([Problem(Place("arguments"), str(error).lower(), fix)]) from error
 
 
 def _counted(number: int, noun: str) -> str:

@@ -36,7 +36,7 @@ class NotebookProgress(Board):
     def close(self) -> None:
         self._closed.set()
         self._painter.join()
-        self._steps.clear()
+        self.next_stage()
         self._draw()
 
     def _keep_drawing(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from kiso_htcondor.errors import Finding
 if TYPE_CHECKING:
     from kiso_htcondor.engine.report import NodeReport, PoolReport
     from kiso_htcondor.engine.status_report import Failures, NodeStatus
+    from kiso_htcondor.logbook import JobRow
+    from kiso_htcondor.runs.results import RunSummary
     from kiso_htcondor.sites.base import Lease
 
 
@@ -120,3 +122,32 @@ class Down(Result):
     cleaned: list[str]
     destroyed: list[str]
     released: list[str]
+
+
+@dataclass(frozen=True)
+class Run(Result):
+    run: str
+    succeeded: bool
+    output: Path
+    jobs: list[JobRow] = field(repr=False)
+    finished: bool  # no job of it is left in the queue
+    fetched: bool  # it has finished, and every result is here
+    down: bool  # this call took the pool down
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Runs(Result):
+    runs: list[RunSummary]
+
+
+@dataclass(frozen=True)
+class Cancel(Result):
+    run: str
+    removed: int
+
+
+@dataclass(frozen=True)
+class Report(Result):
+    output: Path
+    jobs: list[JobRow] = field(repr=False)

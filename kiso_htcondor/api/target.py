@@ -6,7 +6,6 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,8 +32,9 @@ class Work:
     local: bool
     progress: Progress
 
-    @cached_property
+    @property
     def sites(self) -> Sites:
+        """New each time, since `up` and `down` change what there is to find."""
         from kiso_htcondor.sites.sites import Sites
 
         return Sites(self.experiment, local=self.local, progress=self.progress)

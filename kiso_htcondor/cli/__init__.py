@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from kiso_htcondor import __version__
-from kiso_htcondor.cli import change, files, inspect, shell
+from kiso_htcondor.cli import change, files, inspect, runs, shell
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
@@ -48,5 +48,6 @@ for command in (
     *(files.init, files.check, files.plan),
     *(change.up, change.down, change.rotate_key, change.revoke, change.pull),
     *(inspect.status, inspect.doctor, shell.ssh),
+    *(runs.run, runs.runs, runs.fetch, runs.resume, runs.cancel, runs.report),
 ):
     main.add_command(command)

@@ -59,7 +59,9 @@ def perform(
 
 
 def show(result: Result, *, as_json: bool) -> None:
-    click.echo(json.dumps(result.to_json(), indent=2) if as_json else str(result))
+    if as_json:
+        json.dump(result.to_json(), sys.stdout, indent=2)  # in pieces: a run may have many jobs
+    click.echo("" if as_json else str(result))
 
 
 def results_only() -> contextlib.AbstractContextManager[object]:
