@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
+from kiso_htcondor.condor.names import SITE_ATTRIBUTE
+
 IDLE, HELD = 1, 5
 
 
@@ -104,6 +106,30 @@ class FinishedJob(Job):
         if self.is_dag:
             return self.folder, self.log
         return self.folder, self.executable, self.arguments, self.input, self.error
+
+
+@dataclass(frozen=True)
+class Account(FinishedJob):
+    """A job's ad as it is now, as it left the queue, or as one of its attempts ended."""
+
+    status: int | None = _number("JobStatus")
+    reason: str = _text("JobStatus == 3 ? RemoveReason : HoldReason")
+    dag_node: str = _text("DAGNodeName")
+    slot: str = _text("RemoteHost ?: LastRemoteHost")
+    site: str = _text(f"MachineAttr{SITE_ATTRIBUTE}0")
+    submitted: int | None = _number("JobMaterializeDate ?: QDate")
+    claimed: int | None = _number("JobCurrentStartDate")
+    started: int | None = _number("JobCurrentStartExecutingDate")
+    stopped: int | None = _number(
+        "EpochWriteDate ?: (JobStatus == 4 ? CompletionDate : LastVacateTime)"
+    )
+    status_since: int | None = _number("EnteredCurrentStatus")
+    starts: int | None = _number("NumJobStarts")
+    exits: int | None = _number("NumJobCompletions")
+    slot_cpus: int | None = _number("CpusProvisioned ?: MachineAttrCpus0")
+    cpu_seconds: int | None = _number("RemoteUserCpu + RemoteSysCpu")
+    disk_usage: int | None = _number("DiskUsage")
+    gpu_percent: int | None = _number("100 * GPUsAverageUsage")
 
 
 @dataclass(frozen=True)

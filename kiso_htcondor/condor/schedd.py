@@ -15,6 +15,7 @@ from kiso_htcondor.condor.records import (
     HELD,
     IDLE,
     RESTARTING,
+    Account,
     FinishedJob,
     History,
     Job,
@@ -30,9 +31,12 @@ HISTORY_JOBS = 2000
 
 _COUNT_JOBS = Path(__file__).with_name("count_jobs.sh").read_text(encoding="utf-8")
 _USERS_JOB = f'Owner =!= "{PROBE_USER}"'
+_REAL_JOB = f"{_USERS_JOB} && IsNoopJob =!= true && JobStatus =!= undefined"
 _NEEDS_SLOT = "(JobUniverse != 7 && JobUniverse != 12)"
 _STATES = {"1": "idle", "2": "running", "5": "held", "6": "running", "7": "running"}
 _TIMED_OUT = 124
+_HISTORY_IS_FULL = """set -- "$(condor_config_val HISTORY)".[0-9]*
+[ -e "$1" ] && [ $# -ge "$(condor_config_val MAX_HISTORY_ROTATIONS)" ]"""
 
 Record = TypeVar("Record", bound=Job)
 
@@ -72,6 +76,22 @@ class Schedd:
         ]
         jobs = self._records(FinishedJob, query)
         return History(jobs[:HISTORY_JOBS], cut_short=len(jobs) > HISTORY_JOBS)
+
+    def every_job(self) -> list[Account]:
+        """Those in the queue, and all that its history still has. `noop_job`s are left out."""
+        # In this order, a job that ends meanwhile is seen twice rather than never.
+        queued = self._records(Account, ["condor_q", "-allusers", "-constraint", _REAL_JOB])
+        past = self._records(Account, ["condor_history", "-constraint", _REAL_JOB])
+        return sorted({job.key: job for job in (*queued, *past)}.values(), key=lambda job: job.key)
+
+    def every_attempt(self) -> list[Account]:
+        """Those that have ended, oldest first."""
+        attempts = self._records(Account, ["condor_history", "-epochs", "-constraint", _REAL_JOB])
+        return sorted(attempts[::-1], key=lambda attempt: attempt.claimed or 0)
+
+    def history_is_cut(self) -> bool:
+        """Once it has as many old files as it keeps, HTCondor deletes the oldest."""
+        return self._host.run(_HISTORY_IS_FULL).status == 0
 
     def ads(self, jobs: Sequence[Job]) -> dict[str, str]:
         """The whole ClassAds, by id, of those of the jobs that are still in the queue."""

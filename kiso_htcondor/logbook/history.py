@@ -1,0 +1,127 @@
+"""Jobs, as a submit node's queue and history tell of them. This needs no event log."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from kiso_htcondor.condor.records import Account
+from kiso_htcondor.logbook.causes import ending
+from kiso_htcondor.logbook.jobs import ENDED, Attempt, Job, Outcome, State
+from kiso_htcondor.logbook.places import Places
+from kiso_htcondor.redaction import redact
+
+_COMPLETED = 4
+_STATES: dict[int | None, State] = {1: "idle", 3: "removed", 5: "held"}
+_ON_SUBMIT_NODE = (7, 12)  # the scheduler and local universes
+
+
+class HistoryReader:
+    """Of one submit node. Where a pool has several, `prefix` keeps their ids apart."""
+
+    def __init__(self, places: Places, machine: str, prefix: str = "") -> None:
+        self._places, self._machine, self._prefix = places, machine, prefix
+        self.forgotten_attempts = 0  # that HTCondor counted, and no longer has
+
+    def read(self, accounts: Iterable[Account], attempts: Iterable[Account]) -> list[Job]:
+        """Both come oldest first. A DAG's retries of a node become one job."""
+        earlier = defaultdict(list)
+        for attempt in attempts:
+            earlier[attempt.key].append(attempt)
+        jobs: dict[object, Job] = {}
+        for account in accounts:
+            job = self._job(account, earlier[account.key])
+            work = (account.parent_dag, job.dag_node, account.process) if job.dag_node else job.id
+            if retried := jobs.pop(work, None):
+                job.attempts[:0] = retried.attempts
+            jobs[work] = job
+        return list(jobs.values())
+
+    def _job(self, account: Account, ended_attempts: Sequence[Account]) -> Job:
+        job = Job(
+            self._prefix + account.id,
+            _STATES.get(account.status, "running"),
+            submitted=account.submitted,
+            dag_node=account.dag_node or None,
+            arguments=redact(
+                f"{PurePosixPath(account.executable).name} {account.arguments}"
+            ).strip(),
+            attempts=self._attempts(account, ended_attempts),
+        )
+        if account.status == _COMPLETED:
+            job.state = "succeeded" if _result(account) == (0, None) else "failed"
+            job.cause = None if job.state == "succeeded" else ending(*_result(account))
+        elif job.state == "removed":
+            job.cause = f"removed {account.reason}".strip()
+        elif job.state == "held":
+            job.cause = account.reason
+        if job.state in ENDED:
+            job.ended = account.status_since
+        self.forgotten_attempts += max((account.starts or 0) - len(job.attempts), 0)
+        return job
+
+    def _attempts(self, job: Account, ended: Sequence[Account]) -> list[Attempt]:
+        attempts, exits = [], 0
+        own = [a for a in ended if a.submitted == job.submitted]  # ids restart with a new queue
+        for account in own:
+            # An ad keeps the exit code of an earlier attempt, so only the count tells of a new one.
+            exited, exits = (account.exits or 0) > exits, account.exits or 0
+            if _began(account):
+                attempts.append(self._attempt(account, exited, account.stopped))
+        if not _began(job):
+            return attempts
+        # The job's own ad has the last word on its latest attempt.
+        latest = attempts.pop() if len(attempts) >= (job.starts or 1) else None
+        if job.status == _COMPLETED:
+            return [*attempts, self._attempt(job, True, job.stopped or job.status_since)]
+        state = _STATES.get(job.status, "running")
+        stopped = None if state == "running" else job.status_since
+        latest = latest or self._attempt(job, False, stopped)
+        if state in ("held", "removed") and latest.outcome in ("evicted", "succeeded"):
+            latest.outcome, latest.cause = state, job.reason
+        return [*attempts, latest]
+
+    def _attempt(self, account: Account, exited: bool, ended: int | None) -> Attempt:
+        at_home = account.universe in _ON_SUBMIT_NODE
+        node, site = self._places.find(
+            self._machine if at_home else account.slot, account.site or None
+        )
+        exit_code, signal = _result(account) if exited else (None, None)
+        outcome: Outcome = "evicted" if ended else "running"
+        if exited:
+            outcome = "succeeded" if exit_code == 0 else "failed"
+        attempt = Attempt(
+            self._prefix + account.id,
+            node,
+            site,
+            _began(account) or 0,
+            ended,
+            outcome,
+            exit_code,
+            signal,
+        )
+        attempt.cause = ending(exit_code, signal) if outcome == "failed" else None
+        if not at_home:
+            _copy_usage(account, attempt)
+        return attempt
+
+
+def _began(account: Account) -> int | None:
+    """None if the last claim ended before the program ran, as when its input could not be sent."""
+    if account.universe in _ON_SUBMIT_NODE:
+        return account.claimed
+    return account.started if (account.started or 0) >= (account.claimed or 0) else None
+
+
+def _result(account: Account) -> tuple[int | None, int | None]:
+    return (account.exit_code, None) if account.signal is None else (None, account.signal)
+
+
+def _copy_usage(account: Account, attempt: Attempt) -> None:
+    attempt.slot_cpus, attempt.cpu_seconds = account.slot_cpus, account.cpu_seconds
+    attempt.request_cpus, attempt.request_gpus = account.request_cpus, account.request_gpus
+    attempt.request_memory_mb = account.request_memory
+    attempt.used_memory_mb = account.memory_usage or None  # 0 is "too short to measure"
+    attempt.request_disk_kb, attempt.used_disk_kb = account.request_disk, account.disk_usage
+    attempt.used_gpus = None if account.gpu_percent is None else account.gpu_percent / 100
