@@ -87,7 +87,7 @@ class Schedd:
     def every_attempt(self) -> list[Account]:
         """Those that have ended, oldest first."""
         attempts = self._records(Account, ["condor_history", "-epochs", "-constraint", _REAL_JOB])
-        return sorted(attempts[::-1], key=lambda attempt: attempt.claimed or 0)
+        return sorted(attempts, key=lambda attempt: (attempt.claimed or 0, attempt.starts or 0))
 
     def history_is_cut(self) -> bool:
         """Once it has as many old files as it keeps, HTCondor deletes the oldest."""
