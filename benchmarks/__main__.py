@@ -6,10 +6,11 @@ from benchmarks.figures import summary
 from benchmarks.files import files
 from benchmarks.jobs import jobs
 from benchmarks.pools import deploy, grow
+from benchmarks.record import record
 
 
 def main():
-    parts = {part.__name__: part for part in (deploy, grow, jobs, files)}
+    parts = {part.__name__: part for part in (deploy, grow, jobs, files, record)}
     parser = argparse.ArgumentParser("scripts/benchmark")
     parser.add_argument("--only", choices=list(parts), help="run one part, not all")
     parser.add_argument("--runs", type=int, default=3)

@@ -15,7 +15,8 @@ _SECRETS = [
     # A claim id ends in its secret, with or without the session's settings before it.
     (r"(#\d+#\d+#)(\[[^\]]*\])?[0-9a-fA-F]{16,}", r"\1[secret]"),
     (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", "[key]"),
-    (r"(://)[^/\s:@]+:[^/\s@]+@", r"\1[login]@"),
+    (r"(://)[^/\s@]+@", r"\1[login]@"),
+    (r"(?i)((?<!\S)--[\w-]*(?:password|secret|token|api[-_]?key)[ \t]+)\S+", r"\1[secret]"),
     # The user's own, such as API_KEY = ... or STARTER_JOB_ENVIRONMENT = "PASSWORD=...".
     (rf"(?i)({_SECRET_NAME}[ \t]*=[ \t]*){_VALUE}", r"\1[secret]"),
 ]

@@ -83,7 +83,6 @@ def _attempt_rows(jobs: Iterable[Job]) -> Iterator[list[object]]:
 
 
 def _write_table(file: TextIO, columns: list[str], rows: Iterable[Iterable[object]]) -> None:
-    file.write("\ufeff")  # without it Excel does not read UTF-8
     writer = csv.writer(file)
     writer.writerow(columns)
     writer.writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)

@@ -62,6 +62,8 @@ class JobRow:
     node: str | None
     seconds: float | None
     cause: str | None
+    cluster: int  # a spreadsheet reads the ids 7.1 and 7.10 as one number
+    process: int
     signal: int | None
     site: str | None
     dag_node: str | None
@@ -135,6 +137,7 @@ class Job:
 
     def row(self) -> JobRow:
         last = self.current
+        cluster, process = self.id.rpartition("#")[2].split(".")
         return JobRow(
             id=self.id,
             state=self.state,
@@ -142,6 +145,8 @@ class Job:
             node=last.node,
             seconds=last.seconds,
             cause=self.cause,
+            cluster=int(cluster),
+            process=int(process),
             signal=self.signal,
             site=last.site,
             dag_node=self.dag_node,
