@@ -33,10 +33,10 @@ class Result:
         text, table, printed = self._shown()
         return "\n\n".join(filter(None, [str(table) if table and printed else "", text]))
 
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(str(self))
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/plain": str(self), "text/html": self._html()}
 
-    def _repr_html_(self) -> str:
+    def _html(self) -> str:
         text, table, _ = self._shown()
         if table is None or not table.rows:
             return html_text(text)

@@ -32,6 +32,7 @@ class Orchestrator:
         self.permissions = ["Net.FABNetv4Ext"]
         self.taken = set()  # by other slices
         self.state = "StableOK"
+        self.lease_end = "2999-01-01 00:00:00 +0000"
         self.reads_until_done = 0  # how long a change takes
         self.stale_reads = 0  # how long the old topology is still served after that
         self.sliver_failure = None  # accept changes, then fail them with this notice
@@ -102,7 +103,9 @@ class Orchestrator:
             self.state = "ModifyError" if self.sliver_failure else "ModifyOK"
         stale = self._old_model and self._reads <= self.reads_until_done + self.stale_reads
         model = self._old_model if stale else self._model
-        return [SliceDTO("slice-id", self.slice_name, self.state, model)]
+        return [
+            SliceDTO("slice-id", self.slice_name, self.state, model, lease_end_time=self.lease_end)
+        ]
 
     def _list_slivers(self, **_):
         gateway = {"ipv4": str(self.subnet[1]), "ipv4_subnet": str(self.subnet)}

@@ -1,0 +1,80 @@
+"""Progress and results in a log, on a terminal and in a real notebook kernel."""
+
+import os
+import pty
+import subprocess
+import sys
+import time
+
+import pytest
+
+from kiso_htcondor.progress import JobCounts, Progress
+from tests.manual import CHECKOUT
+
+AT_WORK = """
+import contextlib, time
+from kiso_htcondor.api.display import open_progress
+from kiso_htcondor.progress import JobCounts
+with contextlib.closing(open_progress()) as progress:
+    progress.note("<b>a note")
+    progress.step("a-1", "uploading")
+    progress.jobs(JobCounts({"idle": 3, "succeeded": 1}, 0.5, 6))
+    time.sleep(0.3)
+"""
+COUNTS = "1 of 4 jobs ended (3 idle, 1 succeeded), 30 a minute, about 6 s left"
+
+
+@pytest.mark.parametrize(
+    ("counts", "text"),
+    [
+        (JobCounts({}), "0 of 0 jobs ended"),
+        (JobCounts({"held": 0, "failed": 2}, 0.1, 0), "2 of 2 jobs ended (2 failed), 6.0 a minute"),
+        (
+            JobCounts({"running": 2}, 1 / 3600, 7199),
+            "0 of 2 jobs ended (2 running), 1.0 an hour, about 2 h 0 min left",
+        ),
+    ],
+)
+def test_counts_in_words(counts, text):
+    assert str(counts) == text
+
+
+def test_a_log_gets_a_line_now_and_then_and_the_last_one(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    progress = Progress()
+    for now in range(100):
+        ended = 25 if now > 95 else min(now, 20)
+        progress.jobs(JobCounts({"idle": 25 - ended, "succeeded": ended}))
+    seconds = [float(line[1:6]) for line in capsys.readouterr().err.splitlines()]
+    assert seconds == [0, 10, 20, 80, 96]
+
+
+def test_a_terminal_gets_the_counts():
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "24"}
+    subprocess.run([sys.executable, "-c", AT_WORK], stderr=theirs, env=env, check=True)
+    assert COUNTS in os.read(ours, 1 << 16).decode(errors="replace")
+
+
+def test_a_notebook_gets_one_display_a_table_and_no_traceback(tmp_path, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    example = CHECKOUT / "examples/distributed/experiment.yml"
+    sources = [
+        AT_WORK,
+        f"from kiso_htcondor import Deployment\nDeployment({str(example)!r}).plan()",
+        "Deployment('missing.yml').up()",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbclient.execute(notebook, cwd=tmp_path, allow_errors=True)
+
+    [progress], [plan], [error] = (cell.outputs for cell in notebook.cells)
+    html = progress.data["text/html"]
+    assert "&lt;b&gt;a note" in html
+    assert f'<progress value="1" max="4"></progress> {COUNTS}' in html
+    assert "uploading" not in html
+    assert plan.data["text/html"].count("<tr>") == 5
+    assert plan.data["text/plain"].startswith("NODE ")
+    [shown] = error.traceback
+    assert shown.startswith("InputError: missing.yml: cannot read the file")
