@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -13,7 +14,7 @@ from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.local import Rehearsal
 from tests.live.lab import CLI, wait_until
 from tests.live.turns import turn_for_hosts
-from tests.manual import commands
+from tests.manual import CHECKOUT, commands
 from tests.unit.sites import files
 
 KINDS = ("central-manager", "submit", "execute")
@@ -139,6 +140,25 @@ def test_two_sites_behind_nat_form_one_pool(rehearse):
     pool.run(down)
     pool.assert_gone()
     assert [path.name for path in pool.path.parent.iterdir()] == ["experiment.yml"]
+
+
+@pytest.mark.long
+def test_the_readmes_first_command_leaves_results_and_no_pool(rehearse):
+    pool = rehearse(site("lab", MANAGER, WORKER))
+    folder = shutil.copytree(
+        CHECKOUT / "examples/sweep",
+        pool.path.parent,
+        ignore=shutil.ignore_patterns("results"),
+        dirs_exist_ok=True,
+    )
+    [command] = commands("README.md", "--up --down")
+
+    printed = pool.run(command, env=os.environ | {"KISO_HTCONDOR_LOCAL": "1"}).stdout
+
+    [output] = (folder / "results").iterdir()
+    assert (output / "files/balance-10-2.txt").read_text() == "1210.00\n"
+    assert printed.endswith(f"{output}/report.html\n")
+    pool.assert_gone()
 
 
 @pytest.mark.long
