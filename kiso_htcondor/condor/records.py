@@ -108,10 +108,17 @@ class FinishedJob(Job):
         return self.folder, self.executable, self.arguments, self.input, self.error
 
 
+def _unless_it_follows_use(request: str) -> str:
+    """A default request is a formula, which afterwards equals whatever the job used."""
+    return f'regexp("Usage", unparse({request}), "i") ? undefined : {request}'
+
+
 @dataclass(frozen=True)
 class Account(FinishedJob):
     """A job's ad as it is now, as it left the queue, or as one of its attempts ended."""
 
+    request_memory: int | None = _number(_unless_it_follows_use("RequestMemory"))
+    request_disk: int | None = _number(_unless_it_follows_use("RequestDisk"))
     status: int | None = _number("JobStatus")
     reason: str = _text("JobStatus == 3 ? RemoveReason : HoldReason")
     dag_node: str = _text("DAGNodeName")

@@ -70,8 +70,13 @@ def _read(
     schedd = live.schedd(member, _HISTORY_SECONDS)
     machine = next((other.machine for other in known if other.name == member.name), member.name)
     reader = HistoryReader(Places(known), machine, f"{member.name}#" if several else "")
-    jobs = reader.read(schedd.every_job(), schedd.every_attempt())
-    notes = []
+    accounts, attempts, notes = schedd.every_job(), [], []
+    try:
+        attempts = schedd.every_attempt()
+    except StepError as error:  # as where JOB_EPOCH_HISTORY is off
+        why = error.evidence or error.cause
+        notes.append(f"Only each job's last attempt could be read on {member.name}: {why}")
+    jobs = reader.read(accounts, attempts)
     if schedd.history_is_cut():
         notes.append(
             f"The history on {member.name} is full, so older jobs may be missing. "

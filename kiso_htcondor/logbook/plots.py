@@ -97,7 +97,7 @@ def timeline(by_node: Mapping[str, Sequence[Attempt]], axis: TimeAxis) -> tuple[
     heights = [max(own, default=0) + 1 for own in lanes]
     bars = few and sum(heights) <= _MOST_LANES
     rows = sum(heights) * 0.14 + len(heights) * 0.12 if bars else len(by_node) * 0.3
-    names = [name if len(name) <= 30 else f"{name[:14]}…{name[-15:]}" for name in by_node]
+    names = [_label(name) for name in by_node]
     left = 0.3 + 0.085 * max(8, *map(len, names))
     figure, [axes] = _figure(min(max(rows, 0.7), 9.0), left=left)
     draw = _draw_bars if bars else _draw_shades
@@ -108,6 +108,12 @@ def timeline(by_node: Mapping[str, Sequence[Attempt]], axis: TimeAxis) -> tuple[
     axis.label(axes)
     _legend(axes, [Patch(color=colour, label=label) for label, colour in legend.items()])
     return _svg(figure), bars
+
+
+def _label(name: str) -> str:
+    """XML has no way to write a control character."""
+    name = "".join(character if character.isprintable() else "\ufffd" for character in name)
+    return name if len(name) <= 30 else f"{name[:14]}…{name[-15:]}"
 
 
 def _lanes(starts: Numbers, ends: Numbers) -> list[int]:

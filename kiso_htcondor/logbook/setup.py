@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import platform
 import re
+import textwrap
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kiso_htcondor import __version__
+from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.load import read_plain
 from kiso_htcondor.logbook.jobs import iso_time
@@ -21,7 +23,7 @@ _ASK = """export LC_ALL=C
 section system; (. /etc/os-release; echo "$PRETTY_NAME")
 section kernel; uname -r
 section architecture; uname -m
-section processor; lscpu; cat /proc/cpuinfo | head -n 40
+section processor; lscpu; head -n 40 /proc/cpuinfo
 section cpus; OMP_NUM_THREADS= OMP_THREAD_LIMIT= nproc
 section memory; grep MemTotal /proc/meminfo
 section model; cat /sys/class/dmi/id/product_name || tr -d '\\0' </proc/device-tree/model
@@ -32,10 +34,11 @@ section version:htcondor; condor_version
 section version:pegasus; timeout 10 pegasus-version
 section version:docker; timeout 10 docker --version
 section version:apptainer; timeout 10 apptainer --version
+section machine; condor_config_val FULL_HOSTNAME
 section configuration; timeout 20 condor_config_val -summary
 """
-_SLOTS = """section slots
-timeout 20 condor_status -constraint 'SlotType =!= "Dynamic" && KisoProbeSlot =!= true' \\
+_SLOTS = f"""section slots
+timeout 20 condor_status -constraint 'SlotType =!= "Dynamic" && {PROBE_SLOT_ATTRIBUTE} =!= true' \\
     -af Machine TotalSlotCpus
 """
 _SETTING = re.compile(
@@ -81,8 +84,7 @@ def gather_setup(live: LivePool, experiment: Experiment, pool: Pool) -> Setup:
 
     def ask(member: Member) -> dict[str, str]:
         slots = _SLOTS if member.manages else ""
-        name = "section machine; condor_config_val FULL_HOSTNAME\n"
-        return live.host(member).text_sections(_ASK + name + slots)
+        return live.host(member).text_sections(_ASK + slots)
 
     answers = dict(for_each(pool.members, ask))
     of_manager = answers[pool.manager]
@@ -136,4 +138,6 @@ def _node(
 
 
 def parse_settings(summary: str) -> dict[str, str]:
-    return {name: value or block for name, value, _, block in _SETTING.findall(summary)}
+    return {
+        name: value or textwrap.dedent(block) for name, value, _, block in _SETTING.findall(summary)
+    }

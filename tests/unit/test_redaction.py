@@ -15,6 +15,8 @@ from kiso_htcondor.redaction import redact
         ("ENV @=end\nA=1\nDB_PASSWORD=x\n@end", "ENV @=end\nA=1\nDB_PASSWORD=[secret]\n@end"),
         ("API_KEY = a \\\n  b\nX = 1", "API_KEY = [secret]\nX = 1"),
         ("API_KEY = \\\n  b\nX = 1", "API_KEY = [secret]\nX = 1"),
+        ("https://ghp_abc@example.org/x", "https://[login]@example.org/x"),
+        ("train --hf-token abc --epochs 3", "train --hf-token [secret] --epochs 3"),
         ("AWS_SECRET = a b", "AWS_SECRET = [secret]"),
         ("SEC_TOKEN_ISSUER_KEY = kiso-htcondor", "SEC_TOKEN_ISSUER_KEY = kiso-htcondor"),
     ],

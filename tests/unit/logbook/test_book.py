@@ -1,0 +1,165 @@
+import calendar
+import time
+from collections import Counter
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.logbook import Logbook, group_by_cause, read_zone
+from kiso_htcondor.remote.channel import Result
+from tests.stand_ins.event_log import START, event, exited, held, started, submitted, sweep
+from tests.unit.logbook.odd_jobs import ENDINGS, FOLDER, MEMBERS, ZONES, book_of, endings
+
+
+def fed(*events, **options):
+    book = Logbook(**options)
+    book.feed(b"".join(events))
+    return book
+
+
+@pytest.mark.parametrize("version", ZONES)
+def test_real_logs_tell_how_each_job_ended(version):
+    book = book_of(version)
+
+    judged = {"5.0": ("failed", 0, None, ["succeeded"])}
+    assert endings(book.jobs.values()) == ENDINGS | judged
+    assert +book.counts == Counter(job.state for job in book.jobs.values())
+    assert (book.unreadable, book.materializing) == (0, set())
+    assert {(a.node, a.site) for j in book.jobs.values() for a in j.attempts} == {("node-1", "far")}
+    assert book.jobs["5.0"].cause == "its POST script ended with exit code 1"
+    assert book.jobs["10.0"].cause == "signal 9 (SIGKILL)"
+    assert "vacate" in book.jobs["3.0"].attempts[0].cause
+    assert "missing<b>.txt" in book.jobs["12.0"].cause
+    assert (book.jobs["12.0"].hold_code, book.jobs["12.0"].hold_subcode) == (12, 2)
+    assert [(a.id, a.exit_code) for a in book.jobs["7.0"].attempts] == [("4.0", 1), ("7.0", 0)]
+    row = book.jobs["8.0"].row()
+    assert (row.submitted, row.seconds) == ("2026-12-25T20:33:28Z", 2)
+    assert (row.request_cpus, row.request_memory_mb, row.used_memory_mb) == (1, 64, None)
+
+
+@pytest.mark.parametrize("version", ZONES)
+@given(size=st.integers(1, 900))
+def test_any_chunks_give_the_same_jobs_and_true_counts(version, size):
+    log = (FOLDER / version / "jobs.events").read_bytes().replace(b"missing", "é雪".encode())
+    book, told = Logbook(MEMBERS), {}
+    for start in range(0, len(log), size):
+        told |= {job.id: job.state for job in book.feed(log[start : start + size])}
+        assert +book.counts == Counter(told.values())
+    assert book.jobs == fed(log, members=MEMBERS).jobs
+
+
+def test_an_event_counts_only_once_it_is_whole_and_logs_do_not_mix():
+    book, end = fed(submitted("1.0"), started("1.0")), exited("1.0", code=30)
+
+    assert book.feed(end[:-2]) == []
+    assert [job.id for job in book.feed(submitted("2.0"), "other")] == ["2.0"]
+    assert [(job.state, job.exit_code) for job in book.feed(end[-2:])] == [("failed", 30)]
+
+
+def test_a_cluster_is_open_until_its_last_job_has_appeared():
+    log = (FOLDER / "23.9.6/jobs.events").read_bytes()
+    assert fed(log[: log.index(b"036 (")]).materializing == {14}
+
+
+def test_usage_is_read_by_column():
+    end = exited("1.0", START + 4000, cpu=3700, memory=812, disk=99)
+    end = end.replace(
+        b"GPUs                 :                  ", b"Gpus (Average)       :     0.75        2"
+    )
+    row = fed(started("1.0"), end).jobs["1.0"].row()
+
+    assert (row.seconds, row.used_cpus, row.used_gpus, row.request_gpus) == (4000, 0.93, 0.75, 2)
+    assert (row.used_memory_mb, row.request_memory_mb, row.used_disk_kb) == (812, 1024, 99)
+
+
+def test_a_machine_that_left_the_pool_keeps_the_site_that_it_told():
+    job = fed(started("1.0", node="gone"), members=MEMBERS).jobs["1.0"]
+    assert (job.node, job.site) == ("gone", "lab")
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_a_resumed_job_inherits_attempts_but_not_their_result(early):
+    book = fed(submitted("1.4"), started("1.4"), exited("1.4", code=3))
+    steps = [lambda: book.supersede("1.4", "2.4"), lambda: book.feed(submitted("2.4"))]
+    for step in steps if early else reversed(steps):
+        step()
+    assert book.feed(event(9, "1.4", START, "Job was aborted.")) == []
+
+    assert endings(book.jobs.values()) == {"2.4": ("idle", None, None, ["failed"])}
+    assert (book.jobs["2.4"].node, +book.counts) == (None, {"idle": 1})
+
+
+def test_nodes_of_one_name_in_two_dags_are_two_jobs():
+    book = Logbook()
+    book.feed(submitted("1.0", dag_node="A"), "outer")
+    book.feed(submitted("2.0", dag_node="A"), "inner")
+    assert list(book.jobs) == ["1.0", "2.0"]
+
+
+def test_losses_holds_and_releases():
+    lost = event(24, "1.0", START + 9, "Job reconnection failed\n    Job disconnected too long")
+    book = fed(submitted("1.0"), started("1.0"), lost)
+    job = book.jobs["1.0"]
+    assert (job.state, job.attempts[0].cause) == ("idle", "Job disconnected too long")
+
+    book.feed(
+        held("1.0", "by hand", START + 60) + event(13, "1.0", START + 61, "Job was released.")
+    )
+    assert (job.state, job.cause) == ("idle", None)
+
+    book.feed(started("1.0", START + 70) + started("1.0", START + 80))
+    book.feed(held("1.0", "too big", START + 90) + event(9, "1.0", START + 99, "Job was aborted."))
+    assert [attempt.outcome for attempt in job.attempts] == ["lost", "lost", "held"]
+    assert (job.state, job.cause) == ("removed", "removed while held: too big")
+
+
+def test_a_damaged_log_is_never_a_success():
+    torn = exited("1.0")[:50] + submitted("2.0")
+    book = fed(submitted("1.0"), started("1.0"), torn, b"\0\0\xff\n...\n", submitted("3.0"))
+    assert (book.unreadable, +book.counts) == (2, {"failed": 1, "idle": 1})
+
+
+def test_a_log_in_xml_is_refused():
+    with pytest.raises(StepError, match="log_xml"):
+        fed(b'<c>\n    <a n="MyType"><s>SubmitEvent</s></a>\n</c>\n')
+
+
+def test_the_hour_that_comes_twice_is_read_by_its_order():
+    def wall(hour, minute):
+        return calendar.timegm((2026, 11, 1, hour, minute, 0))
+
+    events = started("1.0", wall(1, 50)), submitted("2.0", wall(1, 49)), exited("1.0", wall(1, 10))
+    book = fed(*events, zone=ZoneInfo("America/Chicago"))
+
+    assert book.jobs["2.0"].row().submitted == "2026-11-01T06:49:00Z"
+    assert book.jobs["1.0"].seconds == 20 * 60
+
+
+@pytest.mark.parametrize(
+    ("form", "offset"),
+    [("%Y-%m-%d %H:%M:%S.250Z", 0.25), ("%Y-%m-%dT%H:%M:%SZ", 0), ("%m/%d %H:%M:%S", -9 * 3600)],
+)
+def test_the_other_forms_of_a_time(form, offset):
+    moment = int(time.time()) - 30 * 86400
+    log = f"000 (001.000.000) {time.strftime(form, time.gmtime(moment))} Job submitted\n...\n"
+    assert fed(log.encode(), zone=ZoneInfo("Asia/Tokyo")).jobs["1.0"].submitted == moment + offset
+
+
+@pytest.mark.parametrize(("file", "hour"), [("/usr/share/zoneinfo/Asia/Tokyo", "05"), (None, "14")])
+def test_the_zone_is_the_nodes(file, hour):
+    class Node:
+        def run(self, _):
+            return Result(0, Path(file).read_bytes(), b"") if file else Result(1, b"", b"missing")
+
+    job = fed(submitted("1.0"), zone=read_zone(Node())).jobs["1.0"]
+    assert job.row().submitted == f"2026-09-21T{hour}:13:20Z"
+
+
+def test_holds_that_differ_only_in_their_slot_share_a_cause_and_exit_codes_do_not():
+    book = fed(*sweep(400, 5), exited("2.0", code=4))
+    groups = [(len(g), g[0].cause[:14]) for g in group_by_cause(book.jobs.values())]
+    assert groups == [(20, "exit code 3"), (4, "Transfer outpu"), (1, "exit code 4")]
