@@ -17,7 +17,9 @@ POOL_RECORD = "pool.json"
 PROOF_RECORD = "proof.json"
 ACCOUNTS = "accounts"
 PENDING = "pending"
+RUNS_FOLDER = f"{STATE_FOLDER}/runs"
 
 STARTER = "/usr/local/libexec/kiso-htcondor-start"
 
 PROBE_USER = "condor-probe"
+RUNS_USER = "condor-runs"

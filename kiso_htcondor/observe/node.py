@@ -86,7 +86,7 @@ def observe(host: Host, member: Member) -> Observation:
         user_token=files.get(f"/etc/skel/{node_files.USER_TOKEN}", "").strip() or None,
         other_secrets=tuple(sorted(set(text["secrets"].splitlines()).difference(ours))),
         needs_repair=bool(text.get("needs-repair", "").strip()),
-        missing_accounts=_missing(state.get(node_files.ACCOUNTS, ""), text["job-accounts"]),
+        missing_accounts=_missing(state.get(node_files.ACCOUNTS, ""), text),
         node_record=_record(NodeRecord, state, node_files.NODE_RECORD),
         pool_record=_record(PoolRecord, state, node_files.POOL_RECORD),
         proof_record=_record(ProofRecord, state, node_files.PROOF_RECORD),
@@ -106,8 +106,11 @@ def _user(name_and_uid: str, token: str) -> User:
     return User(name, int(uid), token.strip() or None)
 
 
-def _missing(recorded: str, found: str) -> tuple[str, ...]:
-    return tuple(sorted(set(recorded.split()[::2]).difference(found.split())))
+def _missing(recorded: str, text: Mapping[str, str]) -> tuple[str, ...]:
+    names = set(recorded.split()[::2])
+    if node_files.PROBE_USER in names and text["login"].strip() == "root":
+        names.add(node_files.RUNS_USER)  # the first release made none
+    return tuple(sorted(names.difference(text["job-accounts"].split())))
 
 
 def _record(shape: type[Record], state: Mapping[str, str], name: str) -> Record | None:

@@ -35,6 +35,7 @@ while IFS=: read -r name _ uid _ _ home shell; do
         [ -f "$home/$USER_TOKEN" ] && head -c 4096 "$home/$USER_TOKEN"
     fi
 done
+section login; echo "${SUDO_USER:-root}"
 section job-accounts
 cut -d' ' -f1 "$STATE_FOLDER/$ACCOUNTS" | xargs -r getent passwd | cut -d: -f1
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import secrets
 import shlex
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.pipe import BYTES_PER_CALL, BufferedPipe, Pipe
 from kiso_htcondor.remote.python import find_python_function
+from kiso_htcondor.remote.ssh import STALL_SECONDS, SshChannel
 
 _PROGRAMS = Path(__file__).parent.with_name("on_node")
 _TOOLS = _PROGRAMS / "tools.py"
@@ -46,11 +49,24 @@ class Host:
         on_stderr_line: Callable[[str], None] | None = None,
     ) -> Result:
         """Run `sh -c command` as root in /, or as `user` at home. Secrets belong in `stdin`."""
-        if user is not None:
-            at_home = f'cd "$HOME" || exit\n{command}'
-            command = shlex.join(["exec", "runuser", "-u", user, "--", "sh", "-c", at_home])
+        command = _as(user, command)
         with self._borrow_channel() as channel:
             return channel.run(command, stdin=stdin, timeout=timeout, on_stderr_line=on_stderr_line)
+
+    @contextmanager
+    def pipe(self, command: str, *, user: str | None = None) -> Iterator[Pipe]:
+        """As `run`, for up to `bytes_per_pipe` of input or output."""
+        with self._borrow_channel() as channel:
+            if isinstance(channel, SshChannel):
+                with channel.session(_as(user, command)) as session:
+                    yield session
+            else:
+                yield BufferedPipe(channel, _as(user, command), STALL_SECONDS)
+
+    @property
+    def bytes_per_pipe(self) -> int:
+        with self._borrow_channel() as channel:
+            return sys.maxsize if isinstance(channel, SshChannel) else BYTES_PER_CALL
 
     def put(
         self,
@@ -120,6 +136,13 @@ class Host:
                 raise StepError("it has no Python that is new enough", "Run `kiso-htcondor up`.")
             self.python = found.text.strip()
         return self.python
+
+
+def _as(user: str | None, command: str) -> str:
+    if user is None:
+        return command
+    at_home = f'cd "$HOME" || exit\n{command}'
+    return shlex.join(["exec", "runuser", "-u", user, "--", "sh", "-c", at_home])
 
 
 def as_text(sections: Mapping[str, bytes]) -> dict[str, str]:

@@ -22,6 +22,9 @@ _STARTED = "--kiso-htcondor--"
 # Printed with the status, as ssh's own 255 may be the command's or mean that there was none.
 _ENDED = "--kiso-htcondor-ended-"
 _ENDING = re.compile(_ENDED.encode() + rb"(\d+)\n")
+_ENDING_BYTES = 64
+_PIECE_BYTES = 1 << 18
+STALL_SECONDS = 120
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # The command is the first line of input, so that no login shell (csh, fish) has to parse it.
 _RUN_AS_ROOT = (
@@ -110,6 +113,29 @@ class Session:
         """Queue input, which goes out while we wait for output."""
         self._unsent = memoryview(bytes(self._unsent) + data)
 
+    def write(self, data: bytes) -> None:
+        """Return once the data has gone out."""
+        self._unsent = memoryview(bytes(self._unsent) + data if self._unsent else data)
+        if not self._wait(lambda: not self._unsent, STALL_SECONDS):
+            raise _stalled()
+        if self._stream not in self._open:
+            self.finish(STALL_SECONDS)  # raises, unless the command itself has ended
+
+    def read(self, size: int) -> bytes:
+        self._no_more_input = True
+        self._await_start(STALL_SECONDS)
+        # The last bytes may be the start of the status, so they wait for more, or for the end.
+        if not self._wait(lambda: len(self._stdout) > _ENDING_BYTES, STALL_SECONDS):
+            raise _stalled()
+        end = len(self._stdout) - _ENDING_BYTES
+        if self._stream not in self._open:
+            if not (ending := _ENDING.search(self._stdout, max(end, 0))):
+                raise self._cut_short()
+            end = ending.start()
+        data = bytes(memoryview(self._stdout)[: min(size, end)])
+        del self._stdout[: len(data)]
+        return data
+
     def read_line(self, timeout: float) -> str:
         """Return the next line of output; an empty one if the command has ended."""
         self._await_start(timeout)
@@ -137,7 +163,7 @@ class Session:
     def finish(self, timeout: float) -> Result:
         self._no_more_input = True
         self._await_start(timeout)
-        if not self._wait(lambda: bool(_ENDING.search(self._stdout[-64:])), timeout):
+        if not self._wait(lambda: bool(_ENDING.search(self._stdout[-_ENDING_BYTES:])), timeout):
             raise StepError(f"a command did not finish within {timeout:.0f} s", _CHECK_LOAD)
         if not self._wait(lambda: False, min(timeout, self._answer_seconds)):
             raise StepError("a command ended, but SSH did not close its session", _CHECK_LOAD)
@@ -182,7 +208,7 @@ class Session:
                     writing = stream is self._stream and self._write()
                     events = selectors.EVENT_WRITE if writing else 0
                     selector.register(stream, selectors.EVENT_READ | events, stream)
-                for key, events in selector.select(left):
+                for key, events in selector.select(0 if done() else left):
                     if events & selectors.EVENT_READ:
                         self._read(key.data)
         return True
@@ -191,7 +217,7 @@ class Session:
         """Send what fits, and return whether more is left."""
         try:
             if self._unsent:
-                self._unsent = self._unsent[self._stream.send(self._unsent[: 1 << 16]) :]
+                self._unsent = self._unsent[self._stream.send(self._unsent[:_PIECE_BYTES]) :]
             if self._no_more_input and not self._unsent:
                 self._stream.shutdown(socket.SHUT_WR)
         except BlockingIOError:
@@ -202,7 +228,7 @@ class Session:
 
     def _read(self, stream: socket.socket) -> None:
         try:
-            data = stream.recv(1 << 16)
+            data = stream.recv(_PIECE_BYTES)
         except BlockingIOError:
             return
         except ConnectionError:
@@ -246,3 +272,8 @@ class Session:
             "Check the node's memory and system log, then run `up` again.",
             self.complaint,
         )
+
+
+def _stalled() -> StepError:
+    cause = f"a transfer made no progress for {STALL_SECONDS} s"
+    return StepError(cause, "Check the network, and the node's load and disk.")

@@ -14,6 +14,8 @@ from pathlib import Path
 COMMENT = "kiso-htcondor"  # how htcondor_remove knows our accounts
 PROBE_USER = "condor-probe"
 PROBE_HOME = Path("/var/lib/kiso-htcondor/probe")
+RUNS_USER = "condor-runs"  # submits for a root login
+OWN_HOMES = {PROBE_USER: PROBE_HOME, RUNS_USER: Path("/var/lib/kiso-htcondor/condor-runs")}
 RECORD = Path("/var/lib/kiso-htcondor/accounts")  # a name and a uid on each line
 USER_TOKEN = ".condor/tokens.d/kiso-htcondor"
 PACKAGED_FOLDERS = (
@@ -29,7 +31,7 @@ def add_job_accounts(values: dict[str, str]) -> bool:
     daemons = values.get("DAEMON_LIST", "").upper()
     homes = dict.fromkeys(slot_accounts(values) if "STARTD" in daemons else [], "/nonexistent")
     if "SCHEDD" in daemons:
-        homes[PROBE_USER] = str(PROBE_HOME)
+        homes.update({name: str(home) for name, home in OWN_HOMES.items()})
     existing = {account.pw_name for account in pwd.getpwall()}
     missing = {name: home for name, home in homes.items() if name not in existing}
     if missing:
@@ -44,16 +46,16 @@ def add_job_accounts(values: dict[str, str]) -> bool:
         draft = RECORD.with_name(f".{RECORD.name}.new")
         draft.write_text(record)
         draft.replace(RECORD)
-    if PROBE_USER in homes:
-        PROBE_HOME.mkdir(mode=0o700, exist_ok=True)
-        account = pwd.getpwnam(PROBE_USER)
-        os.chown(PROBE_HOME, account.pw_uid, account.pw_gid)
+    for name in OWN_HOMES.keys() & homes:
+        OWN_HOMES[name].mkdir(mode=0o700, exist_ok=True)
+        account = pwd.getpwnam(name)
+        os.chown(OWN_HOMES[name], account.pw_uid, account.pw_gid)
     return bool(missing or without_shell)
 
 
 def _shell(name: str) -> str:
     """Interactive jobs and `condor_ssh_to_job` need a shell. The password stays locked."""
-    if name == PROBE_USER:
+    if name in OWN_HOMES:
         return "/usr/sbin/nologin"
     return "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
 
@@ -154,7 +156,7 @@ def token_holders(passwd: str) -> Iterator[tuple[str, int, int, Path]]:
     """Yield name, uid, gid and home. Blank lines, comments and those of NIS name no account."""
     for name, uid, gid, home, shell in _ACCOUNT.findall(passwd):
         logs_in = Path(shell).name not in ("nologin", "false", "true")
-        if name == PROBE_USER or (logs_in and 1000 <= int(uid) < 65534):
+        if name in OWN_HOMES or (logs_in and 1000 <= int(uid) < 65534):
             yield name, int(uid), int(gid), Path(home)
 
 
