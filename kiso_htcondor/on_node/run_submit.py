@@ -1,0 +1,201 @@
+"""On a submit node, as a run's owner: trying a submit file or DAG, and submitting it.
+
+A submission and its record are made in one go, which a lost connection does not stop.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.on_node.tools import run_tool
+
+_SECONDS = 3000
+# A trial's first cluster: a number that no name holds by chance, so it can be told from the rest.
+TRIAL_CLUSTER = 918273000
+_ALL_AT_ONCE = ("max_idle =", "materialize_max_idle =", "max_materialize =")
+_EVENTS = "0,1,2,4,5,6,7,9,12,13,14,24,35,36,46"
+_READS = {"Cmd": "TransferExecutable", "In": "TransferIn"}
+_WRITES = ("Out", "Err", "UserLog")
+_ATTRIBUTE = re.compile(
+    r"^(ClusterId|ProcId|Iwd|Cmd|In|Out|Err|UserLog|Args|Arguments|TransferInput"
+    r"|TransferExecutable|TransferIn|TransferOutputRemaps) ?= ?(.*)",
+    re.MULTILINE,
+)
+_PARSE_SECONDS = 60
+
+
+def trial(folder: str, job: str, arguments: list[str]) -> dict[str, Any]:
+    """Return the jobs that condor_submit would make, and the paths that they name."""
+    os.chdir(folder)
+    arguments = [word for word in arguments if word != "-factory"]
+    with tempfile.TemporaryDirectory() as scratch:
+        ads = Path(scratch, "ads")
+        options = [f"-dry-run:cluster={TRIAL_CLUSTER}", str(ads), *_appended(*_ALL_AT_ONCE)]
+        answer = run_tool("condor_submit", *options, f"./{job}", *arguments, seconds=_SECONDS)
+        if answer.returncode:
+            return {"refused": answer.stderr or answer.stdout}
+        text = ads.read_text(errors="surrogateescape") if ads.exists() else ""
+    jobs, paths = [], {}
+    for ad in _ads(text):
+        words = ad.get("Arguments") or ad.get("Args", "")
+        error = os.path.relpath(Path(ad["Iwd"], ad.get("Err", os.devnull)))
+        work = [os.path.relpath(ad["Iwd"]), ad.get("In"), ad.get("Out"), ad.get("TransferInput")]
+        jobs.append([int(ad["ClusterId"]), int(ad["ProcId"]), ad.get("Cmd"), words, error, work])
+        paths.update(dict.fromkeys(_paths(ad)))
+    named = [(use, written, str(Path(start, written))) for use, start, written in paths]
+    return {"jobs": jobs, "paths": doubtful(folder, named), "warnings": answer.stderr}
+
+
+def doubtful(folder: str, paths: list[tuple[str, str, str]]) -> list[dict[str, Any]]:
+    """Of each use, path as written and path from the folder: those outside it, or missing."""
+    home, found = Path(folder).resolve(), []
+    for use, written, path in paths:
+        place = os.path.normpath(home / path)
+        exists = os.path.exists(os.path.dirname(place) if use == "writes" else place)  # noqa: PTH110, PTH120
+        inside = f"{place}/".startswith(f"{home}/")
+        if place != os.devnull and not (inside and exists):
+            name = place[len(f"{home}/") :] if inside else None
+            found.append({"use": use, "written": written, "inside": name, "exists": exists})
+    return found
+
+
+def unparsed(folder: str, files: list[list[str]]) -> dict[str, str]:
+    """What condor_submit says of those of a DAG's submit files that it refuses."""
+    refusals = {}
+    for start, name in files:
+        with contextlib.suppress(OSError):
+            os.chdir(Path(folder, start))
+            answer = run_tool("condor_submit", "-dry-run:cluster=1", os.devnull, f"./{name}")
+            if answer.returncode:
+                refusals[os.path.normpath(Path(start, name))] = answer.stderr
+    return refusals
+
+
+def submit(
+    record: str, run: dict[str, Any], number: int, submission: dict[str, Any], skip: str
+) -> dict[str, Any]:
+    """`skip` is a ClassAd expression, true of the jobs that need not run again."""
+    fcntl.flock(os.open(record, os.O_RDONLY), fcntl.LOCK_EX)
+    own = Path(record, str(number))
+    if (own / "submission.json").exists():
+        return {"error": "another command has just resumed this run"}
+    try:
+        own.mkdir(exist_ok=True)
+        os.chdir(run["folder"])
+        # Room for the records is taken first, so that a full disk cannot leave jobs without them.
+        (own / "room").write_bytes(bytes(len(json.dumps([run, submission])) * 2 + 8192))
+        answer = _submit_dag(run, own) if run["dag"] else _submit_file(run, own, skip)
+        if "refused" in answer:
+            shutil.rmtree(own)
+            return answer
+        (own / "room").unlink()
+        _write(own / "submission.json", {**submission, **answer["submission"]})
+        _write(Path(record, "run.json"), {**run, "started": run["started"] or time.time()})
+        return answer
+    except OSError as error:
+        if not any(own.glob("*.log")):
+            shutil.rmtree(own, ignore_errors=True)
+        return {"error": str(error)}
+
+
+def _submit_file(run: dict[str, Any], own: Path, skip: str) -> dict[str, Any]:
+    # HTCondor writes a second log for DAGMan's sake, which leaves the user's own as it is.
+    lines = [f"dagman_log = {own}/jobs.log", f'My.DAGManNodesMask = "{_EVENTS}"']
+    options = ["-terse"]
+    if skip:
+        (own / "skip").write_text(f"noop_job = {skip}\n", errors="surrogateescape")
+        lines.append(f"include : {own}/skip")
+        options.append("-disable")  # the check of an output file empties it
+    command = [*options, *_appended(*lines), f"./{run['job']}", *run["arguments"]]
+    answer = run_tool("condor_submit", *command, seconds=_SECONDS)
+    clusters = re.findall(r"(?m)^(\d+)\.-?\d+ - ", answer.stdout) or re.findall(
+        r"(?m)^(?:\*\* Proc|\d+ job\(s\) submitted to cluster) (\d+)\.", answer.stdout
+    )
+    if answer.returncode or not clusters:
+        return {"refused": answer.stderr or answer.stdout}
+    return {"submission": {"clusters": sorted(set(map(int, clusters)))}}
+
+
+def _submit_dag(run: dict[str, Any], own: Path) -> dict[str, Any]:
+    arguments, said = run["arguments"], Path(f"{run['job']}.dagman.out")
+    if own.name != "1":  # -force would put the rescue file aside
+        arguments = [word for word in arguments if not re.fullmatch("--?f(o|or|orc|orce)?", word)]
+        arguments = ["-update_submit", *arguments]
+    # Sub-DAGs inherit this, and no later submission empties these logs.
+    os.environ["_CONDOR_DAGMAN_DEFAULT_NODE_LOG"] = f"{own}/nodes-@(CLUSTER).log"
+    start = said.stat().st_size if said.exists() else 0
+    log = own / "dagman.log"
+    job = f"./{run['job']}" if run["job"].startswith("-") else run["job"]
+    answer = run_tool(
+        "condor_submit_dag", *_appended(f"dagman_log = {log}"), *arguments, job, seconds=_SECONDS
+    )
+    cluster = re.search(r"submitted to cluster (\d+)", answer.stdout)
+    if answer.returncode or not cluster:
+        return {"refused": answer.stderr or answer.stdout}
+    # Only DAGMan itself parses the file.
+    deadline, size = time.monotonic() + _PARSE_SECONDS, None
+    while not size and time.monotonic() < deadline:
+        time.sleep(0.05)
+        ended = re.search(r"(?m)^00[59] ", _text(log, 0))
+        size = re.search(r"Dag contains (\d+) total", _text(said, start))
+        if "Failed to parse" in _text(said, start) and ended:
+            return {"refused": _text(said, start)}
+        if ended:
+            break
+    return {"submission": {"clusters": [int(cluster[1])], "nodes": int(size[1]) if size else 0}}
+
+
+def _appended(*lines: str) -> list[str]:
+    return [word for line in lines for word in ("-append", line)]
+
+
+def _ads(text: str) -> Iterator[dict[str, str]]:
+    """A cluster's first job is whole, and each other has what differs from it."""
+    first: dict[str, str] = {}
+    for block in text.split("\n\n"):
+        ad = {
+            name: value[1:-1].replace('\\"', '"') if value.startswith('"') else value
+            for name, value in _ATTRIBUTE.findall(block)
+        }
+        if "ClusterId" in ad:
+            first = ad
+        if "ProcId" in ad:
+            yield {name: value for name, value in {**first, **ad}.items() if value != "undefined"}
+
+
+def _paths(ad: dict[str, str]) -> Iterator[tuple[str, str, str]]:
+    named = [("reads", name.strip()) for name in ad.get("TransferInput", "").split(",")]
+    for name, transferred in _READS.items():
+        named.append(("uses" if ad.get(transferred) == "false" else "reads", ad.get(name, "")))
+    named += [("writes", ad.get(name, "")) for name in _WRITES]
+    remaps = ad.get("TransferOutputRemaps", "").split(";")
+    named += [("writes", remap.partition("=")[2].strip()) for remap in remaps]
+    words = re.findall(r"(?:^|[\s='])(/[^\s']+)", ad.get("Arguments") or ad.get("Args", ""))
+    named += [("uses", word) for word in words]
+    yield "enters", ad["Iwd"], ad["Iwd"]
+    for use, path in named:
+        if path and "://" not in path and "$$(" not in path:
+            yield use, ad["Iwd"], path
+
+
+def _text(path: Path, start: int) -> str:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(start)
+        return file.read().decode(errors="replace")
+    return ""
+
+
+def _write(path: Path, document: dict[str, Any]) -> None:
+    draft = path.with_name(f".{path.name}")
+    draft.write_text(json.dumps({**document, "format": 1}))
+    draft.replace(path)

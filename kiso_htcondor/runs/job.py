@@ -1,0 +1,112 @@
+"""The submit file or DAG on the laptop. HTCondor parses it; this only finds lines and names."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kiso_htcondor.errors import InputError, Place, Problem
+from kiso_htcondor.runs.folder import IGNORE_FILE, Folder
+
+_MOST_BYTES = 1 << 26
+_DAG_LINE = re.compile(
+    r"(?im)^[ \t]*(?P<word>JOB|NODE|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG[ \t]+EXTERNAL)"
+    r"[ \t]+[^\s=:]\S*[ \t]+(?P<file>[^\s=]\S*)(?:.*[ \t]DIR[ \t]+(?P<dir>\S+))?"
+)
+_INCLUDE = re.compile(r"(?im)^[ \t]*include(?:[ \t]*:[ \t]*|[ \t]+)([^\s:|]+)[ \t\r]*$")
+_SCRIPT = re.compile(r"(?i)\s*SCRIPT\s.*?\b(?:PRE|POST|HOLD)\s+\S+\s+(\S+)")
+_USES = {
+    **dict.fromkeys(("initialdir", "initial_dir"), "enters"),
+    **dict.fromkeys(("input", "transfer_input_files"), "reads"),
+    **dict.fromkeys(("output", "error", "log"), "writes"),
+    "executable": "uses",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    place: Place
+    text: str
+    start: str  # the folder that its relative paths start from
+
+    @property
+    def key(self) -> str:
+        return self.text.partition("=")[0].strip().lower()
+
+
+class JobFile:
+    """With the files that it names in turn: a DAG's submit files, and what they include."""
+
+    def __init__(self, path: Path, folder: Folder) -> None:
+        self.name, self.folder, self._shown = path.name, folder, path.parent
+        if reason := folder.why_left_out(self.name):
+            fix = f"Take it out of {IGNORE_FILE}, or any credential out of it."
+            raise InputError([Problem(self.place(), f"it is left out ({reason})", fix)])
+        text = self._text(self.name)
+        self.is_dag = path.suffix.lower() == ".dag" or bool(
+            _DAG_LINE.search(text) and not re.search(r"(?im)^\s*queue\b", text)
+        )
+        self.submit_files: list[tuple[str, str]] = []  # of a DAG's nodes: the folder and the name
+        self._texts: dict[str, tuple[str, str]] = {}
+        self._read(self.name, "")
+
+    def place(self, name: str | None = None, line: int = 0) -> Place:
+        return Place(os.path.normpath(self._shown / (name or self.name)), line)
+
+    def lines(self) -> Iterator[Line]:
+        for name, (text, start) in self._texts.items():
+            for number, line in enumerate(text.split("\n"), 1):
+                if line.strip() and not line.lstrip().startswith("#"):
+                    yield Line(self.place(name, number), line.strip(), start)
+
+    def find(self, *words: str) -> Place:
+        """The first line that has the first of the words that any has."""
+        for word in filter(None, words):
+            pattern = re.compile(rf"(?<![\w.-]){re.escape(word)}(?![\w.-])")
+            for line in self.lines():
+                if pattern.search(line.text):
+                    return line.place
+        return self.place()
+
+    def written_paths(self) -> Iterator[tuple[str, str, str]]:
+        """For a DAG, whose jobs cannot be tried: each use, path, and path from the job's folder."""
+        for line in self.lines():
+            named = []
+            if node := _DAG_LINE.match(line.text):
+                named = [("enters", node["dir"] or "."), ("reads", node["file"])]
+            elif script := _SCRIPT.match(line.text):
+                named = [("reads", script[1])]
+            elif use := _USES.get(line.key):
+                named = [(use, path.strip()) for path in line.text.partition("=")[2].split(",")]
+            for use, path in named:
+                fixed = path.rpartition("/")[0] if "$" in path else path
+                if fixed and "$" not in fixed and "://" not in path:
+                    start = node["dir"] if node and node["dir"] and use == "reads" else ""
+                    found = posixpath.join(line.start, start, fixed)
+                    yield ("enters" if fixed != path else use), fixed, found
+
+    def _read(self, name: str, start: str) -> None:
+        name = posixpath.normpath(name)
+        if name in self._texts or name not in self.folder.inputs:
+            return
+        text = self._text(name)
+        self._texts[name] = text, start
+        for included in _INCLUDE.findall(text):
+            self._read(posixpath.join(start, included), start)
+        nodes = _DAG_LINE.findall(text) if self.is_dag else []
+        for word, file, folder in dict.fromkeys(nodes):
+            inner = posixpath.join(start, folder)
+            known = posixpath.normpath(posixpath.join(inner, file)) in self.folder.inputs
+            if known and not word.upper().startswith(("SPLICE", "SUBDAG")):
+                self.submit_files.append((inner, file))
+            self._read(posixpath.join(inner, file), inner)
+
+    def _text(self, name: str) -> str:
+        if not (self.folder.path / name).is_file():
+            return ""
+        with (self.folder.path / name).open(encoding="utf-8", errors="replace") as file:
+            return file.read(_MOST_BYTES)

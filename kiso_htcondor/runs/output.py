@@ -1,0 +1,124 @@
+"""A run's output folder on the laptop. No name or link that a job made leads a write out of it."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import hashlib
+import os
+import posixpath
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kiso_htcondor.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.state import read_record, write_record
+
+NOTES = ".kiso-run"
+RECORD_FILES = ("jobs.csv", "attempts.csv", "run.json", "report.html")
+OUR_NAMES = frozenset({NOTES, "files", *RECORD_FILES})
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ANOTHER = "Name another folder with --output."
+
+
+@dataclass(frozen=True)
+class _Owner:
+    run: str
+
+
+def check_output(path: Path, run: str | None) -> None:
+    """Refuse a folder in which the results of `run`, or of a new one, would replace anything."""
+    nearest = next(filter(os.path.lexists, (path, *path.parents)))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        message = "results cannot go there, as it is not a folder that you can write to"
+        raise InputError([Problem(Place(str(nearest)), message, _ANOTHER)])
+    if owner := read_record(_Owner, path / NOTES / "owner.json"):
+        if owner.run != run:
+            message = f"it holds the results of run {owner.run}"
+            raise InputError([Problem(Place(str(path)), message, _ANOTHER)])
+    elif taken := sorted(name for name in OUR_NAMES - {NOTES} if os.path.lexists(path / name)):
+        message = f"the results would replace its {', '.join(taken)}"
+        raise InputError([Problem(Place(str(path)), message, _ANOTHER)])
+
+
+class Output:
+    def __init__(self, path: Path, run: str) -> None:
+        check_output(path, run)
+        self.path, self.files, self.notes = path, path / "files", path / NOTES
+        self._real_folders: set[str] = set()
+        with self.writing():
+            for folder in ("logs", "partial"):
+                (self.notes / folder).mkdir(parents=True, exist_ok=True)
+            if not (self.notes / "owner.json").exists():
+                write_record(self.notes / "owner.json", _Owner(run))
+            self.files.mkdir(exist_ok=True)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                cause = f"this computer's disk is too full for the results in {self.path}"
+                fix = f"Free some space. Or: {_ANOTHER}"
+                raise StepError(cause, fix, error.strerror or "") from error
+            raise StepError(f"{self.path} cannot be written", _ANOTHER, str(error)) from error
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """A `fetch` may work here while `run` does."""
+        with self.writing(), (self.notes / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._real_folders.clear()
+            yield
+
+    def partial(self, name: str) -> str:
+        return f"{self.notes}/partial/{hashlib.sha256(os.fsencode(name)).hexdigest()[:32]}"
+
+    def place(self, name: str) -> str:
+        """Return where a result goes, having made real folders of all that is above it."""
+        parent, _, last = name.rpartition("/")
+        if last in ("", ".", "..") or name.startswith("/"):
+            raise OSError(errno.EINVAL, "it is not a name inside the run's folder")
+        if parent:
+            self.make_folder(parent)
+        return f"{self.files}/{name}"
+
+    def make_folder(self, name: str) -> None:
+        if name not in self._real_folders:
+            path = Path(self.place(name))
+            if path.is_symlink() or path.is_file():
+                path.unlink()
+            path.mkdir(exist_ok=True)
+            self._real_folders.add(name)
+
+    def make_link(self, name: str, target: str) -> bool:
+        """Return False for one that points out of the results."""
+        # In a normal path `..` comes only first, where no other link can turn it elsewhere.
+        target = posixpath.normpath(target)
+        if target.startswith("/") or target.split("/").count("..") > name.count("/"):
+            return False
+        path = Path(self.place(name))
+        if not (path.is_symlink() and str(path.readlink()) == target):
+            path.unlink(missing_ok=True)
+            path.symlink_to(target)
+        return True
+
+    def status(self, name: str) -> os.stat_result | None:
+        """Of a result that is here as a plain file."""
+        try:
+            status = os.lstat(self.place(name))
+        except FileNotFoundError:
+            return None
+        return status if stat.S_ISREG(status.st_mode) else None
+
+    def tail(self, name: str, size: int) -> str:
+        path = Path(os.path.realpath(self.files / name))
+        with contextlib.suppress(OSError):
+            if path.is_relative_to(self.files.resolve()) and path.is_file():
+                with path.open("rb") as file:
+                    file.seek(max(0, path.stat().st_size - size))
+                    return file.read().decode(errors="replace")
+        return ""

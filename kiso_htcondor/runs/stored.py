@@ -1,0 +1,113 @@
+"""A run as its submit node holds it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from kiso_htcondor.condor.schedd import Schedd
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.model import Member
+from kiso_htcondor.node_files import RUNS_FOLDER, RUNS_USER
+from kiso_htcondor.remote.host import Host
+from kiso_htcondor.state import parse_record, parse_state
+
+IS_DAGMAN = '(JobUniverse == 7 && regexp("condor_dagman$", Cmd))'
+_ID = re.compile(r"[\w-]+", re.ASCII)
+_CALL_SECONDS = 3600  # it may list, hash or submit a great deal
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    job: str  # its name in the folder
+    dag: bool
+    arguments: list[str]
+    folder: str  # on the submit node
+    source: str  # the folder on the laptop that submitted it
+    source_from_file: str  # the same, from the experiment file's folder
+    started: float | None = None  # by the node's clock
+
+
+@dataclass(frozen=True)
+class Submission:
+    """One call of condor_submit or condor_submit_dag. A run has one more for each `resume`.
+
+    The lists are by a job's place in the submit file's order, and are empty for a DAG.
+    """
+
+    clusters: list[int] = field(default_factory=list)
+    nodes: int = 0  # of a DAG
+    places: list[list[int]] = field(default_factory=list)  # which of the clusters, and the process
+    arguments: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # the error file, from the run's folder
+    works: list[str] = field(default_factory=list)  # a digest of what tells the job from the rest
+    skipped: list[int] = field(default_factory=list)  # places that had succeeded before
+
+    @classmethod
+    def parse(cls, text: str) -> Submission:
+        """Checking the type of each item would take seconds for a large run."""
+        document = parse_state(text, "a run's submission.json")
+        return cls(**{key: document[key] for key in document.keys() & cls.__dataclass_fields__})
+
+    @property
+    def ids(self) -> list[str]:
+        return [f"{self.clusters[cluster]}.{process}" for cluster, process in self.places]
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: str
+    owner: str
+    record: RunRecord
+    member: Member
+    host: Host
+    fetched: bool | None = None  # if that was asked
+
+    @property
+    def records(self) -> str:
+        return f"{RUNS_FOLDER}/{self.id}"
+
+    @property
+    def constraint(self) -> str:
+        """Every job of the run, a DAG's nodes included, logs among its records."""
+        prefix = f"{self.records}/"
+        return f'substr(DAGManNodesLog ?: "", 0, {len(prefix)}) =?= "{prefix}"'
+
+    def schedd(self, only: str = "true") -> Schedd:
+        return Schedd(self.host, among=f"{self.constraint} && {only}")
+
+    def call(self, program: str, function: str, **arguments: object) -> Any:
+        """Call a function of `on_node` as the run's owner."""
+        try:
+            answer = self.host.call(
+                program, arguments, function=function, user=self.owner, timeout=_CALL_SECONDS
+            )
+        except StepError as error:
+            if type(error) is StepError and "a check" in error.cause:
+                raise self.failure(error.evidence) from error
+            raise
+        if isinstance(answer, dict) and "error" in answer:
+            raise self.failure(answer["error"])
+        return answer
+
+    def failure(self, evidence: str) -> StepError:
+        if re.search("No space left|quota exceeded", evidence):
+            fix = f"Free some space for {self.record.folder} and {RUNS_FOLDER}."
+            return StepError("its disk is full", fix, evidence)
+        fix = f"Mend what the evidence names, as {self.owner} on that node."
+        return StepError(f"the files of run {self.id} cannot be used", fix, evidence)
+
+
+def stored_runs(
+    member: Member, host: Host, *, ask_fetched: bool = False
+) -> tuple[list[StoredRun], str | None]:
+    """Return the node's runs, and the account that this login's jobs belong to."""
+    arguments = {"runs": RUNS_FOLDER, "stand_in": RUNS_USER, "ask_fetched": ask_fetched}
+    answer = host.call("run_records", arguments)
+    runs = []
+    for run in answer["runs"]:
+        if _ID.fullmatch(run["id"]):
+            record = parse_record(RunRecord, run["text"], f"{RUNS_FOLDER}/{run['id']}/run.json")
+            runs.append(StoredRun(run["id"], run["owner"], record, member, host, run["fetched"]))
+    return runs, answer["user"]

@@ -1,0 +1,152 @@
+"""Submitting a run's job, at first and again."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from kiso_htcondor.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.on_node.run_submit import TRIAL_CLUSTER
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.runs import mistakes
+from kiso_htcondor.runs.job import JobFile
+from kiso_htcondor.runs.stored import StoredRun, Submission
+
+_FILES_TRIED = 50
+_POOL_FAULT = re.compile(
+    r"Can't find address of|Failed to connect to|AUTHENTICATE|SECMAN|CEDAR|No space left"
+)
+
+
+def submit(
+    run: StoredRun,
+    job: JobFile,
+    progress: Progress,
+    earlier: Sequence[Submission] = (),
+    succeeded: Collection[int] = (),
+) -> None:
+    """Raises InputError with nothing queued. `succeeded` are the places of jobs to skip."""
+    submission, skip = Submission(), ""
+    if run.record.dag:
+        _check_dag(run, job, progress)
+    else:
+        jobs = _try(run, job, progress)
+        submission = _planned(jobs)
+        if earlier:
+            _check_same_jobs(job, earlier[-1], submission)
+            skip, skipped = _skipping([(cmd, process) for _, process, cmd, *_ in jobs], succeeded)
+            submission = replace(submission, skipped=skipped)
+    answer = run.call(
+        "run_submit",
+        "submit",
+        record=run.records,
+        run=asdict(run.record),
+        number=len(earlier) + 1,
+        submission=vars(submission),
+        skip=skip,
+    )
+    _raise_refusal(run, job, answer)
+
+
+def _try(run: StoredRun, job: JobFile, progress: Progress) -> list[list[Any]]:
+    record = run.record
+    answer = run.call(
+        "run_submit", "trial", folder=record.folder, job=record.job, arguments=record.arguments
+    )
+    _raise_refusal(run, job, answer)
+    _report(*mistakes.judge_paths(job, answer["paths"]), progress)
+    if not answer["jobs"]:
+        message = "it queues no job"
+        fix = "Check that its `queue` line has items, and that the files for it are uploaded."
+        raise InputError([Problem(job.find("queue", "Queue", "QUEUE"), message, fix)])
+    for warning in re.findall(r"(?m)^WARNING: (.*)", answer["warnings"]):
+        if "materialize" not in warning and "max_idle" not in warning:
+            progress.warn(f"{job.place()}: {warning}")
+    return list(answer["jobs"])
+
+
+def _check_dag(run: StoredRun, job: JobFile, progress: Progress) -> None:
+    folder, paths = run.record.folder, list(dict.fromkeys(job.written_paths()))
+    errors, warnings = mistakes.judge_paths(
+        job, run.call("run_submit", "doubtful", folder=folder, paths=paths)
+    )
+    said = run.call("run_submit", "unparsed", folder=folder, files=job.submit_files[:_FILES_TRIED])
+    _report([*errors, *mistakes.node_file_refusals(job, said, folder)], warnings, progress)
+
+
+def _report(errors: list[Problem], warnings: list[Problem], progress: Progress) -> None:
+    if errors:
+        raise InputError(errors)
+    for warning in warnings:
+        progress.warn(str(warning))
+
+
+def _raise_refusal(run: StoredRun, job: JobFile, answer: dict[str, Any]) -> None:
+    if (said := answer.get("refused")) is None:
+        return
+    if "Failed to parse" not in said and (_POOL_FAULT.search(said) or not said.strip()):
+        raise StepError("its queue takes no jobs", "Run `kiso-htcondor doctor`.", said.strip())
+    explain = mistakes.dag_refusal if run.record.dag else mistakes.refusal
+    raise InputError([explain(job, said, run.record.folder)])
+
+
+def _planned(jobs: list[list[Any]]) -> Submission:
+    return Submission(
+        places=[[cluster - TRIAL_CLUSTER, process] for cluster, process, *_ in jobs],
+        arguments=[job[3] for job in jobs],
+        errors=[job[4] for job in jobs],
+        works=[hashlib.sha256(json.dumps(job[2:]).encode()).hexdigest()[:12] for job in jobs],
+    )
+
+
+def with_real_clusters(text: str, submission: Submission) -> str:
+    """Put the cluster that HTCondor gave where the trial had its own, as for `$(Cluster)`."""
+    if str(TRIAL_CLUSTER)[:5] in text:
+        for index, cluster in enumerate(submission.clusters):
+            text = text.replace(str(TRIAL_CLUSTER + index), str(cluster))
+    return text
+
+
+def _check_same_jobs(job: JobFile, before: Submission, now: Submission) -> None:
+    """A job is known by its place, as `$(Process)` is."""
+    known = set(before.works)
+    if len(before.places) != len(now.places):
+        message = f"it now makes {len(now.places)} jobs, and the run has {len(before.places)}"
+    elif any(old != new and new in known for old, new in zip(before.works, now.works, strict=True)):
+        message = "it now makes the run's jobs in another order"
+    else:
+        return
+    fix = "Keep each job in its place in the `queue` line, or start anew with `kiso-htcondor run`."
+    place: Place = job.find("queue", "Queue", "QUEUE")
+    raise InputError([Problem(place, message, fix)])
+
+
+def _skipping(jobs: list[tuple[str, int]], succeeded: Collection[int]) -> tuple[str, list[int]]:
+    """Return the value of `noop_job`, and the places that it skips.
+
+    Clusters have no number yet, but HTCondor starts a new one only for another executable.
+    """
+    again: defaultdict[str, set[int]] = defaultdict(set)
+    for place, (command, process) in enumerate(jobs):
+        if place not in succeeded:
+            again[command].add(process)
+    one_cluster = len({command for command, _ in jobs}) == 1
+    tests = [
+        _among(processes) if one_cluster else f"(Cmd =?= {_text(command)} && {_among(processes)})"
+        for command, processes in again.items()
+    ]
+    skipped = [n for n, (command, process) in enumerate(jobs) if process not in again[command]]
+    return (f"!({' || '.join(tests)})" if skipped else ""), skipped
+
+
+def _among(processes: Iterable[int]) -> str:
+    return f"member(ProcId, {{{','.join(map(str, sorted(processes)))}}})"
+
+
+def _text(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("$", "$(DOLLAR)")
