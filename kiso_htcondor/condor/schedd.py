@@ -11,6 +11,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar
 
+from kiso_htcondor.condor.policies import will_be_acted_on
 from kiso_htcondor.condor.records import (
     HELD,
     IDLE,
@@ -23,7 +24,7 @@ from kiso_htcondor.condor.records import (
     StuckJob,
 )
 from kiso_htcondor.errors import StepError
-from kiso_htcondor.node_files import PROBE_USER
+from kiso_htcondor.node_files import PROBE_USER, RUNS_FOLDER
 from kiso_htcondor.remote.host import Host
 
 HISTORY_HOURS = 24
@@ -35,6 +36,7 @@ _REAL_JOB = f"{_USERS_JOB} && IsNoopJob =!= true && JobStatus =!= undefined"
 _NEEDS_SLOT = "(JobUniverse != 7 && JobUniverse != 12)"
 _STATES = {"1": "idle", "2": "running", "5": "held", "6": "running", "7": "running"}
 _TIMED_OUT = 124
+_RUNS_LOG = f'replaceAll("^{RUNS_FOLDER}/|[[:cntrl:]]", DAGManNodesLog ?: "/", "")'
 _HISTORY_IS_FULL = """set -- "$(condor_config_val HISTORY)".[0-9]*
 [ -e "$1" ] && [ $# -ge "$(condor_config_val MAX_HISTORY_ROTATIONS)" ]"""
 
@@ -44,8 +46,10 @@ Record = TypeVar("Record", bound=Job)
 class Schedd:
     """Leaves out the health check's jobs. What cannot be read raises StepError."""
 
-    def __init__(self, host: Host, seconds: int = 30) -> None:
+    def __init__(self, host: Host, seconds: int = 30, among: str = "true") -> None:
+        """`among` narrows the questions about the queue's states and waiting jobs."""
         self._host, self._seconds = host, seconds
+        self._among = f"{_USERS_JOB} && ({among})"
 
     def count(self) -> int:
         """The jobs that would be lost with the node. Needs no running schedd, and no Python."""
@@ -55,16 +59,36 @@ class Schedd:
         return int(answer.text)
 
     def states(self) -> QueueStates:
-        query = ["condor_q", "-allusers", "-constraint", _USERS_JOB]
+        query = ["condor_q", "-allusers", "-constraint", self._among]
         rows = self._rows(query, ["JobStatus", _NEEDS_SLOT])
         states = [(_STATES[code], in_slot) for code, in_slot in rows if code in _STATES]
         counts = Counter(state for state, _ in states)
         return QueueStates(**counts, in_slots=states.count(("running", "true")))
 
+    def size(self) -> int:
+        """The jobs that have not completed, those that are being removed included."""
+        return len(self._rows(self._queued(), ["ProcId"]))
+
+    def sizes_of_runs(self) -> dict[str, int]:
+        logs = (log for (log,) in self._rows(self._queued(), [_RUNS_LOG]))
+        return Counter(log.partition("/")[0] for log in logs)
+
+    def under_policy(self) -> set[str]:
+        """The waiting jobs that a periodic expression will release or remove."""
+        system = self._host.run("condor_config_val -dump -expand SYSTEM_PERIODIC_").text
+        query = self._queued(will_be_acted_on(system))
+        return {job for (job,) in self._rows(query, ['strcat(ClusterId, ".", ProcId)'])}
+
+    def ended_since(self, moment: float) -> list[FinishedJob]:
+        since = f"EnteredCurrentStatus < {int(moment) - 60}"
+        query = ["condor_history", "-since", since, "-constraint", self._among]
+        queued = self._records(FinishedJob, ["condor_q", "-allusers", "-constraint", self._among])
+        return queued + self._records(FinishedJob, query)
+
     def stuck(self) -> list[StuckJob]:
         """The jobs that are held, wait for a slot, or keep restarting, in order."""
         stuck = f"JobStatus == {HELD} || (JobStatus == {IDLE} && {_NEEDS_SLOT}) || {RESTARTING}"
-        query = ["condor_q", "-allusers", "-constraint", f"{_USERS_JOB} && ({stuck})"]
+        query = ["condor_q", "-allusers", "-constraint", f"{self._among} && ({stuck})"]
         return sorted(self._records(StuckJob, query), key=lambda job: job.key)
 
     def history(self) -> History:
@@ -114,6 +138,9 @@ class Schedd:
         running = {job for job, status, _ in rows if _STATES.get(status) == "running"}
         seconds = {job: float(age) for job, _, age in rows if age.removeprefix("-").isdecimal()}
         return {job: seconds.get(job, math.inf) for job in jobs if job not in running}
+
+    def _queued(self, only: str = "JobStatus != 4") -> list[str]:
+        return ["condor_q", "-allusers", "-constraint", f"{self._among} && {only}"]
 
     def _records(self, record: type[Record], query: list[str]) -> list[Record]:
         columns = [column.metadata for column in fields(record)]

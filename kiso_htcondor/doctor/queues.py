@@ -8,9 +8,11 @@ from pathlib import PurePosixPath
 
 from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.condor.records import HELD, IDLE, FinishedJob, History, StuckJob
+from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.pool import LivePool
+from kiso_htcondor.remote.host import Host
 
 SHAPES_MATCHED = 500
 
@@ -42,14 +44,23 @@ def read_queue(live: LivePool, member: Member, machines: Sequence[str]) -> Queue
     """Raises StepError if the queue itself cannot be read."""
     schedd = live.schedd(member)
     queue = Queue(schedd.stuck(), schedd.states().in_slots)
-    shapes = {job.shape: job for job in queue.stuck if job.status == IDLE}
-    samples = list(shapes.values())[:SHAPES_MATCHED]
-    ads = schedd.ads(samples) if samples and machines else {}
     try:
         queue.history = schedd.history()
     except StepError as error:
         # A pool works without one, and the user may have turned it off.
         queue.unread.append(Finding(error.cause, error.fix, error.evidence, broken=False))
+    return _examine(queue, schedd, live.host(member), machines)
+
+
+def read_waiting(schedd: Schedd, host: Host, machines: Sequence[str]) -> Queue:
+    """As `read_queue`, without the jobs that have ended."""
+    return _examine(Queue(schedd.stuck()), schedd, host, machines)
+
+
+def _examine(queue: Queue, schedd: Schedd, host: Host, machines: Sequence[str]) -> Queue:
+    shapes = {job.shape: job for job in queue.stuck if job.status == IDLE}
+    samples = list(shapes.values())[:SHAPES_MATCHED]
+    ads = schedd.ads(samples) if samples and machines else {}
     try:
         if samples := [job for job in samples if job.id in ads]:
             arguments = {
@@ -57,22 +68,22 @@ def read_queue(live: LivePool, member: Member, machines: Sequence[str]) -> Queue
                 "machines": machines,
                 "probe_attribute": PROBE_SLOT_ATTRIBUTE,
             }
-            answers = live.host(member).call("matching", arguments, timeout=300)
+            answers = host.call("matching", arguments, timeout=300)
             queue.matches = {j.shape: Match(**a) for j, a in zip(samples, answers, strict=True)}
-        _read_files(live, member, queue)
+        _read_files(host, queue)
     except StepError as error:
         cause = f"its jobs could not all be examined: {error.cause}"
         queue.unread.append(Finding(cause, "Run `kiso-htcondor doctor` again.", error.evidence))
     return queue
 
 
-def _read_files(live: LivePool, member: Member, queue: Queue) -> None:
+def _read_files(host: Host, queue: Queue) -> None:
     folders = {path for job in queue.stuck if job.status == HELD for path in output_folders(job)}
     logs = {job.cluster: job.path(job.log) for job in queue.stuck if job.restarting and job.log}
     dag_logs = {job.cluster: dagman_out(job) for job in queue.history.failures if job.is_dag}
     if folders or logs or dag_logs:
         arguments = {"folders": sorted(folders), "logs": logs, "dag_logs": dag_logs}
-        found = live.host(member).call("job_files", arguments)
+        found = host.call("job_files", arguments)
         queue.missing_folders, queue.logged_errors = set(found["missing_folders"]), found["errors"]
 
 

@@ -140,7 +140,7 @@ def _logs(record: Path, submissions: int) -> Iterator[tuple[str, Path]]:
 def _new_events(
     record: Path, submissions: int, offsets: dict[str, int], most: int
 ) -> tuple[list[tuple[str, str]], bool]:
-    events = []
+    events: list[tuple[str, str]] = []
     for name, path in _logs(record, submissions):
         with path.open("rb") as log:
             log.seek(offsets.get(name, 0))

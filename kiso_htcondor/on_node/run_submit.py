@@ -86,7 +86,7 @@ def submit(
 ) -> dict[str, Any]:
     """`skip` is a ClassAd expression, true of the jobs that need not run again."""
     fcntl.flock(os.open(record, os.O_RDONLY), fcntl.LOCK_EX)
-    own = Path(record, str(number))
+    own, started = Path(record, str(number)), run["started"] or time.time()
     if (own / "submission.json").exists():
         return {"error": "another command has just resumed this run"}
     try:
@@ -100,8 +100,8 @@ def submit(
             return answer
         (own / "room").unlink()
         _write(own / "submission.json", {**submission, **answer["submission"]})
-        _write(Path(record, "run.json"), {**run, "started": run["started"] or time.time()})
-        return answer
+        _write(Path(record, "run.json"), {**run, "started": started})
+        return {"started": started}
     except OSError as error:
         if not any(own.glob("*.log")):
             shutil.rmtree(own, ignore_errors=True)

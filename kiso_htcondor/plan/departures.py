@@ -1,4 +1,4 @@
-"""Nodes that leave a pool, or stop submitting. No queue goes with them unless it is forced to."""
+"""Nodes that leave a pool, or stop submitting. No job or result goes with them unless forced."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool.former import Former
 from kiso_htcondor.pool.snapshot import Snapshot
 from kiso_htcondor.steps import Step, Steps
+
+_GOING_DOWN = "the pool is to go down"
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def refuse_down(
                 cause = f"its queue cannot be checked: {error.cause}"
                 finding = error.about(member.node)
                 refusals.append(replace(finding, cause=cause, fix=f"{error.fix} Or use --force."))
-        elif refusal := _refusal(member, snapshot, "the pool is to go down"):
+        elif refusal := _refusal(member, snapshot, _GOING_DOWN):
             refusals.append(refusal)
     return refusals
 
@@ -123,10 +125,25 @@ def _refusal(member: Member, snapshot: Snapshot, why: str) -> Finding | None:
     if isinstance(jobs, StepError):
         return _unread(member, jobs, why)
     if not jobs:
-        return None
+        return _unfetched(member, snapshot.unfetched.get(member.name, ()), why)
     return member.node.finding(
         f"{why}, but its queue still holds {jobs} job(s)",
         "Let them finish, remove them with `condor_rm -all` on that node, or use --force.",
+    )
+
+
+def _unfetched(member: Member, runs: Sequence[str] | StepError, why: str) -> Finding | None:
+    if isinstance(runs, StepError):
+        cause = f"{why}, but is kept, because its runs cannot be checked: {runs.cause}"
+        fix = f"{runs.fix} Or use --force, which gives up any results that it holds."
+        return member.node.finding(cause, fix, runs.evidence)
+    if not runs:
+        return None
+    first = "Run" if why == _GOING_DOWN else "Put it back in the file as a submit node, and run"
+    return member.node.finding(
+        f"{why}, but nobody has fetched the results of run {', '.join(runs)}",
+        f"{first} `kiso-htcondor fetch --run {runs[0]}`"
+        f"{' and so on' if runs[1:] else ''}. Or use --force, which gives them up.",
     )
 
 

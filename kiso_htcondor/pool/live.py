@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from kiso_htcondor.condor.collector import Collector
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.condor.timing import oldest_fresh_ad
+from kiso_htcondor.condor.unfetched import unfetched_runs
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation, observe
 from kiso_htcondor.pool.locks import ManagerLocks
@@ -50,12 +51,16 @@ class LivePool:
                 return Snapshot({member.name: seen for member, seen in outcomes})
 
     def count_queues(self, members: Iterable[Member], snapshot: Snapshot) -> Snapshot:
-        """Add how many jobs each of the members holds, if it has a queue."""
+        """Add how many jobs each of the members holds, and which unfetched runs."""
         holders = [
             m for m in members if m.name in snapshot.seen and snapshot.seen[m.name].has_queue
         ]
         counts = for_each(holders, lambda member: self.schedd(member).count())
-        return snapshot | Snapshot(queues={member.name: count for member, count in counts})
+        runs = for_each(holders, lambda member: unfetched_runs(self.host(member)))
+        return snapshot | Snapshot(
+            queues={member.name: count for member, count in counts},
+            unfetched={member.name: ids for member, ids in runs},
+        )
 
     def _observe(self, member: Member) -> Observation:
         return observe(self.host(member), member)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -18,6 +18,7 @@ class Snapshot:
 
     nodes: Mapping[str, Observation | StepError] = field(default_factory=dict)
     queues: Mapping[str, int | StepError] = field(default_factory=dict)  # those that were counted
+    unfetched: Mapping[str, Sequence[str] | StepError] = field(default_factory=dict)  # their runs
 
     @cached_property
     def seen(self) -> Mapping[str, Observation]:
@@ -37,4 +38,8 @@ class Snapshot:
         return [self.failed[m.name].about(m.node) for m in members if m.name in self.failed]
 
     def __or__(self, later: Snapshot) -> Snapshot:
-        return Snapshot({**self.nodes, **later.nodes}, {**self.queues, **later.queues})
+        return Snapshot(
+            {**self.nodes, **later.nodes},
+            {**self.queues, **later.queues},
+            {**self.unfetched, **later.unfetched},
+        )

@@ -52,7 +52,9 @@ class Download:
             wanted = self._wanted(entries)
             sizes = {name: entry.size - start for name, (entry, start, _) in wanted.items()}
             self._meter = Meter(self._progress, "fetched", sum(sizes.values()))
-            whole = {n: size for n, size in sizes.items() if not wanted[n][1] and size <= self._most}
+            whole = {
+                n: size for n, size in sizes.items() if not wanted[n][1] and size <= self._most
+            }
             for names in loads(whole, self._most):
                 self._unpack({name: wanted[name][0] for name in names})
             for name in sizes.keys() - whole.keys():
@@ -127,7 +129,9 @@ class Download:
         with Path(path).open("ab" if start else "wb") as file:
             for offset in range(start, entry.size, self._most):
                 size = min(entry.size - offset, self._most)
-                command = self._in_folder(f"tail -c +{offset + 1} {_quoted(entry)} | head -c {size}")
+                command = self._in_folder(
+                    f"tail -c +{offset + 1} {_quoted(entry)} | head -c {size}"
+                )
                 with self._run.host.pipe(command, user=self._run.owner) as pipe:
                     while block := pipe.read(BLOCK_BYTES):
                         self._meter.add(file.write(block))

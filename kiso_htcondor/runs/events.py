@@ -17,6 +17,9 @@ from kiso_htcondor.runs.stored import StoredRun, Submission
 _CHUNK_BYTES = 2 << 20
 _EVENT_END = b"\n...\n"
 _EVENT = re.compile(rb"\d+ \((\d+)\.(\d+)\.")
+_NODE = re.compile(
+    rb'(?m)^000 \((\d+)\..*(?:\n .*)*?\n .*?(?:DAG Node: (.*)|DAGNodeName = "(.*?)")'
+)
 
 
 class Events:
@@ -30,10 +33,11 @@ class Events:
         self.current: list[str] = []  # the latest id of each job of a submit file, by its place
         self._dagmen = Logbook((), zone)
         self._skipped: dict[int, set[str]] = {}  # by submission
-        self._dag_names: dict[str, str] = {}
+        self._dags: dict[str, str] = {}  # by the name that a sub-DAG's log would have
 
     @property
     def dagman(self) -> Job | None:
+        """The job of a DAG's latest DAGMan."""
         return self._dagmen.jobs.get(f"{self.submissions[-1].clusters[0]}.0")
 
     @property
@@ -42,6 +46,12 @@ class Events:
         if self._run.record.dag and not (self.dagman and self.dagman.state in ENDED):
             return False
         return not self.book.materializing and self.ended == len(self.book.jobs)
+
+    @property
+    def all_succeeded(self) -> bool:
+        if self._run.record.dag and not (self.dagman and self.dagman.state == "succeeded"):
+            return False
+        return self.book.counts["succeeded"] == max(len(self.book.jobs), len(self.current))
 
     @property
     def ended(self) -> int:
@@ -105,13 +115,13 @@ class Events:
             data = _EVENT_END.join(event for event in events if _job_of(event) not in skipped)
         if file == "dagman.log":
             self._dagmen.feed(data, name)
-        else:
-            self.book.feed(data, self._series(int(number), file))
-
-    def _series(self, number: int, file: str) -> str:
-        """Logs in which a node's name means one node: those of the outermost DAG, or one other."""
-        outermost = file == f"nodes-{self.submissions[number - 1].clusters[0]}.log"
-        return "dag" if outermost else f"{number}/{file}"
+            return
+        # A node's name means one node within a DAG, and a sub-DAG is known by its own node.
+        dag = self._dags.get(file, "")
+        self.book.feed(data, dag)
+        for cluster, plain, quoted in _NODE.findall(data) if self._run.record.dag else ():
+            node = (plain or quoted).decode(errors="replace")
+            self._dags[f"nodes-{int(cluster)}.log"] = f"{dag}/{node}"
 
     def _copies(self) -> dict[str, int]:
         """The bytes of whole events that each has, in the order in which they were written."""

@@ -13,7 +13,8 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from kiso_htcondor.errors import InputError, Place, Problem
-from kiso_htcondor.load.text import locate
+from kiso_htcondor.load.report import Report
+from kiso_htcondor.load.text import UnreadableError, locate, read_text
 from kiso_htcondor.model import Experiment
 from kiso_htcondor.runs.output import NOTES, OUR_NAMES
 
@@ -117,7 +118,9 @@ class _Reader:
                 self._waiting.append((f"{name}/", rules))
         if len(self._folder.inputs) > MOST_FILES:
             message = f"the job's folder has over {MOST_FILES:,} files"
-            fix = f"Give the job a folder of its own, or name what it does not need in {IGNORE_FILE}."
+            fix = (
+                f"Give the job a folder of its own, or name what it does not need in {IGNORE_FILE}."
+            )
             raise InputError([Problem(Place(str(self._folder.path)), message, fix)])
 
     def _add(self, entry: os.DirEntry[str], name: str) -> str | None:
@@ -171,10 +174,11 @@ def _unwanted(
 
 
 def _rules(file: Path) -> GitIgnoreSpec:
-    from kiso_htcondor.load.report import Report
-    from kiso_htcondor.load.text import read_text
-
-    lines = read_text(file, str(file), 1 << 20, Report()).split("\n")
+    try:
+        lines = read_text(file, str(file), 1 << 20, Report()).split("\n")
+    except UnreadableError as error:
+        problem = Problem(Place(str(file), error.line), f"cannot read it: {error}", error.fix)
+        raise InputError([problem]) from error
     for number, line in enumerate(lines, 1):
         try:
             GitIgnoreSpec.from_lines([line])

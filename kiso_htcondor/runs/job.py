@@ -54,6 +54,11 @@ class JobFile:
         self._texts: dict[str, tuple[str, str]] = {}
         self._read(self.name, "")
 
+    @classmethod
+    def elsewhere(cls, name: str) -> JobFile:
+        """One that only the submit node has, so that no line of it can be found."""
+        return cls(Path(name), Folder(Path(os.devnull)))
+
     def place(self, name: str | None = None, line: int = 0) -> Place:
         return Place(os.path.normpath(self._shown / (name or self.name)), line)
 

@@ -1,15 +1,14 @@
-"""What the commands about runs return. The fields are the keys of their JSON."""
+"""What the commands about runs return."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.logbook import JobRow
-from kiso_htcondor.table import table
+from kiso_htcondor.table import Table
 
 
 @dataclass(frozen=True)
@@ -21,14 +20,7 @@ class RunResult:
     finished: bool  # no job of it is left in the queue
     fetched: bool  # it has finished, and every result is here
     findings: list[Finding] = field(default_factory=list, repr=False)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "output": str(self.output),
-            "jobs": [vars(job) for job in self.jobs],
-            "findings": list(map(asdict, self.findings)),
-        }
+    stalled: bool = False
 
     def __str__(self) -> str:
         counts = Counter(job.state for job in self.jobs)
@@ -39,7 +31,13 @@ class RunResult:
             f"Run {self.run} {verdict if self.finished else 'has not finished'}"
             + (f": {states}." if states else ".")
         )
-        if not self.finished:
+        if self.stalled:
+            lines.append(
+                "What is left of it cannot run, and stays in the queue. Follow the fix on the "
+                f"submit node, then run `kiso-htcondor fetch --wait --run {self.run}`. Or mend "
+                f"your files here, and run `kiso-htcondor resume --run {self.run}`."
+            )
+        elif not self.finished:
             lines.append(
                 f"Follow it with `kiso-htcondor fetch --wait --run {self.run}`, "
                 f"or end it with `kiso-htcondor cancel --run {self.run}`."
@@ -65,26 +63,22 @@ class RunSummary:
 class RunList:
     runs: list[RunSummary]  # the latest last
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
     def __str__(self) -> str:
-        if not self.runs:
-            return "The pool has no runs."
+        return str(self.table) if self.runs else "The pool has no runs."
+
+    @property
+    def table(self) -> Table:
         rows = [
             (r.run, r.job, r.user, r.node, r.state, r.queued, "yes" if r.fetched else "no")
             for r in self.runs
         ]
-        return table(("RUN", "JOB", "USER", "NODE", "STATE", "QUEUED", "FETCHED"), rows)
+        return Table(("RUN", "JOB", "USER", "NODE", "STATE", "QUEUED", "FETCHED"), rows)
 
 
 @dataclass(frozen=True)
 class Cancelled:
     run: str
     removed: int
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     def __str__(self) -> str:
         return (

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import shlex
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +17,7 @@ from kiso_htcondor.state import parse_record, parse_state
 
 IS_DAGMAN = '(JobUniverse == 7 && regexp("condor_dagman$", Cmd))'
 _ID = re.compile(r"[\w-]+", re.ASCII)
+_REMOVAL_SECONDS = 660  # a job may take ten minutes to vacate
 _CALL_SECONDS = 3600  # it may list, hash or submit a great deal
 
 
@@ -76,6 +79,22 @@ class StoredRun:
 
     def schedd(self, only: str = "true") -> Schedd:
         return Schedd(self.host, among=f"{self.constraint} && {only}")
+
+    def remove_jobs(self) -> int:
+        """Return once they have left the queue, and DAGMan has written its rescue file."""
+        schedd, deadline = self.schedd(), time.monotonic() + _REMOVAL_SECONDS
+        left = schedd.size()
+        count = self.schedd(f"!{IS_DAGMAN}").size() if left and self.record.dag else left
+        while left:
+            said = self.host.run(
+                shlex.join(["condor_rm", "-constraint", self.constraint]), user=self.owner
+            )
+            if time.monotonic() > deadline:
+                cause = f"{left} job(s) of run {self.id} have not left its queue"
+                raise StepError(cause, "Run `kiso-htcondor doctor`.", said.complaint)
+            time.sleep(0.3)
+            left = schedd.size()
+        return count
 
     def call(self, program: str, function: str, **arguments: object) -> Any:
         """Call a function of `on_node` as the run's owner."""

@@ -6,14 +6,15 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
-from kiso_htcondor.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.errors import InputError, Problem, StepError
 from kiso_htcondor.on_node.run_submit import TRIAL_CLUSTER
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.runs import mistakes
+from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.job import JobFile
 from kiso_htcondor.runs.stored import StoredRun, Submission
 
@@ -24,13 +25,9 @@ _POOL_FAULT = re.compile(
 
 
 def submit(
-    run: StoredRun,
-    job: JobFile,
-    progress: Progress,
-    earlier: Sequence[Submission] = (),
-    succeeded: Collection[int] = (),
-) -> None:
-    """Raises InputError with nothing queued. `succeeded` are the places of jobs to skip."""
+    run: StoredRun, job: JobFile, progress: Progress, earlier: Events | None = None
+) -> StoredRun:
+    """Raises InputError with nothing queued. What is left of an `earlier` try is removed."""
     submission, skip = Submission(), ""
     if run.record.dag:
         _check_dag(run, job, progress)
@@ -38,19 +35,24 @@ def submit(
         jobs = _try(run, job, progress)
         submission = _planned(jobs)
         if earlier:
-            _check_same_jobs(job, earlier[-1], submission)
-            skip, skipped = _skipping([(cmd, process) for _, process, cmd, *_ in jobs], succeeded)
+            _check_same_jobs(job, earlier.submissions[-1], submission)
+            commands = [(command, process) for _, process, command, *_ in jobs]
+            skip, skipped = _skipping(commands, earlier.succeeded_places)
             submission = replace(submission, skipped=skipped)
+            progress.note(f"running {len(jobs) - len(skipped)} of {len(jobs)} job(s) again")
+    if earlier:
+        run.remove_jobs()
     answer = run.call(
         "run_submit",
         "submit",
         record=run.records,
         run=asdict(run.record),
-        number=len(earlier) + 1,
+        number=len(earlier.submissions) + 1 if earlier else 1,
         submission=vars(submission),
         skip=skip,
     )
     _raise_refusal(run, job, answer)
+    return replace(run, record=replace(run.record, started=answer["started"]))
 
 
 def _try(run: StoredRun, job: JobFile, progress: Progress) -> list[list[Any]]:
@@ -122,7 +124,7 @@ def _check_same_jobs(job: JobFile, before: Submission, now: Submission) -> None:
     else:
         return
     fix = "Keep each job in its place in the `queue` line, or start anew with `kiso-htcondor run`."
-    place: Place = job.find("queue", "Queue", "QUEUE")
+    place = job.find("queue", "Queue", "QUEUE")
     raise InputError([Problem(place, message, fix)])
 
 

@@ -76,7 +76,7 @@ class _Sender:
     def send(self, starts: dict[str, int]) -> dict[str, str]:
         sizes = {name: self._folder.inputs[name].size for name in starts}
         whole = {n: size for n, size in sizes.items() if not starts[n] and size <= self._most}
-        digests = {}
+        digests: dict[str, str] = {}
         for names in loads(whole, self._most):
             with self._command("tar -xpf - --warning=no-timestamp") as pipe:
                 digests |= self._pack(names, pipe)

@@ -1,0 +1,148 @@
+"""What the commands about runs share: finding the run, and its pool."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from kiso_htcondor.engine.existing import located, nodes_called
+from kiso_htcondor.engine.identities import as_recorded, read_records
+from kiso_htcondor.engine.leases import LeaseWatch
+from kiso_htcondor.errors import InputError, Place, PoolError, Problem, StepError
+from kiso_htcondor.logbook import gather_setup, read_zone
+from kiso_htcondor.model import Experiment, Member, Pool
+from kiso_htcondor.pool import LivePool, connect
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.records import MemberRecord, PoolRecord
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.runs.conclude import Recorder
+from kiso_htcondor.runs.events import Events
+from kiso_htcondor.runs.follow import Follower
+from kiso_htcondor.runs.laptop_notes import LaptopNotes
+from kiso_htcondor.runs.output import Output
+from kiso_htcondor.runs.pace import Pace
+from kiso_htcondor.runs.stall import Examiner
+from kiso_htcondor.runs.stored import StoredRun, stored_runs
+from kiso_htcondor.sites.sites import Sites
+from kiso_htcondor.state import state_folder
+
+
+def submit_node(experiment: Experiment, on: str | None) -> Member:
+    """The first that `on` names, or the first of all."""
+    nodes = nodes_called(on, experiment) if on else experiment.nodes
+    submitters = [member for member in experiment.members if member.submits]
+    if chosen := [member for member in submitters if member.node in nodes]:
+        return chosen[0]
+    message, fix = "the file has no submit node", "Add an entry with `kind: submit`."
+    if submitters:
+        message = f"{on} is not a submit node"
+        fix = f"Give --on one of these: {', '.join(member.name for member in submitters)}."
+    raise InputError([Problem(Place(experiment.path.name), message, fix)])
+
+
+@dataclass(frozen=True)
+class Context:
+    experiment: Experiment
+    sites: Sites
+    live: LivePool
+    records: dict[str, PoolRecord]  # by manager
+    progress: Progress
+
+    @cached_property
+    def notes(self) -> LaptopNotes:
+        return LaptopNotes(state_folder(self.experiment.path, local=self.sites.local))
+
+    def pool_of(self, member: Member) -> Pool:
+        return next(pool for pool in self.experiment.pools if member in pool.members)
+
+    def recorded_members(self, member: Member) -> list[MemberRecord]:
+        """None while the manager is dead, which must not keep results from being fetched."""
+        for record in self.records.values():
+            if member.node.id in record.members:
+                return list(record.members.values())
+        return []
+
+    def all_runs(
+        self, *, ask_fetched: bool = False
+    ) -> tuple[list[StoredRun], list[StoredRun], PoolError | None]:
+        """Return the runs, the latest last; this login's among them; and what was not read."""
+        submitters = [member for member in self.experiment.members if member.submits]
+        runs, own, unread = [], [], []
+        for member, outcome in for_each(
+            submitters, lambda m: stored_runs(m, self.live.host(m), ask_fetched=ask_fetched)
+        ):
+            if isinstance(outcome, StepError):
+                unread.append(outcome.about(member.node))
+            else:
+                runs += outcome[0]
+                own += [run for run in outcome[0] if run.owner == outcome[1]]
+        for some in (runs, own):
+            some.sort(key=lambda run: run.record.started or 0)
+        return runs, own, PoolError(unread) if unread else None
+
+    def find(self, wanted: str | None) -> StoredRun:
+        runs, own, unread = self.all_runs()
+        if found := [run for run in runs if run.id == wanted]:
+            return found[0]
+        if unread:
+            raise unread
+        if wanted is None and own:
+            return own[-1]
+        message, fix = "the pool has no run", "Start one with `kiso-htcondor run JOB`."
+        if runs:
+            message += f" {wanted}" if wanted else " of yours"
+            near = difflib.get_close_matches(wanted or "", [run.id for run in runs], 1)
+            fix = f"Did you mean {near[0]}?" if near else "Give --run one of `kiso-htcondor runs`."
+        raise InputError([Problem(Place(self.experiment.path.name), message, fix)])
+
+    def source_of(self, run: StoredRun) -> Path | None:
+        """The job's folder on this computer, which may not be the one that submitted it."""
+        beside = self.experiment.path.parent / run.record.source_from_file
+        folders = (beside.resolve(), Path(run.record.source))
+        return next((folder for folder in folders if (folder / run.record.job).is_file()), None)
+
+    def output_of(self, run: StoredRun, given: Path | None) -> Path:
+        default = (self.source_of(run) or Path.cwd()) / "results" / run.id
+        return (given or self.notes.output_of(run.id) or default).absolute()
+
+    def events(self, run: StoredRun, output: Output | None) -> Events:
+        return Events(run, self.recorded_members(run.member), read_zone(run.host), output)
+
+    def attend(self, run: StoredRun, folder: Path) -> tuple[Events, Follower, Recorder]:
+        output, pool = Output(folder, run.id), self.pool_of(run.member)
+        self.notes.keep_output(run.id, folder)
+        events = self.events(run, output)
+        machines = {member.name: member.machine for member in self.recorded_members(run.member)}
+        examiner = Examiner(run, self.live, pool, machines)
+        gather = partial(gather_setup, self.live, self.experiment, pool)
+        follower = Follower(run, events, output, examiner, self.progress)
+        return events, follower, Recorder(run, output, gather, self.progress)
+
+    def pace(self) -> Pace:
+        return Pace(self.progress, LeaseWatch(self.sites).first_end)
+
+    @contextlib.contextmanager
+    def coming_back(self, member: Member, advice: str) -> Iterator[None]:
+        """However the work is cut short, say how to go on."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.progress.warn(advice)
+            raise
+        except StepError as error:
+            fix = error.fix.replace(", then run `up` again", "")
+            raise PoolError(
+                [member.node.finding(error.cause, f"{fix} {advice}", error.evidence)]
+            ) from error
+
+
+@contextlib.contextmanager
+def open_context(experiment: Experiment, sites: Sites, progress: Progress) -> Iterator[Context]:
+    experiment = located(experiment, sites)
+    with connect(progress) as live:
+        records = read_records([member for member in experiment.members if member.manages], live)
+        yield Context(as_recorded(experiment, records, sites), sites, live, records, progress)

@@ -1,0 +1,107 @@
+"""The last fetch of a command: every result, the record, and the verdict."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from kiso_htcondor.errors import Finding
+from kiso_htcondor.logbook import Run, Setup, warm_up, write_files
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.runs import failures
+from kiso_htcondor.runs.events import Events
+from kiso_htcondor.runs.follow import Ending, Fetched
+from kiso_htcondor.runs.output import RECORD_FILES, Output
+from kiso_htcondor.runs.results import RunResult
+from kiso_htcondor.runs.stored import StoredRun
+from kiso_htcondor.state import format_state, read_record, write_record
+
+
+@dataclass(frozen=True)
+class _Written:
+    """What the record in the output folder was made from."""
+
+    offsets: dict[str, int]
+    stamp: str
+    succeeded: bool
+
+
+class Recorder:
+    def __init__(
+        self, run: StoredRun, output: Output, gather: Callable[[], Setup], progress: Progress
+    ) -> None:
+        self._run, self._output, self._gather, self._progress = run, output, gather, progress
+        self._setup: Future[Setup] | None = None
+
+    def prepare(self) -> Future[Setup]:
+        """Do the slow parts in the background, and while the nodes are sure to be there."""
+
+        def gather(setup: Future[Setup]) -> None:
+            try:
+                setup.set_result(self._gather())
+            except Exception as error:  # noqa: BLE001 (`result` raises it again)
+                setup.set_exception(error)
+
+        if not self._setup:
+            self._setup = Future()
+            threading.Thread(target=gather, args=[self._setup], daemon=True).start()
+            warm_up()
+        return self._setup
+
+    def conclude(self, events: Events, ending: Ending, fetched: Fetched) -> RunResult:
+        run, output, jobs = self._run, self._output, events.book.jobs.values()
+        failures.describe(run, events, output)
+        findings = [
+            *failures.failed_jobs(run, jobs),
+            *(failures.failed_dag(run, events, output) if ending.finished else ()),
+            *ending.findings,
+            *(_never_queued(run, events) if ending.finished else ()),
+            *failures.missing_results(run, fetched.missing),
+        ]
+        succeeded = ending.finished and events.all_succeeded and not findings
+        self._write(events, _Written(events.offsets, fetched.stamp, succeeded), findings)
+        is_here = ending.finished and not fetched.missing
+        if is_here:
+            self._mark(events, fetched)
+        rows = [job.row() for job in jobs]
+        stalled = bool(ending.findings) and not ending.finished
+        return RunResult(
+            run.id, succeeded, output.path, rows, ending.finished, is_here, findings, stalled
+        )
+
+    def _write(self, events: Events, basis: _Written, findings: list[Finding]) -> None:
+        run, output = self._run, self._output
+        note = output.notes / "written.json"
+        present = all((output.path / name).exists() for name in RECORD_FILES)
+        if present and read_record(_Written, note) == basis:
+            return
+        setup = self.prepare()
+        inputs = run.call("run_inputs", "digests", record=run.records)
+        notes = [finding.cause for finding in findings if not finding.job]
+        if damaged := events.book.unreadable:
+            notes.append(f"{damaged} event(s) in the run's log are damaged.")
+        about = Run(run.id, run.record.job, run.record.arguments, inputs, basis.succeeded, notes)
+        with output.turn():
+            write_files(output.path, events.book.jobs.values(), setup.result(), about)
+            write_record(note, basis)
+
+    def _mark(self, events: Events, fetched: Fetched) -> None:
+        run, mark = self._run, {"offsets": events.offsets, "stamp": fetched.stamp}
+        if isinstance(fetched.mark, dict) and mark.items() <= fetched.mark.items():
+            return
+        text = format_state(mark)
+        if reason := run.call("run_records", "mark_fetched", record=run.records, text=text):
+            self._progress.warn(
+                f"every result is here, but {run.member.name} cannot note that ({reason}), "
+                "so `down` will need --force"
+            )
+
+
+def _never_queued(run: StoredRun, events: Events) -> list[Finding]:
+    """With `max_idle` or `max_materialize`, HTCondor makes the jobs a few at a time."""
+    if absent := sum(job not in events.book.jobs for job in events.current):
+        fix = f"`kiso-htcondor resume --run {run.id}` runs them."
+        return [Finding(f"{absent} job(s) were never queued", fix)]
+    return []

@@ -1,0 +1,143 @@
+"""Following a run: its events, its results as they come, and its end."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from kiso_htcondor.errors import Finding, StepError, UnreachableError
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.runs.download import Download, Entry
+from kiso_htcondor.runs.events import Events
+from kiso_htcondor.runs.failures import listed
+from kiso_htcondor.runs.output import Output
+from kiso_htcondor.runs.pace import Pace
+from kiso_htcondor.runs.stall import Examiner, Waiting
+from kiso_htcondor.runs.stored import StoredRun
+
+_WAIT_SECONDS = 2  # for an event, in one call
+_FETCH_SECONDS = 2  # after a job's end: more than the node gives a file to settle
+_QUIET_SECONDS = 4  # with no event, before the queue is asked
+_EXAMINE_SECONDS = 60  # between such questions at most
+_UNREADABLE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Ending:
+    finished: bool  # no job is left in the queue
+    findings: list[Finding] = field(default_factory=list)  # what keeps it from succeeding
+
+
+@dataclass(frozen=True)
+class Fetched:
+    missing: dict[str, str]
+    stamp: str  # of all the results on the node
+    mark: object  # what the node has been told was fetched
+
+
+class Follower:
+    def __init__(
+        self, run: StoredRun, events: Events, output: Output, examiner: Examiner, progress: Progress
+    ) -> None:
+        self._run, self._events, self._output = run, events, output
+        self._examiner, self._progress = examiner, progress
+        self._fetched_until = 0
+        self._said: set[tuple[str, str]] = set()
+        self._unreadable_since: float | None = None
+
+    def look(self) -> Ending:
+        """How the run stands now."""
+        self._events.read()
+        return self._ending() or Ending(finished=False)
+
+    def follow(self, pace: Pace) -> Ending:
+        events, began = self._events, time.monotonic()
+        events.read()
+        last_news = examined = began
+        pause, ended, fetch_at, doubted = _QUIET_SECONDS, 0, None, False
+        while True:
+            pace.show(events.counts)
+            if events.all_ended and (ending := self._ending()):
+                return ending
+            now = time.monotonic()
+            if fetch_at and now >= fetch_at:
+                self._fetch_settled()
+                took = time.monotonic() - now
+                fetch_at = now + max(_FETCH_SECONDS, 4 * took) if events.ended != ended else None
+                ended = events.ended
+            elif not fetch_at and events.ended != ended:
+                fetch_at, ended = now + _FETCH_SECONDS, events.ended
+            quiet = min(now - last_news, now - examined) >= pause
+            if quiet or now - examined >= _EXAMINE_SECONDS:
+                waiting = self._examine()
+                # DAGMan, or a factory, may be about to submit more: so it must be seen twice.
+                if waiting.hopeless and doubted and not events.read():
+                    return Ending(finished=False, findings=waiting.findings)
+                if not waiting.findings and quiet and (ending := self._ending()):
+                    return ending
+                doubted, examined = waiting.hopeless, time.monotonic()
+                pause = _QUIET_SECONDS if doubted else min(2 * pause, _EXAMINE_SECONDS)
+            if events.read(0.1 if events.all_ended else _WAIT_SECONDS):
+                last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
+                if not events.all_ended:  # a long run is in no hurry, and each call costs the node
+                    time.sleep(min((last_news - began) / 60, 1))
+
+    def fetch_all(self) -> Fetched:
+        answer, download = self._fetch(None)
+        if links := download.outward_links:
+            self._progress.warn(f"not fetched, as they link out of the results: {listed(links)}")
+        return Fetched(download.missing, answer["stamp"], answer["mark"])
+
+    def _fetch_settled(self) -> None:
+        self._fetched_until = self._fetch(self._fetched_until)[0]["until"]
+
+    def _fetch(self, since: int | None) -> tuple[dict[str, Any], Download]:
+        run = self._run
+        answer = run.call(
+            "run_records", "results", record=run.records, folder=run.record.folder, since=since
+        )
+        download = Download(run, self._output, self._progress)
+        download.fetch([Entry(*entry) for entry in answer["entries"]])
+        return answer, download
+
+    def _ending(self) -> Ending | None:
+        """The queue has the last word: a job leaves it only after its last file and event."""
+        events = self._events
+        try:
+            if self._run.schedd().size():
+                return None
+        except UnreachableError:
+            raise
+        except StepError:
+            if not events.all_ended or len(events.book.jobs) < len(events.current):
+                return None
+        if not events.all_ended or self._run.record.dag:
+            events.read()
+        if events.all_ended:
+            return Ending(finished=True)
+        if events.read(_WAIT_SECONDS) or self._run.schedd().size():
+            return None
+        lost = self._run.member.node.finding(
+            "jobs of this run have left the queue, and its log does not say how they ended",
+            f"Check the node's free disk, then run `kiso-htcondor resume --run {self._run.id}`.",
+        )
+        return Ending(finished=True, findings=[lost])
+
+    def _examine(self) -> Waiting:
+        try:
+            waiting = self._examiner.examine()
+            self._unreadable_since = None
+        except UnreachableError:
+            raise
+        except StepError as error:
+            self._unreadable_since = self._unreadable_since or time.monotonic()
+            if time.monotonic() - self._unreadable_since > _UNREADABLE_SECONDS:
+                raise
+            waiting = Waiting([error.about(self._run.member.node)])
+        for finding in () if waiting.hopeless else waiting.findings:
+            kind = finding.cause.partition(" (and ")[0], finding.node or ""
+            if kind not in self._said:
+                self._said.add(kind)
+                self._progress.warn(str(finding))
+        return waiting

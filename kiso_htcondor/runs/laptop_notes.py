@@ -1,0 +1,58 @@
+"""What this computer remembers of runs. Without it, only defaults differ."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kiso_htcondor.state import read_record, write_record
+
+
+@dataclass(frozen=True)
+class _Fetched:
+    output: str
+
+
+@dataclass(frozen=True)
+class _Draft:
+    run: str
+
+
+def new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+
+
+class LaptopNotes:
+    def __init__(self, state_folder: Path) -> None:
+        self._folder = state_folder / "runs"
+
+    def output_of(self, run: str) -> Path | None:
+        note = read_record(_Fetched, self._folder / f"{run}.json")
+        return Path(note.output) if note else None
+
+    def keep_output(self, run: str, output: Path) -> None:
+        write_record(self._folder / f"{run}.json", _Fetched(str(output)))
+
+    @contextlib.contextmanager
+    def draft(self, source: Path) -> Iterator[str]:
+        """Yield the id for a folder's next run. It stays until a job is submitted under it.
+
+        So an upload that was cut short, or whose job was refused, is not made again.
+        """
+        name = f"draft-{hashlib.sha256(os.fsencode(source)).hexdigest()[:16]}"
+        path = self._folder / f"{name}.json"
+        self._folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._folder.mkdir(exist_ok=True)
+        with (self._folder / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            draft = read_record(_Draft, path) or _Draft(new_id())
+            write_record(path, draft)
+            yield draft.run
+            path.unlink()
