@@ -10,7 +10,6 @@ from kiso_htcondor.condor.records import Account
 from kiso_htcondor.logbook.causes import ending
 from kiso_htcondor.logbook.jobs import ENDED, Attempt, Job, Outcome, State
 from kiso_htcondor.logbook.places import Places
-from kiso_htcondor.redaction import redact
 
 _COMPLETED = 4
 _STATES: dict[int | None, State] = {1: "idle", 3: "removed", 5: "held"}
@@ -44,9 +43,7 @@ class HistoryReader:
             _STATES.get(account.status, "running"),
             submitted=account.submitted,
             dag_node=account.dag_node or None,
-            arguments=redact(
-                f"{PurePosixPath(account.executable).name} {account.arguments}"
-            ).strip(),
+            arguments=f"{PurePosixPath(account.executable).name} {account.arguments}".strip(),
             attempts=self._attempts(account, ended_attempts),
         )
         if account.status == _COMPLETED:

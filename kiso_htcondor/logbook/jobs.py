@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Literal, get_args
 
+from kiso_htcondor.redaction import redact
+
 State = Literal["idle", "running", "held", "removed", "failed", "succeeded"]
 Outcome = Literal["running", "succeeded", "failed", "evicted", "lost", "held", "removed"]
 
@@ -150,7 +152,7 @@ class Job:
             signal=self.signal,
             site=last.site,
             dag_node=self.dag_node,
-            arguments=self.arguments,
+            arguments=self.arguments and redact(self.arguments),
             submitted=iso_time(self.submitted),
             started=iso_time(last.started if last.id else None),
             ended=iso_time(self.ended),

@@ -17,6 +17,7 @@ from kiso_htcondor.logbook.causes import group_by_cause
 from kiso_htcondor.logbook.jobs import Attempt, Job, iso_time
 from kiso_htcondor.logbook.setup import Setup
 from kiso_htcondor.logbook.summary import Spread, Summary, core_seconds
+from kiso_htcondor.redaction import redact
 
 if TYPE_CHECKING:
     from kiso_htcondor.logbook.files import Run
@@ -64,13 +65,25 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
         offered=offered,
         figures={name: _data_url(svg) for name, svg in figures.items()},
         bars=bars,
-        causes=[(group, Counter(job.node for job in group)) for group in causes[:_MOST_CAUSES]],
+        causes=[
+            (group, Counter(job.node for job in group), _examples(group))
+            for group in causes[:_MOST_CAUSES]
+        ],
         further_causes=causes[_MOST_CAUSES:],
         resources=resources,
         work=[_work(name, sites.get(name), attempts) for name, attempts in by_node.items()],
         all_listed=len(jobs) <= _MOST_JOBS,
         listed=jobs if len(jobs) <= _MOST_JOBS else _longest(jobs),
     )
+
+
+def _examples(group: Sequence[Job]) -> list[Job]:
+    """One exit code may stand for several errors, which the last line tells apart."""
+    kinds: dict[str, Job] = {}
+    for job in group:
+        if job.error_tail:
+            kinds.setdefault(re.sub(r"\d+", "", job.error_tail.strip().rpartition("\n")[2]), job)
+    return list(kinds.values())[:3]
 
 
 def _by_node(jobs: Sequence[Job], setup: Setup) -> dict[str, list[Attempt]]:
@@ -166,6 +179,11 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         finalize=lambda value: "" if value is None else value,
     )
-    environment.filters |= {"duration": _duration, "amount": _amount, "iso_time": iso_time}
+    environment.filters |= {
+        "duration": _duration,
+        "amount": _amount,
+        "iso_time": iso_time,
+        "redact": redact,
+    }
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
     return environment.from_string(source)

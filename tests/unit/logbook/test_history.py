@@ -53,7 +53,7 @@ def test_a_running_job_does_not_show_its_earlier_exit_code_or_a_secret():
     [job] = HistoryReader(Places([]), "new").read([running], [first])
 
     assert endings([job]) == {"11.0": ("running", None, None, ["failed", "running"])}
-    assert job.arguments == "job.sh --token [secret]"
+    assert job.row().arguments == "job.sh --token [secret]"
 
 
 def test_an_unreadable_history_is_not_an_empty_one(tmp_path):

@@ -115,6 +115,16 @@ def test_text_from_jobs_stays_text(show, browser):
     assert "$\\x{$<&雪\ufffd" in figure_text(browser, "timeline")
 
 
+def test_each_error_behind_an_exit_code_is_shown_once_and_without_secrets(show):
+    jobs = jobs_of(exited(f"1.{n}", code=1) for n in range(3))
+    for job, error in zip(jobs, ["no row 1", "no row 2", "refused API_KEY=hunter2"], strict=True):
+        job.error_tail, job.arguments = f"Traceback\n{error}", "--password hunter2"
+    text = show(jobs, event_log.setup(1))
+
+    shown = [word for word in ("no row 1", "no row 2", "refused", "hunter2") if word in text]
+    assert shown == ["no row 1", "refused"]
+
+
 def test_a_notebooks_settings_neither_reach_the_figures_nor_change(tmp_path):
     with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
         write_files(tmp_path, jobs_of(event_log.sweep(1, 1)), event_log.setup(1), Run())
