@@ -23,6 +23,7 @@ YES, NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 _PROGRAM = "kiso-htcondor"
 _WITHOUT_NODES = ("init", "check")
+_NEED_AN_ARGUMENT = ("run", "ssh", "pull", "revoke")
 _COMMAND = re.compile(
     rf"""`{_PROGRAM}\ (?P<ours>[a-z][^`\n]*)`
     | (?<=\b[Rr]un\ )`(?P<short>(?:up|down|doctor|status|fetch|resume|cancel)(?:\ [^`\n]*)?)`
@@ -56,6 +57,8 @@ class Advice:
             return f"`{' '.join([match['kiso'], *self._file_unless(DEFAULT_FILE)])}`"
         own, dashes, passed_on = (match["ours"] or match["short"]).partition(" -- ")
         words = own.split()
+        if own in _NEED_AN_ARGUMENT:  # so it is only mentioned
+            return match[0]
         flags = []
         if words[0] not in _WITHOUT_NODES and "--local" not in words:
             if self.local:

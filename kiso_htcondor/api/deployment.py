@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kiso_htcondor.engine.report import UpReport
     from kiso_htcondor.runs.results import RunResult
 
-_STILL_UP = "the pool is not taken down. Run `kiso-htcondor down` once you have your results."
+_STILL_UP = "the pool has not been taken down. When you are done, run `kiso-htcondor down`."
 
 
 class Deployment:
@@ -236,7 +236,8 @@ class Deployment:
             from kiso_htcondor.engine.runs import list_runs
 
             listed = list_runs(work.experiment, work.sites, work.progress)
-        return results.Runs(listed.runs).shown_as(self._complete(str(listed)))
+        result = results.Runs(listed.runs)
+        return result.shown_as("", listed.table) if listed.runs else result.shown_as(str(listed))
 
     def fetch(
         self, run: str | None = None, *, output: PathName | None = None, wait: bool = False

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 def of_run(done: RunResult, advice: Advice, *, down: bool = False) -> Run:
     findings = list(map(advice.with_fix, done.findings))
     summary = advice.complete(str(replace(done, findings=[])))
+    if down and not done.succeeded:
+        summary = f"The pool is down, so this run cannot be resumed. Run it anew.\n{summary}"
     return Run(
         *(done.run, done.succeeded, done.output, done.jobs),
         *(done.finished, done.fetched, down, findings),

@@ -33,7 +33,7 @@ def printed_commands():
             if isinstance(node, (ast.JoinedStr, ast.Constant)):
                 text = "".join(str(p.value) if isinstance(p, ast.Constant) else "x" for p in parts)
                 found.update(re.findall(r"`kiso-htcondor [a-z][^`]*`", text))
-    return sorted(found)
+    return sorted(found - {"`kiso-htcondor run`"})  # a mention
 
 
 @pytest.mark.parametrize("file", ["my pools/it's.yml", "-dashed.yml"])
@@ -55,7 +55,7 @@ def test_every_command_in_a_message_parses_to_the_same_pool(file):
         ("`kiso-htcondor init` writes", "`kiso-htcondor init a.yml` writes"),
         ("`kiso-htcondor ssh a -- b -- c`", "`kiso-htcondor ssh a --local a.yml -- b -- c`"),
         ("run `kiso down` and `kiso up`,", "run `kiso down a.yml` and `kiso up a.yml`,"),
-        ("since `kiso up`, as `up` does; run `uptime`", None),
+        ("since `kiso up`, as `up` does; run `uptime`, like `kiso-htcondor run`", None),
     ],
 )
 def test_commands_are_completed_and_mentions_are_not(written, printed):
