@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 
-def survey(record: str, folder: str, inputs: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def main(record: str, folder: str, inputs: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """Make the folders and links, and say what is known of each file that is here already."""
     try:
         Path(folder).parent.mkdir(mode=0o700, exist_ok=True)

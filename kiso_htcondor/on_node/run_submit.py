@@ -81,7 +81,7 @@ def unparsed(folder: str, files: list[list[str]]) -> dict[str, str]:
     return refusals
 
 
-def submit(
+def main(
     record: str, run: dict[str, Any], number: int, submission: dict[str, Any], skip: str
 ) -> dict[str, Any]:
     """`skip` is a ClassAd expression, true of the jobs that need not run again."""

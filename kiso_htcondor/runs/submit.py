@@ -44,7 +44,7 @@ def submit(
         run.remove_jobs()
     answer = run.call(
         "run_submit",
-        "submit",
+        "main",
         record=run.records,
         run=asdict(run.record),
         number=len(earlier.submissions) + 1 if earlier else 1,

@@ -27,7 +27,7 @@ def upload(run: StoredRun, folder: Folder, progress: Progress) -> None:
         for name, given in folder.inputs.items()
     }
     where = {"record": run.records, "folder": run.record.folder}
-    survey = run.call("run_inputs", "survey", **where, inputs=inputs)
+    survey = run.call("run_inputs", "main", **where, inputs=inputs)
     try:
         digests, starts = _compare(folder, survey["sent"], survey["present"])
         total = sum(folder.inputs[name].size - start for name, start in starts.items())

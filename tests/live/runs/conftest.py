@@ -1,0 +1,25 @@
+"""One distributed pool for all the tests of runs. Each test leaves its queue empty."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.live.lab import Lab
+from tests.live.pool import EXECUTE, MANAGER, SUBMIT, entries, up
+
+# Two make-believe GPUs, for the example that asks for one.
+WORKER = {"NUM_CPUS": 4, "MACHINE_RESOURCE_GPUs": "GPU-aaaa, GPU-bbbb"}
+
+
+@pytest.fixture(scope="package")
+def pool(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        head, worker = lab.add("head", "worker")
+
+        def write(**options):
+            labels = {head: [MANAGER, SUBMIT], worker: [EXECUTE]}
+            return lab.write_experiment(labels, entries(execute={"config": WORKER}), **options)
+
+        write()
+        up(lab)
+        yield SimpleNamespace(lab=lab, head=head, worker=worker, write=write)

@@ -1,0 +1,121 @@
+"""Runs that are killed, cut off, cancelled or out of disk lose nothing."""
+
+import filecmp
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.live.lab import CLI, USER, wait_until
+from tests.live.pool import command
+from tests.live.runs.folders import job, listed, results, said, states
+
+MEGABYTES = 400
+
+
+def gated(lab, gate):
+    """The second of its two jobs waits for a file on the worker."""
+    return job(lab, f'[ $1 = 0 ] || until [ -e {gate} ]; do sleep 0.2; done; echo "done $1"', 2)
+
+
+def first_result_arrives(file):
+    return wait_until(lambda: [p for p in file.parent.glob("results/*/files/out.0") if p.stat()[6]])
+
+
+def traffic(node, direction):
+    return int(node.run(f"cat /sys/class/net/eth0/statistics/{direction}_bytes").stdout)
+
+
+def cut_connections(node):
+    node.run("for session in $(pgrep -u debian -x 'sshd(-session)?'); do kill -9 $session; done")
+
+
+def test_a_killed_run_goes_on_and_holds_the_pool_until_it_is_fetched(pool):
+    file = gated(pool.lab, "/run/killed")
+    process = pool.lab.start_cli("run", file)
+    [first] = first_result_arrives(file)
+    os.killpg(process.pid, signal.SIGKILL)
+    run = first.parents[1].name
+    row = listed(pool.lab, run)
+    assert (row["state"], row["queued"], row["fetched"]) == ("running", 1, False)
+    assert states(command(pool.lab, "fetch")) == {"succeeded": 1, "running": 1}
+
+    pool.worker.run("touch /run/killed")
+    wait_until(lambda: listed(pool.lab, run)["state"] == "finished")
+    assert f"fetch --run {run}" in said(command(pool.lab, "down", status=1))
+    report = command(pool.lab, "fetch", "--wait")
+    assert (results(report)["out.1"], report["fetched"]) == ("done 1\n", True)
+    assert listed(pool.lab, run)["fetched"]
+
+
+def test_ctrl_c_says_how_to_come_back_and_cancel_keeps_the_results(pool):
+    file = gated(pool.lab, "/run/never")
+    process = pool.lab.start_cli("run", file)
+    [first] = first_result_arrives(file)
+    os.killpg(process.pid, signal.SIGINT)
+    complaint = process.communicate(timeout=30)[1]
+    assert f"fetch --wait --run {first.parents[1].name}" in complaint
+    assert "Traceback" not in complaint
+
+    assert command(pool.lab, "cancel")["removed"] == 1
+    report = command(pool.lab, "fetch", "--wait", status=1)
+    assert states(report) == {"succeeded": 1, "removed": 1}
+    assert results(report)["out.0"] == "done 0\n"
+
+
+def test_a_cut_in_either_direction_sends_nothing_twice(pool):
+    lab, head, size = pool.lab, pool.head, MEGABYTES << 20
+    file = job(lab, "cp big.in big.out", more="universe = local\nshould_transfer_files = no")
+    with file.with_name("big.in").open("wb") as big:
+        big.writelines(os.urandom(1 << 20) for _ in range(MEGABYTES))
+
+    received, process = traffic(head, "rx"), lab.start_cli("run", file, "--detach")
+    head.run(
+        "until find /home/debian/kiso-runs -name big.in -size +100M | grep -q .; do sleep 0.01; done"
+        "\nkill -9 $(pgrep -u debian -x 'sshd(-session)?')"
+    )
+    assert "connection was lost" in process.communicate(timeout=60)[1]
+    again = command(lab, "run", file, "--detach")
+    assert size < traffic(head, "rx") - received < 1.15 * size
+
+    wait_until(lambda: listed(lab, again["run"])["state"] == "finished")
+    sent, process = traffic(head, "tx"), lab.start_cli("fetch")
+    partial = Path(again["output"], ".kiso-run/partial")
+    wait_until(lambda: any(p.stat().st_size > 100 << 20 for p in partial.glob("*")))
+    os.kill(process.pid, signal.SIGSTOP)
+    cut_connections(head)
+    os.kill(process.pid, signal.SIGCONT)
+    assert f"--run {again['run']}" in process.communicate(timeout=60)[1]
+    assert process.returncode == 1
+    assert not Path(again["output"], "files/big.out").exists()
+    assert command(lab, "fetch")["succeeded"]
+    assert command(lab, "fetch")["succeeded"]
+    assert size < traffic(head, "tx") - sent < 1.15 * size
+    assert filecmp.cmp(file.with_name("big.in"), Path(again["output"], "files/big.out"), False)
+
+
+def test_a_full_disk_here_is_named_and_a_later_fetch_completes(pool, tmp_path):
+    file = job(pool.lab, "head -c 3000000 /dev/urandom >big")
+    script = 'mount -t tmpfs -o size=1m tmpfs "$0"; "$@"; mount -o remount,size=20m "$0"'
+    script += '; "$PYTHON" -m kiso_htcondor fetch --wait && wc -c "$0/out/files/big"'
+    result = pool.lab.run(
+        *("unshare", "--mount", "sh", "-c", script, tmp_path),
+        *(*CLI, "run", file, "--output", tmp_path / "out"),
+        env={"PYTHON": CLI[0]},
+    )
+    assert "disk is too full" in result.stderr
+    assert re.search(r"^3000000 ", result.stdout, re.MULTILINE), result.stderr
+
+
+@pytest.mark.long
+def test_two_users_at_once_share_no_folder(pool):
+    pool.head.run("useradd -m kiso; chmod 700 /home/kiso")
+    as_root = pool.write(user="root", name="root.yml")
+    file = job(pool.lab, "pwd", more="universe = local\nshould_transfer_files = no")
+    processes = [pool.lab.start_cli("run", file, *more) for more in ([], [], [as_root])]
+    assert [process.wait(120) for process in processes] == [0, 0, 0]
+    folders = {path.read_text() for path in file.parent.glob("results/*/files/out.0")}
+    assert sorted(folder.split("/")[2] for folder in folders) == [USER, USER, "kiso"]
+    pool.head.run("userdel -r kiso; find /var/lib/kiso-htcondor/runs -nouser -delete")
