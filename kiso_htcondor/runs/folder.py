@@ -159,7 +159,7 @@ def _unwanted(
         return reason
     is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
     for prefix, spec in rules:  # the nearest file decides
-        ignored = spec.check_file(name[len(prefix) :] + "/" * is_folder).include
+        ignored = _is_ignored(spec, name[len(prefix) :], is_folder)
         if ignored:
             return IGNORE_FILE
         if ignored is not None:
@@ -171,6 +171,14 @@ def _unwanted(
         if NOTES in names and names - {".DS_Store"} <= OUR_NAMES:
             return "earlier results"
     return None
+
+
+def _is_ignored(spec: GitIgnoreSpec, name: str, is_folder: bool) -> bool | None:
+    if not is_folder:
+        return spec.check_file(name).include
+    # `check_file` is for files: it would let `*` win over a later `!*/`.
+    patterns = (p for p in reversed(list(spec.patterns)) if p.include is not None)
+    return next((p.include for p in patterns if p.match_file(f"{name}/")), None)
 
 
 def _rules(file: Path) -> GitIgnoreSpec:

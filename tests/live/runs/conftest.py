@@ -8,7 +8,7 @@ from tests.live.lab import Lab
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT, entries, up
 
 # Two make-believe GPUs, for the example that asks for one.
-WORKER = {"NUM_CPUS": 4, "MACHINE_RESOURCE_GPUs": "GPU-aaaa, GPU-bbbb"}
+WORKER = {"NUM_CPUS": 4, "GPU_DISCOVERY_EXTRA": "-extra -simulate:1,2"}
 
 
 @pytest.fixture(scope="package")

@@ -13,6 +13,7 @@ from tests.live.pool import command
 from tests.live.runs.folders import job, listed, results, said, states
 
 MEGABYTES = 400
+CUT = f"kill -9 $(pgrep -u {USER} -x 'sshd(-session)?')"
 
 
 def gated(lab, gate):
@@ -26,10 +27,6 @@ def first_result_arrives(file):
 
 def traffic(node, direction):
     return int(node.run(f"cat /sys/class/net/eth0/statistics/{direction}_bytes").stdout)
-
-
-def cut_connections(node):
-    node.run("for session in $(pgrep -u debian -x 'sshd(-session)?'); do kill -9 $session; done")
 
 
 def test_a_killed_run_goes_on_and_holds_the_pool_until_it_is_fetched(pool):
@@ -72,10 +69,8 @@ def test_a_cut_in_either_direction_sends_nothing_twice(pool):
         big.writelines(os.urandom(1 << 20) for _ in range(MEGABYTES))
 
     received, process = traffic(head, "rx"), lab.start_cli("run", file, "--detach")
-    head.run(
-        "until find /home/debian/kiso-runs -name big.in -size +100M | grep -q .; do sleep 0.01; done"
-        "\nkill -9 $(pgrep -u debian -x 'sshd(-session)?')"
-    )
+    begun = f"find /home/{USER}/kiso-runs -name big.in -size +100M | grep -q ."
+    head.run(f"until {begun}; do sleep 0.01; done; {CUT}")
     assert "connection was lost" in process.communicate(timeout=60)[1]
     again = command(lab, "run", file, "--detach")
     assert size < traffic(head, "rx") - received < 1.15 * size
@@ -85,7 +80,7 @@ def test_a_cut_in_either_direction_sends_nothing_twice(pool):
     partial = Path(again["output"], ".kiso-run/partial")
     wait_until(lambda: any(p.stat().st_size > 100 << 20 for p in partial.glob("*")))
     os.kill(process.pid, signal.SIGSTOP)
-    cut_connections(head)
+    head.run(CUT)
     os.kill(process.pid, signal.SIGCONT)
     assert f"--run {again['run']}" in process.communicate(timeout=60)[1]
     assert process.returncode == 1
