@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 
 from kiso_htcondor.progress import Progress
@@ -13,7 +14,8 @@ def open_progress(complete_commands: Callable[[str], str] = str) -> Progress:
         from kiso_htcondor.api.notebook import NotebookProgress
 
         return NotebookProgress(complete_commands)
-    if sys.stderr.isatty():
+    # Calls on several threads would draw over each other.
+    if sys.stderr.isatty() and threading.current_thread() is threading.main_thread():
         from kiso_htcondor.api.terminal import TerminalProgress
 
         return TerminalProgress(complete_commands)

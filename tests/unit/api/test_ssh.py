@@ -79,3 +79,15 @@ def test_python_gets_each_nodes_output(servers):
         ("b-1", 3, big),
     ]
     assert [node.name for node in Deployment().ssh("all", "true", stdin=big).nodes] == ["a-1"]
+
+
+def test_calls_leave_nothing_open_in_a_program_that_goes_on(servers):
+    script = """
+import os
+from kiso_htcondor import Deployment
+for _ in range(3):
+    Deployment().status(), Deployment().ssh("all", "true", all=True)
+    print(len(os.listdir("/dev/fd")))
+"""
+    first, *later = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert later == [first, first]
