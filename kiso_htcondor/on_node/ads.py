@@ -9,7 +9,6 @@ from typing import Any
 
 from kiso_htcondor.on_node.tools import run_tool
 
-STATUS = ("condor_status", "-json")
 DAEMONS = {
     "DaemonMaster": "master",
     "Collector": "collector",
@@ -26,16 +25,25 @@ CHANGING = re.compile(
 )
 
 
+class UnreadError(Exception):
+    pass
+
+
 def main(
     attributes: list[str], await_daemons: list[list[str]], max_age: int, seconds: float
 ) -> dict[str, Any]:
     """Return the ads, as soon as each awaited [machine, daemon] has a fresh one."""
     deadline = time.monotonic() + seconds
     while True:
-        ads, error = _query(attributes)
-        fresh = {(ad["Machine"], ad["Daemon"]) for ad in ads if ad["Age"] <= max_age}
-        if all(tuple(pair) in fresh for pair in await_daemons) or time.monotonic() > deadline:
-            return {"ads": _with_refusals(ads), "error": error}
+        ads = []
+        try:
+            ads = _query(attributes)
+            fresh = {(ad["Machine"], ad["Daemon"]) for ad in ads if ad["Age"] <= max_age}
+            if fresh.issuperset(map(tuple, await_daemons)) or time.monotonic() > deadline:
+                return {"ads": _with_refusals(ads), "error": ""}
+        except UnreadError as error:
+            if not await_daemons or time.monotonic() > deadline:
+                return {"ads": [], "error": str(error)}
         time.sleep(0.15 + len(ads) / 1000)
 
 
@@ -43,10 +51,8 @@ def _with_refusals(ads: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Mark the slots whose START is false whatever the job: "now", or "always"."""
     if all(ad.get("Start", True) is True or ad.get("BackfillSlot") for ad in ads):
         return ads
-    answer = run_tool(
-        *STATUS, "-constraint", 'Start =?= false || Start =?= 0 || unparse(Start) == "undefined"'
-    )
-    refusals = {ad["Name"]: refusal(ad) for ad in json.loads(answer.stdout or "[]")}
+    refusing = 'Start =?= false || Start =?= 0 || unparse(Start) == "undefined"'
+    refusals = {ad["Name"]: refusal(ad) for ad in _status("-constraint", refusing)}
     return [{**ad, "Refuses": refusals.get(ad["Name"])} for ad in ads]
 
 
@@ -61,14 +67,19 @@ def refusal(slot: dict[str, Any]) -> str:
         names |= more
 
 
-def _query(attributes: list[str]) -> tuple[list[dict[str, Any]], str]:
+def _query(attributes: list[str]) -> list[dict[str, Any]]:
     names = ",".join(["MyType", "Machine", "Name", "LastHeardFrom", *attributes])
-    answer = run_tool(*STATUS, "-any", "-attributes", names, seconds=20)
-    if answer.returncode:
-        return [], answer.stderr.strip().partition("\n")[0] or "condor_status got no answer"
+    ads = _status("-any", "-attributes", names)
     now = time.time()
     return [
         {**ad, "Daemon": DAEMONS[ad["MyType"]], "Age": now - ad.get("LastHeardFrom", now)}
-        for ad in json.loads(answer.stdout or "[]")
+        for ad in ads
         if ad.get("MyType") in DAEMONS and "Machine" in ad
-    ], ""
+    ]
+
+
+def _status(*arguments: str) -> Any:
+    answer = run_tool("condor_status", "-json", *arguments, seconds=20)
+    if answer.returncode:
+        raise UnreadError(answer.stderr.strip().partition("\n")[0] or "condor_status got no answer")
+    return json.loads(answer.stdout or "[]")

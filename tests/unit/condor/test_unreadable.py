@@ -22,6 +22,14 @@ from tests.stand_ins.shell import ShellNode
 from tests.unit.plan.world import MANAGER, SUBMIT, World
 
 DAEMONS = ("master", "collector", "negotiator", "schedd", "startd")
+SLOT = {"TotalSlotCpus": 4, "TotalSlotMemory": 800, "TotalSlotDisk": 9000, "Cpus": 3}
+ADS = [
+    {"Machine": "m", "Name": "m", "State": "Unclaimed", **ad}
+    for ad in [
+        *({"MyType": kind} for kind in ("DaemonMaster", "Collector", "Negotiator", "Scheduler")),
+        *({"MyType": "Machine", "SlotType": t, **SLOT} for t in ("Partitionable", "Dynamic")),
+    ]
+]
 
 
 @pytest.mark.parametrize("read", [Schedd.states, Schedd.stuck, Schedd.history])
@@ -56,13 +64,8 @@ class Node(ShellNode):
 def watched(tmp_path, monkeypatch):
     """One node that is all three kinds, and the reports on it."""
     pool = World(tmp_path, {"lab": [[MANAGER, SUBMIT, "execute"]]}).pool
-    slot = {"TotalSlotCpus": 4, "TotalSlotMemory": 800, "Cpus": 3, "State": "Unclaimed"}
-    slot["TotalSlotDisk"] = 9000
-    ads = [{"MyType": kind} for kind in ("DaemonMaster", "Collector", "Negotiator", "Scheduler")]
-    ads += [{"MyType": "Machine", "SlotType": t, **slot} for t in ("Partitionable", "Dynamic")]
-    listing = json.dumps([{**ad, "Machine": "m", "Name": "m"} for ad in ads])
     node = Node(tmp_path, condor_q="printf '2\\ttrue\\n'", condor_history="true", python3="exit 1")
-    node.set(condor_status=f"echo '{listing}'")
+    node.set(condor_status=f"echo '{json.dumps(ADS)}'")
     own = pool.manager.node
     member = MemberRecord(own.name, own.site, "ssh", own.address, [], "m", "token", own.login)
     record = format_record(PoolRecord({own.id: member}, [], {}))
@@ -108,6 +111,21 @@ def test_status_gives_the_cause(watched, tool, state, cause):
     report = next(reports)
     assert [(n["state"], n["cause"]) for n in report.to_json()["nodes"]] == [(state, cause)]
     assert cause in str(report)
+
+
+@pytest.mark.parametrize(
+    ("asked_for_refusals", "state", "cause"),
+    [
+        ("true", "closed", "it takes no jobs: START is false"),
+        ("echo no luck >&2; exit 1", "missing", "the pool could not be listed: no luck"),
+    ],
+)
+def test_a_slot_whose_start_cannot_be_judged_is_not_open(watched, asked_for_refusals, state, cause):
+    node, reports = watched
+    listing = json.dumps([{**ad, "Start": False} for ad in ADS])
+    node.set(condor_status=f"case $2 in -constraint) {asked_for_refusals};; esac; echo '{listing}'")
+    report = next(reports)
+    assert (report.nodes[0].state, report.nodes[0].cause, report.healthy) == (state, cause, False)
 
 
 def test_status_names_a_damaged_record(watched, tmp_path):
