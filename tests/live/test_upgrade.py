@@ -7,7 +7,10 @@ import pytest
 from kiso_htcondor import node_files
 from tests.live.lab import USER, wait_until
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, changed, command, daemon_ids, up
+from tests.live.vagrant_lab import docker_lab, example, machines, vagrant  # noqa: F401
 from tests.manual import CHECKOUT
+
+# ruff: noqa: F811 - the fixtures are imported
 
 pytestmark = pytest.mark.long
 
@@ -44,8 +47,7 @@ def secrets(node):
     return digests
 
 
-def test_a_busy_pool_of_the_first_release_is_taken_over(first_release, module_lab):
-    lab = module_lab
+def test_a_busy_pool_of_the_first_release_is_taken_over(first_release, lab):
     nodes = manager, worker = lab.add("manager", "worker")
     bare = list(map(traces, nodes))
     lab.write_experiment({manager: [MANAGER, SUBMIT], worker: [EXECUTE]})
@@ -67,3 +69,27 @@ def test_a_busy_pool_of_the_first_release_is_taken_over(first_release, module_la
 
     command(lab, "down")
     assert list(map(traces, nodes)) == bare
+
+
+def test_the_machines_that_the_first_release_made_are_kept(first_release, vagrant):
+    document = example("distributed", workers=1)
+    vagrant.write(document)
+    vagrant.cli("up", env=first_release)
+    made = vagrant.containers()
+    job = "executable=/bin/sleep arguments=900 transfer_executable=false should_transfer_files=yes"
+    vagrant.on("manager-1", f"condor_submit {job} -queue 1 </dev/null", user="vagrant")
+
+    def running_since():
+        question = "condor_q -all -constraint JobStatus==2 -af JobCurrentStartDate"
+        return vagrant.on("manager-1", question).stdout
+
+    started = wait_until(running_since)
+    assert "execute-1" in vagrant.cli("status").stdout
+    vagrant.cli("up")
+    machines(document).reverse()
+    vagrant.write(document)
+    vagrant.cli("up")
+    assert (vagrant.containers(), running_since()) == (made, started)
+
+    vagrant.cli("down", "--force")
+    assert vagrant.containers() == {}
