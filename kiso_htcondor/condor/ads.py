@@ -43,7 +43,6 @@ class Ad:
     total_memory: float = _from("TotalSlotMemory", 0)  # MB
     total_disk: float = _from("TotalSlotDisk", 0)  # kB
     total_gpus: float = _from("TotalSlotGPUs", 0)
-    claimed_by: str = _from("RemoteOwner", "")
     global_job_id: str = _from("GlobalJobId", "")
     job_started_at: int = _from("JobStart", 0)
     has_docker: bool = _from("HasDocker", False)

@@ -49,11 +49,8 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
     proof.findings = by_node(unshared) | proof.findings
     if late := [member for member in working if proof.listing.missing(member)]:
         watch.advertise_now(late)
-        proof.listing, unlisted = watch.narrowed_to(
-            member.name for member in working
-        ).await_daemons()
+        _, unlisted = watch.narrowed_to(member.name for member in working).await_daemons()
         proof.findings = unlisted | proof.findings
-    watch.await_test_jobs_gone(proof.listing)
     return proof
 
 

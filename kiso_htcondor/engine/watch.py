@@ -12,7 +12,6 @@ from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.engine.session import Session
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.node_files import PROBE_USER
 from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.records import Endpoint
@@ -130,17 +129,6 @@ class Watch:
             time.sleep(0.5)
             listing = self.collector.listing()
         return {m.name: closed for m in suspects if (closed := closure(m, listing))}
-
-    def await_test_jobs_gone(self, listing: Listing) -> None:
-        """A slot's ad lags its job's end, and "ready" should find the pool as free as it is."""
-        deadline = time.monotonic() + _ROUND_SECONDS
-        while time.monotonic() < deadline and any(
-            slot.claimed_by.startswith(f"{PROBE_USER}@")
-            for member in self.members
-            for slot in listing.job_slots(member)
-        ):
-            time.sleep(0.2)
-            listing = self.collector.listing()
 
     def _restart(self, members: Sequence[Member], policy: Policy) -> list[Finding]:
         for member in members:

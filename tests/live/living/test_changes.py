@@ -60,7 +60,7 @@ def test_a_restart_waits_for_jobs_within_a_limit(pool):
     read_until(process, "waiting for 1 running job")
     assert job.finishes_undisturbed()
     assert process.wait(120) == 0
-    assert pool.manager.run("condor_status slot1@first -af Cpus").stdout == "5\n"
+    assert pool.manager.run("condor_status slot1@first -af TotalSlotCpus").stdout == "5\n"
 
     job = Job.running(pool.manager, pool.first)
     pool.write()

@@ -52,7 +52,9 @@ def test_up_killed_during_a_change(pool, queued, moment):
     pool.write(first={"NUM_CPUS": 3})
     kill_at(pool, moment)
     up(pool.lab)
-    assert pool.manager.run("condor_status slot1@first -af Cpus Start").stdout == "3 true\n"
+    assert (
+        pool.manager.run("condor_status slot1@first -af TotalSlotCpus Start").stdout == "3 true\n"
+    )
     wait_until(lambda: "condor-probe" not in pool.manager.run("condor_q -all -af Owner").stdout)
 
 
