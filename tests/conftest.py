@@ -1,3 +1,5 @@
+import signal
+
 import hypothesis
 import pytest
 
@@ -15,6 +17,9 @@ hypothesis.settings.register_profile(
     ],
 )
 hypothesis.settings.load_profile("quick")
+
+# A shell ignores Ctrl-C for what it runs in the background, and our commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
