@@ -105,8 +105,15 @@ def still_ours(former: Iterable[Former], snapshot: Snapshot) -> list[Member]:
 
 
 def _is_still_ours(former: Former, seen: Observation) -> bool:
-    """The address may have passed to another machine, or the machine to another pool."""
-    return seen.node_record is not None and seen.node_record.token_id == former.record.token_id
+    """The address may have passed to another machine, or the machine to another pool.
+
+    Its token alone does not tell, as a change may have reached only it, or only the manager.
+    """
+    own, recorded = seen.node_record, former.record
+    if own is None:
+        return False
+    place = former.manager, former.member.node.id, recorded.machine
+    return own.token_id == recorded.token_id or (own.manager, own.id, own.endpoint.machine) == place
 
 
 def _may_hold_queue(member: Member, error: StepError, *, disposable: bool) -> bool:

@@ -18,17 +18,18 @@ class Former:
     pool: str  # its name
     member: Member
     record: MemberRecord
+    manager: str  # the node id of the one that has the record
 
 
 def former_members(pools: Sequence[Pool], snapshot: Snapshot) -> list[Former]:
     """A former manager that is still in a pool has a record too."""
     current = {member.node.id for pool in pools for member in pool.members}
     found = {
-        node_id: Former(pool.name, _as_member(node_id, record, pool), record)
+        node_id: Former(pool.name, _as_member(node_id, record, pool), record, keeper.node.id)
         for pool in pools
-        for seen in snapshot.of(pool.members).values()
-        if seen.pool_record
-        for node_id, record in seen.pool_record.members.items()
+        for keeper in pool.members
+        if keeper.name in snapshot.seen
+        for node_id, record in snapshot.seen[keeper.name].members.items()
         if node_id not in current
     }
     return list(found.values())

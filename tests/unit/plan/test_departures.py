@@ -22,7 +22,8 @@ from tests.stand_ins.nodes import make_node
     ],
 )
 def test_a_former_node_that_cannot_be_asked(kind, testbed, error, force, kept):
-    former = Former("pool", Member(make_node("old", testbed, "10.0.0.1"), (kind,), ()), record=None)
+    member = Member(make_node("old", testbed, "10.0.0.1"), (kind,), ())
+    former = Former("pool", member, record=None, manager="manager")
     snapshot = Snapshot({"old": error("no", "Mend it.")})
 
     [left] = plan_departures(
