@@ -85,8 +85,13 @@ class Observation:
 
     @property
     def has_queue(self) -> bool:
-        kinds = self.node_record.kinds if self.node_record else ()
-        return Kind.SUBMIT.value in kinds or Kind.PERSONAL.value in kinds
+        """A schedd takes jobs until it stops, though the record may have other kinds by then."""
+        if self.node_record is None:
+            return False
+        kinds = self.node_record.kinds
+        return (
+            "schedd" in self.daemons or Kind.SUBMIT.value in kinds or Kind.PERSONAL.value in kinds
+        )
 
     @property
     def installed(self) -> bool:
