@@ -75,10 +75,13 @@ def reconcile(
     findings += [*kept, *_install_meanwhile(session, headless, snapshot)]
     if changes:
         keep_copy(experiment, sites)
-    proofs, failures = _play_and_prove(session, changes, situation, public)
+    played = phases.play_waves(session, changes, snapshot)
+    proofs, failures = _prove_or_roll_back(session, changes, played, situation, public)
 
     live.connections.raise_if_halted()
-    if only is None and not kept and not headless:
+    # A submit node that is destroyed while still on record would pass for an unreadable queue.
+    on_record = any(change.keeps_gone_on_record(played.failed) for change in changes)
+    if only is None and not (kept or headless or on_record):
         retired = {departure.former.member.node.id for departure in departures}
         sites.prune(progress, retired=retired, force=policy.force)
     if findings or failures:
@@ -113,11 +116,14 @@ def _install_meanwhile(
     return session.play_or_find(work, snapshot)
 
 
-def _play_and_prove(
-    session: Session, changes: Sequence[Change], situation: Situation, public: Public
+def _prove_or_roll_back(
+    session: Session,
+    changes: Sequence[Change],
+    played: phases.Played,
+    situation: Situation,
+    public: Public,
 ) -> tuple[dict[str, str], list[Finding]]:
     snapshot, policy = situation.snapshot, situation.policy
-    played = phases.play_waves(session, changes, snapshot)
 
     def settle(change: Change) -> tuple[dict[str, str], list[Finding]]:
         applied = {n: node for n, node in change.plan.nodes.items() if n not in played.failed}

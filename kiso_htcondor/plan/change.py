@@ -33,6 +33,10 @@ class Change:
     def gone(self) -> list[Departure]:
         return [departure for departure in self.departures if not departure.refusal]
 
+    def keeps_gone_on_record(self, failed: Collection[str]) -> bool:
+        manager = self.pool.manager.name
+        return bool(self.gone) and (manager in failed or manager not in self.plan.nodes)
+
     def to_roll_back(self, failed: Collection[str], configured: Collection[str]) -> list[str]:
         """Of the nodes that got a new configuration: the failed, or all if the manager got one."""
         names = [name for name in self.way_back if name in configured]
