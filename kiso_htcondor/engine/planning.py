@@ -25,6 +25,7 @@ class Situation:
     policy: Policy
     pools: Sequence[Pool]  # those whose manager answered
     departures: Sequence[Departure] = ()
+    everyone_stays: bool = True  # until those that have left the file are looked at
     _spare_keys: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def plan(self, public: Mapping[str, PublicAddress]) -> list[Change]:
@@ -33,7 +34,17 @@ class Situation:
         for pool in self.pools:
             key = self._spare_keys.setdefault(pool.name, secrets.token_bytes(KEY_BYTES))
             leaving = [each for each in self.departures if each.former.pool == pool.name]
-            changes.append(plan_change(pool, self.snapshot, public, leaving, key, self.policy))
+            changes.append(
+                plan_change(
+                    pool,
+                    self.snapshot,
+                    public,
+                    leaving,
+                    key,
+                    self.policy,
+                    everyone_stays=self.everyone_stays,
+                )
+            )
         return changes
 
 
@@ -58,7 +69,7 @@ def with_departures(
     if not situation.policy.force:
         snapshot = live.count_queues(members, snapshot)
     departures = plan_departures(former, snapshot, situation.policy, disposable=disposable)
-    return replace(situation, snapshot=snapshot, departures=departures)
+    return replace(situation, snapshot=snapshot, departures=departures, everyone_stays=False)
 
 
 def _refuse_twins(members: Sequence[Member], snapshot: Snapshot) -> None:

@@ -52,10 +52,14 @@ def plan_change(
     departures: Sequence[Departure],
     spare_key: bytes,
     policy: Policy,
+    *,
+    everyone_stays: bool,
 ) -> Change:
     """Plan the members that the snapshot has seen, which must include the manager."""
     seen = snapshot.of(pool.members)
     kept = {d.former.member.node.id: d.former.record for d in departures if d.refusal}
+    if everyone_stays:
+        kept |= seen[pool.manager.name].members
     plan = plan_pool(pool, seen, public, spare_key, policy, kept)
     nodes = list(plan.nodes.values())
     way_back = {
