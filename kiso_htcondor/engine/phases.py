@@ -75,13 +75,17 @@ def roll_back(
     session.progress.note("the new configuration does not work, so the old one is put back")
     work = {change.plan.nodes[name].member: change.way_back[name] for name in names}
     failures = session.play_or_find(work, snapshot)
-    watch = Watch(session, change.pool, change.plan.nodes).narrowed_to(names)
+    failed = by_node(failures)
+    restored = [name for name in names if name not in failed]
+    if not restored:
+        return failures
+    watch = Watch(session, change.pool, change.plan.nodes).narrowed_to(restored)
     failures += watch.await_callable(policy)[1].values()
     state = "" if failures else ", and their daemons are back"
     return [
         *failures,
         Finding(
-            f"the previous configuration was put back on {', '.join(names)}{state}",
+            f"the previous configuration was put back on {', '.join(restored)}{state}",
             "Correct the change, then run `kiso-htcondor up` again.",
         ),
     ]
