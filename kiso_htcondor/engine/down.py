@@ -52,6 +52,10 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         if not sites.disposable:
             # A testbed's machine that does not answer has ended with its lease.
             findings += snapshot.findings(m for m in experiment.members if m.node.testbed == "ssh")
+            for finding in snapshot.findings(each.member for each in former):
+                progress.warn(
+                    f"{finding.node} has left the file, and is not cleaned: {finding.cause}"
+                )
         live.connections.raise_if_halted()
         try:
             released = sites.release_public(experiment.nodes, progress)
