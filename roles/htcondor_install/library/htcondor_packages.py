@@ -14,7 +14,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.htcondor_apt import Apt
 from ansible.module_utils.htcondor_commands import PackageError, disk_full, run, say
 from ansible.module_utils.htcondor_dnf import Dnf
-from ansible.module_utils.htcondor_node import Note, System
+from ansible.module_utils.htcondor_node import Note, System, owe_restart
 
 DOCUMENTATION = """
 module: htcondor_packages
@@ -89,6 +89,8 @@ class Installation:
         along = [name for name in self.optional if not self.condor and self.manager.offers(name)]
         packages = [*self.packages, *along, *(["pegasus"] if self.needs_pegasus else [])]
         titles = ([f"HTCondor {release_of(version)}"] if version else []) + packages
+        if version and self.condor:
+            owe_restart()
         if titles:
             self.manager.install(packages, version, "installing " + ", ".join(titles))
         if version:

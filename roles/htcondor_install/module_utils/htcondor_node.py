@@ -58,6 +58,12 @@ def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
     draft.replace(path)
 
 
+def owe_restart() -> None:
+    """On a node that `up` looks after, old daemons would outlive an upgrade that is cut short."""
+    if NOTE.with_name("node.json").exists():
+        write_whole(NOTE.with_name("pending"), b"restart", 0o600)
+
+
 @dataclass
 class Note:
     """Files are noted before they are written, so that a killed run leaves none unnoted."""

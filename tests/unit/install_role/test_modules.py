@@ -125,3 +125,14 @@ def test_an_optional_package_that_fails_is_noted_and_stops_nothing():
     assert trying.notes == ["curl is left out, and jobs cannot use it: a download failed"]
     assert node.Note.read().unavailable == {"curl"}
     assert not trying.manager.retries
+
+
+@pytest.mark.parametrize("in_a_pool", [True, False])
+def test_an_upgrade_notes_the_restart_before_it_begins(tmp_path, in_a_pool):
+    if in_a_pool:
+        (tmp_path / "node.json").touch()
+    upgrade = installation(Manager("25.0.9-1"))
+    upgrade.condor, upgrade.needs_source = "24.0.1-1", False
+    with pytest.raises(PackageError, match="a download failed"):
+        upgrade.apply()
+    assert [path.read_text() for path in tmp_path.glob("pending")] == ["restart"] * in_a_pool
