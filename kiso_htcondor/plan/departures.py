@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.errors import Finding, StepError, UnreachableError
-from kiso_htcondor.model import Member
+from kiso_htcondor.model import Kind, Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy
@@ -42,7 +42,8 @@ def plan_departures(
     def plan(each: Former) -> Departure:
         member, seen = each.member, snapshot.nodes[each.member.name]
         if isinstance(seen, StepError):
-            if not policy.force and _may_hold_queue(member, seen, disposable=disposable):
+            ended = _has_ended(member, seen, disposable=disposable)
+            if member.submits and not (ended or policy.force):
                 return Departure(each, refusal=_unread(member, seen, "it has left the file"))
             state = "is dead" if isinstance(seen, UnreachableError) else "cannot be cleaned"
             remark = f"{member.name} {state} ({seen.cause}), so it is only revoked"
@@ -71,12 +72,20 @@ def refuse_down(
     members: Iterable[Member], snapshot: Snapshot, *, disposable: bool
 ) -> list[Finding]:
     never_up = disposable and not any(seen.node_record for seen in snapshot.seen.values())
+    # The file may have taken that kind from a node that still has its queue.
+    submitters = {
+        node_id
+        for seen in snapshot.seen.values()
+        for node_id, record in seen.members.items()
+        if Kind.SUBMIT.value in record.kinds
+    }
     refusals = []
     for member in members:
         if error := snapshot.failed.get(member.name):
             if never_up and isinstance(error, UnreachableError):
                 continue
-            if _may_hold_queue(member, error, disposable=disposable):
+            submits = member.submits or member.node.id in submitters
+            if submits and not _has_ended(member, error, disposable=disposable):
                 cause = f"its queue cannot be checked: {error.cause}"
                 finding = error.about(member.node)
                 refusals.append(replace(finding, cause=cause, fix=f"{error.fix} Or use --force."))
@@ -116,10 +125,10 @@ def _is_still_ours(former: Former, seen: Observation) -> bool:
     return own.token_id == recorded.token_id or (own.manager, own.id, own.endpoint.machine) == place
 
 
-def _may_hold_queue(member: Member, error: StepError, *, disposable: bool) -> bool:
-    """Of a node that could not be asked. A testbed's silent machine has ended with its lease."""
+def _has_ended(member: Member, error: StepError, *, disposable: bool) -> bool:
+    """A testbed's silent machine has ended with its lease."""
     leased = member.node.testbed != "ssh" and not disposable
-    return member.submits and not (leased and isinstance(error, UnreachableError))
+    return leased and isinstance(error, UnreachableError)
 
 
 def _refusal(member: Member, snapshot: Snapshot, why: str) -> Finding | None:
