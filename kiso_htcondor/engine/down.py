@@ -44,7 +44,10 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         members = [m for m in experiment.members if m.node.login] + still_ours(former, snapshot)
         if not force:
             snapshot = live.count_queues(members, snapshot)
-            if refusals := refuse_down(members, snapshot, disposable=sites.disposable):
+            refusals = refuse_down(members, snapshot, disposable=sites.disposable)
+            # No record tells of a machine that has left the file, if its manager is dead or gone.
+            refusals += sites.refuse_destroy(checked={member.node.id for member in members})
+            if refusals:
                 raise PoolError(refusals)
 
         work = {} if sites.disposable else plan_cleaning(members, snapshot)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from kiso_htcondor.errors import Problem
+from kiso_htcondor.login import Login
 from kiso_htcondor.model import Node
 from kiso_htcondor.progress import Progress
 
@@ -52,6 +53,10 @@ class Provider(ABC):
     def unwanted(self) -> list[str]:
         """Name the machines of ours that the file no longer has."""
         return []
+
+    def unwanted_logins(self) -> dict[str, Login]:
+        """Return how to log in to those of them that may hold a queue, by node id."""
+        return {}
 
     def prune(  # noqa: B027
         self, progress: Progress, *, retired: Collection[str] = (), force: bool = False

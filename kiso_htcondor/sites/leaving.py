@@ -10,19 +10,21 @@ from kiso_htcondor.progress import Progress
 
 def must_be_kept(name: str, login: Login | None, progress: Progress) -> bool:
     """A manager takes the pool's record with it, so nothing else has looked at its queue."""
-    from kiso_htcondor.remote.connect import host_at  # late, because it is slow to load
-
-    if login is None:
-        return False  # nothing was ever put on it
-    try:
-        with host_at(login) as host:
-            if not Schedd(host).count():
-                return False
-        reason = "its queue holds jobs"
-    except StepError as error:
-        reason = f"its queue cannot be checked: {error.cause}"
+    reason = login and reason_to_keep(login)  # with no login, nothing was ever put on it
+    if not reason:
+        return False
     progress.warn(
         f"{name} has left the file, but is kept because {reason}. `up` destroys it once its "
         "queue is seen to be empty, and `up --force` at once."
     )
     return True
+
+
+def reason_to_keep(login: Login) -> str | None:
+    from kiso_htcondor.remote.connect import host_at  # late, because it is slow to load
+
+    try:
+        with host_at(login) as host:
+            return "its queue holds jobs" if Schedd(host).count() else None
+    except StepError as error:
+        return f"its queue cannot be checked: {error.cause}"

@@ -12,6 +12,7 @@ from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import Provider, PublicAddress
 from kiso_htcondor.sites.kiso import KisoSite
 from kiso_htcondor.sites.kiso_record import Given, given_by_kiso
+from kiso_htcondor.sites.leaving import reason_to_keep
 from kiso_htcondor.sites.ssh import SshSite
 
 Addresses = dict[str, PublicAddress]  # by node name
@@ -45,6 +46,16 @@ class Sites:
 
     def unwanted(self) -> list[str]:
         return [name for provider in self._providers for name in provider.unwanted()]
+
+    def refuse_destroy(self, *, checked: Collection[str]) -> list[Finding]:
+        """Look at the queues of the unwanted machines, but for the `checked` node ids."""
+        fix = "Put it back in the file and let its jobs finish, or use --force."
+        return [
+            Finding(f"it has left the file, but {reason}", fix, node=node_id)
+            for provider in self._providers
+            for node_id, login in provider.unwanted_logins().items()
+            if node_id not in checked and (reason := reason_to_keep(login))
+        ]
 
     def prune(self, progress: Progress, *, retired: Collection[str], force: bool) -> None:
         for provider in self._providers:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from kiso_htcondor.login import SshLogin
+from kiso_htcondor.login import Login, SshLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import Provider, PublicAddress
@@ -65,6 +65,16 @@ class Rehearsal(Provider):
     def unwanted(self) -> list[str]:
         layout = self._read_layout()
         return [layout.name_of(node_id) for node_id in self._unwanted_ids(layout)]
+
+    def unwanted_logins(self) -> dict[str, Login]:
+        layout = self._read_layout()
+        seats = {node_id: layout.seats[node_id] for node_id in self._unwanted_ids(layout)}
+        running = self._running() if seats else set()
+        return {
+            node_id: self._login(layout.address(seat))
+            for node_id, seat in seats.items()
+            if seat.number in running
+        }
 
     def prune(
         self, progress: Progress, *, retired: Collection[str] = (), force: bool = False

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from kiso_htcondor.errors import PoolError, StepError
-from kiso_htcondor.login import SshLogin
+from kiso_htcondor.login import Login, SshLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.channel import Result
@@ -66,6 +66,10 @@ class VagrantMachines(Provider):
     def unwanted(self) -> list[str]:
         self._layout.refuse_to_guess()
         return [m.node_id for m in self._layout.unwanted() if self._layout.instance(m)]
+
+    def unwanted_logins(self) -> dict[str, Login]:
+        made = filter(self._layout.instance, self._layout.unwanted())
+        return {machine.node_id: machine.login for machine in made if machine.login}
 
     def prune(
         self, progress: Progress, *, retired: Collection[str] = (), force: bool = False

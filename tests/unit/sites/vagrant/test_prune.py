@@ -37,6 +37,7 @@ def test_a_machine_goes_only_with_an_empty_queue_or_by_force(
     monkeypatch.setattr("kiso_htcondor.remote.connect.open_channel", lambda _: node)
 
     machines = VagrantMachines(experiment({"labels": ["vagrant"], "number": 1}))
+    assert machines.unwanted_logins() == {last.node_id: last.login}
     machines.prune(Progress(), retired=[last.node_id] if retired else [], force=force)
 
     assert destroyed == ([] if kept_because else [last])
