@@ -1,0 +1,42 @@
+import pytest
+
+from tests.unit.engine import fake_roles
+from tests.unit.engine.fake_host import FakeChannel, FakeHost
+from tests.unit.engine.laptop import Laptop
+
+pytest.register_assert_rewrite("tests.unit.engine.checks")
+
+
+class InTurn:
+    """In place of threads, so that an operation has the same number in every run."""
+
+    def __init__(self, _):
+        self.map, self.shutdown = map, lambda **_: None
+
+
+class Clock:
+    def __init__(self, laptop):
+        self.monotonic = lambda: laptop.world.now
+        self.sleep = lambda seconds: laptop.world.sleep(seconds)
+
+
+@pytest.fixture(params=["own machines", "disposable machines"])
+def laptop(request, tmp_path, monkeypatch):
+    laptop = Laptop(tmp_path, disposable=request.param == "disposable machines")
+    fakes = {
+        "remote.connect.Host": FakeHost,
+        "remote.connect.open_channel": lambda login, *_: FakeChannel(laptop.world, login.host),
+        "remote.connect.ThreadPoolExecutor": InTurn,
+        "engine.session.apply": lambda *arguments: fake_roles.apply(laptop.world, *arguments),
+        "engine.watch.time": Clock(laptop),
+    }
+    for name, fake in fakes.items():
+        monkeypatch.setattr(f"kiso_htcondor.{name}", fake)
+    return laptop
+
+
+@pytest.fixture
+def pool(laptop):
+    """A manager, a submit node and two execute nodes, which are up."""
+    laptop.up()
+    return laptop

@@ -1,0 +1,186 @@
+"""A `Host` that answers for a simulated machine, in the words of the real scripts and programs."""
+
+import json
+import re
+import time
+from dataclasses import dataclass
+
+from kiso_htcondor import node_files
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.host import Host
+from tests.unit.engine.machine import CRASH
+from tests.unit.engine.world import World
+
+VENDOR = "http://vendor.invalid"
+_SLOT = {"State": "Unclaimed", "TotalSlotCpus": 4, "TotalSlotMemory": 800, "TotalSlotDisk": 9000}
+_BLANK = (
+    *("name-is-ours", "boot-id", "ssh", "cpus", "container"),
+    *("shortcuts", "filtering", "job-accounts", "secrets"),
+)
+
+
+@dataclass
+class FakeChannel:
+    """It only says which machine a host is. Like Edge's, it holds no lock."""
+
+    world: World
+    address: str
+
+    def close(self):
+        pass
+
+
+class FakeHost(Host):
+    def run(self, command, *, stdin=b"", **_):
+        [(what, tool)] = [tool for word, tool in _TOOLS.items() if word in command]
+        return Result(0, self._do(what, tool, stdin.decode()).encode(), b"")
+
+    def sections(self, script, **_):
+        what, reader = ("observe", _observe) if "section hostname" in script else ("look", _look)
+        return self._do(what, reader)
+
+    def call(self, program, arguments=None, **_):
+        return self._do(program, _PROGRAMS[program], **arguments or {})
+
+    def put(self, path, content, **_):
+        self._do("put", lambda _, machine: machine.files.update({path: content}))
+
+    def get(self, path, **_):
+        if content := self._do("get", lambda _, machine: machine.files.get(path)):
+            return content
+        raise StepError(f"{path} cannot be read", "Check that it exists.")
+
+    def _do(self, what, action, *arguments, **keywords):
+        with (
+            self._borrow_channel() as channel,
+            channel.world.operation(channel.address, what) as machine,
+        ):
+            return action(channel.world, machine, *arguments, **keywords)
+
+
+def _look(world, machine):
+    texts = {
+        "processes": "".join(f"1 (condor_{name[:8]}) S\n" for name in machine.daemons),
+        "record": machine.state(node_files.POOL_RECORD),
+        "waiting": "",
+        "end": "",
+    }
+    return {name: text.encode() for name, text in texts.items()}
+
+
+def _observe(world, machine):
+    facts = "family=debian id=debian release=13 architecture=x86_64 systemd=yes python=/bin/python3"
+    facts += f" repository={VENDOR} condor={machine.version or ''}"
+    texts = {
+        **dict.fromkeys(_BLANK, ""),
+        **dict.fromkeys(["hostname", "name-resolves", "machine-id"], machine.hostname),
+        "addresses": machine.address,
+        "memory": "MemTotal: 8000000 kB",
+        "package.node": facts.replace(" ", "\n"),
+        "package.commands": "curl\nnft\napptainer",
+        "package.repositories": "24.0 served\n25.0 served",
+    }
+    if machine.version:
+        hooked = node_files.HOOK in machine.files
+        texts["last-config-folder"] = node_files.CONFIG_FOLDER if hooked else "/etc/condor/config.d"
+        texts["package.note"] = json.dumps({"source": VENDOR})
+        texts["starts-at-boot"] = "enabled" if machine.enabled else "disabled"
+    return {
+        **_look(world, machine),
+        **{name: text.encode() for name, text in texts.items()},
+        **{f"file:{path}": content for path, content in machine.files.items()},
+    }
+
+
+def _count(world, machine, _):
+    return str(len(machine.queue))
+
+
+def _queue(world, machine, _):
+    return "".join(f"{2 if job.runs_on else 1}\ttrue\n" for job in machine.queue)
+
+
+def _reconfig(world, machine, _):
+    if machine.daemons:
+        machine.reconfig()
+    return ""
+
+
+def _invalidate(world, manager, queries):
+    gone = re.findall(r'TargetType = "(.*)"\nName = "(.*)"', queries)
+    for key, (_, ad) in list(manager.heard.items()):
+        if (ad["MyType"], ad["Name"]) in gone:
+            del manager.heard[key]
+    return ""
+
+
+def _ads(world, manager, attributes, await_daemons, max_age, seconds):
+    """A daemon that stops takes its ad back. That of a machine that dies stays."""
+    if "collector" not in manager.daemons:
+        world.sleep(seconds)
+        return {"ads": [], "error": "Failed to connect to the collector"}
+    for address, daemon in list(manager.heard):
+        if address in world.machines and world.machines[address].alive:
+            del manager.heard[address, daemon]
+    for machine, daemon in world.advertised(manager):
+        manager.heard[machine.address, daemon] = world.now, _ad(machine, daemon)
+    ads = [{**ad, "Age": world.now - then} for then, ad in manager.heard.values()]
+    if not {(a["Machine"], a["Daemon"]) for a in ads if a["Age"] <= max_age} >= {*await_daemons}:
+        world.sleep(seconds)
+    return {"ads": ads, "error": ""}
+
+
+def _ad(machine, daemon):
+    name = machine.settings_at_start["NETWORK_HOSTNAME"]
+    return {
+        **dict.fromkeys(["Machine", "Name"], name),
+        **dict.fromkeys(["Daemon", "MyType"], daemon),
+        "MyAddress": f"<{machine.address}:9618>",
+        "DaemonStartTime": machine.started_at,
+        **(_SLOT if daemon == "startd" else {}),
+    }
+
+
+def _dial(world, machine, calls):
+    targets = [world.machines.get(address) for address, _ in calls]
+    errors = ["" if t and t.alive and t.daemons else "no answer" for t in targets]
+    refused = not errors[0] and not targets[0].admits(machine, "READ")
+    return {"calls": errors, "login": "AUTHENTICATE:1003" if refused else ""}
+
+
+def _probe_jobs(world, submitter, machines, **_):
+    if "schedd" not in submitter.daemons:
+        return {"refused": "condor_submit: no schedd"}
+    manager = world.machines[submitter.settings["CONDOR_HOST"]]
+    listed = {(m.hostname, daemon) for m, daemon in world.advertised(manager)}
+    needed = {(manager.hostname, "negotiator"), (submitter.hostname, "schedd")}
+    broken = {
+        m.hostname for m in world.machines.values() if m.settings.get("STARTER_DEBUG") == CRASH
+    }
+
+    def state(name):
+        if not listed >= {*needed, (name, "startd")}:
+            return "idle"
+        return "failed" if name in broken else "finished"
+
+    return {"jobs": {name: {"state": state(name), "detail": ""} for name in machines}}
+
+
+def _vitals(world, machine):
+    daemons = ("master", "collector", "negotiator", "schedd", "startd")
+    crashed = [name for name in daemons if machine.settings.get(f"{name.upper()}_DEBUG") == CRASH]
+    fatal = {name: "ERROR" if name in crashed else "" for name in daemons}
+    return {"clock": time.time(), "fatal": fatal}
+
+
+# By a word that only that command has.
+_TOOLS = {
+    "PROBE_USER=": ("count", _count),
+    "5 condor_q": ("condor_q", _queue),
+    "condor_history": ("condor_history", lambda *_: ""),
+    "condor_reconfig": ("condor_reconfig", _reconfig),
+    "condor_advertise": ("condor_advertise", _invalidate),
+    "-dump -default": ("condor_config_val", lambda *_: ""),
+}
+_PROGRAMS = {"ads": _ads, "dial": _dial, "probe_jobs": _probe_jobs, "vitals": _vitals}

@@ -1,0 +1,57 @@
+"""A site that makes and destroys simulated machines."""
+
+from dataclasses import replace
+
+from kiso_htcondor.login import SshLogin
+from kiso_htcondor.sites.base import Provider
+from kiso_htcondor.sites.leaving import must_be_kept
+from kiso_htcondor.sites.sites import Sites
+from tests.unit.engine.machine import Machine
+
+API = "the site's API"  # it can fail as a machine does
+
+
+class FakeProvider(Provider):
+    disposable = True
+
+    def __init__(self, world, nodes):
+        self._world, self._nodes = world, nodes
+        world.machines.setdefault(API, Machine(API))
+
+    def find(self):
+        return [n if n.id in self._world.made else replace(n, login=None) for n in self._nodes]
+
+    def create(self, progress):
+        for node in (node for node in self._nodes if node.id not in self._world.made):
+            with self._world.operation(API, "create"):
+                self._world.made[node.id] = node.address
+                self._world.machines[node.address] = Machine(node.address)
+        return self.find()
+
+    def unwanted(self):
+        return sorted(self._world.made.keys() - {node.id for node in self._nodes})
+
+    def unwanted_logins(self):
+        return {node_id: SshLogin(self._world.made[node_id]) for node_id in self.unwanted()}
+
+    def prune(self, progress, *, retired=(), force=False):
+        for node_id, login in self.unwanted_logins().items():
+            if force or node_id in retired or not must_be_kept(node_id, login, progress):
+                self._destroy(node_id)
+
+    def destroy(self, progress):
+        for node_id in list(self._world.made):
+            self._destroy(node_id)
+
+    def _destroy(self, node_id):
+        with self._world.operation(API, "destroy"):
+            self._world.stop(self._world.machines.pop(self._world.made.pop(node_id)))
+
+
+class FakeSites(Sites):
+    def __init__(self, experiment, world):
+        super().__init__(experiment)
+        self._world = world
+
+    def _open(self, nodes):
+        return FakeProvider(self._world, nodes)

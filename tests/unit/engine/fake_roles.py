@@ -1,0 +1,112 @@
+"""In place of Ansible: what each role does to a simulated machine."""
+
+import base64
+
+from kiso_htcondor import node_files
+from kiso_htcondor.apply.relay import Outcome
+from kiso_htcondor.errors import StepError
+from kiso_htcondor.steps import Step
+from tests.unit.engine.machine import UNPARSABLE
+
+_PENDING = f"{node_files.STATE_FOLDER}/{node_files.PENDING}"
+_OWED = ["nothing", "reconfig", "restart-collector", "restart"]
+
+
+class RejectedError(StepError):
+    def __init__(self, file, line):
+        super().__init__("HTCondor rejects the new configuration", "Correct that line.")
+        self.place = file, line
+
+
+def apply(world, work, connections, progress, log):
+    """The nodes go side by side, and one that fails stops no other."""
+    outcomes = {each.node.name: Outcome() for each in work}
+    for step, each in ((step, each) for step in Step for each in work if step in each.steps):
+        outcome = outcomes[each.node.name]
+        if outcome.error:
+            continue
+        own = {name.removeprefix(f"{step.role}_"): v for name, v in each.steps[step].items()}
+        try:
+            what = "TRIAL" if own.get("check_only") else step.name
+            with world.operation(each.node.address, what) as machine:
+                _ROLES[step](world, machine, **own)
+        except StepError as error:
+            outcome.error, outcome.rejected = error, getattr(error, "place", None)
+        else:
+            outcome.done.add(step)
+    return outcomes
+
+
+def _drain(world, machine, state, drain_timeout):
+    jobs = world.running_on(machine)
+    world.finish([job for job in jobs if job.seconds <= drain_timeout])
+    if left := world.running_on(machine):
+        raise StepError(f"{len(left)} job(s) still run after {drain_timeout} s", "Wait longer.")
+    machine.files[_PENDING] = b"restart"
+
+
+def _stop(world, machine, state):
+    world.stop(machine)
+    machine.enabled = False
+
+
+def _install(world, machine, channel, **_):
+    if machine.version and machine.state(node_files.NODE_RECORD):
+        machine.files[_PENDING] = b"restart"
+    machine.version = f"{channel}.13"
+
+
+def _configure(world, machine, files, takes, records, check_only=False, **secrets):
+    for name, text in files.items():
+        if UNPARSABLE in text:
+            raise RejectedError(name, text[: text.index(UNPARSABLE)].count("\n") + 1)
+    if check_only:
+        return
+    replaced = (f"{node_files.CONFIG_FOLDER}/", f"{node_files.OWN_KEY_FOLDER}/")
+    wanted = {
+        **{path: data for path, data in machine.files.items() if not path.startswith(replaced)},
+        **{replaced[0] + name: text.encode() for name, text in files.items()},
+        **{replaced[1] + name: base64.b64decode(key) for name, key in secrets["own_keys"].items()},
+        **{f"{node_files.STATE_FOLDER}/{name}": text.encode() for name, text in records.items()},
+        node_files.HOOK: b"# hook",
+        node_files.SIGNING_KEY: base64.b64decode(secrets["signing_key"]),
+        node_files.TOKEN: secrets["token"].encode(),
+        f"/etc/skel/{node_files.USER_TOKEN}": secrets["user_token"].encode(),
+    }
+    before, machine.files = machine.files, {path: data for path, data in wanted.items() if data}
+    owed = machine.state(node_files.PENDING) or "nothing"
+    if machine.files != before and _OWED.index(takes) > _OWED.index(owed):
+        machine.files[_PENDING] = takes.encode()
+
+
+def _start(world, machine, state):
+    machine.enabled = True
+    owed = machine.files.pop(_PENDING, b"").decode()
+    if state == "restarted" or owed == "restart" or not machine.daemons:
+        world.stop(machine)
+        machine.start(world.now)
+    elif owed:
+        machine.reconfig()
+        if owed == "restart-collector":
+            machine.restart_collector()
+
+
+def _uninstall(world, machine, state):
+    machine.version = None
+
+
+def _remove(world, machine, start_again):
+    machine.files.clear()
+
+
+_ROLES = {
+    Step.DRAIN: _drain,
+    Step.STOP: _stop,
+    Step.INSTALL: _install,
+    Step.FIREWALL: lambda *_, **__: None,  # these machines filter nothing
+    Step.CONFIGURE: _configure,
+    Step.START: _start,
+    Step.RELOAD: _start,
+    Step.UNINSTALL: _uninstall,
+    Step.REMOVE: _remove,
+}
