@@ -131,6 +131,14 @@ def test_a_machine_that_another_pool_has_taken_is_left_alone(laptop):
     assert (laptop[E2], "startd") in laptop.world.advertised(laptop[NEW])
 
 
+@pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
+def test_a_machine_under_another_address_has_not_left(pool):
+    pool.world.machines[NEW], pool.kinds[NEW] = pool[E2], pool.kinds.pop(E2)
+    pool.up()
+    assert E2 not in pool.steps()
+    assert pool[M].admits(pool[NEW], "ADVERTISE_STARTD")
+
+
 def test_down_removes_every_node_even_one_that_has_left_the_file(pool):
     del pool.kinds[E2]
     pool.down()

@@ -69,6 +69,19 @@ def test_a_new_node_has_nothing_to_go_back_to(pool):
     assert pool.steps()[NEW].count("CONFIGURE") == 1
 
 
+def test_a_node_whose_kinds_changed_does_not_go_back_to_its_revoked_token(pool):
+    pool.kinds[S], pool.config[EXECUTE]["STARTD_DEBUG"] = [SUBMIT, EXECUTE], CRASH
+    assert "put back on execute-1, execute-2," in str(attempt_up(pool))
+    assert pool[M].admits(pool[S], "ADVERTISE_SCHEDD")
+
+
+def test_a_node_that_the_change_never_reached_is_not_taken_back(pool):
+    pool.config[MANAGER]["NEGOTIATOR_DEBUG"], pool.config[SUBMIT]["RANK"] = CRASH, "1"
+    pool.world.faults[S, "CONFIGURE"] = Fault.FAILS
+    assert "put back on central-manager-1, and" in str(attempt_up(pool))
+    assert pool.steps()[S] == ["CONFIGURE"]
+
+
 def test_a_way_back_that_fails_does_not_say_that_the_daemons_are_back(pool):
     pool.config[SUBMIT]["SCHEDD_DEBUG"] = CRASH
     saved = pool.save()

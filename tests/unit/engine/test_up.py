@@ -2,7 +2,7 @@
 
 import pytest
 
-from kiso_htcondor.errors import PoolError
+from kiso_htcondor.errors import InputError, PoolError
 from tests.unit.engine.checks import assert_as_in_file, assert_converges, losing_nothing
 from tests.unit.engine.laptop import E1, E2, EXECUTE, NEW, SUBMIT, M, S
 from tests.unit.engine.world import Fault
@@ -123,6 +123,14 @@ def test_without_the_manager_only_bare_nodes_are_touched(pool):
         pool.up()
     assert pool.steps() == {NEW: ["INSTALL"]}
     assert pool[E2].daemons
+
+
+@pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
+def test_one_machine_under_two_addresses_is_refused(pool):
+    pool.world.machines[NEW], pool.kinds[NEW] = pool[S], [EXECUTE]
+    with pytest.raises(InputError, match="execute-3 is the same machine as submit-1"):
+        pool.up()
+    assert pool.steps() == {}
 
 
 def test_only_asks_and_changes_no_other_execute_node(pool):
