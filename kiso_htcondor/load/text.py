@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import logging
 import os.path
 import re
 import unicodedata
@@ -16,8 +18,8 @@ CURLY_DOUBLE_QUOTES = "\u201c\u201d\u201e"
 CURLY_QUOTES = CURLY_DOUBLE_QUOTES + "\u2018\u2019"
 CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
-_LATIN_1 = "cp1252"
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _LATIN_1)
+_LATIN_1 = ("cp1252", "latin-1")  # the second takes the five bytes that the first lacks
+logging.getLogger("bs4.dammit").disabled = True  # it warns that it could not decode an empty file
 
 
 class UnreadableError(Exception):
@@ -72,32 +74,19 @@ def retype_fix(character: str) -> str:
 
 
 def _decode(data: bytes, name: str, report: Report) -> str:
-    import chardet  # slow to import, and `--help` reads no file
+    from bs4 import UnicodeDammit  # slow to import, and `--help` reads no file
 
-    found = chardet.detect(
-        data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False
-    )
-    encoding = found["encoding"] or "utf-8"  # so that a binary file is refused at a line
-    if encoding == _LATIN_1 and not data.isascii():
-        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        if not data.decode(errors="ignore").isascii():  # it has UTF-8 too, which would be garbled
-            raise _mixed("utf-8", line)
+    unicode = json.detect_encoding(data)
+    decoded = UnicodeDammit(data, user_encodings=[unicode, *_LATIN_1])
+    if decoded.original_encoding in _LATIN_1:
+        line = data.decode(unicode, "replace").partition("\ufffd")[0].count("\n") + 1
+        # Part of the file is Unicode, which has now been garbled.
+        if unicode != "utf-8" or not data.decode(errors="ignore").isascii():
+            reason = f"it is not valid {unicode.removesuffix('-sig').upper()} throughout"
+            raise UnreadableError(reason, "save the file as plain text in UTF-8", line)
         report.notice(
             Place(name, line),
             "the file is not UTF-8, so it was read as Latin-1 (Windows-1252)",
             "save the file as UTF-8",
         )
-        return data.decode(encoding, errors="replace")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise _mixed(encoding, data.count(b"\n", 0, error.start) + 1) from error
-    # Nearly any bytes pass for UTF-16 with no mark, and then come out as Chinese.
-    if encoding.startswith("utf-16-") and not text[0].isascii():
-        raise _mixed(encoding, 1)
-    return text
-
-
-def _mixed(encoding: str, line: int) -> UnreadableError:
-    reason = f"it is not valid {encoding.removesuffix('-sig').upper()} throughout"
-    return UnreadableError(reason, "save the file as plain text in UTF-8", line)
+    return decoded.unicode_markup or ""

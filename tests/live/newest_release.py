@@ -9,7 +9,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiso
 # mmdebstrap only lends its apt set-up: the hook downloads, and no root is kept.
 _DOWNLOAD = """set -e; mkdir -p {folder}/partial; cp {status} "$1/var/lib/dpkg/status"
 export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG; apt-get update
-apt-get install --yes --download-only -o Dir::Cache::Archives={folder} condor
+apt-get install --yes --download-only -o Dir::Cache::Archives={folder} condor curl
 cd {folder}; dpkg-scanpackages . >index; mv index Packages; : >"$1/var/lib/dpkg/status"
 """
 # A mirror of unstable may be weeks old. Its signature is still checked.

@@ -1,6 +1,5 @@
 """A file is read as it was typed, or refused. It is never garbled."""
 
-import contextlib
 from pathlib import Path
 
 import pytest
@@ -12,10 +11,12 @@ from kiso_htcondor.load.text import UnreadableError, read_text
 from tests.unit.load.files import POOL
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+BYTE_ORDERS = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 WESTERN = ["Zoë", "café", "20 °C", "5 µs", "£5", "€", "\u201cx\u201d", "ÅÄÖ", "§§§", "½", "señor"]
 OTHERS = ["計算", "Привет", "😀", "Ã©"]
 # Some claim an encoding that the file does not have.
 STARTS = [POOL, "NUM_CPUS = 4\n", "# coding: cp1252\n", "# coding: utf-8\n", "A = 1\n\f\n"]
+STARTS += ["", "BM_NAME = 1\n", "MZ = 1\n"]  # short, and starting as an image or a program does
 
 
 def texts(words):
@@ -40,11 +41,9 @@ def test_unicode_is_read_as_typed(text, encoding, line_end):
 
 
 @settings(max_examples=200)
-@given(texts(WESTERN + OTHERS), st.sampled_from(["utf-16-le", "utf-16-be"]))
-def test_utf_16_with_no_mark_is_read_as_typed_unless_it_is_too_short_to_tell(text, encoding):
-    assert read((POOL + text).encode(encoding)) == (POOL + text, [])
-    with contextlib.suppress(UnreadableError):
-        assert read(text.encode(encoding)) == (text, [])
+@given(texts(WESTERN + OTHERS), st.sampled_from(BYTE_ORDERS), st.sampled_from(["", "\ufeff"]))
+def test_either_byte_order_is_read_as_typed_with_or_without_a_mark(text, encoding, mark):
+    assert read((mark + text).encode(encoding)) == (text, [])
 
 
 @settings(max_examples=200)
@@ -89,8 +88,10 @@ def test_utf_16_that_powershell_added_to_a_file_is_refused(start, padding, encod
         read(f"{start}# é{padding}\n".encode(encoding) + "MEMORY = 1000\r\n".encode("utf-16"))
 
 
-def test_text_that_starts_as_an_image_does():
-    assert read("BM_NAME = é\n".encode()) == ("BM_NAME = é\n", [])
+@pytest.mark.parametrize("encoding", UNICODE)
+def test_an_empty_file_is_empty(encoding, caplog):
+    assert read("".encode(encoding)) == ("", [])
+    assert not caplog.records
 
 
 def test_utf_8_added_to_a_utf_16_file_is_refused():
