@@ -44,7 +44,10 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         members = [m for m in experiment.members if m.node.login] + still_ours(former, snapshot)
         if not force:
             snapshot = live.count_queues(members, snapshot)
-            if refusals := refuse_down(members, snapshot, disposable=sites.disposable):
+            refusals = refuse_down(members, snapshot, disposable=sites.disposable)
+            # No record tells of a machine that has left the file, if its manager is dead or gone.
+            refusals += sites.refuse_destroy(checked={member.node.id for member in members})
+            if refusals:
                 raise PoolError(refusals)
 
         work = {} if sites.disposable else plan_cleaning(members, snapshot)
@@ -52,6 +55,10 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         if not sites.disposable:
             # A testbed's machine that does not answer has ended with its lease.
             findings += snapshot.findings(m for m in experiment.members if m.node.testbed == "ssh")
+            for finding in snapshot.findings(each.member for each in former):
+                progress.warn(
+                    f"{finding.node} has left the file, and is not cleaned: {finding.cause}"
+                )
         live.connections.raise_if_halted()
         try:
             released = sites.release_public(experiment.nodes, progress)

@@ -33,6 +33,10 @@ class Change:
     def gone(self) -> list[Departure]:
         return [departure for departure in self.departures if not departure.refusal]
 
+    def keeps_gone_on_record(self, failed: Collection[str]) -> bool:
+        manager = self.pool.manager.name
+        return bool(self.gone) and (manager in failed or manager not in self.plan.nodes)
+
     def to_roll_back(self, failed: Collection[str], configured: Collection[str]) -> list[str]:
         """Of the nodes that got a new configuration: the failed, or all if the manager got one."""
         names = [name for name in self.way_back if name in configured]
@@ -48,10 +52,14 @@ def plan_change(
     departures: Sequence[Departure],
     spare_key: bytes,
     policy: Policy,
+    *,
+    everyone_stays: bool,
 ) -> Change:
     """Plan the members that the snapshot has seen, which must include the manager."""
     seen = snapshot.of(pool.members)
     kept = {d.former.member.node.id: d.former.record for d in departures if d.refusal}
+    if everyone_stays:
+        kept |= seen[pool.manager.name].members
     plan = plan_pool(pool, seen, public, spare_key, policy, kept)
     nodes = list(plan.nodes.values())
     way_back = {
