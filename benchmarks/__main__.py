@@ -7,10 +7,11 @@ from benchmarks.files import files
 from benchmarks.jobs import jobs
 from benchmarks.pools import deploy, grow
 from benchmarks.record import record
+from benchmarks.runs import runs
 
 
 def main():
-    parts = {part.__name__: part for part in (deploy, grow, jobs, files, record)}
+    parts = {part.__name__: part for part in (deploy, grow, jobs, files, runs, record)}
     parser = argparse.ArgumentParser("scripts/benchmark")
     parser.add_argument("--only", choices=list(parts), help="run one part, not all")
     parser.add_argument("--runs", type=int, default=3)

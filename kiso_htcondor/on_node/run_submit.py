@@ -82,9 +82,9 @@ def unparsed(folder: str, files: list[list[str]]) -> dict[str, str]:
 
 
 def main(
-    record: str, run: dict[str, Any], number: int, submission: dict[str, Any], skip: str
+    record: str, run: dict[str, Any], number: int, submission: dict[str, Any], skip: list[str]
 ) -> dict[str, Any]:
-    """`skip` is a ClassAd expression, true of the jobs that need not run again."""
+    """`skip` has the lines that keep a submit file's finished jobs from running again."""
     fcntl.flock(os.open(record, os.O_RDONLY), fcntl.LOCK_EX)
     own, started = Path(record, str(number)), run["started"] or time.time()
     if (own / "submission.json").exists():
@@ -108,13 +108,12 @@ def main(
         return {"error": str(error)}
 
 
-def _submit_file(run: dict[str, Any], own: Path, skip: str) -> dict[str, Any]:
+def _submit_file(run: dict[str, Any], own: Path, skip: list[str]) -> dict[str, Any]:
     # HTCondor writes a second log for DAGMan's sake, which leaves the user's own as it is.
     lines = [f"dagman_log = {own}/jobs.log", f'My.DAGManNodesMask = "{_EVENTS}"']
     options = ["-terse"]
     if skip:
-        (own / "skip").write_text(f"noop_job = {skip}\n", errors="surrogateescape")
-        lines.append(f"include : {own}/skip")
+        lines += skip
         options.append("-disable")  # the check of an output file empties it
     command = [*options, *_appended(*lines), f"./{run['job']}", *run["arguments"]]
     answer = run_tool("condor_submit", *command, seconds=_SECONDS)

@@ -158,8 +158,8 @@ def _unfetched(member: Member, runs: Sequence[str] | StepError, why: str) -> Fin
     first = "Run" if why == _GOING_DOWN else "Put it back in the file as a submit node, and run"
     return member.node.finding(
         f"{why}, but nobody has fetched the results of run {', '.join(runs)}",
-        f"{first} `kiso-htcondor fetch --run {runs[0]}`"
-        f"{' and so on' if runs[1:] else ''}. Or use --force, which gives them up.",
+        f"{first} {', '.join(f'`kiso-htcondor fetch --run {run}`' for run in runs)}. "
+        "Or use --force, which gives them up.",
     )
 
 

@@ -178,7 +178,11 @@ def _is_ignored(spec: GitIgnoreSpec, name: str, is_folder: bool) -> bool | None:
         return spec.check_file(name).include
     # `check_file` is for files: it would let `*` win over a later `!*/`.
     patterns = (p for p in reversed(list(spec.patterns)) if p.include is not None)
-    return next((p.include for p in patterns if p.match_file(f"{name}/")), None)
+    for pattern in patterns:
+        only_within = str(pattern.pattern).rstrip().endswith("/**")
+        if pattern.match_file(name if only_within else f"{name}/"):
+            return bool(pattern.include)
+    return None
 
 
 def _rules(file: Path) -> GitIgnoreSpec:

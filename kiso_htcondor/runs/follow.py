@@ -18,7 +18,7 @@ from kiso_htcondor.runs.stored import StoredRun
 
 _WAIT_SECONDS = 2  # for an event, in one call
 _FETCH_SECONDS = 2  # after a job's end: more than the node gives a file to settle
-_QUIET_SECONDS = 4  # with no event, before the queue is asked
+_QUIET_SECONDS = 3  # with no event, before the queue is asked
 _EXAMINE_SECONDS = 60  # between such questions at most
 _UNREADABLE_SECONDS = 300
 
@@ -56,6 +56,7 @@ class Follower:
         events.read()
         last_news = examined = began
         pause, ended, fetch_at, doubted = _QUIET_SECONDS, 0, None, False
+        second_look = 2 * _QUIET_SECONDS if self._run.record.dag else 1
         while True:
             pace.show(events.counts)
             if events.all_ended and (ending := self._ending()):
@@ -77,7 +78,7 @@ class Follower:
                 if not waiting.findings and quiet and (ending := self._ending()):
                     return ending
                 doubted, examined = waiting.hopeless, time.monotonic()
-                pause = _QUIET_SECONDS if doubted else min(2 * pause, _EXAMINE_SECONDS)
+                pause = second_look if doubted else min(2 * pause, _EXAMINE_SECONDS)
             if events.read(0.1 if events.all_ended else _WAIT_SECONDS):
                 last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
                 if not events.all_ended:  # a long run is in no hurry, and each call costs the node

@@ -96,7 +96,9 @@ def refusal(job: JobFile, said: str, folder_on_node: str, name: str | None = Non
         message = "HTCondor does not take the arguments after `--`"
         return Problem(job.place(), message, "See `condor_submit -help`, or that of a DAG.")
     if at := _AT_LINE.search(said):
-        file = posixpath.join(posixpath.dirname(name or ""), at[2])
+        file = name
+        if at[2] != "submit file":  # which is all that HTCondor 23 calls it
+            file = posixpath.join(posixpath.dirname(name or ""), at[2])
         message = f"HTCondor cannot read this line: {at[3]}".removesuffix(": ")
         return Problem(job.place(file, int(at[1])), message, _CORRECT)
     error = " ".join(said[max(said.find("ERROR"), 0) :].replace("ERROR:", "").split())[:600]

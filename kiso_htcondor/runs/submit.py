@@ -28,7 +28,7 @@ def submit(
     run: StoredRun, job: JobFile, progress: Progress, earlier: Events | None = None
 ) -> StoredRun:
     """Raises InputError with nothing queued. What is left of an `earlier` try is removed."""
-    submission, skip = Submission(), ""
+    submission, skip = Submission(), list[str]()
     if run.record.dag:
         _check_dag(run, job, progress)
     else:
@@ -36,8 +36,7 @@ def submit(
         submission = _planned(jobs)
         if earlier:
             _check_same_jobs(job, earlier.submissions[-1], submission)
-            commands = [(command, process) for _, process, command, *_ in jobs]
-            skip, skipped = _skipping(commands, earlier.succeeded_places)
+            skip, skipped = skipping(jobs, earlier.succeeded_places)
             submission = replace(submission, skipped=skipped)
             progress.note(f"running {len(jobs) - len(skipped)} of {len(jobs)} job(s) again")
     if earlier:
@@ -128,22 +127,27 @@ def _check_same_jobs(job: JobFile, before: Submission, now: Submission) -> None:
     raise InputError([Problem(place, message, fix)])
 
 
-def _skipping(jobs: list[tuple[str, int]], succeeded: Collection[int]) -> tuple[str, list[int]]:
-    """Return the value of `noop_job`, and the places that it skips.
+def skipping(jobs: list[list[Any]], succeeded: Collection[int]) -> tuple[list[str], list[int]]:
+    """Return the lines that set `noop_job`, and the places that they skip.
 
     Clusters have no number yet, but HTCondor starts a new one only for another executable.
     """
+    several = jobs[0][0] != jobs[-1][0]
+    keys = [(command if several else "", process) for _, process, command, *_ in jobs]
     again: defaultdict[str, set[int]] = defaultdict(set)
-    for place, (command, process) in enumerate(jobs):
+    for place, (command, process) in enumerate(keys):
         if place not in succeeded:
             again[command].add(process)
-    one_cluster = len({command for command, _ in jobs}) == 1
     tests = [
-        _among(processes) if one_cluster else f"(Cmd =?= {_text(command)} && {_among(processes)})"
+        f"(Cmd =?= {_text(command)} && {_among(processes)})" if several else _among(processes)
         for command, processes in again.items()
     ]
-    skipped = [n for n, (command, process) in enumerate(jobs) if process not in again[command]]
-    return (f"!({' || '.join(tests)})" if skipped else ""), skipped
+    skipped = [n for n, (command, process) in enumerate(keys) if process not in again[command]]
+    # Each line is one argument of condor_submit, and Linux takes none over 128 kB.
+    parts = re.findall(r".{1,50000}(?:,(?=\d)|$)", f"!({' || '.join(tests) or 'false'})")
+    lines = [f"kiso_skip_{number} = {part}" for number, part in enumerate(parts)]
+    lines.append("noop_job = " + "".join(f"$(kiso_skip_{n})" for n in range(len(parts))))
+    return (lines if skipped else []), skipped
 
 
 def _among(processes: Iterable[int]) -> str:

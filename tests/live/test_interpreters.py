@@ -15,6 +15,7 @@ from kiso_htcondor.remote.python import least_python
 from tests.live import conda
 from tests.live.packages.stages import has
 from tests.live.pool import Job, changed, command, turn_on_nftables, up
+from tests.live.runs.folders import job
 from tests.live.test_roles import ansible as run_ansible
 from tests.live.test_roles import inventory, molecule
 
@@ -128,6 +129,7 @@ def test_every_program_and_module_runs(lab, shell):
     assert changed(up(lab)) == {}
     assert [node["state"] for node in command(lab, "status")["nodes"]] == ["ready"] * len(nodes)
     for node in nodes:
+        command(lab, "run", job(lab, ""), "--on", node.hostname)
         Job(node, "requirements = false")
     diagnosis = lab.cli("doctor")
     assert "could not run" not in diagnosis.stdout + diagnosis.stderr

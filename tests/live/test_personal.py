@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 from tests.live.pool import Job, command, listed, up
+from tests.live.runs.folders import job, results
 from tests.manual import CHECKOUT
 
 
@@ -27,6 +28,9 @@ def test_the_wheel_deploys_a_personal_pool_with_no_ansible_on_path(lab, tmp_path
     assert Job.shell(node, "echo hello").output() == "hello"
     assert command(lab, "status", env=env)["nodes"][0]["state"] == "ready"
     assert node.run("ss -Hltn sport = 9618").stdout.split()[3] == "127.0.0.1:9618"
+
+    in_place = job(lab, "mkdir -p a/b; echo made >a/b/c", more="should_transfer_files = if_needed")
+    assert results(command(lab, "run", in_place, env=env))["a/b/c"] == "made\n"
 
     watch = lab.start_cli("status", "--watch")
     verdicts = (line for line in watch.stdout if "nodes are ready" in line)

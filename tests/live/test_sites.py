@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.live.lab import wait_until
+from tests.live.lab import USER, wait_until
 from tests.live.pool import (
     EXECUTE,
     MANAGER,
@@ -16,6 +16,7 @@ from tests.live.pool import (
     turn_on_nftables,
     up,
 )
+from tests.live.runs.folders import job, results
 from tests.manual import commands
 
 TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
@@ -54,6 +55,14 @@ def test_jobs_run_from_each_submit_node_at_each_site_without_loop_back(pool):
     assert jobs_run_everywhere(pool)
     assert command(pool.lab, "doctor")["findings"] == []
     assert not up(pool.lab)["changed"]
+
+
+def test_a_run_goes_to_the_submit_node_that_on_names(pool):
+    file = job(pool.lab, "echo ran", more=f'requirements = Machine == "{pool.names[pool.near]}"')
+    name = next(node["name"] for node in pool.report["nodes"] if node["kinds"] == [SUBMIT])
+    report = command(pool.lab, "run", file, "--on", name)
+    assert results(report)["out.0"] == "ran\n"
+    assert pool.submit.run(f"ls /home/{USER}/kiso-runs").stdout.split() == [report["run"]]
 
 
 def test_with_loop_back_and_the_manager_started_last(pool):

@@ -1,10 +1,12 @@
 """One pool on stand-ins for FABRIC, Chameleon and Chameleon Edge. The tests run in order."""
 
+import os
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from kiso_htcondor.engine import runs
 from kiso_htcondor.engine import up as engine
 from kiso_htcondor.engine.down import down
 from kiso_htcondor.load import load
@@ -202,6 +204,21 @@ def test_more_submit_nodes_get_addresses_and_the_first_keep_theirs(world):
     assert world.router.floating.keys() == {FLOATING, EDGE_FLOATING}
     world.edge.run(f"useradd --create-home {USER}")
     run_a_job_at_each_site(world.worker, world.edge)
+
+
+def test_a_run_on_the_edge_submit_node_moves_more_than_one_call_holds(world, tmp_path):
+    data = os.urandom(5 << 20)
+    (tmp_path / "in").write_bytes(data)
+    (tmp_path / "copy.sub").write_text(
+        "executable = /bin/cat\ntransfer_executable = false\nshould_transfer_files = yes\n"
+        "input = in\noutput = out\nrequest_memory = 64\nqueue\n"
+    )
+
+    result = runs.run(*after_kiso_up(world), Progress(), tmp_path / "copy.sub", on="edge")
+
+    assert result.succeeded, result
+    assert (result.output / "files/out").read_bytes() == data
+    assert world.edge.run("condor_history -limit 1 -af Owner").stdout == "condor-runs\n"
 
 
 def test_down_releases_only_ours(world):

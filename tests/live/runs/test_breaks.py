@@ -1,9 +1,11 @@
 """Runs that are killed, cut off, cancelled or out of disk lose nothing."""
 
+import contextlib
 import filecmp
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,21 @@ def traffic(node, direction):
     return int(node.run(f"cat /sys/class/net/eth0/statistics/{direction}_bytes").stdout)
 
 
+@contextlib.contextmanager
+def small_disk(node, folder):
+    inspect = ["podman", "inspect", "--format={{.State.Pid}}", node.container_id]
+    pid = subprocess.run(inspect, capture_output=True, text=True, check=True).stdout.strip()
+
+    def inside(*words):
+        subprocess.run(["nsenter", "--target", pid, "--mount", "--pid", *words, folder], check=True)
+
+    inside("mount", "-t", "tmpfs", "-o", "size=1m,mode=777", "tmpfs")
+    try:
+        yield lambda: inside("mount", "-o", "remount,size=20m")
+    finally:
+        inside("umount", "--lazy")
+
+
 def test_a_killed_run_goes_on_and_holds_the_pool_until_it_is_fetched(pool):
     file = gated(pool.lab, "/run/killed")
     process = pool.lab.start_cli("run", file)
@@ -49,7 +66,8 @@ def test_a_killed_run_goes_on_and_holds_the_pool_until_it_is_fetched(pool):
 
 def test_ctrl_c_says_how_to_come_back_and_cancel_keeps_the_results(pool):
     file = gated(pool.lab, "/run/never")
-    process = pool.lab.start_cli("run", file)
+    # A shell's background job, which the tests may be, ignores the signal.
+    process = pool.lab.start("env", "--default-signal=INT", *CLI, "run", file)
     [first] = first_result_arrives(file)
     os.killpg(process.pid, signal.SIGINT)
     complaint = process.communicate(timeout=30)[1]
@@ -102,6 +120,17 @@ def test_a_full_disk_here_is_named_and_a_later_fetch_completes(pool, tmp_path):
     )
     assert "disk is too full" in result.stderr
     assert re.search(r"^3000000 ", result.stdout, re.MULTILINE), result.stderr
+
+
+@pytest.mark.long
+def test_a_full_disk_on_the_node_is_named_and_the_same_command_goes_on(pool):
+    file = job(pool.lab, "wc -c <big", more="input = big\ntransfer_input_files = big")
+    file.with_name("big").write_bytes(bytes(3_000_000))
+    pool.head.run("mkdir -p kiso-runs", user=USER)
+    with small_disk(pool.head, f"/home/{USER}/kiso-runs") as enlarge:
+        assert "disk is too full" in said(command(pool.lab, "run", file, status=1))
+        enlarge()
+        assert results(command(pool.lab, "run", file))["out.0"] == "3000000\n"
 
 
 @pytest.mark.long

@@ -10,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.live.lab import USER, wait_until
+from tests.live.runs.folders import example
 from tests.live.vm import add_machines
-from tests.live.workloads.jobs import Job, copy_example, example_file, on
+from tests.live.workloads.jobs import Job, example_file, on
 
 pytestmark = pytest.mark.long
 
@@ -23,6 +24,7 @@ groupadd -g 1600 team
 useradd -m -s /bin/sh -u 1500 -G team alice
 useradd -m -s /bin/sh -u 1501 bob
 useradd -m -s /bin/sh -u 1502 carol
+useradd -m -s /bin/sh -u 1503 kiso
 """
 WORKERS = "useradd -m -u 1700 alice; useradd -m -u 1502 dave"
 MAKE_TREE = """
@@ -49,8 +51,8 @@ def pool(module_lab):
     [manager] = module_lab.add("manager")
     submit, worker = machines = add_machines(module_lab, "submit", "worker")
     on_each(machines, MAKE_TREE + SUBMITTERS, MAKE_TREE + WORKERS)
-    example = example_file("docker")
-    entries = example["deployment"]["htcondor"]
+    document = example_file("docker")
+    entries = document["deployment"]["htcondor"]
     entries[0]["shared_dirs"].append(SPACED)
     entries[0]["docker_volumes"]["tree"] = "/srv/tree:/host tree:ro"
     entries[2]["config"] = {"NUM_CPUS": 4}
@@ -59,7 +61,7 @@ def pool(module_lab):
 
     def write(**pool_keys):
         entries[0] |= pool_keys
-        sections = {"software": example["software"], "experiments": [{"kind": "pegasus"}]}
+        sections = {"software": document["software"], "experiments": [{"kind": "pegasus"}]}
         module_lab.write_experiment(labels, entries, user="root", **sections)
 
     write()
@@ -90,8 +92,6 @@ def jobs(pool):
         settings |= {"universe": "container", "transfer_container": "false"}
         return job("bob", folder, script, **settings)
 
-    copy_example(pool.submit, "alice", "docker")
-    pool.submit.run("cd docker; condor_submit squares.sub", user="alice")
     pool.submit.run("install -d -g team -m 770 /shared/team")
     return SimpleNamespace(
         alice=in_new_folder(pool, "alice", "/shared/alice", f"touch ../team/note; {WRITE}"),
@@ -133,9 +133,9 @@ def test_only_the_worker_may_mount_and_its_root_is_squashed(pool):
 
 
 def test_docker_example(pool, jobs):
-    script = "condor_wait -wait 150 docker/squares.log >&2; cat /shared/results/*"
-    assert pool.submit.run(script, user="alice").stdout == "4\n9\n"
-    assert owner(pool, "/shared/results/square-3.txt") == "alice"
+    pool.lab.cli("run", example(pool.lab, "docker", "squares.sub"), check=True)
+    assert pool.submit.run("cat /shared/results/*").stdout == "4\n9\n"
+    assert owner(pool, "/shared/results/square-3.txt") == "kiso"
 
 
 @pytest.mark.parametrize("runtime", ["docker", "apptainer", "sif"])

@@ -68,6 +68,7 @@ def test_the_files_that_the_experiment_names_stay_under_any_name(tmp_path):
         "**/deep/*\r\n# x\r\n",
         "\ufeff*\n!*/\n!*.log",
         "data\n!data/x",
+        "data/**\n!data/x\nsrc/*\n!src/deep",
     ],
 )
 def test_kisoignore_agrees_with_git(tmp_path, rules):
