@@ -102,19 +102,20 @@ class Context:
     def source_of(self, run: StoredRun) -> Path | None:
         """The job's folder on this computer, which may not be the one that submitted it."""
         beside = self.experiment.path.parent / run.record.source_from_file
-        folders = (beside.resolve(), Path(run.record.source))
+        known = self.notes.folder(run.id, "source")
+        folders = [*filter(None, [known]), beside.resolve(), Path(run.record.source)]
         return next((folder for folder in folders if (folder / run.record.job).is_file()), None)
 
     def output_of(self, run: StoredRun, given: Path | None) -> Path:
         default = (self.source_of(run) or Path.cwd()) / "results" / run.id
-        return (given or self.notes.output_of(run.id) or default).absolute()
+        return (given or self.notes.folder(run.id, "output") or default).absolute()
 
     def events(self, run: StoredRun, output: Output | None) -> Events:
         return Events(run, self.recorded_members(run.member), read_zone(run.host), output)
 
     def attend(self, run: StoredRun, folder: Path) -> tuple[Events, Follower, Recorder]:
         output, pool = Output(folder, run.id), self.pool_of(run.member)
-        self.notes.keep_output(run.id, folder)
+        self.notes.keep_folder(run.id, "output", folder)
         events = self.events(run, output)
         machines = {member.name: member.machine for member in self.recorded_members(run.member)}
         examiner = Examiner(run, self.live, pool, machines)

@@ -53,7 +53,8 @@ def run(
                 stored = _begin(context, member, job_file, arguments, draft)
                 _upload(stored, job_file, progress)
             folder = (output or job_file.folder.path / "results" / stored.id).absolute()
-            context.notes.keep_output(stored.id, folder)
+            context.notes.keep_folder(stored.id, "source", job_file.folder.path)
+            context.notes.keep_folder(stored.id, "output", folder)
             with context.coming_back(member, "`kiso-htcondor runs` tells if it was submitted."):
                 stored = submit(stored, job_file, progress)
         progress.note(f"submitted as run {stored.id}, by {stored.owner} on {member.name}")
@@ -101,6 +102,7 @@ def resume(
                 progress.note("every job has succeeded, so there is nothing to run again")
                 return recorder.conclude(events, ending, fetched)
             if source:
+                progress.note(f"looking for edits in {source}")
                 _upload(stored, job_file, progress)
             stored = submit(stored, job_file, progress, events)
         return _detach(context, stored, folder) if detach else _fetch(context, stored, folder, True)

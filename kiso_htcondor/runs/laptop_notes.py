@@ -11,13 +11,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from kiso_htcondor.state import read_record, write_record
 
 
 @dataclass(frozen=True)
-class _Fetched:
-    output: str
+class _Folder:
+    path: str
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,12 @@ class LaptopNotes:
     def __init__(self, state_folder: Path) -> None:
         self._folder = state_folder / "runs"
 
-    def output_of(self, run: str) -> Path | None:
-        note = read_record(_Fetched, self._folder / f"{run}.json")
-        return Path(note.output) if note else None
+    def folder(self, run: str, role: Literal["source", "output"]) -> Path | None:
+        note = read_record(_Folder, self._folder / f"{run}.{role}.json")
+        return Path(note.path) if note else None
 
-    def keep_output(self, run: str, output: Path) -> None:
-        write_record(self._folder / f"{run}.json", _Fetched(str(output)))
+    def keep_folder(self, run: str, role: Literal["source", "output"], path: Path) -> None:
+        write_record(self._folder / f"{run}.{role}.json", _Folder(str(path)))
 
     @contextlib.contextmanager
     def draft(self, source: Path) -> Iterator[str]:

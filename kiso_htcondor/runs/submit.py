@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, replace
+from itertools import groupby
 from typing import Any
 
 from kiso_htcondor.errors import InputError, Problem, StepError
@@ -19,6 +20,7 @@ from kiso_htcondor.runs.job import JobFile
 from kiso_htcondor.runs.stored import StoredRun, Submission
 
 _FILES_TRIED = 50
+_LEAST_RANGE = 10
 _POOL_FAULT = re.compile(
     r"Can't find address of|Failed to connect to|AUTHENTICATE|SECMAN|CEDAR|No space left"
 )
@@ -144,14 +146,24 @@ def skipping(jobs: list[list[Any]], succeeded: Collection[int]) -> tuple[list[st
     ]
     skipped = [n for n, (command, process) in enumerate(keys) if process not in again[command]]
     # Each line is one argument of condor_submit, and Linux takes none over 128 kB.
-    parts = re.findall(r".{1,50000}(?:,(?=\d)|$)", f"!({' || '.join(tests) or 'false'})")
+    parts = re.findall(
+        r".{1,50000}(?:,(?=\d)|\|\|(?= \()|$)", f"!({' || '.join(tests) or 'false'})"
+    )
     lines = [f"kiso_skip_{number} = {part}" for number, part in enumerate(parts)]
     lines.append("noop_job = " + "".join(f"$(kiso_skip_{n})" for n in range(len(parts))))
     return (lines if skipped else []), skipped
 
 
 def _among(processes: Iterable[int]) -> str:
-    return f"member(ProcId, {{{','.join(map(str, sorted(processes)))}}})"
+    """condor_submit parses this for every job, so stretches are written as ranges."""
+    singles, ranges = [], []
+    for _, pairs in groupby(enumerate(sorted(processes)), lambda pair: pair[1] - pair[0]):
+        stretch = [process for _, process in pairs]
+        if len(stretch) < _LEAST_RANGE:
+            singles += stretch
+        else:
+            ranges.append(f" || (ProcId >= {stretch[0]} && ProcId <= {stretch[-1]})")
+    return f"(member(ProcId, {{{','.join(map(str, singles))}}}){''.join(ranges)})"
 
 
 def _text(value: str) -> str:

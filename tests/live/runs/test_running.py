@@ -132,14 +132,15 @@ def test_a_root_login_and_arguments(pool):
 
 @pytest.mark.long
 def test_a_factory_and_several_executables_are_resumed(pool):
-    factory = job(pool.lab, '[ "$1" != 3 ]', 5, "max_materialize = 2")
-    assert states(command(pool.lab, "run", factory, status=1)) == {"succeeded": 4, "failed": 1}
+    factory = job(pool.lab, "echo old; [ $1 = 0 ] || [ $1 = 11 ]", 13, "max_materialize = 4")
+    assert states(command(pool.lab, "run", factory, status=1)) == {"succeeded": 2, "failed": 11}
     factory.with_name("job.sh").write_text("#!/bin/sh\n")
     again = command(pool.lab, "resume")
-    assert sorted(row["attempts"] for row in again["jobs"]) == [1, 1, 1, 1, 2]
+    assert sorted(row["attempts"] for row in again["jobs"]) == [1, 1] + [2] * 11
+    assert [number for number in range(13) if results(again)[f"out.{number}"]] == [0, 11]
 
     files = {"a.sh": "#!/bin/sh\n", "b.sh": "#!/bin/sh\nexit 1\n"}
-    several = job(pool.lab, "", "name in a, b", "executable = $(name).sh", files)
+    several = job(pool.lab, "", more="executable = a.sh\nqueue\nexecutable = b.sh", files=files)
     assert states(command(pool.lab, "run", several, status=1)) == {"succeeded": 1, "failed": 1}
     several.with_name("b.sh").write_text("#!/bin/sh\n")
     assert [row["attempts"] for row in command(pool.lab, "resume")["jobs"]] == [1, 2]
