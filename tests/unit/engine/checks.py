@@ -38,7 +38,11 @@ def losing_nothing(laptop):
     ]
     members = laptop.recorded()
     schedds = {address for address in queues if _starts_a_schedd(laptop[address])}
+    unfetched = [a for a, m in laptop.world.machines.items() if not all(m.runs.values())]
     yield
+    for address in unfetched:
+        assert address in laptop.world.machines, "results were destroyed"
+        assert laptop[address].runs, "a run was forgotten"
     for address in (a for a, jobs in queues.items() if any(job.seconds for job in jobs)):
         assert address in laptop.world.machines, "a queue was destroyed"
         assert laptop[address].version, "a queue lost HTCondor"

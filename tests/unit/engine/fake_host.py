@@ -97,6 +97,14 @@ def _count(world, machine, _):
     return str(len(machine.queue))
 
 
+def _any_run(world, machine, _):
+    return "" if machine.runs else "none\n"
+
+
+def _runs(world, machine, **_):
+    return {"runs": [{"id": run, "fetched": fetched} for run, fetched in machine.runs.items()]}
+
+
 def _queue(world, machine, _):
     return "".join(f"{2 if job.runs_on else 1}\ttrue\n" for job in machine.queue)
 
@@ -177,10 +185,17 @@ def _vitals(world, machine):
 # By a word that only that command has.
 _TOOLS = {
     "PROBE_USER=": ("count", _count),
+    "/run.json": ("any run", _any_run),
     "5 condor_q": ("condor_q", _queue),
     "condor_history": ("condor_history", lambda *_: ""),
     "condor_reconfig": ("condor_reconfig", _reconfig),
     "condor_advertise": ("condor_advertise", _invalidate),
     "-dump -default": ("condor_config_val", lambda *_: ""),
 }
-_PROGRAMS = {"ads": _ads, "dial": _dial, "probe_jobs": _probe_jobs, "vitals": _vitals}
+_PROGRAMS = {
+    "ads": _ads,
+    "dial": _dial,
+    "probe_jobs": _probe_jobs,
+    "vitals": _vitals,
+    "run_records": _runs,
+}

@@ -97,6 +97,7 @@ def _uninstall(world, machine, state):
 
 def _remove(world, machine, start_again):
     machine.files.clear()
+    machine.runs.clear()
 
 
 _ROLES = {

@@ -29,6 +29,7 @@ class Machine:
     files: dict[str, bytes] = field(default_factory=dict)
     version: str | None = None  # of the installed HTCondor
     queue: list[Job] = field(default_factory=list)
+    runs: dict[str, bool] = field(default_factory=dict)  # whether each has been fetched
     enabled: bool = False
     # What the daemons have read, which may no longer be what the files say.
     daemons: frozenset[str] = frozenset()

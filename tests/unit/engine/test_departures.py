@@ -190,3 +190,23 @@ def test_down_names_a_former_node_that_it_cannot_clean(pool):
     assert len(pool.down().cleaned) == 3
     [warning] = pool.progress.lines
     assert warning.endswith("has left the file, and is not cleaned: it does not answer")
+
+
+@pytest.mark.parametrize("edit", [leave, stop_submitting])
+def test_a_submit_node_stays_until_its_results_are_fetched(pool, edit):
+    pool[S].runs.update(old=True, new=False)
+    edit(pool)
+    assert "nobody has fetched the results of run new" in str(attempt_up(pool))
+    pool[S].runs["new"] = True
+    assert_converges(pool)
+
+
+@pytest.mark.parametrize("question", [None, "any run", "run_records"])
+def test_down_spares_results_that_may_be_unfetched_unless_forced(pool, question):
+    pool[S].runs["one"] = question is not None
+    pool.world.faults[S, question] = Fault.FAILS
+    with pytest.raises(PoolError, match="runs cannot be checked" if question else "--run one"):
+        pool.down()
+    assert pool.steps() == {}
+    pool.down(force=True)
+    assert is_gone(pool, S)

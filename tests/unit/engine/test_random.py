@@ -59,12 +59,18 @@ def empty_a_queue(laptop, chance):
     laptop.world.finish(chance.choice(list(laptop.world.machines.values())).queue)
 
 
+def leave_results(laptop, chance):
+    for machine in laptop.world.machines.values():
+        if "schedd" in machine.daemons:
+            machine.runs["one"] = chance.random() < 0.5
+
+
 def lose_a_machine(laptop, chance):
     chance.choice(list(laptop.world.machines.values())).alive = False
 
 
 EVENTS = [*[change_kinds] * 5, reorder, configure, configure, change_version]
-EVENTS += [submit, submit, empty_a_queue, lose_a_machine]
+EVENTS += [submit, submit, empty_a_queue, leave_results, lose_a_machine]
 
 
 def play_round(laptop, chance):
@@ -76,7 +82,9 @@ def play_round(laptop, chance):
     command = chance.choice([*["up"] * 7, "rotate-key", "only", "down"])
     if command in ("up", "rotate-key"):
         print(command, attempt_up(laptop, rotate_key=command == "rotate-key"))
-    elif command == "only" or any(machine.queue for machine in laptop.world.machines.values()):
+    elif command == "only" or any(
+        m.queue or not all(m.runs.values()) for m in laptop.world.machines.values()
+    ):
         with losing_nothing(laptop), contextlib.suppress(KisoHTCondorError, Killed):
             print(command)
             laptop.up_only("execute-1") if command == "only" else laptop.down()
@@ -99,4 +107,5 @@ def test_no_queue_is_lost_and_a_last_up_converges(pool, seed):
         pool.world.finish(pool.world.running_on(machine))
         if SUBMIT not in pool.kinds.get(address, ()):
             pool.world.finish(machine.queue)
+            machine.runs.clear()
     assert_converges(pool)

@@ -1,11 +1,8 @@
-from types import SimpleNamespace
-
 import pytest
 
 from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.model import Kind, Member
-from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan.departures import plan_departures, protect_queues, refuse_down
+from kiso_htcondor.plan.departures import plan_departures
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import Snapshot
 from kiso_htcondor.pool.former import Former
@@ -39,19 +36,3 @@ def test_a_former_node_that_cannot_be_asked(kind, testbed, error, force, kept):
         assert "--force" in left.refusal.fix
     else:
         assert (left.refusal, left.summary) == (None, "revoke")
-
-
-@pytest.mark.parametrize(
-    ("unfetched", "words"),
-    [([], None), (["one"], "fetch --run one"), (StepError("no", "Mend it."), "cannot be checked")],
-)
-def test_a_submit_node_stays_while_it_may_hold_results(unfetched, words):
-    member = Member(make_node("old", "ssh", "10.0.0.1"), (Kind.EXECUTE,), ())
-    record = SimpleNamespace(kinds=["submit"])
-    seen = Observation("old", "", (), packages=None, node_record=record)
-    snapshot = Snapshot({"old": seen}, {"old": 0}, {"old": unfetched})
-
-    refusals = refuse_down([member], snapshot, disposable=False)
-
-    assert [words in str(refusal) for refusal in refusals] == ([True] if words else [])
-    assert bool(protect_queues([member], snapshot).failed) == bool(words)
