@@ -8,7 +8,7 @@ import re
 from kiso_htcondor.condor.records import HELD, IDLE
 
 _SYSTEM = re.compile(r"(?mi)^SYSTEM_PERIODIC_(RELEASE|REMOVE)(?!\w*(?:NAMES|REASON))\w* = (.+)")
-_NOW = json.dumps(r"time\(\)|CurrentTime")
+_NOW = '"time[(][)]|CurrentTime"'
 _YEAR_SECONDS = 365 * 86400
 _APPLIES = {
     "RELEASE": f"JobStatus == {HELD} && HoldReasonCode =!= 1",  # not if its user has held it

@@ -35,6 +35,7 @@ _USERS_JOB = f'Owner =!= "{PROBE_USER}"'
 _REAL_JOB = f"{_USERS_JOB} && IsNoopJob =!= true && JobStatus =!= undefined"
 _NEEDS_SLOT = "(JobUniverse != 7 && JobUniverse != 12)"
 _STATES = {"1": "idle", "2": "running", "5": "held", "6": "running", "7": "running"}
+_NOT_ENDED = "JobStatus != 4 && (JobStatus != 3 || LeaveJobInQueue =!= true)"
 _TIMED_OUT = 124
 _RUNS_LOG = f'replaceAll("^{RUNS_FOLDER}/|[[:cntrl:]]", DAGManNodesLog ?: "/", "")'
 _HISTORY_IS_FULL = """set -- "$(condor_config_val HISTORY)".[0-9]*
@@ -65,9 +66,9 @@ class Schedd:
         counts = Counter(state for state, _ in states)
         return QueueStates(**counts, in_slots=states.count(("running", "true")))
 
-    def size(self) -> int:
-        """The jobs that have not completed, those that are being removed included."""
-        return len(self._rows(self._queued(), ["ProcId"]))
+    def size(self, *, or_ended: bool = False) -> int:
+        """The jobs that have not ended, those that are being removed included."""
+        return len(self._rows(self._queued("true" if or_ended else _NOT_ENDED), ["ProcId"]))
 
     def sizes_of_runs(self) -> dict[str, int]:
         logs = (log for (log,) in self._rows(self._queued(), [_RUNS_LOG]))
@@ -139,7 +140,7 @@ class Schedd:
         seconds = {job: float(age) for job, _, age in rows if age.removeprefix("-").isdecimal()}
         return {job: seconds.get(job, math.inf) for job in jobs if job not in running}
 
-    def _queued(self, only: str = "JobStatus != 4") -> list[str]:
+    def _queued(self, only: str = _NOT_ENDED) -> list[str]:
         return ["condor_q", "-allusers", "-constraint", f"{self._among} && {only}"]
 
     def _records(self, record: type[Record], query: list[str]) -> list[Record]:

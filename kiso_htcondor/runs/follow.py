@@ -61,6 +61,8 @@ class Follower:
             pace.show(events.counts)
             if events.all_ended and (ending := self._ending()):
                 return ending
+            if events.book.materializing and events.submissions[-1].skipped:
+                self._run.remove_skipped_jobs()
             now = time.monotonic()
             if fetch_at and now >= fetch_at:
                 self._fetch_settled()
@@ -106,7 +108,7 @@ class Follower:
         """The queue has the last word: a job leaves it only after its last file and event."""
         events = self._events
         try:
-            if self._run.schedd().size():
+            if self._run.schedd().size(or_ended=bool(events.book.materializing)):
                 return None
         except UnreachableError:
             raise

@@ -15,7 +15,7 @@ from kiso_htcondor.runs.folder import IGNORE_FILE, Folder
 _MOST_BYTES = 1 << 26
 _DAG_LINE = re.compile(
     r"(?im)^[ \t]*(?P<word>JOB|NODE|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG[ \t]+EXTERNAL)"
-    r"[ \t]+[^\s=:]\S*[ \t]+(?P<file>[^\s=]\S*)(?:.*[ \t]DIR[ \t]+(?P<dir>\S+))?"
+    r"[ \t]+(?P<node>[^\s=:]\S*)[ \t]+(?P<file>[^\s=]\S*)(?:.*[ \t]DIR[ \t]+(?P<dir>\S+))?"
 )
 _INCLUDE = re.compile(r"(?im)^[ \t]*include(?:[ \t]*:[ \t]*|[ \t]+)([^\s:|]+)[ \t\r]*$")
 _SCRIPT = re.compile(r"(?i)\s*SCRIPT\s.*?\b(?:PRE|POST|HOLD)\s+\S+\s+(\S+)")
@@ -94,6 +94,23 @@ class JobFile:
                     found = posixpath.join(line.start, start, fixed)
                     yield ("enters" if fixed != path else use), fixed, found
 
+    def missing_node_files(self) -> Iterator[tuple[Place, str, bool]]:
+        """Yield where a DAG names each, its name, and whether anything could make it in time."""
+        text = "\n".join(line.text for line in self.lines())
+        inline = set(re.findall(r"(?im)^SUBMIT-DESCRIPTION\s+(\S+)", text))
+        children = set(" ".join(re.findall(r"(?im)^PARENT\s.*\sCHILD\s(.*)", text)).split())
+        prepared = re.search(r"(?im)^(SCRIPT\s.*\bPRE|SPLICE|PROVISIONER)\s", text)
+        for line in self.lines():
+            node = _DAG_LINE.match(line.text)
+            if not node or re.search(r"(?i)\s(NOOP|DONE)\b|[{@$]", line.text):
+                continue
+            name = posixpath.normpath(posixpath.join(line.start, node["dir"] or "", node["file"]))
+            elsewhere = name.startswith(("/", "..")) or self.folder.why_left_out(name)
+            if not (elsewhere or node["file"] in inline or (self.folder.path / name).exists()):
+                outermost = line.place.file == self.place().file
+                first = node["word"].upper() != "FINAL" and node["node"] not in children
+                yield line.place, name, bool(prepared) or not (first and outermost)
+
     def _read(self, name: str, start: str) -> None:
         name = posixpath.normpath(name)
         if name in self._texts or name not in self.folder.inputs:
@@ -103,7 +120,7 @@ class JobFile:
         for included in _INCLUDE.findall(text):
             self._read(posixpath.join(start, included), start)
         nodes = _DAG_LINE.findall(text) if self.is_dag else []
-        for word, file, folder in dict.fromkeys(nodes):
+        for word, file, folder in dict.fromkeys((word, *rest) for word, _, *rest in nodes):
             inner = posixpath.join(start, folder)
             known = posixpath.normpath(posixpath.join(inner, file)) in self.folder.inputs
             if known and not word.upper().startswith(("SPLICE", "SUBDAG")):

@@ -30,6 +30,16 @@ def before_upload(job: JobFile) -> Iterator[Problem]:
             yield windows_script(job, script)
 
 
+def missing_node_files(job: JobFile) -> tuple[list[Problem], list[Problem]]:
+    """Return the errors and the warnings. DAGMan would try each for half a minute."""
+    missing = {name: (place, later) for place, name, later in job.missing_node_files()}
+    fix = "Correct its name, unless a script or an earlier node makes it."
+    problems = [
+        (Problem(at, f"{n} does not exist", fix), later) for n, (at, later) in missing.items()
+    ]
+    return [p for p, later in problems if not later], [p for p, later in problems if later][:5]
+
+
 def windows_script(job: JobFile, name: str) -> Problem:
     place = job.place(name, 1)
     message = "this script has Windows line ends (CRLF), so Linux cannot run it"

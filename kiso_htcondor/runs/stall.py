@@ -73,9 +73,8 @@ class Examiner:
 
     def _script_runs(self) -> bool:
         run = self._run
-        arguments = {"folder": run.record.folder}
-        return run.record.dag and run.host.call(
-            "run_records", arguments, function="dag_script_runs"
+        return run.record.dag and run.call(
+            "run_records", "dag_script_runs", folder=run.record.folder
         )
 
 

@@ -83,18 +83,23 @@ class StoredRun:
     def remove_jobs(self) -> int:
         """Return once they have left the queue, and DAGMan has written its rescue file."""
         schedd, deadline = self.schedd(), time.monotonic() + _REMOVAL_SECONDS
-        left = schedd.size()
-        count = self.schedd(f"!{IS_DAGMAN}").size() if left and self.record.dag else left
-        while left:
-            said = self.host.run(
-                shlex.join(["condor_rm", "-constraint", self.constraint]), user=self.owner
-            )
+        count = self.schedd(f"!{IS_DAGMAN}").size()
+        while True:
+            complaint = self._remove("true")
+            if not (left := schedd.size()):
+                return count
             if time.monotonic() > deadline:
                 cause = f"{left} job(s) of run {self.id} have not left its queue"
-                raise StepError(cause, "Run `kiso-htcondor doctor`.", said.complaint)
+                raise StepError(cause, "Run `kiso-htcondor doctor`.", complaint)
             time.sleep(0.3)
-            left = schedd.size()
-        return count
+
+    def remove_skipped_jobs(self) -> None:
+        """They would stay for a minute, and count against `max_materialize` meanwhile."""
+        self._remove("IsNoopJob =?= true && JobStatus == 4")
+
+    def _remove(self, only: str) -> str:
+        command = ["condor_rm", "-constraint", f"{self.constraint} && {only}"]
+        return self.host.run(shlex.join(command), user=self.owner, timeout=600).complaint
 
     def call(self, program: str, function: str, **arguments: object) -> Any:
         """Call a function of `on_node` as the run's owner."""

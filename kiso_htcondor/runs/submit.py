@@ -78,6 +78,7 @@ def _check_dag(run: StoredRun, job: JobFile, progress: Progress) -> None:
     errors, warnings = mistakes.judge_paths(
         job, run.call("run_submit", "doubtful", folder=folder, paths=paths)
     )
+    _report(*mistakes.missing_node_files(job), progress)
     said = run.call("run_submit", "unparsed", folder=folder, files=job.submit_files[:_FILES_TRIED])
     _report([*errors, *mistakes.node_file_refusals(job, said, folder)], warnings, progress)
 

@@ -103,13 +103,14 @@ def test_a_mistake_is_placed_and_nothing_is_queued(pool, more, files, expected):
     result = pool.lab.cli("run", job(pool.lab, "", more=more, files=files))
     assert (result.returncode, expected in result.stderr) == (2, True), result.stderr
     assert pool.head.run("ls /var/lib/kiso-htcondor/runs/*/run.json", check=False).stdout == before
-    assert not pool.head.run("condor_q -allusers -af ProcId").stdout
+    assert not pool.head.run("condor_q -allusers -constraint 'JobStatus != 4' -af ProcId").stdout
 
 
 @pytest.mark.parametrize(
     ("dag", "more", "expected"),
     [
         ("JOB a job.sub\nPARENT a CHILD b\n", "", "my.dag:2: DAGMan refuses it"),
+        ("JOB a job.sub\nJOB b jbo.sub\n", "", "my.dag:2: jbo.sub does not exist"),
         ("JOB a job.sub\n", "no such line", "job.sub:8: HTCondor cannot read"),
         ("JOB a job.sub\n", "input = /Users/me/$(JOB)", "job.sub:8: /Users/me does not exist"),
     ],
@@ -176,8 +177,8 @@ def test_a_sub_dag_that_is_stuck_is_mended_and_resumed(pool):
 
 @pytest.mark.long
 def test_a_dag_names_the_submit_file_that_it_lacks(pool):
-    folder = folder_with(pool.lab, {"my.dag": "JOB a gone.sub\n"})
+    folder = folder_with(pool.lab, {"my.dag": "JOB a gone.sub\nSCRIPT PRE a /bin/true\n"})
     report = command(pool.lab, "run", folder / "my.dag", status=1)
     assert "DAG node a" in said(report)
-    assert "gone.sub" in said(report)
+    assert "my.dag:1: gone.sub does not exist" in report["stderr"]
     assert Path(report["output"], "report.html").exists()
