@@ -42,7 +42,9 @@ class Follower:
     ) -> None:
         self._run, self._events, self._output = run, events, output
         self._examiner, self._progress = examiner, progress
-        self._fetched_until = 0
+        self._fetched_until = 0  # by the node's clock
+        self._fetch_at: float | None = None
+        self._fetch_seconds, self._ended = 0.0, 0
         self._said: set[tuple[str, str]] = set()
         self._unreadable_since: float | None = None
 
@@ -55,7 +57,7 @@ class Follower:
         events, began = self._events, time.monotonic()
         events.read()
         last_news = examined = began
-        pause, ended, fetch_at, doubted = _QUIET_SECONDS, 0, None, False
+        pause, doubted = _QUIET_SECONDS, False
         second_look = 2 * _QUIET_SECONDS if self._run.record.dag else 1
         while True:
             pace.show(events.counts)
@@ -63,14 +65,8 @@ class Follower:
                 return ending
             if events.book.materializing and events.submissions[-1].skipped:
                 self._run.remove_skipped_jobs()
+            self._fetch_if_due()
             now = time.monotonic()
-            if fetch_at and now >= fetch_at:
-                self._fetch_settled()
-                took = time.monotonic() - now
-                fetch_at = now + max(_FETCH_SECONDS, 4 * took) if events.ended != ended else None
-                ended = events.ended
-            elif not fetch_at and events.ended != ended:
-                fetch_at, ended = now + _FETCH_SECONDS, events.ended
             quiet = min(now - last_news, now - examined) >= pause
             if quiet or now - examined >= _EXAMINE_SECONDS:
                 waiting = self._examine()
@@ -92,8 +88,14 @@ class Follower:
             self._progress.warn(f"not fetched, as they link out of the results: {listed(links)}")
         return Fetched(download.missing, answer["stamp"], answer["mark"])
 
-    def _fetch_settled(self) -> None:
-        self._fetched_until = self._fetch(self._fetched_until)[0]["until"]
+    def _fetch_if_due(self) -> None:
+        """Soon after a job's end, but so seldom that most of the time goes to following."""
+        if self._fetch_at and (began := time.monotonic()) >= self._fetch_at:
+            self._fetched_until = self._fetch(self._fetched_until)[0]["until"]
+            self._fetch_at, self._fetch_seconds = None, time.monotonic() - began
+        if not self._fetch_at and self._events.ended != self._ended:
+            self._ended = self._events.ended
+            self._fetch_at = time.monotonic() + max(_FETCH_SECONDS, 3 * self._fetch_seconds)
 
     def _fetch(self, since: int | None) -> tuple[dict[str, Any], Download]:
         run = self._run
