@@ -84,7 +84,10 @@ class Download:
                     self._output.make_folder(entry.name)
                 elif entry.kind == "file":
                     here = self._output.status(entry.name)
-                    if not (here and _is_current(here, entry)):
+                    if here and _is_current(here, entry):
+                        continue
+                    wanted[entry.name] = entry, 0, ""
+                    if entry.size >= _WORTH_CONTINUING:
                         partial = self._output.partial(entry.name)
                         starts = [partial] if partial in partials else []
                         starts += [self._output.place(entry.name)] if here else []
@@ -116,8 +119,14 @@ class Download:
             self.missing[name] = next(about, said[0] if said else "it went away")
 
     def _receive(self, entry: Entry, stream: IO[bytes], size: int) -> None:
+        if size < _WORTH_CONTINUING:
+            if len(content := stream.read(size)) < size:
+                raise tarfile.ReadError
+            self._output.write(entry.name, content, _mode(entry), entry.modified)
+            self._meter.add(size)
+            return
         partial = self._output.partial(entry.name)
-        with open(partial, "wb") as file:  # noqa: PTH123 (pathlib is slow for many files)
+        with Path(partial).open("wb") as file:
             while size:
                 if not (block := stream.read(min(size, BLOCK_BYTES))):
                     raise tarfile.ReadError
@@ -141,9 +150,9 @@ class Download:
         self._put_in_place(entry, path)
 
     def _put_in_place(self, entry: Entry, path: str) -> None:
-        os.chmod(path, entry.mode & 0o755 | 0o600)  # noqa: PTH101
+        Path(path).chmod(_mode(entry))
         os.utime(path, ns=(entry.modified, entry.modified))
-        os.replace(path, self._output.place(entry.name))  # noqa: PTH105
+        Path(path).replace(self._output.place(entry.name))
 
     def _link(self, entry: Entry) -> None:
         target, folder = entry.target, self._run.record.folder
@@ -169,6 +178,10 @@ class Download:
 def _is_current(here: os.stat_result, entry: Entry) -> bool:
     # Some disks keep no more than microseconds.
     return (here.st_size, here.st_mtime_ns // 1000) == (entry.size, entry.modified // 1000)
+
+
+def _mode(entry: Entry) -> int:
+    return entry.mode & 0o755 | 0o600
 
 
 def _quoted(entry: Entry) -> str:

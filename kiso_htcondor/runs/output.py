@@ -86,6 +86,24 @@ class Output:
             self.make_folder(parent)
         return f"{self.files}/{name}"
 
+    def write(self, name: str, content: bytes, mode: int, modified_ns: int) -> None:
+        """A small result, in few system calls. One that a kill cuts short lacks its time."""
+        path, flags = self.place(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        try:
+            file = os.open(path, flags, mode)
+        except FileExistsError:
+            Path(path).unlink()
+            file = os.open(path, flags, mode)
+        try:
+            while content:
+                content = content[os.write(file, content) :]
+            os.utime(file, ns=(modified_ns, modified_ns))
+        except OSError:
+            Path(path).unlink()
+            raise
+        finally:
+            os.close(file)
+
     def make_folder(self, name: str) -> None:
         if name not in self._real_folders:
             path = Path(self.place(name))

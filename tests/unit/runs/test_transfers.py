@@ -169,13 +169,13 @@ def test_a_result_that_cannot_be_placed_is_named_and_the_rest_arrive(world):
 
 def test_a_full_disk_here_is_an_error_and_not_a_missing_file(world):
     world.send()
-    write(world.node, {"result": b"x" * 100_000})
+    write(world.node, {"result": b"x" * 300_000})
     partial = Path(world.output.partial("result"))
     partial.symlink_to("/dev/full")
     with pytest.raises(StepError, match="disk is too full"):
         world.fetch()
     partial.unlink()
-    assert world.fetch().size == 100_000
+    assert world.fetch().size == 300_000
 
 
 def test_an_output_folder_belongs_to_one_run(tmp_path):
