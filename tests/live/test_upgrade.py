@@ -41,10 +41,8 @@ def traces(node):
 
 
 def secrets(node):
-    files = node_files.SIGNING_KEY, node_files.TOKEN, f"/home/{USER}/{node_files.USER_TOKEN}"
-    digests = node.run(f"sha256sum {' '.join(files)}", check=False).stdout.splitlines()
-    assert len(digests) == 2  # the key or the node's token, and the user's
-    return digests
+    own = node_files.SIGNING_KEY if node.hostname == "manager" else node_files.TOKEN
+    return node.run(f"sha256sum {own} /home/{USER}/{node_files.USER_TOKEN}").stdout
 
 
 def test_a_busy_pool_of_the_first_release_is_taken_over(first_release, lab):
