@@ -109,7 +109,7 @@ from tests.stand_ins.nodes import make_node
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 connections = Connections()
 nodes = [make_node("n", "ssh", "", SshLogin(**login)) for login in json.load(sys.stdin)]
-for _, answer in for_each(nodes, lambda node: connections.run(node, "hostname").text):
+for _, answer in for_each(nodes, lambda node: connections.host(node).run("hostname").text):
     print(str(answer).strip())
 """
 

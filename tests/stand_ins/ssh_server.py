@@ -35,7 +35,7 @@ def _in_background(work, *arguments):
 
 
 def _copy(read, write, finish=lambda: None):
-    with contextlib.suppress(OSError, EOFError):
+    with contextlib.suppress(OSError, EOFError, ValueError):  # the last is for a closed file
         while data := read(1 << 16):
             write(data)
     finish()

@@ -16,7 +16,7 @@ from tests.stand_ins.ssh_server import new_key, node_at
 
 def failure(connections, node, command="true", **options):
     with pytest.raises(StepError) as raised:
-        connections.run(node, command, **options)
+        connections.host(node).run(command, **options)
     return raised.value
 
 
@@ -55,7 +55,7 @@ def test_a_faulty_server_gets_its_true_cause(serve, fault, cause):
 
 
 def test_a_status_needs_no_word_from_sshd(serve, connections):
-    assert connections.run(node_at(serve("no exit status")), "exit 7").status == 7
+    assert connections.host(node_at(serve("no exit status"))).run("exit 7").status == 7
 
 
 def test_a_command_that_is_cut_short_says_by_what(serve, connections):
@@ -67,7 +67,7 @@ def test_a_command_that_is_cut_short_says_by_what(serve, connections):
     assert "shell ended in the middle" in failure(connections, node, "kill -9 0").cause
     with connections.to(node) as channel, pytest.raises(UnreachableError, match="was lost"):
         channel.run("echo >&2; sleep 60", on_stderr_line=lambda _: server.drop_all())
-    assert connections.run(node, "echo back").text == "back\n"
+    assert connections.host(node).run("echo back").text == "back\n"
 
 
 def test_a_jump_host_is_found_by_its_exact_name_among_settings_for_people(
@@ -88,7 +88,7 @@ def test_a_jump_host_is_found_by_its_exact_name_among_settings_for_people(
             f" LocalForward 127.0.0.1:{gate.port} 127.0.0.1:9\n"
         )
 
-    assert connections.run(node, "echo in").text == "in\n"
+    assert connections.host(node).run("echo in").text == "in\n"
     assert set(gate.users) == {"porter"}
 
 
@@ -130,18 +130,18 @@ def test_strict_checking_takes_only_a_known_key_or_a_certified_one(serve, connec
     server.certificate = f"{server.key_file}-cert.pub"
     trust = "@cert-authority * " + (dot_ssh / "authority.pub").read_text()
     (dot_ssh / "known_hosts").write_text(trust)
-    assert connections.run(node_at(server), "true").status == 0
+    assert connections.host(node_at(server)).run("true").status == 0
 
 
 def test_a_changed_host_key_is_refused_until_the_fix_is_run(serve, connections):
-    connections.run(node_at(serve(), host_key_alias="box"), "true")
+    connections.host(node_at(serve(), host_key_alias="box")).run("true")
     rebuilt = node_at(serve(), host_key_alias="box")
 
     error = failure(connections, rebuilt)
 
     assert error.cause == "the host key of 127.0.0.1 has changed"
     subprocess.run(error.fix.split("`")[1], shell=True, check=True, capture_output=True)
-    assert connections.run(rebuilt, "true").status == 0
+    assert connections.host(rebuilt).run("true").status == 0
 
 
 def test_a_key_that_cannot_be_used_is_named(serve, connections, dot_ssh):
@@ -163,7 +163,9 @@ def test_a_jump_hosts_failure_is_shared_by_one_round_only(serve, connections):
     nodes = [node_at(server, user=f"u{n}", gateway=f"127.0.0.1:{gate.port}") for n in range(4)]
 
     def ask_all():
-        return [outcome for _, outcome in for_each(nodes, lambda n: connections.run(n, "true"))]
+        return [
+            outcome for _, outcome in for_each(nodes, lambda n: connections.host(n).run("true"))
+        ]
 
     assert all("at its jump host, the SSH key was refused" in e.cause for e in ask_all())
     assert len(gate.connections) == 1
@@ -176,6 +178,8 @@ def test_a_jump_hosts_failure_is_shared_by_one_round_only(serve, connections):
 def test_many_commands_at_once_stay_within_max_sessions(serve, connections):
     node = node_at(serve())
 
-    outcomes = for_each(range(20), lambda n: connections.run(node, f"sleep 0.3; echo {n}").text)
+    outcomes = for_each(
+        range(20), lambda n: connections.host(node).run(f"sleep 0.3; echo {n}").text
+    )
 
     assert outcomes == [(n, f"{n}\n") for n in range(20)]

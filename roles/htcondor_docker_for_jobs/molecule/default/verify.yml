@@ -6,8 +6,10 @@
       ansible.builtin.command: getent group docker
       register: htcondor_docker_for_jobs_group
       changed_when: false
+      # A node that is in a pool has slots of its own too.
       failed_when: >-
-        htcondor_docker_for_jobs_group.stdout.split(':')[3].split(',') | sort
+        htcondor_docker_for_jobs_group.stdout.split(':')[3].split(',')
+        | reject('match', 'condor-slot1_') | sort
         != ['condor-slot7_1', 'newcomer', 'veteran']
 
     - name: Take the right away
