@@ -76,6 +76,7 @@ def test_a_distributed_pool_from_check_to_down(vagrant):
     assert MANAGER not in [node["name"] for node in gone["nodes"]]
 
 
+@pytest.mark.long
 def test_a_personal_pool_that_first_fails(vagrant):
     document = example("personal")
     document["experiments"] = example("distributed")["experiments"]

@@ -84,6 +84,7 @@ def test_firewall_scenario(module_lab):
     molecule(module_lab, "htcondor_firewall", nodes, firewall="{{ inventory_hostname }}")
 
 
+@pytest.mark.long
 def test_the_manuals_playbooks_make_and_remove_a_pool(module_lab):
     lab = module_lab
     deploy, remove = blocks("docs/roles.md", "yaml")

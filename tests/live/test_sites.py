@@ -129,6 +129,7 @@ def test_a_blocked_port_is_named_with_both_nodes(pool):
     assert found[pool.lone.address] == "TCP port 9618 is blocked from execute-3 to submit-1"
 
 
+@pytest.mark.long
 def test_revoking_cuts_one_node_off_and_rotating_voids_every_token(pool):
     [revoke], [rotate] = (commands("docs/security.md", word) for word in ("revoke", "rotate"))
     pool.lab.run(*revoke, check=True)

@@ -81,6 +81,7 @@ def test_a_removed_personal_node_is_kept_while_it_holds_jobs(vagrant):
     assert vagrant.containers().keys() == {"new-1"}
 
 
+@pytest.mark.long
 def test_plain_vagrant_up_ends_with_a_working_pool(vagrant):
     shutil.copy(CHECKOUT / "Vagrantfile", vagrant.folder)
     file = vagrant.folder / "examples/distributed/experiment.yml"

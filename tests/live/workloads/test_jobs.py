@@ -105,6 +105,7 @@ def test_users_without_accounts_run_apart_from_each_other(pool):
     assert "not permitted" in signalled
 
 
+@pytest.mark.long
 def test_a_second_user_need_not_wait_for_a_long_queue(pool):
     wait_until(lambda: "Job terminated" in pool.backlog.read("log"))
     job = Job(pool.head, "bob", "turn", "hostname", requirements=on(pool.desktop))
