@@ -34,12 +34,13 @@ def closure(member: Member, listing: Listing) -> Closure | None:
         return closed("it is drained", f"Run `{cancel}` as root on the central manager.")
     if not slots:
         return closed("it has no slot for them", f"Set NUM_SLOTS or a slot type above 0, {_UP}.")
-    for total, resource, knobs in [
-        (attrgetter("total_memory"), "memory", "MEMORY, RESERVED_MEMORY"),
-        (attrgetter("total_cpus"), "CPUs", "NUM_CPUS"),
-        (attrgetter("total_disk"), "disk", "RESERVED_DISK"),
+    for total, nothing, resource, knobs in [
+        # HTCondor rounds a share of no memory up to 1 MB.
+        (attrgetter("total_memory"), 1, "memory", "MEMORY, RESERVED_MEMORY"),
+        (attrgetter("total_cpus"), 0, "CPUs", "NUM_CPUS"),
+        (attrgetter("total_disk"), 0, "disk", "RESERVED_DISK"),
     ]:
-        slots = [slot for slot in slots if total(slot) > 0]
+        slots = [slot for slot in slots if total(slot) > nothing]
         if not slots:
             return closed(f"its slots have no {resource}", f"Correct {knobs} or SLOT_TYPE_, {_UP}.")
     refusals = {slot.refuses for slot in slots}

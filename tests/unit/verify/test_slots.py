@@ -31,7 +31,7 @@ def closed(world, *slots):
         ([SLOT | {"Refuses": "always"}, SLOT], None),
         ([], "it has no slot for them"),
         ([SLOT | {"Draining": True}], "it is drained"),
-        ([SLOT | {"TotalSlotMemory": 0}], "its slots have no memory"),
+        ([SLOT | {"TotalSlotMemory": 1}], "its slots have no memory"),
         ([SLOT | {"TotalSlotCpus": 0}], "its slots have no CPUs"),
         ([SLOT | {"TotalSlotMemory": 0}, SLOT | {"Refuses": "always"}], "START is false"),
         ([SLOT | {"Refuses": "now"}], "START is false at present"),
