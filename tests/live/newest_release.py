@@ -34,3 +34,4 @@ def download(image):
 def offer(node, folder):
     subprocess.run(["podman", "cp", folder, f"{node.container_id}:/srv/unstable"], check=True)
     node.run("echo 'deb [trusted=yes] file:/srv/unstable ./' >>/etc/apt/sources.list")
+    node.run("apt-get update")
