@@ -40,7 +40,10 @@ SLOT_TYPE_$(KISO_PROBE)_START = TARGET.Owner =?= "{PROBE_USER}"
 SLOT_TYPE_$(KISO_PROBE)_PREEMPT = false
 SLOT_TYPE_$(KISO_PROBE)_SUSPEND = false
 SLOT_TYPE_$(KISO_PROBE)_{PROBE_SLOT_ATTRIBUTE} = true
-SLOT_TYPE_$(KISO_PROBE)_STARTD_ATTRS = {PROBE_SLOT_ATTRIBUTE}
+# HTCondor 25 deducts what the node's jobs use, which would leave nothing on a busy node.
+SLOT_TYPE_$(KISO_PROBE)_Cpus = 1
+SLOT_TYPE_$(KISO_PROBE)_Memory = 32
+SLOT_TYPE_$(KISO_PROBE)_STARTD_ATTRS = {PROBE_SLOT_ATTRIBUTE} Cpus Memory
 """
 # The first release wrote its slots among the pool's settings, ahead of the user's.
 _FORMER_SLOTS = re.compile(
