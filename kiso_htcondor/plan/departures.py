@@ -144,7 +144,8 @@ def _refusal(member: Member, snapshot: Snapshot, why: str) -> Finding | None:
         return _unfetched(member, snapshot.unfetched.get(member.name, ()), why)
     return member.node.finding(
         f"{why}, but its queue still holds {jobs} job(s)",
-        "Let them finish, remove them with `condor_rm -all` on that node, or use --force.",
+        "Let them finish, remove them with `kiso-htcondor cancel` or with `condor_rm -all` on "
+        "that node, or use --force.",
     )
 
 

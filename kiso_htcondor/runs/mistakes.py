@@ -112,6 +112,9 @@ def refusal(job: JobFile, said: str, folder_on_node: str, name: str | None = Non
         message = f"HTCondor cannot read this line: {at[3]}".removesuffix(": ")
         return Problem(job.place(file, int(at[1])), message, _CORRECT)
     error = " ".join(said[max(said.find("ERROR"), 0) :].replace("ERROR:", "").split())[:600]
+    at = re.match(r"(\S+):(\d+):? (.*)", error)  # condor_submit_dag parses too, in HTCondor 25
+    if at and posixpath.normpath(at[1]) in job.folder.inputs:
+        return Problem(job.place(at[1], int(at[2])), f"DAGMan refuses it: {at[3]}", _CORRECT)
     if script := re.search(r"Executable file (.+) is a script with CRLF", error):
         return windows_script(job, script[1])
     missing = re.search(r"No such directory: (.+)|Executable file (.+) does not exist", error)

@@ -95,7 +95,7 @@ class StoredRun:
 
     def remove_skipped_jobs(self) -> None:
         """They would stay for a minute, and count against `max_materialize` meanwhile."""
-        self._remove("IsNoopJob =?= true && JobStatus == 4")
+        self._remove("IsNoopJob =?= true && ProcId >= 0")
 
     def _remove(self, only: str) -> str:
         command = ["condor_rm", "-constraint", f"{self.constraint} && {only}"]

@@ -21,6 +21,11 @@ from kiso_htcondor.runs.stored import StoredRun, Submission
 
 _FILES_TRIED = 50
 _LEAST_RANGE = 10
+# HTCondor 25.14 runs a job whatever its `noop_job`, so such jobs also match nothing, and go.
+_NEVER_RUN = (
+    "requirements = ($(requirements:true)) && !MY.IsNoopJob",
+    "periodic_remove = MY.IsNoopJob || ($(periodic_remove:false))",
+)
 _POOL_FAULT = re.compile(
     r"Can't find address of|Failed to connect to|AUTHENTICATE|SECMAN|CEDAR|No space left"
 )
@@ -53,6 +58,8 @@ def submit(
         skip=skip,
     )
     _raise_refusal(run, job, answer)
+    if skip:
+        run.remove_skipped_jobs()
     return replace(run, record=replace(run.record, started=answer["started"]))
 
 
@@ -152,7 +159,7 @@ def skipping(jobs: list[list[Any]], succeeded: Collection[int]) -> tuple[list[st
     )
     lines = [f"kiso_skip_{number} = {part}" for number, part in enumerate(parts)]
     lines.append("noop_job = " + "".join(f"$(kiso_skip_{n})" for n in range(len(parts))))
-    return (lines if skipped else []), skipped
+    return ([*lines, *_NEVER_RUN] if skipped else []), skipped
 
 
 def _among(processes: Iterable[int]) -> str:

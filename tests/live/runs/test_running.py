@@ -37,7 +37,7 @@ def test_the_gpu_example(pool):
 
 def test_a_failed_sweep_is_mended_and_resumed_from_a_wiped_laptop(pool, tmp_path):
     script = 'echo "first $1"; case $1 in 1|4) echo "bad row $1" >&2; exit 3;; 2) kill -9 $$;; esac'
-    file = job(pool.lab, script, 6)
+    file = job(pool.lab, script, 6, 'requirements = Machine == "worker" || Machine == "other"')
     first = command(pool.lab, "run", file, status=1)
     assert [row["exit_code"] for row in first["jobs"]] == [0, 3, None, 0, 3, 0]
     exits, killed = first["findings"]
@@ -140,11 +140,16 @@ def test_a_factory_and_several_executables_are_resumed(pool):
     assert sorted(row["attempts"] for row in again["jobs"]) == [1, 1] + [2] * 11
     assert [number for number in range(13) if results(again)[f"out.{number}"]] == [0, 11]
 
-    files = {"a.sh": "#!/bin/sh\n", "b.sh": "#!/bin/sh\nexit 1\n"}
-    several = job(pool.lab, "", more="executable = a.sh\nqueue\nexecutable = b.sh", files=files)
+    files = {"a.sh": "#!/bin/sh\necho ran >>tally\n", "b.sh": "#!/bin/sh\nexit 1\n"}
+    here = "universe = local\nshould_transfer_files = no\n"
+    several = job(
+        pool.lab, "", more=f"{here}executable = a.sh\nqueue\nexecutable = b.sh", files=files
+    )
     assert states(command(pool.lab, "run", several, status=1)) == {"succeeded": 1, "failed": 1}
     several.with_name("b.sh").write_text("#!/bin/sh\n")
-    assert [row["attempts"] for row in command(pool.lab, "resume")["jobs"]] == [1, 2]
+    again = command(pool.lab, "resume")
+    assert [row["attempts"] for row in again["jobs"]] == [1, 2]
+    assert results(again)["tally"] == "ran\n"
 
 
 @pytest.mark.long
