@@ -132,7 +132,7 @@ def test_a_root_login_and_arguments(pool):
 
 
 @pytest.mark.long
-def test_a_factory_and_several_executables_are_resumed(pool):
+def test_a_factory_is_resumed(pool):
     factory = job(pool.lab, "echo old; [ $1 = 0 ] || [ $1 = 11 ]", 13, "max_materialize = 4")
     assert states(command(pool.lab, "run", factory, status=1)) == {"succeeded": 2, "failed": 11}
     factory.with_name("job.sh").write_text("#!/bin/sh\n")
@@ -140,6 +140,11 @@ def test_a_factory_and_several_executables_are_resumed(pool):
     assert sorted(row["attempts"] for row in again["jobs"]) == [1, 1] + [2] * 11
     assert [number for number in range(13) if results(again)[f"out.{number}"]] == [0, 11]
 
+
+@pytest.mark.long
+def test_several_clusters_are_resumed(pool):
+    if "CondorVersion: 23." not in pool.head.run("condor_version").stdout:
+        pytest.skip("HTCondor 25 refuses a second queue statement")
     files = {"a.sh": "#!/bin/sh\necho ran >>tally\n", "b.sh": "#!/bin/sh\nexit 1\n"}
     here = "universe = local\nshould_transfer_files = no\n"
     several = job(
