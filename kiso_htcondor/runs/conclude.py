@@ -56,7 +56,7 @@ class Recorder:
         findings = [
             *failures.failed_jobs(run, jobs),
             *(failures.failed_dag(run, events, output) if ending.finished else ()),
-            *ending.findings,
+            *(failures.with_last_words(each, events.book.jobs) for each in ending.findings),
             *(_never_queued(run, events) if ending.finished else ()),
             *failures.missing_results(run, fetched.missing),
         ]

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.logbook import Job, group_by_cause
@@ -18,6 +19,7 @@ _TAIL_BYTES, _TAIL_LINES = 2000, 10
 _DAG_LOG_BYTES = 1 << 20
 _MOST_KINDS = 5  # of last words, within one cause
 _NAMES_SHOWN = 8
+_OUTPUT_MISSING = 12  # the hold code of a job that ended before it wrote a named output
 _CONTROLS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FAILED_NODE = re.compile(r"Node Name: (.*)\n(?:(?!.*Node Name: ).*\n)*?.* Error: (.*)")
 _DAG_ERROR = re.compile(r"(?m)^\S+ \S+ (?:From submit: |Read so far: .*?)?(ERROR\b.*)")
@@ -28,9 +30,19 @@ def describe(run: StoredRun, events: Events, output: Output) -> None:
     details = _from_history(run) if run.record.dag else _from_submissions(events)
     for job in events.book.jobs.values():
         job.arguments, error = details.get(job.id, (None, ""))
-        if job.state == "failed" and error:
+        crashed = job.state == "held" and job.hold_code == _OUTPUT_MISSING
+        if (job.state == "failed" or crashed) and error:
             lines = output.tail(error, _TAIL_BYTES).rstrip().splitlines()[-_TAIL_LINES:]
             job.error_tail = printable("\n".join(lines)) or None
+
+
+def with_last_words(finding: Finding, jobs: Mapping[str, Job]) -> Finding:
+    job = jobs.get(finding.job or "")
+    if not (job and job.error_tail):
+        return finding
+    return replace(
+        finding, evidence=f"{finding.evidence}\nits `error` file ends:\n{job.error_tail}"
+    )
 
 
 def printable(text: str) -> str:

@@ -26,6 +26,8 @@ class RunResult:
         counts = Counter(job.state for job in self.jobs)
         states = ", ".join(f"{count} {state}" for state, count in counts.most_common())
         verdict = "succeeded" if self.succeeded else "failed"
+        if not self.succeeded and self.finished and counts.keys() == {"succeeded"}:
+            states = f"its {len(self.jobs)} job(s) succeeded, and the cause is above"
         lines = [f"{finding}\n" for finding in self.findings]
         lines.append(
             f"Run {self.run} {verdict if self.finished else 'has not finished'}"

@@ -87,6 +87,15 @@ def test_jobs_that_can_never_run_end_the_run_with_the_cause(pool):
     assert [results(second)[f"out.{number}"] for number in range(3)] == ["zero", "one", "two"]
 
 
+def test_a_job_that_crashes_before_its_named_output_shows_its_error(pool):
+    file = job(pool.lab, "echo no such column >&2; exit 1", more="transfer_output_files = r.txt")
+    report = command(pool.lab, "run", file, status=1)
+    assert states(report) == {"held": 1}
+    assert report["findings"][0]["evidence"].endswith("no such column")
+    assert command(pool.lab, "cancel")["removed"] == 1
+    assert states(command(pool.lab, "fetch")) == {"removed": 1}
+
+
 @pytest.mark.parametrize(
     ("more", "files", "expected"),
     [
