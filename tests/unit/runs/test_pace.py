@@ -13,7 +13,8 @@ from kiso_htcondor.sites.base import Lease
 @pytest.mark.parametrize(("minutes", "warnings"), [(30, 1), (120, 0)])
 def test_one_warning_if_the_jobs_would_outlast_the_lease(monkeypatch, capsys, minutes, warnings):
     lease = Lease("tacc", datetime.now(timezone.utc) + timedelta(minutes=minutes))
-    pace, start = Pace(Progress(), lambda: lease), time.monotonic()
+    # Whole seconds, or rounding can put the rate just under one a minute.
+    pace, start = Pace(Progress(), lambda: lease), int(time.monotonic())
     for ended in range(4):
         monkeypatch.setattr(time, "monotonic", lambda ended=ended: start + 60 * ended)
         pace.show({"idle": 60 - ended, "succeeded": ended})
