@@ -11,7 +11,7 @@ from kiso_htcondor.errors import InputError, Place, PoolError, Problem, StepErro
 from kiso_htcondor.logbook.jobs import iso_time
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.node_files import RUNS_FOLDER, RUNS_USER
-from kiso_htcondor.progress import Progress
+from kiso_htcondor.progress import JobCounts, Progress
 from kiso_htcondor.runs import mistakes
 from kiso_htcondor.runs.folder import credential_files, read_folder
 from kiso_htcondor.runs.job import JobFile
@@ -209,4 +209,6 @@ def _fetch(context: Context, stored: StoredRun, folder: Path, wait: bool) -> Run
         if wait and not ending.finished:
             recorder.prepare()
             ending = follower.follow(context.pace())
+        elif wait:
+            context.progress.jobs(JobCounts(events.counts))
         return recorder.conclude(events, ending, follower.fetch_all())

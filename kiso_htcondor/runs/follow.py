@@ -54,6 +54,11 @@ class Follower:
         return self._ending() or Ending(finished=False)
 
     def follow(self, pace: Pace) -> Ending:
+        ending = self._follow(pace)
+        pace.show(self._events.counts)  # the last events may have come with the end
+        return ending
+
+    def _follow(self, pace: Pace) -> Ending:
         events, began = self._events, time.monotonic()
         events.read()
         last_news = examined = began

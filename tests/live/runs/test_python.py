@@ -81,6 +81,8 @@ def test_printed_commands_work_from_the_folder_they_were_printed_in(pool):
 
     follow = re.search(r"`([^`]* fetch --wait [^`]*)`", detached.stdout)[1]
     assert "1 succeeded" in pool.lab.run("sh", "-c", follow, cwd=folder, check=True).stdout
+    over_before_the_first_look = pool.lab.run("sh", "-c", follow, cwd=folder, check=True)
+    assert "1 of 1 jobs ended" in over_before_the_first_look.stderr
 
 
 def test_the_manuals_command_on_every_node(pool):
