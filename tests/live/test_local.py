@@ -191,7 +191,11 @@ def test_running_nodes_keep_their_names_while_another_site_shrinks_and_grows(reh
     assert pool.cli("ssh", "execute-2", "--", "hostname").stdout.strip() == "execute-2"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name)
+@pytest.mark.parametrize(
+    "ending",
+    [pytest.param(signal.SIGINT, marks=pytest.mark.long), signal.SIGKILL],
+    ids=lambda s: s.name,
+)
 @pytest.mark.parametrize("moment", ["hub", "node1", "container"])
 def test_down_leaves_nothing_after_an_interrupted_up(rehearse, ending, moment):
     pool = rehearse(site("home", MANAGER, WORKER), site("away", FAR_WORKER))

@@ -62,18 +62,19 @@ def node(module_lab):
 @pytest.mark.parametrize(
     "role",
     [
-        "host_name",
-        pytest.param("docker_for_jobs", marks=pytest.mark.long),
+        *(pytest.param(role, marks=pytest.mark.long) for role in ("host_name", "docker_for_jobs")),
         "install",
-        "configure",
-        "service",
-        "remove",
+        *(
+            pytest.param(role, marks=pytest.mark.long)
+            for role in ("configure", "service", "remove")
+        ),
     ],
 )
 def test_scenario(module_lab, node, role):
     molecule(module_lab, f"htcondor_{role}", [node])
 
 
+@pytest.mark.long
 def test_public_interface_scenario(module_lab, node):
     address = node.add_interface("public")
     molecule(module_lab, "htcondor_public_interface", [node], public_address=address)

@@ -18,6 +18,7 @@ def addresses(vagrant):
     return {node["name"]: node["address"] for node in status["nodes"]}
 
 
+@pytest.mark.long
 def test_up_makes_the_machines_and_down_destroys_them(vagrant):
     file = vagrant.write(example("distributed", workers=1))
     up, condor_status, down = commands("docs/vagrant.md", "kiso-htcondor up")

@@ -105,6 +105,7 @@ def test_the_proof_neither_waits_for_a_full_node_nor_evicts_its_job(pools):
     assert job.finishes_undisturbed()
 
 
+@pytest.mark.long
 def test_a_closed_node_is_named_and_a_closed_pool_is_not_ready(pools):
     pools.write(worker={"START": "false"}, head={"START": 'TARGET.Owner == "alice"'})
     report = up(pools.lab)

@@ -9,6 +9,8 @@ from tests.live.lab import wait_until
 from tests.live.packages.stages import has, hold_dpkg_lock, release_dpkg_lock, release_on
 from tests.stand_ins.packages import from_debian, run
 
+pytestmark = pytest.mark.long
+
 LOCK_SECONDS = 90
 
 
@@ -97,7 +99,6 @@ def test_a_pool_of_the_newest_htcondor_forms_upgrades_and_outlasts_an_outage(
         repositories.start()
 
 
-@pytest.mark.long
 def test_up_outlasts_a_lock_that_is_held_for_90_seconds(module_lab):
     lab = module_lab
     [node] = lab.add("node")
