@@ -105,3 +105,8 @@ class StepError(PoolError):
 
 class UnreachableError(StepError):
     """A node does not answer at all, so it may be dead."""
+
+
+class AsleepError(UnreachableError):
+    def __init__(self) -> None:
+        super().__init__("it is asleep", "Run `kiso-htcondor up --wake`.")

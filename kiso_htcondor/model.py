@@ -80,6 +80,14 @@ class DockerVolume:
 
 
 @dataclass(frozen=True)
+class Autoscale:
+    entry: int  # its position in the file, since each entry has a `min` of its own
+    least: int = 0
+    idle_seconds: int = 300
+    timeout_seconds: int = 600  # for a machine to start and answer, or to stop
+
+
+@dataclass(frozen=True)
 class DeploymentEntry:
     """One item under `deployment.htcondor`. None means that the key is absent."""
 
@@ -96,6 +104,7 @@ class DeploymentEntry:
     docker_volumes: tuple[DockerVolume, ...] = ()
     docker_for_jobs: bool | None = None
     shared_dirs: tuple[str, ...] | None = None
+    autoscale: Autoscale | None = None
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
 
 
@@ -111,6 +120,7 @@ class Options:
     docker_for_jobs: bool | None = None  # None leaves it to the pool's default
     file_has_docker_and_pegasus: bool = False
     shared_dirs: tuple[str, ...] = ()
+    autoscale: Autoscale | None = None
     software: frozenset[str] = frozenset()  # "docker" and "apptainer", from `software:`
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
 
@@ -162,6 +172,11 @@ class Pool:
     manager: Member
     members: tuple[Member, ...]  # the manager among them
     name: str = "pool"
+
+    @property
+    def scaled(self) -> list[Member]:
+        """The members that may sleep."""
+        return [member for member in self.members if member.options.autoscale]
 
     @property
     def distinct_members(self) -> list[Member]:

@@ -71,6 +71,34 @@ class ProofRecord:
 
 
 @dataclass(frozen=True)
+class Power:
+    """A node that may sleep. Its state is written before the deed, and times are the manager's.
+
+    asleep -> starting -> awake -> stopping -> asleep. One that fails to start or to join is
+    `faulty` until it can be stopped. HTCondor no longer runs on one that is `stopping`.
+    """
+
+    state: str
+    since: float
+    settings: str | None = None  # the digest of its settings when its slots' ads were stored
+    idle_since: float | None = None
+    job_starts: int | None = None  # its count at that time, which shows jobs between two looks
+    missing_since: float | None = None
+    failures: int = 0
+    stop_failures: int = 0
+    retry_at: float = 0
+    cause: str = ""  # of the last failure
+    fix: str = ""
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class PowerRecord:
+    nodes: dict[str, Power] = field(default_factory=dict)  # by node id
+    file: str = ""  # the digest of what `up` has applied; empty while it applies another
+
+
+@dataclass(frozen=True)
 class StandIn:
     """An account that holds a submitter's ids on an execute node."""
 

@@ -11,6 +11,7 @@ class Step(Enum):
     """A run of one role, and what a node is doing meanwhile. Steps happen in this order."""
 
     DRAIN = "htcondor_service", "letting running jobs finish"
+    PARK = "htcondor_service", "stopping HTCondor, if no job runs"
     STOP = "htcondor_service", "stopping HTCondor"
     HOST_NAME = "htcondor_host_name", "listing its own name in /etc/hosts"
     INSTALL = "htcondor_install", "installing packages"

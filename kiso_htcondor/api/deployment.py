@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import shlex
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -16,6 +16,7 @@ from kiso_htcondor.api.target import PathName, Target, Work, as_path
 from kiso_htcondor.errors import InputError, Place, PoolError, Problem
 
 if TYPE_CHECKING:
+    from kiso_htcondor.engine.autoscale import Decision
     from kiso_htcondor.engine.report import UpReport
     from kiso_htcondor.runs.results import RunResult
 
@@ -79,13 +80,15 @@ class Deployment:
 
             return planned.from_preview(preview_up(work.experiment, work.sites, work.progress))
 
-    def up(self, *, drain_timeout: int = 600, force: bool = False) -> results.Up:
-        """Make the pool match the file, then prove it with real jobs."""
+    def up(
+        self, *, drain_timeout: int = 600, force: bool = False, wake: bool = False
+    ) -> results.Up:
+        """Make the pool match the file, then prove it with real jobs. `wake` takes in sleepers."""
         if drain_timeout < 0:
             fix = "Give the seconds that running jobs may take, or 0."
             raise InputError([Problem(Place("drain_timeout"), "it is negative", fix)])
         with self._target.working() as work:
-            return self._of_up(self._up(work, drain_timeout=drain_timeout, force=force))
+            return self._of_up(self._up(work, drain_timeout=drain_timeout, force=force, wake=wake))
 
     def rotate_key(self) -> results.Up:
         """Do `up` with a new signing key, which voids every token."""
@@ -117,6 +120,19 @@ class Deployment:
         """Remove what `up` made. Refuses while jobs are queued or results are not fetched."""
         with self._target.working() as work:
             return self._down(work, force=force)
+
+    def autoscale(
+        self, *, seconds: float | None = None, on_decision: Callable[[Decision], None] = print
+    ) -> None:
+        """Wake nodes for waiting jobs and put idle ones to sleep, for `seconds` or for ever."""
+        with self._target.working(live=False) as work:
+            from kiso_htcondor.engine.autoscale import autoscale
+
+            def say(decision: Decision) -> None:
+                on_decision(replace(decision, reason=self._complete(decision.reason)))
+
+            self._say_if_rehearsal(work)
+            autoscale(work.experiment, work.sites, say, seconds)
 
     def status(self) -> results.Status:
         """Compare the expected nodes with the pool. An unhealthy pool is returned, not raised."""
@@ -161,10 +177,11 @@ class Deployment:
         A command that fails is returned, not raised.
         """
         with self._target.working(live=False) as work:
-            from kiso_htcondor.engine.existing import existing, nodes_called
+            from kiso_htcondor.engine.existing import awake_nodes_called, existing
             from kiso_htcondor.engine.shell import run_everywhere
 
-            nodes = nodes_called(label, existing(work.experiment, work.sites))[: None if all else 1]
+            experiment = existing(work.experiment, work.sites)
+            nodes = awake_nodes_called(label, experiment, work.progress)[: None if all else 1]
             written = {node.name: (bytearray(), bytearray()) for node in nodes}
             statuses = run_everywhere(
                 nodes,
@@ -222,6 +239,7 @@ class Deployment:
                     output=folder,
                     detach=detach,
                     on=on,
+                    going_down=down,
                 )
                 if down and done.fetched:
                     done, is_down = self._down_after(done, work)

@@ -21,14 +21,22 @@ from kiso_htcondor.cli.common import file_argument, json_option, local_option, p
     help="How long running jobs may take to finish on a node that must restart or leave.",
 )
 @click.option("--force", is_flag=True, help="Do not wait for jobs, nor keep a queue's node.")
+@click.option("--wake", is_flag=True, help="Wake the sleeping nodes too, and prove them.")
 @local_option
 @json_option
 def up(
-    file: Path | None, drain_timeout: int, force: bool, local: bool | None, as_json: bool
+    file: Path | None,
+    drain_timeout: int,
+    force: bool,
+    wake: bool,
+    local: bool | None,
+    as_json: bool,
 ) -> None:
     """Make the pool match the file, then prove it with real jobs."""
     perform(
-        lambda: Deployment(file, local=local).up(drain_timeout=drain_timeout, force=force),
+        lambda: Deployment(file, local=local).up(
+            drain_timeout=drain_timeout, force=force, wake=wake
+        ),
         as_json,
         ready=False,
     )

@@ -28,10 +28,10 @@ def ssh(
         raise click.UsageError("--all needs a command after `--`.")
     with explained(), Target(file, local).working(live=False) as work:
         from kiso_htcondor.engine import shell
-        from kiso_htcondor.engine.existing import existing, nodes_called
+        from kiso_htcondor.engine.existing import awake_nodes_called, existing
         from kiso_htcondor.login import EdgeLogin
 
-        nodes = nodes_called(label, existing(work.experiment, work.sites))
+        nodes = awake_nodes_called(label, existing(work.experiment, work.sites), work.progress)
         if every:
             statuses = shell.run_everywhere(nodes, words, _piped_input(), _print_line)
             for name, status in statuses.items():

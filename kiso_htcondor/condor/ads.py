@@ -45,6 +45,7 @@ class Ad:
     total_gpus: float = _from("TotalSlotGPUs", 0)
     global_job_id: str = _from("GlobalJobId", "")
     job_started_at: int = _from("JobStart", 0)
+    job_starts: int = _from("JobStarts", 0)  # on the whole node
     has_docker: bool = _from("HasDocker", False)
     docker_fault: str = _from("DockerOfflineReason", "")
     has_apptainer: bool = _from("HasSingularity", False)

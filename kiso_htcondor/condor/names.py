@@ -8,6 +8,7 @@ import re
 from kiso_htcondor.model import Member
 
 PROBE_SLOT_ATTRIBUTE = "KisoProbeSlot"
+CLOSED_ATTRIBUTE = "KisoClosed"  # while the role htcondor_service keeps new jobs off a node
 SITE_ATTRIBUTE = "KisoSite"
 
 

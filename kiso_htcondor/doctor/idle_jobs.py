@@ -30,13 +30,16 @@ class Capacity:
     sizes: Sequence[tuple[int, ...]]  # the distinct sizes of its slots, as in _RESOURCES
     states: str
     jobs_run: bool
+    controlled: bool = False  # a controller wakes its sleeping nodes
 
     @classmethod
-    def of(cls, slots: Sequence[Ad], *, jobs_run: bool) -> Capacity:
+    def of(cls, slots: Sequence[Ad], *, jobs_run: bool, controlled: bool = False) -> Capacity:
         whole = [slot for slot in slots if not slot.dynamic]
         sizes = {_size(slot) for slot in whole}
         states = sorted(Counter(slot.state for slot in slots).items())
-        return cls(sorted(sizes), ", ".join(f"{n} {state}" for state, n in states), jobs_run)
+        return cls(
+            sorted(sizes), ", ".join(f"{n} {state}" for state, n in states), jobs_run, controlled
+        )
 
     def most_memory_for(self, job: Job) -> int:
         """Of the slots that have the rest of what the job asks for."""
@@ -112,6 +115,14 @@ def _waiting_its_turn(job: StuckJob, match: Match, capacity: Capacity) -> Findin
             "and in /var/log/condor/NegotiatorLog on the manager.",
             evidence,
             broken=False,
+        )
+    if match.asleep and capacity.controlled:
+        return Finding("it is idle until a node has woken", "Wait.", evidence, broken=False)
+    if match.asleep:
+        return Finding(
+            "it waits for a sleeping node, and no controller is running",
+            "Run `kiso-htcondor autoscale`, after `kiso-htcondor up` if the file has changed.",
+            evidence,
         )
     if capacity.jobs_run:
         cause = "it is idle, because the pool is busy"

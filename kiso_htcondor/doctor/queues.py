@@ -24,6 +24,7 @@ class Match:
     suitable: int  # slots that would meet its requirements if they were empty
     willing: int  # of those, the ones whose own policy admits it
     free: int  # slots that would take it now
+    asleep: int = 0  # of the willing, those on nodes that can be woken
     unmet: str = ""  # the first clause of its requirements that no slot meets
     asked: Mapping[str, str] = field(default_factory=dict)  # the job's attributes in that clause
     offered: Mapping[str, Sequence[str]] = field(default_factory=dict)  # and the slots'
@@ -40,7 +41,9 @@ class Queue:
     unread: list[Finding] = field(default_factory=list)  # the parts that failed
 
 
-def read_queue(live: LivePool, member: Member, machines: Sequence[str]) -> Queue:
+def read_queue(
+    live: LivePool, member: Member, machines: Sequence[str], asleep: Sequence[str] = ()
+) -> Queue:
     """Raises StepError if the queue itself cannot be read."""
     schedd = live.schedd(member)
     queue = Queue(schedd.stuck(), schedd.states().in_slots)
@@ -49,23 +52,28 @@ def read_queue(live: LivePool, member: Member, machines: Sequence[str]) -> Queue
     except StepError as error:
         # A pool works without one, and the user may have turned it off.
         queue.unread.append(Finding(error.cause, error.fix, error.evidence, broken=False))
-    return _examine(queue, schedd, live.host(member), machines)
+    return _examine(queue, schedd, live.host(member), machines, asleep)
 
 
-def read_waiting(schedd: Schedd, host: Host, machines: Sequence[str]) -> Queue:
+def read_waiting(
+    schedd: Schedd, host: Host, machines: Sequence[str], asleep: Sequence[str] = ()
+) -> Queue:
     """As `read_queue`, without the jobs that have ended."""
-    return _examine(Queue(schedd.stuck()), schedd, host, machines)
+    return _examine(Queue(schedd.stuck()), schedd, host, machines, asleep)
 
 
-def _examine(queue: Queue, schedd: Schedd, host: Host, machines: Sequence[str]) -> Queue:
+def _examine(
+    queue: Queue, schedd: Schedd, host: Host, machines: Sequence[str], asleep: Sequence[str]
+) -> Queue:
     shapes = {job.shape: job for job in queue.stuck if job.status == IDLE}
     samples = list(shapes.values())[:SHAPES_MATCHED]
-    ads = schedd.ads(samples) if samples and machines else {}
+    ads = schedd.ads(samples) if samples and (machines or asleep) else {}
     try:
         if samples := [job for job in samples if job.id in ads]:
             arguments = {
                 "jobs": [ads[job.id] for job in samples],
                 "machines": machines,
+                "asleep": asleep,
                 "probe_attribute": PROBE_SLOT_ATTRIBUTE,
             }
             answers = host.call("matching", arguments, timeout=300)

@@ -14,6 +14,8 @@ from kiso_htcondor.doctor.idle_jobs import Capacity
 from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.doctor.queues import Queue, read_queue
+from kiso_htcondor.doctor.sleepers import Reserve, diagnose_sleepers
+from kiso_htcondor.engine.sleepers import never_sleeping
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.pool import LivePool, Snapshot, connect
@@ -26,10 +28,17 @@ from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
 def examine(pools: Sequence[Pool], state_folder: Path, bundle: Path | None) -> list[Finding]:
     members = [member for pool in pools for member in pool.members]
     with connect(connect_seconds=5) as live:
-        snapshot = live.look(members)
-        findings = snapshot.findings(members)
+        snapshot, reserves = live.look(never_sleeping(members)), {}
+        findings: list[Finding] = []
+        for pool in filter(snapshot.has_manager, pools):
+            has_record = snapshot.seen[pool.manager.name].has_power_record
+            reserve = reserves[pool.name] = Reserve.read(live, pool) if has_record else Reserve()
+            snapshot |= live.look(m for m in pool.scaled if not reserve.view.is_away(m))
+            findings += diagnose_sleepers(pool, reserve.view)
+        members = [member for member in members if member.name in snapshot.nodes]
+        findings += snapshot.findings(members)
         for pool in pools:
-            findings += _examine_pool(live, pool, snapshot)
+            findings += _examine_pool(live, pool, snapshot, reserves.get(pool.name, Reserve()))
         if bundle:
             extra = {
                 "findings.txt": "\n".join([f"kiso-htcondor {__version__}", *map(str, findings)])
@@ -40,7 +49,9 @@ def examine(pools: Sequence[Pool], state_folder: Path, bundle: Path | None) -> l
     return findings
 
 
-def _examine_pool(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Finding]:
+def _examine_pool(
+    live: LivePool, pool: Pool, snapshot: Snapshot, reserve: Reserve
+) -> list[Finding]:
     findings: dict[str, Finding] = {}
     endpoints = {}
     for member in pool.members:
@@ -78,7 +89,7 @@ def _examine_pool(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Findin
         *check_shared_dirs(live, pool, snapshot.seen, working),
         *diagnose_containers(live, snapshot.seen, listing, working),
         *diagnose_docker_refusals(live, pool, snapshot, machines, submitters),
-        *_examine_jobs(live, pool, listing, submitters, working),
+        *_examine_jobs(live, pool, listing, submitters, working, reserve),
     ]
 
 
@@ -91,18 +102,25 @@ def _lacks_accounts(member: Member, accounts: Sequence[str]) -> Finding:
 
 
 def _examine_jobs(
-    live: LivePool, pool: Pool, listing: Listing, submitters: list[Member], working: list[Member]
+    live: LivePool,
+    pool: Pool,
+    listing: Listing,
+    submitters: list[Member],
+    working: list[Member],
+    reserve: Reserve,
 ) -> list[Finding]:
     slots = [slot for member in pool.members for slot in listing.job_slots(member)]
     machines = sorted({slot.machine for slot in slots})
-    outcomes = for_each(submitters, lambda member: read_queue(live, member, machines))
+    outcomes = for_each(submitters, lambda member: read_queue(live, member, machines, reserve.ads))
     queues = {member: queue for member, queue in outcomes if isinstance(queue, Queue)}
     # A stuck slot calls itself claimed, so slots are believed only for a queue that was not read.
     jobs_run = any(queue.jobs_in_slots for queue in queues.values()) or (
         any(member.submits and member not in queues for member in pool.members)
         and any(slot.state == "Claimed" for slot in slots)
     )
-    capacity = Capacity.of(slots, jobs_run=jobs_run)
+    capacity = Capacity.of(
+        [*slots, *reserve.slots], jobs_run=jobs_run, controlled=reserve.view.controlled
+    )
     findings = []
     for member, outcome in outcomes:
         if isinstance(outcome, Queue):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 
 from kiso_htcondor.engine.identities import as_recorded, as_remembered, read_records
-from kiso_htcondor.errors import InputError, Place, Problem
+from kiso_htcondor.errors import AsleepError, InputError, Place, PoolError, Problem, StepError
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.pool import connect
+from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.sites import Sites
 
 
@@ -41,3 +43,23 @@ def nodes_called(word: str, experiment: Experiment) -> list[Node]:
     nearest = difflib.get_close_matches(word, words, 1)
     fix = f"Did you mean {nearest[0]}?" if nearest else "`kiso-htcondor plan` lists the nodes."
     raise InputError([Problem(Place(experiment.path.name), f"no node is called {word}", fix)])
+
+
+def asleep(experiment: Experiment) -> set[str]:
+    """Return their names. With no manager to say, none is taken to sleep."""
+    names = set()
+    with connect(connect_seconds=3) as live:
+        for pool in (pool for pool in experiment.pools if pool.scaled):
+            with contextlib.suppress(StepError):
+                view = live.power(pool).read()
+                names |= {member.name for member in pool.scaled if view.is_away(member)}
+    return names
+
+
+def awake_nodes_called(word: str, experiment: Experiment, progress: Progress) -> list[Node]:
+    nodes, sleeping = nodes_called(word, experiment), asleep(experiment)
+    if all(node.name in sleeping for node in nodes):
+        raise PoolError([AsleepError().about(node) for node in nodes])
+    if left_out := [node.name for node in nodes if node.name in sleeping]:
+        progress.warn(f"asleep, and so left out: {', '.join(left_out)}")
+    return [node for node in nodes if node.name not in sleeping]

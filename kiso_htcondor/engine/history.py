@@ -58,6 +58,7 @@ def report(experiment: Experiment, output: Path | None, progress: Progress) -> H
         setups[0],
         pool=", ".join(setup.pool for setup in setups),
         nodes=[node for setup in setups for node in setup.nodes],
+        awake={name: spans for setup in setups for name, spans in setup.awake.items()},
     )
     write_files(folder, jobs, setup, Run(notes=notes))
     return HistoryReport(str(folder), [job.row() for job in jobs])

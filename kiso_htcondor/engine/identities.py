@@ -54,6 +54,13 @@ def as_recorded(
     return replace(recorded, pools=tuple(pools))
 
 
+def with_nodes(experiment: Experiment, nodes: Sequence[Node]) -> Experiment:
+    """The same nodes, some of which are now reached in another way."""
+    moved = load.assign(experiment, nodes)
+    pools = zip(moved.pools, experiment.pools, strict=True)
+    return replace(moved, pools=tuple(replace(pool, name=old.name) for pool, old in pools))
+
+
 def as_observed(
     experiment: Experiment, snapshot: Snapshot, live: LivePool, sites: Sites
 ) -> tuple[Experiment, Snapshot]:

@@ -6,8 +6,16 @@ import re
 import shlex
 
 from kiso_htcondor.doctor.containers import short_id
-from kiso_htcondor.engine.existing import existing
-from kiso_htcondor.errors import Finding, InputError, Place, PoolError, Problem, StepError
+from kiso_htcondor.engine.existing import asleep, existing
+from kiso_htcondor.errors import (
+    AsleepError,
+    Finding,
+    InputError,
+    Place,
+    PoolError,
+    Problem,
+    StepError,
+)
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.pool import connect
 from kiso_htcondor.progress import Progress
@@ -33,9 +41,12 @@ def pull_image(
     experiment: Experiment, sites: Sites, image: str, progress: Progress
 ) -> dict[str, str]:
     """Return the image's id on each node that has Docker. One node's failure stops no other."""
-    executors = [member for member in existing(experiment, sites).members if member.executes]
+    experiment = existing(experiment, sites)
+    executors, sleeping = [m for m in experiment.members if m.executes], asleep(experiment)
 
     def pull(member: Member) -> str:
+        if member.name in sleeping:
+            raise AsleepError
         progress.step(member.name, f"pulling {image}")
         script = _PULL.format(image=shlex.quote(image))
         answer = live.host(member).run(script, timeout=_PULL_SECONDS)

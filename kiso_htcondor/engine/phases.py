@@ -14,6 +14,7 @@ from kiso_htcondor.model import Member
 from kiso_htcondor.plan.change import Change
 from kiso_htcondor.plan.config import users_place
 from kiso_htcondor.plan.departures import Departure
+from kiso_htcondor.plan.undo import trial_for
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.pool import Snapshot
 from kiso_htcondor.steps import Step
@@ -36,6 +37,18 @@ def try_configuration(session: Session, changes: Sequence[Change], snapshot: Sna
     outcomes = session.play(trials, snapshot)
     if problems := [p for member in trials if (p := _rejection(member, outcomes[member.name]))]:
         raise InputError(problems)
+
+
+def try_for_sleepers(
+    session: Session, changes: Sequence[Change], outdated: Sequence[Member], snapshot: Snapshot
+) -> None:
+    """The manager's parser stands in for theirs, or a mistake would show only when they wake."""
+    for pool in (change.pool for change in changes):
+        alike = {m.entries: m for m in outdated if m.statements and m in pool.members}
+        for member in alike.values():
+            trial = {pool.manager: trial_for(member, snapshot.seen[pool.manager.name])}
+            if problem := _rejection(member, session.play(trial, snapshot)[pool.manager.name]):
+                raise InputError([problem])
 
 
 def play_departures(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.condor.tokens import KEY_BYTES
-from kiso_htcondor.errors import InputError, Problem
+from kiso_htcondor.errors import AsleepError, InputError, Problem
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.change import Change, plan_change
 from kiso_htcondor.plan.departures import Departure, plan_departures, protect_queues
@@ -59,13 +59,22 @@ def assess(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot, policy: Po
 
 
 def with_departures(
-    live: LivePool, situation: Situation, pools: Sequence[Pool], *, disposable: bool
+    live: LivePool,
+    situation: Situation,
+    pools: Sequence[Pool],
+    *,
+    disposable: bool,
+    asleep: Collection[str],
 ) -> Situation:
-    """Look at the nodes that have left the file, of which `pools` are all the pools."""
+    """Look at the nodes that have left the file, of which `pools` are all the pools.
+
+    Those whose ids are `asleep` stay so.
+    """
     headed = {pool.name for pool in situation.pools}
     former = [each for each in former_members(pools, situation.snapshot) if each.pool in headed]
     members = [each.member for each in former]
-    snapshot = situation.snapshot | live.look(members)
+    snapshot = situation.snapshot | live.look(m for m in members if m.node.id not in asleep)
+    snapshot |= Snapshot({m.name: AsleepError() for m in members if m.node.id in asleep})
     if not situation.policy.force:
         snapshot = live.count_queues(members, snapshot)
     departures = plan_departures(former, snapshot, situation.policy, disposable=disposable)

@@ -12,6 +12,7 @@ from kiso_htcondor.engine import planning
 from kiso_htcondor.engine.addresses import find_public
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_observed
+from kiso_htcondor.engine.sleepers import never_sleeping, read_views, sort_out
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Experiment
 from kiso_htcondor.plan import overrides
@@ -72,13 +73,23 @@ def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Prev
         progress.warn(str(warning))
     experiment = located(experiment, sites)
     with connect(progress) as live:
-        snapshot = live.look(member for member in experiment.members if member.node.login)
+        snapshot = live.look(m for m in never_sleeping(experiment.members) if m.node.login)
         experiment, snapshot = as_observed(experiment, snapshot, live, sites)
         pools, members = experiment.pools, experiment.members
+        woken, sleepers = sort_out(pools, read_views(live, pools, snapshot))
+        away = {member.name for member in (*woken, *sleepers.left)}
+        snapshot = Snapshot(
+            {name: seen for name, seen in snapshot.nodes.items() if name not in away}
+        )
+        snapshot |= live.look(
+            m for p in pools for m in p.scaled if m.node.login and m.name not in away
+        )
         situation = planning.assess(live, pools, snapshot, Policy())
         if findings := situation.snapshot.findings(members):
             raise PoolError(findings)
-        situation = planning.with_departures(live, situation, pools, disposable=sites.disposable)
+        situation = planning.with_departures(
+            live, situation, pools, disposable=sites.disposable, asleep=sleepers.ids
+        )
         found = find_public(situation.pools, snapshot, sites)
         public = {m.name: found.get(m.name, _NOT_YET) for m in members if m.public_reason}
 
@@ -87,6 +98,9 @@ def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Prev
             preview.changes[member.name] = ["set HTCondor up"]
             if not member.node.login:
                 preview.changes[member.name].insert(0, "create the machine")
+        preview.changes |= {member.name: [] for member in sleepers.left}
+        preview.changes |= {m.name: ["take the change when it wakes"] for m in sleepers.outdated}
+        preview.changes |= {member.name: ["wake it, and bring it up to date"] for member in woken}
         for change in situation.plan(public):
             if change.plan.findings:
                 raise PoolError(change.plan.findings)

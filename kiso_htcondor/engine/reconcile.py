@@ -13,6 +13,13 @@ from kiso_htcondor.engine.identities import as_observed, keep_copy
 from kiso_htcondor.engine.planning import Situation
 from kiso_htcondor.engine.prove import prove
 from kiso_htcondor.engine.session import Session
+from kiso_htcondor.engine.sleepers import (
+    Sleepers,
+    hold_controllers,
+    never_sleeping,
+    note_applied,
+    rouse,
+)
 from kiso_htcondor.engine.watch import Watch
 from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.model import Experiment, Member, Pool
@@ -35,6 +42,7 @@ class Reconciled:
     changes: Sequence[Change]
     proofs: Mapping[str, str]  # what each node has shown, by name
     public: Public
+    sleepers: Sleepers
 
 
 def reconcile(
@@ -53,17 +61,25 @@ def reconcile(
     live, progress = session.live, session.progress
     members = _involved(experiment.pools, only)
     progress.note(f"asking {len(members)} node(s) what they have")
-    experiment, snapshot = as_observed(experiment, live.lock_and_look(members), live, sites)
+    snapshot = live.lock_and_look(never_sleeping(members) if only is None else members)
+    experiment, snapshot = as_observed(experiment, snapshot, live, sites)
+    sleepers = Sleepers()
+    if only is None:
+        experiment, snapshot, sleepers = rouse(
+            live, experiment, sites, snapshot, progress, wake_all=policy.wake
+        )
     situation = planning.assess(live, experiment.pools, snapshot, policy)
     if only is None:
         situation = planning.with_departures(
-            live, situation, experiment.pools, disposable=sites.disposable
+            live, situation, experiment.pools, disposable=sites.disposable, asleep=sleepers.ids
         )
     snapshot = situation.snapshot
     public = attach_public(situation.pools, snapshot, sites, progress)
     changes = situation.plan(public)
 
     phases.try_configuration(session, changes, snapshot)
+    phases.try_for_sleepers(session, changes, sleepers.outdated, snapshot)
+    hold_controllers(live, changes, sleepers)
     departures = phases.play_departures(session, situation.departures, snapshot)
     if departures != list(situation.departures):
         changes = replace(situation, departures=departures).plan(public)
@@ -79,6 +95,9 @@ def reconcile(
     proofs, failures = _prove_or_roll_back(session, changes, played, situation, public)
 
     live.connections.raise_if_halted()
+    failed = {finding.node for finding in (*findings, *failures)}
+    for change in changes if only is None else ():
+        note_applied(live, change, sleepers, proofs.keys() - failed)
     # A submit node that is destroyed while still on record would pass for an unreadable queue.
     on_record = any(change.keeps_gone_on_record(played.failed) for change in changes)
     if only is None and not (kept or headless or on_record):
@@ -86,7 +105,7 @@ def reconcile(
         sites.prune(progress, retired=retired, force=policy.force)
     if findings or failures:
         raise PoolError([*findings, *failures])
-    return Reconciled(changes, proofs, public)
+    return Reconciled(changes, proofs, public, sleepers)
 
 
 def _involved(pools: Sequence[Pool], only: Collection[str] | None) -> list[Member]:

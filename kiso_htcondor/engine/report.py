@@ -35,6 +35,7 @@ class UpReport:
     removed: Sequence[str]
     allocated: Sequence[str]  # public addresses that `down` will release
     pools: Sequence[PoolReport] = ()
+    asleep: int = 0
 
     @property
     def changed(self) -> bool:
@@ -57,6 +58,11 @@ class UpReport:
             lines.append(
                 f"Run `kiso-htcondor down` to release {', '.join(self.allocated)}: "
                 "`kiso down` does not."
+            )
+        if self.asleep:
+            lines.append(
+                f"{self.asleep} node(s) are asleep. `kiso-htcondor run` and "
+                "`kiso-htcondor autoscale` wake them for jobs."
             )
         lines.append("The pool is ready." + ("" if self.changed else " Nothing changed."))
         return "\n".join(lines)

@@ -46,6 +46,7 @@ def submit_node(experiment: Experiment, on: str | None) -> Member:
 
 @dataclass(frozen=True)
 class Context:
+    declared: Experiment
     experiment: Experiment
     sites: Sites
     live: LivePool
@@ -123,6 +124,16 @@ class Context:
         follower = Follower(run, events, output, examiner, self.progress)
         return events, follower, Recorder(run, output, gather, self.progress)
 
+    def scaling(
+        self, run: StoredRun, *, wind_down: bool
+    ) -> contextlib.AbstractContextManager[None]:
+        """Without a manager there is nothing to scale, and results can still be fetched."""
+        if not (self.pool_of(run.member).scaled and self.recorded_members(run.member)):
+            return contextlib.nullcontext()
+        from kiso_htcondor.engine.autoscale import scaling_meanwhile
+
+        return scaling_meanwhile(self.declared, self.sites, self.progress, wind_down=wind_down)
+
     def pace(self) -> Pace:
         return Pace(self.progress, LeaseWatch(self.sites).first_end)
 
@@ -143,7 +154,9 @@ class Context:
 
 @contextlib.contextmanager
 def open_context(experiment: Experiment, sites: Sites, progress: Progress) -> Iterator[Context]:
-    experiment = located(experiment, sites)
+    declared, experiment = experiment, located(experiment, sites)
     with connect(progress) as live:
         records = read_records([member for member in experiment.members if member.manages], live)
-        yield Context(as_recorded(experiment, records, sites), sites, live, records, progress)
+        yield Context(
+            declared, as_recorded(experiment, records, sites), sites, live, records, progress
+        )

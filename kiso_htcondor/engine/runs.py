@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,6 +45,7 @@ def run(
     output: Path | None = None,
     detach: bool = False,
     on: str | None = None,
+    going_down: bool = False,
 ) -> RunResult:
     job_file = check_job(experiment, job, output=output)
     with open_context(experiment, sites, progress) as context:
@@ -58,7 +60,9 @@ def run(
             with context.coming_back(member, "`kiso-htcondor runs` tells if it was submitted."):
                 stored = submit(stored, job_file, progress)
         progress.note(f"submitted as run {stored.id}, by {stored.owner} on {member.name}")
-        return _detach(context, stored, folder) if detach else _fetch(context, stored, folder, True)
+        if detach:
+            return _detach(context, stored, folder)
+        return _fetch(context, stored, folder, True, going_down=going_down)
 
 
 def fetch(
@@ -96,7 +100,8 @@ def resume(
             events, follower, recorder = context.attend(stored, folder)
             if not (ending := follower.look()).finished:
                 progress.note("jobs of this run are still queued, so they come first")
-                ending = follower.follow(context.pace())
+                with context.scaling(stored, wind_down=True):
+                    ending = follower.follow(context.pace())
             fetched = follower.fetch_all()
             if ending.finished and events.all_succeeded:
                 progress.note("every job has succeeded, so there is nothing to run again")
@@ -198,16 +203,26 @@ def _detach(context: Context, stored: StoredRun, folder: Path) -> RunResult:
     with context.coming_back(stored.member, _way_back(stored)):
         events = context.events(stored, None)
         events.read()
+        pool = context.pool_of(stored.member)
+        if pool.scaled and not context.live.power(pool).read().controlled:
+            context.progress.warn(
+                "no controller is running, so no node wakes or sleeps until "
+                "`kiso-htcondor autoscale` or `kiso-htcondor fetch --wait` does"
+            )
     rows = [job.row() for job in events.book.jobs.values()]
     return RunResult(stored.id, False, folder, rows, finished=False, fetched=False)
 
 
-def _fetch(context: Context, stored: StoredRun, folder: Path, wait: bool) -> RunResult:
-    with context.coming_back(stored.member, _way_back(stored)):
+def _fetch(
+    context: Context, stored: StoredRun, folder: Path, wait: bool, *, going_down: bool = False
+) -> RunResult:
+    with context.coming_back(stored.member, _way_back(stored)), contextlib.ExitStack() as stack:
         events, follower, recorder = context.attend(stored, folder)
         ending = follower.look()
         if wait and not ending.finished:
-            recorder.prepare()
+            stack.enter_context(context.scaling(stored, wind_down=not going_down))
+            if not context.pool_of(stored.member).scaled:  # or its nodes have yet to wake
+                recorder.prepare()
             ending = follower.follow(context.pace())
         elif wait:
             context.progress.jobs(JobCounts(events.counts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.condor import names
@@ -15,9 +15,10 @@ from kiso_htcondor.engine.report import pool_reports
 from kiso_htcondor.engine.status_report import Failures, NodeStatus, StatusReport
 from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.model import Experiment, Member, Pool
-from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
+from kiso_htcondor.node_files import POOL_RECORD, POWER_RECORD, STATE_FOLDER
 from kiso_htcondor.observe import daemons
 from kiso_htcondor.pool import LivePool, connect
+from kiso_htcondor.pool.power import PowerView
 from kiso_htcondor.records import PoolRecord
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.sites import Sites
@@ -25,7 +26,10 @@ from kiso_htcondor.state import parse_record
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import by_member, stuck_slots
 
+_AWAY = {"asleep": "asleep", "starting": "waking", "stopping": "stopping", "faulty": "stopping"}
+_SOUND = {"ready", "closed", *_AWAY.values()}
 _RECORD = f"section record; cat {STATE_FOLDER}/{POOL_RECORD}\n"
+_RECORD += f"section sleepers; ls {STATE_FOLDER}/{POWER_RECORD}\n"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class _View:
     stuck: Mapping[Member, Sequence[object]] = field(default_factory=dict)
     takes_jobs: bool = True
     record: PoolRecord | None = None
+    power: PowerView = field(default_factory=PowerView)
 
     @classmethod
     def failed(cls, cause: str) -> _View:
@@ -74,21 +79,32 @@ def watch_status(experiment: Experiment, sites: Sites) -> Generator[StatusReport
 
 def _glances(experiment: Experiment, live: LivePool) -> dict[Member, _Glance | StepError]:
     pools = {member: pool for pool in experiment.pools for member in pool.members}
-    return dict(for_each(pools, lambda member: _glance(live, pools[member], member)))
+
+    def ask(members: Iterable[Member]) -> dict[Member, _Glance | StepError]:
+        return dict(for_each(members, lambda member: _glance(live, pools[member], member)))
+
+    glances = ask(member for member in pools if not member.options.autoscale)
+    for pool in (pool for pool in experiment.pools if pool.scaled):
+        power = _view_of(pool, glances).power
+        glances |= ask(member for member in pool.scaled if not power.is_away(member))
+    return glances
+
+
+def _view_of(pool: Pool, glances: dict[Member, _Glance | StepError]) -> _View:
+    manager = glances[pool.manager]
+    seen = manager.view if isinstance(manager, _Glance) else None
+    return seen or _View.failed("its manager cannot be asked")
 
 
 def _report(experiment: Experiment, glances: dict[Member, _Glance | StepError]) -> StatusReport:
-    def view(pool: Pool) -> _View:
-        manager = glances[pool.manager]
-        seen = manager.view if isinstance(manager, _Glance) else None
-        return seen or _View.failed("its manager cannot be asked")
-
-    pools = experiment.pools
-    nodes = [_node_status(m, glances[m], view(pool)) for pool in pools for m in pool.members]
-    sound = all(node.state in ("ready", "closed") for node in nodes)
-    return StatusReport(
-        nodes, pool_reports(pools), sound and all(view(p).takes_jobs for p in pools)
-    )
+    views = [(pool, _view_of(pool, glances)) for pool in experiment.pools]
+    nodes = [
+        _away_status(m, view) or _node_status(m, glances[m], view)
+        for pool, view in views
+        for m in pool.members
+    ]
+    sound = all(node.state in _SOUND for node in nodes) and all(v.takes_jobs for _, v in views)
+    return StatusReport(nodes, pool_reports(experiment.pools), sound)
 
 
 def _glance(live: LivePool, pool: Pool, member: Member) -> _Glance:
@@ -104,6 +120,8 @@ def _glance(live: LivePool, pool: Pool, member: Member) -> _Glance:
             glance.unread = _one_line(error)
     if member.manages:
         glance.view = _view(live, pool, answer["record"])
+        if answer.get("sleepers", "").strip():
+            glance.view = replace(glance.view, power=live.power(pool).read())
     return glance
 
 
@@ -121,6 +139,21 @@ def _view(live: LivePool, pool: Pool, text: str) -> _View:
     closed = {m.name: each for m in pool.members if (each := closure(m, listing))}
     takes_jobs = not any(finding.broken for finding in judge_closures(pool, closed))
     return _View(listing, stuck, takes_jobs, record)
+
+
+def _away_status(member: Member, view: _View) -> NodeStatus | None:
+    power, node = view.power.of(member), member.node
+    if not power or power.state == "awake":
+        return None
+    state, cause = _AWAY[power.state], power.cause or None
+    if given_up := view.power.given_up(member):
+        state, cause = "failed", given_up.cause
+    elif power.state != "asleep" and not view.power.controlled:
+        state, cause = "failed", f"it was left {power.state}, and no controller is running"
+    machine = view.listing.machines.get(node.name)
+    return NodeStatus(
+        node.name, node.address, node.site, member.kind_names, state, machine, cause=cause
+    )
 
 
 def _node_status(member: Member, glance: _Glance | StepError, view: _View) -> NodeStatus:

@@ -93,7 +93,9 @@ class StatusReport:
     def summary(self) -> str:
         ready = sum(node.state == "ready" for node in self.nodes)
         hint = "" if self.healthy else " `kiso-htcondor doctor` says why."
-        verdict = f"{ready} of {len(self.nodes)} nodes are ready.{hint}"
+        asleep = sum(node.state == "asleep" for node in self.nodes)
+        rest = f", and {asleep} asleep" if asleep else ""
+        verdict = f"{ready} of {len(self.nodes)} nodes are ready{rest}.{hint}"
         return "\n".join([*self._causes(), *self._jobs(), *map(_lease, self.leases), verdict])
 
     def __str__(self) -> str:

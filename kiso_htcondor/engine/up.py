@@ -13,6 +13,8 @@ from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import state_folder
 
+_OUTDATED = "asleep; gets the change when it wakes"
+
 
 def up(
     experiment: Experiment,
@@ -32,9 +34,22 @@ def up(
         for change in done.changes
         for name, n in change.plan.nodes.items()
     ]
+    outdated = {member.name for member in done.sleepers.outdated}
+    nodes += [
+        NodeReport(
+            m.name, m.node.address, m.kind_names, (), _OUTDATED if m.name in outdated else "asleep"
+        )
+        for m in done.sleepers.left
+    ]
+    if outdated:
+        progress.warn(
+            f"{len(outdated)} sleeping node(s) get the change when they wake. Until then, jobs are "
+            "matched with the slots that they had. `kiso-htcondor up --wake` changes them now."
+        )
     return UpReport(
         nodes,
         removed=[each.former.record.machine for change in done.changes for each in change.gone],
         allocated=[address.address for address in done.public.values() if address.ours],
         pools=pool_reports([change.pool for change in done.changes]),
+        asleep=len(done.sleepers.left),
     )

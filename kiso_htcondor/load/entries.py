@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kiso_htcondor.errors import Place
+from kiso_htcondor.load.autoscale import read_autoscale
 from kiso_htcondor.load.config import read_config_file, read_settings
 from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, line_of, nearest, quoted
@@ -40,7 +41,7 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
     key = _pool_key(document, report)
     entries = Entries(complete=key in deployment and None not in deployment[key])
     files: dict[str, ConfigFile] = {}
-    for mapping, place in deployment.children(key):
+    for position, (mapping, place) in enumerate(deployment.children(key)):
         written = mapping.get("config_file", "")
         if written and written not in files:
             file = read_config_file(written, mapping.place("config_file"), folder, report)
@@ -61,6 +62,7 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
             docker_volumes=_docker_volumes(mapping.child("docker_volumes"), report),
             docker_for_jobs=mapping.get("docker_for_jobs"),
             shared_dirs=_shared_dirs(mapping, report),
+            autoscale=read_autoscale(mapping, position, report),
             key_places=_key_places(mapping),
         )
         entries.complete &= "kind" in mapping and None not in labels

@@ -44,6 +44,9 @@ def settle(
         folders = (folder for entry in setters for folder in entry.shared_dirs or ())
         values["shared_dirs"] = tuple(dict.fromkeys(folders))
         places["shared_dirs"] = setters[0].key_places["shared_dirs"]
+    if setters := _setters(own, "autoscale"):
+        values["autoscale"] = setters[0].autoscale
+        places["autoscale"] = setters[0].key_places["autoscale"]
     if any(entry.kind in (Kind.EXECUTE, Kind.PERSONAL) for entry in own):
         volumes = _volumes(node, pool, report) | _volumes(node, overriding, report)
         values["docker_volumes"] = tuple(volume for volume, _ in volumes.values())

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from kiso_htcondor.errors import Place
 from kiso_htcondor.load import limits
+from kiso_htcondor.load.autoscale import check_autoscale
 from kiso_htcondor.load.options import check_versions, pool_entries, settle, settle_shared_dirs
 from kiso_htcondor.load.report import Report, line_of, listed, nearest, quoted
 from kiso_htcondor.load.topology import connect
@@ -73,6 +74,7 @@ def form_pools(experiment: Experiment, report: Report, *, complete: bool) -> tup
         _refuse_managers(matches, managers, report)
     members = _members(experiment, matches, report)
     _notice_idle_keys(members, report)
+    check_autoscale(experiment.entries, members, report, complete=complete)
     pools = [Pool(member, (member,), member.name) for member in members if member.personal]
     if distributed := [member for member in members if not member.personal]:
         check_versions(distributed, report)

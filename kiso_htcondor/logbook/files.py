@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TextIO
 
 from kiso_htcondor.errors import StepError
+from kiso_htcondor.logbook.awake import NodeHours
 from kiso_htcondor.logbook.jobs import Job, JobRow, iso_time
 from kiso_htcondor.logbook.setup import Setup
 from kiso_htcondor.logbook.summary import summarise
@@ -52,6 +53,7 @@ def write_files(folder: Path, jobs: Iterable[Job], setup: Setup, run: Run) -> No
 
     jobs = list(jobs)
     summary = summarise(jobs)
+    hours = NodeHours.of(setup.awake, summary)
     document = {
         "format": FORMAT,
         "run": run.id,
@@ -60,7 +62,8 @@ def write_files(folder: Path, jobs: Iterable[Job], setup: Setup, run: Run) -> No
         "succeeded": run.succeeded,
         "notes": list(run.notes),
         "summary": summary.to_json(),
-        **asdict(setup),
+        "node_hours": hours and {"used": hours.used, "fixed": hours.fixed},
+        **{key: value for key, value in asdict(setup).items() if key != "awake"},
         "inputs": dict(run.inputs),
     }
     with _replacing(folder / "jobs.csv") as file:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from kiso_htcondor.logbook import plots
+from kiso_htcondor.logbook.awake import NodeHours
 from kiso_htcondor.logbook.causes import group_by_cause
 from kiso_htcondor.logbook.jobs import Attempt, Job, iso_time
 from kiso_htcondor.logbook.setup import Setup
@@ -48,12 +49,14 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
     by_node = _by_node(jobs, setup)
     resources = list(_resources([job.current for job in jobs if job.state == "succeeded"]))
     offered = sum(node.slot_cpus or 0 for node in setup.nodes)
-    figures, bars = {}, True
+    figures, bars, hours = {}, True, NodeHours.of(setup.awake, summary)
     if summary.attempts:
         axis = plots.TimeAxis(summary)
         with plots.own_style():
             figures["timeline"], bars = plots.timeline(by_node, axis)
             figures["utilisation"] = plots.utilisation(jobs, offered, axis)
+            if hours:
+                figures["awake"] = plots.nodes_awake(hours, axis)
             if panels := list(_panels(jobs, summary, resources)):
                 figures["resources"] = plots.histograms(panels)
     causes = group_by_cause(jobs)
@@ -65,6 +68,7 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
         offered=offered,
         figures={name: _data_url(svg) for name, svg in figures.items()},
         bars=bars,
+        hours=hours,
         causes=[
             (group, Counter(job.node for job in group), _examples(group))
             for group in causes[:_MOST_CAUSES]

@@ -19,6 +19,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from kiso_htcondor.logbook.awake import NodeHours
 from kiso_htcondor.logbook.jobs import Attempt, Job
 from kiso_htcondor.logbook.summary import Summary, cores
 
@@ -196,6 +197,18 @@ def utilisation(jobs: Sequence[Job], offered: int, axis: TimeAxis) -> str:
         axis.label(axes)
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         _legend(axes, axes.get_legend_handles_labels()[0])
+    return _svg(figure)
+
+
+def nodes_awake(hours: NodeHours, axis: TimeAxis) -> str:
+    figure, [axes] = _figure(1.7)
+    load = axis.load(*axis.spans(hours.spans), [1.0] * len(hours.spans))
+    axes.stairs(load, axis.edges, fill=True, color=BLUE, label="awake")
+    axes.axhline(hours.nodes, color=GREY, linestyle="--", linewidth=1, label="a fixed pool")
+    axes.set(ylabel="nodes", ylim=(0, 1.08 * hours.nodes))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axis.label(axes)
+    _legend(axes, axes.get_legend_handles_labels()[0])
     return _svg(figure)
 
 

@@ -6,18 +6,21 @@ import platform
 import re
 import textwrap
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kiso_htcondor import __version__
 from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
-from kiso_htcondor.errors import StepError
+from kiso_htcondor.errors import AsleepError, StepError
 from kiso_htcondor.load import read_plain
+from kiso_htcondor.logbook.awake import Span, spans_awake
 from kiso_htcondor.logbook.jobs import iso_time
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.redaction import redact_values
 from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.state import format_record, parse_record
 
 _ASK = """export LC_ALL=C
 section system; (. /etc/os-release; echo "$PRETTY_NAME")
@@ -68,7 +71,7 @@ class NodeSetup:
 
 @dataclass(frozen=True)
 class Setup:
-    """It holds no secret, and `state` can store it."""
+    """It holds no secret."""
 
     pool: str
     gathered: str | None
@@ -76,30 +79,64 @@ class Setup:
     nodes: list[NodeSetup]
     experiment_file: str
     experiment: dict[str, Any]
+    awake: dict[str, list[Span]] = field(default_factory=dict)  # of the nodes that may sleep
 
 
 def gather_setup(live: LivePool, experiment: Experiment, pool: Pool) -> Setup:
     """A node that does not answer is listed, with the reason."""
     document = redact_values(read_plain(experiment.path))
+    nodes, awake = _of_sleepers(live, pool) if pool.scaled else ({}, {})
+    nodes |= _ask_nodes(live, pool, [m for m in pool.members if m.name not in nodes])
+    return Setup(
+        pool=pool.name,
+        gathered=iso_time(time.time()),
+        versions={"kiso-htcondor": __version__, "python": platform.python_version()},
+        nodes=[nodes[member.name] for member in pool.members],
+        experiment_file=experiment.path.name,
+        experiment=document,
+        awake=awake,
+    )
+
+
+def keep_setups(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
+    """Store them on the manager, for the reports that are written while they sleep."""
+    if members:
+        nodes = _ask_nodes(live, pool, [pool.manager, *members])
+        texts = {m.node.id: format_record(nodes[m.name]) for m in members if nodes[m.name].system}
+        live.power(pool).keep("setup", texts)
+
+
+def _of_sleepers(live: LivePool, pool: Pool) -> tuple[dict[str, NodeSetup], dict[str, list[Span]]]:
+    book = live.power(pool)
+    try:
+        away = list(filter(book.read().is_away, pool.scaled))
+        kept, switches = book.kept("setup", away), book.history()
+        nodes = {
+            m.name: parse_record(NodeSetup, kept[m.node.id], f"the set-up of {m.name}")
+            if m.node.id in kept
+            else _node(m, AsleepError(), {})
+            for m in away
+        }
+    except StepError:  # the manager's own row says why
+        return {}, {}
+    spans = spans_awake(switches)
+    return nodes, {m.name: spans[m.node.id] for m in pool.scaled if m.node.id in spans}
+
+
+def _ask_nodes(live: LivePool, pool: Pool, members: Sequence[Member]) -> dict[str, NodeSetup]:
+    """The manager must be among them."""
 
     def ask(member: Member) -> dict[str, str]:
         slots = _SLOTS if member.manages else ""
         return live.host(member).text_sections(_ASK + slots)
 
-    answers = dict(for_each(pool.members, ask))
+    answers = dict(for_each(members, ask))
     of_manager = answers[pool.manager]
     slots = "" if isinstance(of_manager, StepError) else of_manager["slots"]
     slot_cpus: dict[str, int] = {}
     for machine, cpus in re.findall(r"(?m)^(\S+) (\d+)", slots):
         slot_cpus[machine] = slot_cpus.get(machine, 0) + int(cpus)
-    return Setup(
-        pool=pool.name,
-        gathered=iso_time(time.time()),
-        versions={"kiso-htcondor": __version__, "python": platform.python_version()},
-        nodes=[_node(member, answer, slot_cpus) for member, answer in answers.items()],
-        experiment_file=experiment.path.name,
-        experiment=document,
-    )
+    return {member.name: _node(member, answer, slot_cpus) for member, answer in answers.items()}
 
 
 def _node(

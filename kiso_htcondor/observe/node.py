@@ -90,6 +90,7 @@ def observe(host: Host, member: Member) -> Observation:
         node_record=_record(NodeRecord, state, node_files.NODE_RECORD),
         pool_record=_record(PoolRecord, state, node_files.POOL_RECORD),
         proof_record=_record(ProofRecord, state, node_files.PROOF_RECORD),
+        has_power_record=node_files.POWER_RECORD in state,
         pending=state.get(node_files.PENDING, "").strip() or None,
         daemons=daemons.parse(text["processes"]),
         starts_at_boot=text.get("starts-at-boot", "").strip() == "enabled",

@@ -67,6 +67,7 @@ class Observation:
     node_record: NodeRecord | None = None
     pool_record: PoolRecord | None = None
     proof_record: ProofRecord | None = None
+    has_power_record: bool = False
     pending: str | None = None  # what an interrupted `up` still owes the daemons
 
     daemons: frozenset[str] = frozenset()  # running, such as "master" and "startd"

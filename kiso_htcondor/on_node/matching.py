@@ -1,10 +1,12 @@
-"""On a submit node: which slots would take a job, by HTCondor's own matching.
+"""Which slots would take a job, by HTCondor's own matching.
 
 An ad here maps lower-case attribute names to the text of their expressions.
 """
 
 from __future__ import annotations
 
+import collections
+import math
 import re
 import tempfile
 from pathlib import Path
@@ -16,20 +18,23 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|=\?=|\?:|&&|\|\||\?|[(){}\[\]]')
 # A job's number, the slots that meet its requirements, and how many of those refuse it.
 _SUMMARY = re.compile(r"^\d+\.(\d+) +(\d+) +(\d+) ", re.MULTILINE)
+_STEPS = {"cpus": 1, "memory": 128, "disk": 1024}
 _ALWAYS_READ = "mytype name machine state requirements owner user clusterid jobstatus jobuniverse"
 
 
-def main(jobs: list[str], machines: list[str], probe_attribute: str) -> list[dict[str, Any]]:
-    """Judge each job's ad against the job slots of `machines`, both emptied and as they are."""
-    query = f'SlotType =!= "Dynamic" && {probe_attribute} =!= true'
-    listing = _run("condor_status", "-long", "-constraint", query)
-    listed = [_parse(text) for text in listing.split("\n\n") if text.strip()]
-    wanted = {f'"{machine}"' for machine in machines}
-    slots = [slot for slot in listed if slot.get("machine") in wanted]
-    ads, emptied = [_parse(job) for job in jobs], [_emptied(slot) for slot in slots]
+def main(
+    jobs: list[str], machines: list[str], asleep: list[str], probe_attribute: str
+) -> list[dict[str, Any]]:
+    """Judge each job's ad against the job slots of `machines`, both emptied and as they are.
+
+    `asleep` has the ads of the nodes that can be woken.
+    """
+    slots = _listed(machines, probe_attribute)
+    sleeping = [_emptied(slot) for text in asleep for slot in _parse_all(text)]
+    ads, emptied = [_parse(job) for job in jobs], [*map(_emptied, slots), *sleeping]
     read = _reached(_ALWAYS_READ, [*ads, *emptied])
 
-    when_empty = _match(ads, emptied, read)
+    when_empty, when_woken = _match(ads, emptied, read), _match(ads, sleeping, read)
     now = _match(ads, [slot for slot in slots if slot["state"] == '"Unclaimed"'], read)
     trials = [
         (index, clause)
@@ -44,10 +49,125 @@ def main(jobs: list[str], machines: list[str], probe_attribute: str) -> list[dic
             "suitable": when_empty[index][0],
             "willing": when_empty[index][1],
             "free": now[index][1],
+            "asleep": when_woken[index][1],
             **(_explain(unmet[index], ad, emptied) if index in unmet else {}),
         }
         for index, ad in enumerate(ads)
     ]
+
+
+def pairs(
+    jobs: list[str],
+    listed: dict[str, str],
+    stored: dict[str, str],
+    in_slots: list[str] | None,
+    probe_attribute: str,
+) -> dict[str, Any]:
+    """On the manager: every slot with its room, and for each job the ranges of those that take it.
+
+    `listed` maps nodes to their machines, and `stored` to the files of their ads. `in_slots` names
+    the slots that jobs hold; where that is not known, their own word is taken.
+    """
+    nodes = {f'"{machine}"': node for node, machine in listed.items()}
+    awake = _listed(list(listed.values()), probe_attribute)
+    slots = [(nodes[slot["machine"]], slot) for slot in awake if slot.get("draining") != "true"]
+    for node, path in stored.items():
+        text = Path(path).read_text(encoding="utf-8") if Path(path).exists() else ""
+        slots += [(node, slot) for slot in _parse_all(text)]
+    named = {name for _, slot in slots for name in _resources(slot)}
+    resources = [*_STEPS, *sorted(named - {*_STEPS, "swap"})]
+    # Slots that take the same jobs are then mostly neighbours.
+    but_disk = [name for name in resources if name != "disk"]
+    slots.sort(key=lambda pair: (_size(pair[1], but_disk), pair[1].get("kisosite", ""), pair[0]))
+    ads = [{"clusterid": "1", **_parse(job)} for job in jobs]
+    emptied = [_emptied(slot) for _, slot in slots]
+    read = _reached(_ALWAYS_READ, [*ads, *emptied])
+    used = _in_use(resources, in_slots) if listed else {}
+    described = []
+    for node, slot in slots:
+        size, is_shared = _size(slot, resources), slot.get("slottype") == '"Partitionable"'
+        taken = used.get(slot["name"].strip('"'), []) if node in listed else []
+        free = [max(has - sum(each[n] for each in taken), 0) for n, has in enumerate(size)]
+        described.append({"node": node, "size": size, "free": free, "partitionable": is_shared})
+    return {
+        "slots": described,
+        "requests": _requests(ads, resources),
+        "matches": _ranges(ads, emptied, read),
+        "read": sorted(_reached("requirements", emptied)),
+    }
+
+
+def _ranges(
+    jobs: list[dict[str, str]], slots: list[dict[str, str]], read: set[str]
+) -> list[list[list[int]]]:
+    """HTCondor's tool only counts, so a range of slots is halved until all or none take a job."""
+    found: list[list[list[int]]] = [[] for _ in jobs]
+
+    def search(open_jobs: list[int], start: int, end: int) -> None:
+        counts = _match([jobs[n] for n in open_jobs], slots[start:end], read)
+        for number, (_, willing) in zip(open_jobs, counts):
+            if willing and willing == end - start:
+                adjoins = found[number] and found[number][-1][1] == start
+                found[number].append([found[number].pop()[0] if adjoins else start, end])
+        mixed = [n for n, (_, willing) in zip(open_jobs, counts) if 0 < willing < end - start]
+        if mixed:
+            search(mixed, start, (start + end) // 2)
+            search(mixed, (start + end) // 2, end)
+
+    search(list(range(len(jobs))), 0, len(slots))
+    return found
+
+
+def _requests(jobs: list[dict[str, str]], resources: list[str]) -> list[list[float | None]]:
+    """As a slot rounds them by default. One that rests on the slot's own size is None."""
+    names = [f"request{resource}" for resource in resources]
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        for number, job in enumerate(jobs):
+            ad = {**dict.fromkeys(names, "0"), **job, "kisonumber": str(number)}
+            file.write("".join(f"{key} = {value}\n" for key, value in ad.items()) + "\n")
+        file.flush()
+        columns = [f"real({name})" for name in names]
+        listing = _run("condor_status", "-ads:long", file.name, "-af", "kisonumber", *columns)
+    rows = {int(row[0]): row[1:] for row in map(str.split, listing.splitlines())}
+
+    def rounded(text: str, resource: str) -> float | None:
+        amount, step = _number(text), _STEPS.get(resource)
+        return amount if amount is None or not step else max(math.ceil(amount / step), 1) * step
+
+    return [list(map(rounded, rows[number], resources)) for number in range(len(jobs))]
+
+
+def _in_use(resources: list[str], in_slots: list[str] | None) -> dict[str, list[list[float]]]:
+    """What each job holds, by the slot that it was cut from."""
+    held, used = set(in_slots or ()), collections.defaultdict(list)
+    query = ["-constraint", 'SlotType =!= "Partitionable"', "-af", "Name", "State", *resources]
+    for name, state, *amounts in map(str.split, _run("condor_status", *query).splitlines()):
+        if (state == "Claimed") if in_slots is None else (name in held):
+            used[re.sub(r"(\d)_\d+@", r"\1@", name)].append([_number(a) or 0 for a in amounts])
+    return used
+
+
+def _size(slot: dict[str, str], resources: list[str]) -> list[float]:
+    return [_number(slot.get(f"totalslot{name}", slot.get(name, ""))) or 0 for name in resources]
+
+
+def _number(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"\d+(\.\d*)?([eE][+-]?\d+)?", text) else None
+
+
+def _resources(slot: dict[str, str]) -> list[str]:
+    return slot.get("machineresources", "").strip('"').lower().split()
+
+
+def _listed(machines: list[str], probe_attribute: str) -> list[dict[str, str]]:
+    query = f'SlotType =!= "Dynamic" && {probe_attribute} =!= true'
+    wanted = {f'"{machine}"' for machine in machines}
+    slots = _parse_all(_run("condor_status", "-long", "-constraint", query)) if machines else []
+    return [slot for slot in slots if slot.get("machine") in wanted]
+
+
+def _parse_all(listing: str) -> list[dict[str, str]]:
+    return [_parse(text) for text in listing.split("\n\n") if text.strip()]
 
 
 def clauses(expression: str) -> list[str]:
@@ -77,7 +197,7 @@ def _parse(text: str) -> dict[str, str]:
 
 def _emptied(slot: dict[str, str]) -> dict[str, str]:
     empty = {**slot, "state": '"Unclaimed"', "activity": '"Idle"'}
-    for resource in slot.get("machineresources", "").strip('"').lower().split():
+    for resource in _resources(slot):
         if f"totalslot{resource}" in slot:
             empty[resource] = f"int({slot[f'totalslot{resource}']})"
         if f"available{resource}" in slot:

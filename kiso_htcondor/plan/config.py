@@ -60,14 +60,20 @@ def config_files(
     files = {POOL_FILE: _HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
     if member.manages:
         files[REVOKED_FILE] = revoked_file(pool.revoked)
+    files |= users_files(member)
+    if member.executes:
+        site = slots.site_settings(member.node.site)
+        files[slots.SLOTS_FILE] = _HEADER + site + slots.slot_settings(member.entries)
+    return files
+
+
+def users_files(member: Member) -> dict[str, str]:
+    files = {}
     for position, entry in enumerate(member.entries, 1):
         if entry.config_file:
             files[_users_file(position, "1-config_file")] = entry.config_file.text
         if entry.config:
             files[_users_file(position, "2-config")] = _settings(entry)
-    if member.executes:
-        site = slots.site_settings(member.node.site)
-        files[slots.SLOTS_FILE] = _HEADER + site + slots.slot_settings(member.entries)
     return files
 
 

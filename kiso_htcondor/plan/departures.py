@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from kiso_htcondor.errors import Finding, StepError, UnreachableError
+from kiso_htcondor.errors import AsleepError, Finding, StepError, UnreachableError
 from kiso_htcondor.model import Kind, Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.undo import leave
@@ -48,7 +48,8 @@ def plan_departures(
             if member.submits and not (ended or policy.force):
                 return Departure(each, refusal=_unread(member, seen, "it has left the file"))
             state = "is dead" if isinstance(seen, UnreachableError) else "cannot be cleaned"
-            remark = f"{member.name} {state} ({seen.cause}), so it is only revoked"
+            state = "is asleep" if isinstance(seen, AsleepError) else f"{state} ({seen.cause})"
+            remark = f"{member.name} {state}, so it is only revoked"
             return Departure(each, remark=remark)
         if seen.identity in staying or not _is_still_ours(each, seen):
             return Departure(each)

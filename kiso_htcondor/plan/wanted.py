@@ -19,6 +19,7 @@ class Policy:
     force: bool = False
     drain_timeout: int = 600
     rotate_key: bool = False
+    wake: bool = False  # every sleeping node
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class KisoEntry:
     docker_for_jobs: Any = None
     shared_dirs: Any = None
     gpus: Any = None
+    autoscale: Any = None
 
 
 KEYS = tuple(field.name for field in fields(KisoEntry))

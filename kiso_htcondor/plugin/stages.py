@@ -14,6 +14,7 @@ from kiso_htcondor.api.advice import DEFAULT_FILE, Advice
 from kiso_htcondor.errors import InputError, KisoHTCondorError, Place, Problem
 from kiso_htcondor.model import Experiment, Kind, Node
 from kiso_htcondor.plan import overrides
+from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.plugin import command_line, hosts
 from kiso_htcondor.plugin.source import find_file
 from kiso_htcondor.progress import Progress
@@ -58,7 +59,9 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     advice = Advice(command_line.experiment_file() or path or Path(DEFAULT_FILE))
     with closing(Progress(advice.complete)) as progress:
         try:
-            report = up(experiment, Sites(experiment, progress=progress), progress)
+            # Kiso goes on to log in to every machine.
+            sites, policy = Sites(experiment, progress=progress), Policy(wake=True)
+            report = up(experiment, sites, progress, policy=policy)
         except KisoHTCondorError as error:
             advice.amend(error)
             raise

@@ -12,6 +12,7 @@ from kiso_htcondor.condor.unfetched import unfetched_runs
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation, observe
 from kiso_htcondor.pool.locks import ManagerLocks
+from kiso_htcondor.pool.power import PowerBook
 from kiso_htcondor.pool.snapshot import Snapshot
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections, for_each
@@ -33,6 +34,15 @@ class LivePool:
     def collector(self, pool: Pool, machines: Mapping[str, str]) -> Collector:
         """`machines` maps members' names to HTCondor's for them."""
         return Collector(self.host(pool.manager), machines, oldest_fresh_ad(pool))
+
+    def power(self, pool: Pool, token: str | None = None) -> PowerBook:
+        return PowerBook(self.host(pool.manager), token)
+
+    def lock(self, manager: Member) -> None:
+        """Until the command ends."""
+        self._locks.try_to_take(manager.node)
+        if self._locks.wait_for_busy():
+            self._locks.try_to_take(manager.node)  # raises, if the wait has failed
 
     def look(self, members: Iterable[Member]) -> Snapshot:
         return Snapshot({member.name: seen for member, seen in for_each(members, self._observe)})

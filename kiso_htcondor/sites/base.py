@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from kiso_htcondor.errors import Problem
+from kiso_htcondor.errors import Problem, StepError
 from kiso_htcondor.login import Login
 from kiso_htcondor.model import Node
 from kiso_htcondor.progress import Progress
@@ -58,6 +58,19 @@ class Provider(ABC):
     def create(self, progress: Progress) -> list[Node]:
         """Create or start the missing nodes, and return all, each with a login and an address."""
         return self.find()
+
+    def start(self, node: Node, seconds: float) -> Node:
+        """Turn on a machine that `stop` turned off, and return it as it is now reached.
+
+        It need not have booted yet. `create` leaves such machines off.
+        """
+        raise StepError(
+            "it is stopped, and its site cannot start it", "Start the machine yourself."
+        )
+
+    def stop(self, node: Node, seconds: float) -> None:
+        """Turn a machine off, and keep its disk."""
+        raise NotImplementedError
 
     def unwanted(self) -> list[str]:
         """Name the machines of ours that the file no longer has."""

@@ -1,13 +1,14 @@
-"""Chameleon's servers: finding one, and opening a port in its security groups."""
+"""Chameleon's servers: finding one, stopping and starting it, and opening its port."""
 
 from __future__ import annotations
 
 import re
+import time
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Node
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.sites.chameleon_floating import FloatingSite, Resource
+from kiso_htcondor.sites.chameleon_floating import POLL_SECONDS, FloatingSite, Resource
 
 
 class ChameleonSite(FloatingSite):
@@ -24,6 +25,30 @@ class ChameleonSite(FloatingSite):
                         self._set_groups(network_port, [g for g in groups if g != group["id"]])
                 neutron.delete_security_group(group["id"])
         return released
+
+    def switch(self, node: Node, seconds: float, *, on: bool) -> None:
+        """Nova refuses to start or stop a server that is on its way, so that is waited out."""
+        name, wanted = node.settings["alias"], "ACTIVE" if on else "SHUTOFF"
+        if not (network_port := self._network_port(node)):
+            raise StepError(
+                f"{self._cloud.region} no longer has the server {name}", "Run `kiso up`."
+            )
+        deadline, asked = time.monotonic() + seconds, False
+        with self._cloud.asking(f"{'start' if on else 'stop'} the server {name}"):
+            while True:
+                server = self._cloud.nova.servers.get(network_port["device_id"])
+                at_rest = not getattr(server, "OS-EXT-STS:task_state", None)
+                if at_rest and server.status == wanted:
+                    return
+                if time.monotonic() > deadline or (at_rest and asked):
+                    raise StepError(
+                        f"the server {name} is {server.status}, and has not become {wanted}",
+                        f"Look at its action log in the dashboard of {self._cloud.region}.",
+                    )
+                if at_rest:
+                    (server.start if on else server.stop)()
+                    asked = True
+                time.sleep(POLL_SECONDS)
 
     def _network_port(self, node: Node) -> Resource | None:
         name = node.settings["alias"]

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from kiso_htcondor.errors import Finding, Place, PoolError, Problem, StepError
+from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import Provider, PublicAddress
-from kiso_htcondor.sites.kiso_record import Given, census
+from kiso_htcondor.sites.chameleon import ChameleonSite
+from kiso_htcondor.sites.kiso_record import Given, census, remember_login
 from kiso_htcondor.sites.lenders import LENDERS, Lender, open_lender
+from kiso_htcondor.sites.vagrant_switch import VagrantSwitch
 
 
 class KisoSite(Provider):
@@ -50,6 +55,24 @@ class KisoSite(Provider):
             return [Problem(Place(str(self._file)), message, "Run `kiso up` again.")]
         return []
 
+    def start(self, node: Node, seconds: float) -> Node:
+        if node.testbed == "chameleon":
+            self._chameleon(node).switch(node, seconds, on=True)
+            return node
+        if node.testbed != "vagrant" or not isinstance(node.login, SshLogin):
+            return super().start(node, seconds)
+        vagrant, machine = self._vagrant(), node.settings["alias"]
+        vagrant.run("up", machine, seconds)
+        node = replace(node, login=vagrant.moved(node.login, machine))
+        remember_login(self._file, node)
+        return node
+
+    def stop(self, node: Node, seconds: float) -> None:
+        if node.testbed == "chameleon":
+            self._chameleon(node).switch(node, seconds, on=False)
+        else:
+            self._vagrant().run("halt", node.settings["alias"], seconds)
+
     def lease_end(self) -> datetime:
         return self._lender(self._nodes).lease_end()
 
@@ -67,6 +90,15 @@ class KisoSite(Provider):
 
     def _lender(self, nodes: Sequence[Node]) -> Lender:
         return open_lender(nodes, self._file.parent, self._experiment_name)
+
+    def _chameleon(self, node: Node) -> ChameleonSite:
+        site = self._lender([node])
+        assert isinstance(site, ChameleonSite)
+        return site
+
+    def _vagrant(self) -> VagrantSwitch:
+        assert self._given
+        return VagrantSwitch(self._given.vagrant_folder, os.environ)
 
     def _ask(
         self, nodes: Sequence[Node], question: Callable[[Lender, Node], PublicAddress | None]

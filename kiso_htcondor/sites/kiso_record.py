@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import pickletools
+import threading
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kiso_htcondor.errors import Place
@@ -13,6 +14,8 @@ from kiso_htcondor.login import EdgeLogin, SshLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.sites.identity import Identity, as_declared, in_numbered_order, recognise, stem
 from kiso_htcondor.state import read_record, state_folder, write_record
+
+_recording = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Given:
     nodes: list[Node]
     declared: list[Node]  # the file's, with their sites named as they were then
     census: dict[str, int]  # of the file as it was then
+    vagrant_folder: Path = Path()  # where Kiso ran Vagrant
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,13 @@ def remember(experiment: Experiment, nodes: Sequence[KisoNode], saved_env: Path 
     write_record(_state_file(experiment.path), record)
 
 
+def remember_login(experiment_file: Path, node: Node) -> None:
+    with _recording:
+        if record := read_record(_Record, _state_file(experiment_file)):
+            nodes = [replace(n, login=node.login) if n.id == node.id else n for n in record.nodes]
+            write_record(_state_file(experiment_file), replace(record, nodes=nodes))
+
+
 def has_machines(experiment_file: Path) -> bool:
     """Tell whether `kiso up` made this file's machines, and `kiso down` has not run since."""
     return _read_if_current(experiment_file) is not None
@@ -85,7 +96,7 @@ def given_by_kiso(experiment: Experiment) -> Given | None:
     by_id: dict[str | None, Node] = {node.id: node for node in declared}
     file = Place(str(experiment.path))
     nodes = [_node(stored, by_id.get(stored.declared_id), file) for stored in record.nodes]
-    return Given(nodes, declared, record.declared)
+    return Given(nodes, declared, record.declared, Path(record.vagrant_folder).parent)
 
 
 def census(nodes: Sequence[Node]) -> Counter[str]:

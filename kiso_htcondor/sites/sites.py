@@ -34,6 +34,10 @@ class Sites:
         else:
             _refuse_ssh_beside_others(experiment.nodes)
 
+    def afresh(self, experiment: Experiment) -> Sites:
+        """Providers remember where machines are, and one that has slept may have moved."""
+        return Sites(experiment, local=self.local, progress=self._progress)
+
     @property
     def disposable(self) -> bool:
         return all(provider.disposable for provider in self._providers)
@@ -45,6 +49,12 @@ class Sites:
         if problems := [problem for each in self._providers for problem in each.obstacles()]:
             raise InputError(problems)
         return [node for provider in self._providers for node in provider.create(progress)]
+
+    def start(self, node: Node, seconds: float) -> Node:
+        return self._by_provider([node])[0][0].start(node, seconds)
+
+    def stop(self, node: Node, seconds: float) -> None:
+        self._by_provider([node])[0][0].stop(node, seconds)
 
     def unwanted(self) -> list[str]:
         return [name for provider in self._providers for name in provider.unwanted()]
@@ -143,7 +153,7 @@ class Sites:
 
     def _open(self, nodes: Sequence[Node]) -> Provider:
         if nodes[0].testbed == "ssh":
-            return SshSite(nodes)
+            return SshSite(nodes, self._experiment.path.parent)
         if nodes[0].testbed == "vagrant" and not self._given:
             from kiso_htcondor.sites.vagrant import VagrantMachines
 

@@ -109,6 +109,12 @@ class Containers:
                     )
                 time.sleep(0.05)
 
+    def power_on(self, container: Container) -> None:
+        run(*_PODMAN, "start", container.id, holding=self._busy_lock)
+
+    def power_off(self, container: Container) -> None:
+        run(*_PODMAN, "stop", "--time=30", container.id, holding=self._busy_lock)
+
     def remove(self, containers: Iterable[Container]) -> None:
         if ids := [container.id for container in containers]:
             run(*_PODMAN, "rm", "--force", "--ignore", "--time=0", *ids)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from kiso_htcondor.errors import StepError
 from kiso_htcondor.login import Login, SshLogin
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
@@ -28,6 +29,7 @@ class Rehearsal(Provider):
         check_this_machine()
         self._declared = experiment.nodes
         self._member_ids = {member.node.id for member in experiment.members}  # as declared
+        self._may_sleep = {m.node.id for m in experiment.members if m.options.autoscale}
         self.sandbox = Sandbox(state_folder(experiment.path, local=True).name)
         self._layout_file = self.sandbox.folder / "layout.json"
         self._known_hosts = self.sandbox.folder / "known_hosts"
@@ -47,7 +49,8 @@ class Rehearsal(Provider):
     def create(self, progress: Progress) -> list[Node]:
         with self._changing() as layout:
             running, nodes = self._running(), layout.recognise(self._declared)
-            members = self._members(layout)
+            asleep = self._asleep(layout)
+            members = [node for node in self._members(layout) if node.id not in asleep]
             layout.describe(nodes)
             missing = [node for node in members if not _runs(layout.host(node), running)]
             if missing:
@@ -61,6 +64,26 @@ class Rehearsal(Provider):
             # An interrupted run may have left nodes that are still booting.
             self.sandbox.containers.wait_for_logins(layout.place(n).number for n in members)
             return self._located(nodes, layout, running)
+
+    def start(self, node: Node, seconds: float) -> Node:
+        if not self._layout_file.exists():
+            raise StepError("the rehearsal is down", "Run `kiso-htcondor up`.")
+        with self._changing() as layout:
+            host, found = layout.host(node), self.sandbox.containers.find()
+            container = found.get(host.number) if host else None
+            if container is None:
+                self._start([node], layout, ensure_image(Progress()))
+            elif not container.running:
+                self.sandbox.containers.power_on(container)
+            running = self._running()
+            self._write_known_hosts(layout, running)
+        self.sandbox.containers.wait_for_logins([layout.place(node).number])
+        return self._node(node, layout.host(node), running)
+
+    def stop(self, node: Node, seconds: float) -> None:
+        host, found = self._read_layout().host(node), self.sandbox.containers.find()
+        if host and host.number in found:
+            self.sandbox.containers.power_off(found[host.number])
 
     def unwanted(self) -> list[str]:
         layout = self._read_layout()
@@ -150,8 +173,18 @@ class Rehearsal(Provider):
         return read_record(Layout, self._layout_file) or Layout({}, {})
 
     def _members(self, layout: Layout) -> list[Node]:
+        return self._recognised(layout, self._member_ids)
+
+    def _asleep(self, layout: Layout) -> set[str]:
+        if not self._may_sleep:
+            return set()
+        stopped = {n for n, found in self.sandbox.containers.find().items() if not found.running}
+        nodes = self._recognised(layout, self._may_sleep)
+        return {n.id for n in nodes if (host := layout.host(n)) and host.number in stopped}
+
+    def _recognised(self, layout: Layout, declared_ids: set[str]) -> list[Node]:
         pairs = zip(self._declared, layout.recognise(self._declared), strict=True)
-        return [node for declared, node in pairs if declared.id in self._member_ids]
+        return [node for declared, node in pairs if declared.id in declared_ids]
 
     def _unwanted_ids(self, layout: Layout) -> list[str]:
         return sorted(layout.seats.keys() - {node.id for node in self._members(layout)})

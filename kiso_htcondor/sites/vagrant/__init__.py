@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import shutil
 import socket
+import threading
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,7 +20,10 @@ from kiso_htcondor.remote.connect import host_at
 from kiso_htcondor.sites.base import Provider
 from kiso_htcondor.sites.leaving import must_be_kept
 from kiso_htcondor.sites.vagrant.layout import Layout, Machine
-from kiso_htcondor.sites.vagrant.program import Program
+from kiso_htcondor.sites.vagrant.program import Program, environment
+from kiso_htcondor.sites.vagrant_switch import VagrantSwitch
+
+_recording = threading.Lock()
 
 # Lets the keys of the box's own user, $1, log in as $2.
 _ADMIT_USER = """
@@ -56,12 +60,26 @@ class VagrantMachines(Provider):
                 f"{node.name} exists already, so its new size or Vagrant settings "
                 "take effect when it next boots"
             )
-        nodes = self.find()
+        nodes = [node for node in self.find() if not self._may_be_asleep(node)]
         with ThreadPoolExecutor(16) as threads:
             answers = list(threads.map(_answers, nodes))
         if silent := [node for node, answer in zip(nodes, answers, strict=True) if not answer]:
             self._start(silent, progress)
         return self.find()
+
+    def start(self, node: Node, seconds: float) -> Node:
+        if not (machine := self._layout.machines.get(node.id)):
+            raise StepError("the machine does not exist", "Run `kiso-htcondor up`.")
+        self._switch().run("up", machine.name, seconds)
+        settings = self._program().ssh_settings([machine])[machine.name]
+        with _recording:  # others are being started, each with its own copy of the record
+            self._layout = Layout(self._experiment)
+            self._record_login(self._layout.machines[node.id], node, settings)
+            return self._located(node)
+
+    def stop(self, node: Node, seconds: float) -> None:
+        if machine := self._layout.machines.get(node.id):
+            self._switch().run("halt", machine.name, seconds)
 
     def unwanted(self) -> list[str]:
         self._layout.refuse_to_guess()
@@ -93,6 +111,23 @@ class VagrantMachines(Provider):
 
     def _program(self) -> Program:
         return Program(self._layout.folder, self._experiment.path.parent)
+
+    def _switch(self) -> VagrantSwitch:
+        folder = self._experiment.path.parent
+        return VagrantSwitch(folder, environment(self._layout.folder, folder))
+
+    def _may_be_asleep(self, node: Node) -> bool:
+        return (
+            bool(node.login)
+            and node.id in self._scaled
+            and not self._layout.machines[node.id].booting
+        )
+
+    @cached_property
+    def _scaled(self) -> set[str]:
+        declared = [node for node in self._experiment.nodes if node.testbed == "vagrant"]
+        ids = {member.node.id for pool in self._experiment.pools for member in pool.scaled}
+        return {n.id for d, n in zip(declared, self._layout.nodes, strict=True) if d.id in ids}
 
     def _located(self, node: Node) -> Node:
         machine = self._layout.machines.get(node.id)

@@ -58,14 +58,7 @@ class Program:
             root=experiment_folder,
             out_cm=to_log,
             err_cm=to_log,
-            env={
-                **os.environ,
-                # Paths in `config_extra` are relative to the experiment, which stays untouched.
-                "VAGRANT_CWD": str(experiment_folder),
-                "VAGRANT_VAGRANTFILE": str(folder / "Vagrantfile"),
-                "VAGRANT_DOTFILE_PATH": str(folder / ".vagrant"),
-                "VAGRANT_NO_COLOR": "1",
-            },
+            env=environment(folder, experiment_folder),
         )
 
     def running(self, machines: Sequence[Machine]) -> set[str]:
@@ -122,6 +115,17 @@ class Program:
                 "Correct what Vagrant reports, then run the same command again.",
             )
             raise StepError(f"`vagrant {command}` failed", fix, evidence) from error
+
+
+def environment(folder: Path, experiment_folder: Path) -> dict[str, str]:
+    return {
+        **os.environ,
+        # Paths in `config_extra` are relative to the experiment, which stays untouched.
+        "VAGRANT_CWD": str(experiment_folder),
+        "VAGRANT_VAGRANTFILE": str(folder / "Vagrantfile"),
+        "VAGRANT_DOTFILE_PATH": str(folder / ".vagrant"),
+        "VAGRANT_NO_COLOR": "1",
+    }
 
 
 def _select(machines: Sequence[Machine]) -> str:

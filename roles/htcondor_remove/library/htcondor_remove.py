@@ -26,7 +26,7 @@ OURS = [
     Path("/usr/local/libexec/kiso-htcondor-start"),
     CONFIG,
     DROP_IN,
-    *(STATE / name for name in ("accounts", "runs", "condor-runs")),
+    *(STATE / name for name in ("accounts", "runs", "condor-runs", "autoscale", "power.json")),
     *(STATE / name for name in ("probe", "pending", "proof.json", "pool.json", "node.json")),
 ]
 

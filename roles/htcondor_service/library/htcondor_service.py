@@ -17,6 +17,8 @@ NO_NEW_JOBS = "START = false\nSTARTD.START = false\n" + "".join(
     f"if ! defined SLOT_TYPE_{number}_KisoProbeSlot\n  SLOT_TYPE_{number}_START = false\nendif\n"
     for number in range(1, 33)
 )
+CLOSED = "KisoClosed = true\nSTARTD_ATTRS = $(STARTD_ATTRS) KisoClosed\n"
+CLOSING_SECONDS = 30
 
 
 class JobsRunError(Exception):
@@ -76,6 +78,35 @@ def running_jobs() -> int:
     return sum(1 for command in commands if command and b"-classad" not in command)
 
 
+def close() -> Path:
+    """Return the file that keeps new jobs out."""
+    last_folder = run("condor_config_val", "LOCAL_CONFIG_DIR").split(",")[-1].strip()
+    marker = Path(last_folder, "zz-draining")
+    marker.write_text(NO_NEW_JOBS + CLOSED)
+    reconfig()
+    return marker
+
+
+def park() -> bool:
+    """Jobs are counted only once the startd itself says that it takes no more."""
+    if not processes("condor_startd"):
+        return stop()
+    marker = close()
+    try:
+        deadline = time.monotonic() + CLOSING_SECONDS
+        while run("condor_config_val", "-startd", "KisoClosed").strip().lower() != "true":
+            if time.monotonic() > deadline:
+                raise OSError(f"the startd still takes jobs after {CLOSING_SECONDS} s")
+            time.sleep(0.1)
+        jobs = running_jobs()
+        if jobs:
+            raise JobsRunError(f"{jobs} job(s) run on it")
+        return stop()
+    finally:
+        marker.unlink()
+        reconfig()
+
+
 def drain(timeout: int) -> bool:
     """Use START rather than condor_drain: it needs no working pool, and evicts nothing."""
     if not processes("condor_startd"):
@@ -83,10 +114,7 @@ def drain(timeout: int) -> bool:
     marker = None
     # A reconfig would kill the daemons if their files cannot be read; then only wait.
     with contextlib.suppress(OSError):
-        last_folder = run("condor_config_val", "LOCAL_CONFIG_DIR").split(",")[-1].strip()
-        marker = Path(last_folder, "zz-draining")
-        marker.write_text(NO_NEW_JOBS)
-        reconfig()
+        marker = close()
     deadline = time.monotonic() + timeout
     said = 0
     while True:
@@ -109,7 +137,10 @@ def drain(timeout: int) -> bool:
 def main() -> None:
     module = AnsibleModule(
         {
-            "state": {"choices": ["started", "restarted", "drained", "stopped"], "required": True},
+            "state": {
+                "choices": ["started", "restarted", "drained", "parked", "stopped"],
+                "required": True,
+            },
             "drain_timeout": {"type": "int", "default": 600},
         }
     )
@@ -117,6 +148,8 @@ def main() -> None:
     try:
         if state == "drained":
             changed = drain(module.params["drain_timeout"])
+        elif state == "parked":
+            changed = park()
         else:
             changed = stop() if state == "stopped" else start(restart=state == "restarted")
     except JobsRunError as error:

@@ -1,0 +1,61 @@
+"""What the controller says."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+_WORDS = {
+    "wake": "waking",
+    "awake": "awake",
+    "sleep": "putting it to sleep",
+    "asleep": "asleep",
+    "keep": "kept awake",
+    "failure": "failed",
+    "give-up": "left alone",
+    "control": "autoscale is at work",
+    "stand-by": "autoscale stands by",
+    "hold": "autoscale holds back",
+    "end": "autoscale has ended",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    time: datetime
+    action: str
+    node: str | None
+    reason: str
+
+    @property
+    def text(self) -> str:
+        return ": ".join(filter(None, [self.node, _WORDS[self.action], self.reason]))
+
+    def __str__(self) -> str:
+        return f"{self.time.astimezone():%Y-%m-%d %H:%M:%S} {self.text}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "time": self.time.isoformat(timespec="milliseconds")}
+
+
+class Log:
+    """Safe to call from any thread. The listener hears one decision at a time."""
+
+    def __init__(self, listener: Callable[[Decision], None]) -> None:
+        self._listener, self._lock = listener, threading.Lock()
+        self._standing: set[tuple[str, str]] = set()
+
+    def say(self, action: str, node: str | None, reason: str) -> None:
+        with self._lock:
+            self._listener(
+                Decision(datetime.now(timezone.utc), action, node, " ".join(reason.split()))
+            )
+
+    def standing(self, conditions: Iterable[tuple[str, str]]) -> None:
+        """Say each (action, reason) once, for as long as it holds."""
+        before, self._standing = self._standing, set(conditions)
+        for action, reason in sorted(self._standing - before):
+            self.say(action, None, reason)

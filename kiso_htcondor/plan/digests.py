@@ -1,0 +1,32 @@
+"""Short digests of what the file asks for, to tell whether `up` has applied it."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import replace
+from functools import lru_cache
+
+from kiso_htcondor.model import DeploymentEntry, Member, Options, Pool
+
+
+def settings_digest(member: Member) -> str:
+    """Lines may move, and `autoscale`'s numbers change, without a change to the node."""
+    return _settings_digest(member.entries, member.options)
+
+
+def file_digest(pool: Pool) -> str:
+    return _digest(sorted((member.node.id, settings_digest(member)) for member in pool.members))
+
+
+@lru_cache(maxsize=256)
+def _settings_digest(entries: tuple[DeploymentEntry, ...], options: Options) -> str:
+    own = [
+        (e.kind.value, e.config_file and e.config_file.text, [(s.name, s.value) for s in e.config])
+        for e in entries
+    ]
+    plain = replace(options, autoscale=None, software=frozenset(), key_places={})
+    return _digest([own, plain, sorted(options.software), bool(options.autoscale)])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode(errors="replace")).hexdigest()[:16]
