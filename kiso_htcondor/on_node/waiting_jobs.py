@@ -21,7 +21,8 @@ def main(among: str, read: list[str], overdue_seconds: int, most: int) -> dict[s
     in_slots = _ask(
         "-constraint", f"{among} && RemoteHost =!= undefined && JobStatus != 1", "-af", "RemoteHost"
     )
-    idle = f"{among} && JobStatus == 1 && JobUniverse != 7 && JobUniverse != 12"
+    # The groups must pass the constraint too, and only they have JobIds.
+    idle = f"JobIds =!= undefined || {among} && JobStatus == 1 && JobUniverse != 7 && JobUniverse != 12"
     is_overdue = f"(EnteredCurrentStatus < {int(time.time()) - overdue_seconds})"
     grouped = ["-group-by", "-long", "-attributes", ",".join([*_ALWAYS, *read])]
     shapes = [
