@@ -2,6 +2,7 @@
 
 import argparse
 
+from benchmarks.autoscale import scaling, waking
 from benchmarks.figures import summary
 from benchmarks.files import files
 from benchmarks.jobs import jobs
@@ -11,7 +12,9 @@ from benchmarks.runs import runs
 
 
 def main():
-    parts = {part.__name__: part for part in (deploy, grow, jobs, files, runs, record)}
+    parts = {
+        part.__name__: part for part in (deploy, grow, jobs, files, runs, record, waking, scaling)
+    }
     parser = argparse.ArgumentParser("scripts/benchmark")
     parser.add_argument("--only", choices=list(parts), help="run one part, not all")
     parser.add_argument("--runs", type=int, default=3)

@@ -15,10 +15,10 @@ def record(work, who, value):
     print(f"{work}, {who}: {value:.2f}", file=sys.stderr, flush=True)
 
 
-def timed(work, who, action):
+def timed(work, who, action, unit=1):
     started = time.monotonic()
     action()
-    record(work, who, time.monotonic() - started)
+    record(work, who, (time.monotonic() - started) * unit)
 
 
 def summary():

@@ -10,6 +10,7 @@ from kiso_htcondor.on_node.tools import run_tool
 
 _ALWAYS = ["Requirements", "Owner", "User", "JobUniverse"]
 _ALWAYS += ["RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"]
+_NEEDS_SLOT = "JobUniverse != 7 && JobUniverse != 12"
 _BOOKKEEPING = re.compile(r"(?m)^(?:Id|JobIds|JobCount) = .*\n?")
 
 
@@ -22,7 +23,7 @@ def main(among: str, read: list[str], overdue_seconds: int, most: int) -> dict[s
         "-constraint", f"{among} && RemoteHost =!= undefined && JobStatus != 1", "-af", "RemoteHost"
     )
     # The groups must pass the constraint too, and only they have JobIds.
-    idle = f"JobIds =!= undefined || {among} && JobStatus == 1 && JobUniverse != 7 && JobUniverse != 12"
+    idle = f"JobIds =!= undefined || {among} && JobStatus == 1 && {_NEEDS_SLOT}"
     is_overdue = f"(EnteredCurrentStatus < {int(time.time()) - overdue_seconds})"
     grouped = ["-group-by", "-long", "-attributes", ",".join([*_ALWAYS, *read])]
     shapes = [

@@ -156,8 +156,11 @@ class LabNode:
         self._podman("stop", "--time=0")
         self.partition()
 
-    def reboot(self):
+    def power_off(self):
         self._podman("stop", "--time=30")
+
+    def reboot(self):
+        self.power_off()
         # The namespace outlives the container, but a machine forgets its rules.
         namespace = self.lab.sandbox.network.node_namespace(self.host.number)
         subprocess.run(["nsenter", f"--net={namespace}", "nft", "flush", "ruleset"], check=True)

@@ -11,6 +11,7 @@ from tests.stand_ins.neutron import PROJECT, Neutron, RefusedError, page
 from tests.stand_ins.zun import Zun
 
 SECRET = "s3cret=$with'signs"
+_TASK = "OS-EXT-STS:task_state"
 _SERVICES = {
     "network": "neutron",
     "compute": "nova/v2.1",
@@ -57,7 +58,7 @@ class OpenStack:
 
     def add_server(self, name, address, machine=None, groups=None):
         """Return its port. Without `groups` nothing is filtered."""
-        self.servers.append({"id": str(uuid.uuid4()), "name": name})
+        self.servers.append({"id": str(uuid.uuid4()), "name": name, "status": "ACTIVE"})
         return self.neutron.add_port(self.servers[-1]["id"], address, machine or name, groups)
 
     def reserve_address(self, lease):
@@ -96,6 +97,8 @@ class OpenStack:
             return self._sign_in(body["auth"])
         if headers["X-Auth-Token"].removeprefix("token-") in self.expired:
             raise RefusedError(401, "Unauthorized")
+        if service == "nova" and path[1] != "detail":
+            return self._server(path[1], body)
         if service == "nova":
             named = [s for s in self.servers if re.search(query["name"][0], s["name"])]
             return {"servers": page(named, query)[0]}
@@ -104,6 +107,26 @@ class OpenStack:
         if service == "zun":
             return self.zun.answer(path, query, body)
         return self.neutron.answer(method, path, query, headers, body)
+
+    def _server(self, server_id, action):
+        """A server is seen once on its way, and Nova takes no action until it has arrived."""
+        [server] = [server for server in self.servers if server["id"] == server_id]
+        if action:
+            [name] = action
+            before, task = {
+                "os-start": ("SHUTOFF", "powering-on"),
+                "os-stop": ("ACTIVE", "powering-off"),
+            }[name]
+            if server["status"] != before or server.get(_TASK):
+                raise RefusedError(409, "conflictingRequest")
+            server[_TASK] = task
+            return None
+        shown = dict(server)
+        if task := server.pop(_TASK, None):
+            server["status"] = server.get("fate") or (
+                "ACTIVE" if task == "powering-on" else "SHUTOFF"
+            )
+        return {"server": shown}
 
     def _sign_in(self, auth):
         credential = auth["identity"]["application_credential"]

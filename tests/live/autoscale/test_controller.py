@@ -10,8 +10,10 @@ from tests.live.lab import USER, Lab, wait_until
 from tests.live.pool import Job, command, up
 from tests.live.runs.folders import job, said
 
+pytestmark = pytest.mark.long
 
-@pytest.fixture(scope="module", params=["stable", pytest.param("unstable", marks=pytest.mark.long)])
+
+@pytest.fixture(scope="module", params=["stable", "unstable"])
 def deployed(request, tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("lab"))
     newest = request.param == "unstable" and newest_release.download(lab.image)
@@ -20,8 +22,7 @@ def deployed(request, tmp_path_factory):
         for node in lab.nodes if newest else ():
             newest_release.offer(node, newest)
         pool = Scaled(lab, head, workers)
-        workers[1].run("sync")
-        workers[1]._podman("stop")
+        workers[1].power_off()
         assert [node["proof"] for node in up(lab)["nodes"][1:]] == ["ran a job"] * 2
         pool.settle()
         yield pool
@@ -92,7 +93,6 @@ def test_another_takes_the_place_of_a_failing_start_and_a_killed_controller(pool
     second.says("asleep", "execute-2")
 
 
-@pytest.mark.long
 def test_a_run_ends_with_the_cause_once_every_node_has_failed_too_often(pool):
     for name in pool.workers:
         (pool.lab.folder / f"start.{name}").write_text("sleep 600")
@@ -112,7 +112,6 @@ def test_a_run_ends_with_the_cause_once_every_node_has_failed_too_often(pool):
     assert [node["proof"] for node in up(pool.lab)["nodes"][1:]] == ["ran a job"] * 2
 
 
-@pytest.mark.long
 def test_memory_gpus_and_start_decide_which_node_wakes(pool):
     pool.write(
         {
@@ -138,7 +137,6 @@ def test_memory_gpus_and_start_decide_which_node_wakes(pool):
     up(pool.lab, "--wake")
 
 
-@pytest.mark.long
 def test_a_queue_that_cannot_be_read_stops_no_node(pool):
     up(pool.lab, "--wake")
     pool.head.run("condor_off -fast -daemon schedd")
@@ -151,7 +149,6 @@ def test_a_queue_that_cannot_be_read_stops_no_node(pool):
     controller.says("asleep")
 
 
-@pytest.mark.long
 def test_a_setting_that_no_sleeper_could_parse_is_refused(pool):
     (pool.lab.folder / "bad.conf").write_text("A = 1\nuse feature : NoSuchThing\n")
     file = pool.lab.folder / "experiment.yml"
@@ -163,13 +160,12 @@ def test_a_setting_that_no_sleeper_could_parse_is_refused(pool):
     pool.write()
 
 
-@pytest.mark.long
 def test_a_node_that_comes_back_bare_joins_and_down_cleans_and_stops_all(deployed):
     pool, worker = deployed, deployed.workers["execute-1"]
     if "23." not in pool.head.run("condor_version").stdout[:20]:
         pytest.skip("a bare node has only Debian 13's release")
     worker.replace(same_host_key=True)
-    worker._podman("stop")
+    worker.power_off()
     pool.write()
     controller = pool.controller()
     waiting = Job.shell(pool.head, "hostname", on="one")

@@ -9,6 +9,7 @@ from kiso_htcondor import node_files
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.host import Host
+from tests.unit.engine import fake_power
 from tests.unit.engine.machine import CRASH
 from tests.unit.engine.world import World
 
@@ -33,6 +34,8 @@ class FakeChannel:
 
 class FakeHost(Host):
     def run(self, command, *, stdin=b"", **_):
+        if command == "true":
+            return self._do("login", lambda *_: Result(0, b"", b""))
         [(what, tool)] = [tool for word, tool in _TOOLS.items() if word in command]
         return Result(0, self._do(what, tool, stdin.decode()).encode(), b"")
 
@@ -40,7 +43,9 @@ class FakeHost(Host):
         what, reader = ("observe", _observe) if "section hostname" in script else ("look", _look)
         return self._do(what, reader)
 
-    def call(self, program, arguments=None, **_):
+    def call(self, program, arguments=None, function="main", **_):
+        if program == "power":
+            return self._do(program, fake_power.book, function, **arguments)
         return self._do(program, _PROGRAMS[program], **arguments or {})
 
     def put(self, path, content, **_):
@@ -63,6 +68,7 @@ def _look(world, machine):
     texts = {
         "processes": "".join(f"1 (condor_{name[:8]}) S\n" for name in machine.daemons),
         "record": machine.state(node_files.POOL_RECORD),
+        "sleepers": machine.state(node_files.POWER_RECORD)[:1],
         "waiting": "",
         "end": "",
     }
@@ -198,4 +204,6 @@ _PROGRAMS = {
     "probe_jobs": _probe_jobs,
     "vitals": _vitals,
     "run_records": _runs,
+    "waiting_jobs": fake_power.waiting_jobs,
+    "matching": fake_power.pairs,
 }

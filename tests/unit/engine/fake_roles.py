@@ -50,6 +50,12 @@ def _stop(world, machine, state):
     machine.enabled = False
 
 
+def _park(world, machine, state):
+    if jobs := world.running_on(machine):
+        raise StepError(f"{len(jobs)} job(s) run on it", "Wait.")
+    _stop(world, machine, state)
+
+
 def _install(world, machine, channel, **_):
     if machine.version and machine.state(node_files.NODE_RECORD):
         machine.files[_PENDING] = b"restart"
@@ -102,6 +108,7 @@ def _remove(world, machine, start_again):
 
 _ROLES = {
     Step.DRAIN: _drain,
+    Step.PARK: _park,
     Step.STOP: _stop,
     Step.INSTALL: _install,
     Step.FIREWALL: lambda *_, **__: None,  # these machines filter nothing

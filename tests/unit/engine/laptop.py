@@ -45,6 +45,7 @@ class Desk:
     )
     config: dict[str, dict] = field(default_factory=lambda: {MANAGER: {}, SUBMIT: {}, EXECUTE: {}})
     version: str = "24.0"
+    autoscale: dict | None = None  # of the execute entry
 
 
 class Laptop:
@@ -55,7 +56,9 @@ class Laptop:
 
     def save(self):
         names = self._names_file.read_bytes() if self._names_file.exists() else None
-        return copy.deepcopy(Desk(self.world, self.kinds, self.config, self.version)), names
+        return copy.deepcopy(
+            Desk(self.world, self.kinds, self.config, self.version, self.autoscale)
+        ), names
 
     def restore(self, saved):
         desk, names = saved
@@ -65,22 +68,22 @@ class Laptop:
             self._names_file.write_bytes(names)
 
     def up(self, **policy):
-        return up(*self._begin(), self.progress, policy=Policy(**policy))
+        return up(*self.begin(), self.progress, policy=Policy(**policy))
 
     def up_only(self, *names):
-        experiment, sites = self._begin()
+        experiment, sites = self.begin()
         with open_session(state_folder(self.path), self.progress) as session:
             experiment = as_remembered(experiment, sites.create(self.progress), sites)
             return reconcile(session, experiment, sites, Policy(), only=names)
 
     def down(self, *, force=False):
-        return down(*self._begin(), self.progress, force=force)
+        return down(*self.begin(), self.progress, force=force)
 
     def preview(self):
-        return preview_up(*self._begin(), self.progress)
+        return preview_up(*self.begin(), self.progress)
 
     def status(self):
-        with contextlib.closing(watch_status(*self._begin())) as reports:
+        with contextlib.closing(watch_status(*self.begin())) as reports:
             return next(reports)
 
     def __getitem__(self, address):
@@ -108,7 +111,7 @@ class Laptop:
     def _names_file(self):
         return state_folder(self.path) / "names.json"
 
-    def _begin(self):
+    def begin(self):
         self.world.sleep(300)
         self.world.trace.clear()
         self.progress.lines.clear()
@@ -124,6 +127,9 @@ class Laptop:
         entries = [{"kind": k, "labels": [k], "config": own} for k, own in self.config.items()]
         entries[0]["version"] = self.version
         site = {"kind": "ssh", "name": "lab", "resources": {"machines": machines}}
+        site |= {"start": "on", "stop": "off"}
+        if self.autoscale is not None:
+            entries[-1]["autoscale"] = self.autoscale
         text = json.dumps({"sites": [site], "deployment": {"htcondor": entries}}, indent=1)
         if text not in self._loaded:
             self.path.write_text(text)

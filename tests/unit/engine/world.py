@@ -26,6 +26,9 @@ class World:
     trace: list[tuple[str, str]] = field(default_factory=list)  # one command's (address, what)
     # By position in the trace, or by an entry of it. Each strikes once.
     faults: dict[int | tuple[str, str], Fault] = field(default_factory=dict)
+    always_failing: set[tuple[str, str]] = field(default_factory=set)  # entries of the trace
+    broken_switches: set[tuple[str, str]] = field(default_factory=set)  # "on" or "off", and address
+    lease: str = ""  # the controller's
 
     def sleep(self, seconds):
         self.now += seconds
@@ -42,7 +45,7 @@ class World:
             raise Killed
         if not (machine and machine.alive):
             raise _silence()
-        if fault is Fault.FAILS:
+        if fault is Fault.FAILS or entry in self.always_failing:
             raise StepError(f"{what} failed", "Mend the machine.")
         yield machine
         if fault is Fault.ANSWER_LOST:

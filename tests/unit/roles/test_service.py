@@ -58,3 +58,28 @@ def test_a_drain_that_runs_out_of_time_lets_jobs_start_again(role, tmp_path):
     assert role.done == ["SIGHUP 7", "SIGHUP 7"]
     assert not (tmp_path / "zz-draining").exists()
     assert not role.PENDING.exists()
+
+
+@pytest.fixture
+def parking(role):
+    """The startd takes two questions to read the marker."""
+    answers, ask = iter(["Not defined", "Not defined", "True"]), role.run
+    role.run = lambda *words: next(answers) if "-startd" in words else ask(*words)
+    role.running_jobs = lambda: role.done.append(f"count after {next(answers, 'all')}") or role.jobs
+    role.stop = lambda: role.done.append("stop") or True
+    return role
+
+
+def test_parking_counts_jobs_only_once_the_startd_takes_no_more(parking, tmp_path):
+    parking.jobs = 0
+    assert parking.park()
+    assert parking.done[:3] == ["SIGHUP 7", "count after all", "stop"]
+    assert not (tmp_path / "zz-draining").exists()
+
+
+def test_parking_opens_a_node_again_that_has_a_job(parking, tmp_path):
+    parking.jobs = 1
+    with pytest.raises(parking.JobsRunError):
+        parking.park()
+    assert parking.done == ["SIGHUP 7", "count after all", "SIGHUP 7"]
+    assert not (tmp_path / "zz-draining").exists()

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from kiso_htcondor.errors import StepError
 from kiso_htcondor.login import EdgeLogin
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.sites import chameleon_floating
+from kiso_htcondor.sites import chameleon, chameleon_floating
 from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.sites.chameleon import ChameleonSite
 from kiso_htcondor.sites.edge import EdgeSite
@@ -319,3 +320,21 @@ def test_another_sites_credentials_for_edge(cloud, addresses, container):
     cloud.services.remove("container")
 
     assert "credentials from CHI@Edge" in only_finding(attach, addresses, container).fix
+
+
+def test_a_server_is_stopped_and_started_once_and_no_namesake(
+    cloud, server, addresses, monkeypatch
+):
+    monkeypatch.setattr(chameleon, "POLL_SECONDS", 0)
+    cloud.add_server("enos-1", "10.0.0.99")
+    for switch, status in [(addresses.stop, "SHUTOFF")] * 2 + [(addresses.start, "ACTIVE")] * 2:
+        switch(SUBMIT, 30)
+        assert [each["status"] for each in cloud.servers] == [status, "ACTIVE"]
+    assert sum(call.endswith("/action") for call in cloud.calls) == 2
+
+
+def test_a_server_that_does_not_start_is_named(cloud, server, addresses, monkeypatch):
+    monkeypatch.setattr(chameleon, "POLL_SECONDS", 0)
+    cloud.servers[0] |= {"status": "SHUTOFF", "fate": "ERROR"}
+    with pytest.raises(StepError, match="enos-1 is ERROR, and has not become ACTIVE"):
+        addresses.start(SUBMIT, 30)
