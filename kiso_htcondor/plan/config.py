@@ -33,6 +33,7 @@ class PoolSettings:
     trust_domain: str
     size: int
     slowest_update: int  # of the user's
+    oldest_fresh_ad: int
     revoked: Collection[str]
 
 
@@ -50,7 +51,7 @@ def config_files(
         _network(member, endpoint, pool.manager),
         _security(member, pool.trust_domain),
         _timing(pool),
-        [f"CLASSAD_LIFETIME = {_ad_lifetime(pool)}"] if member.manages else [],
+        _old_ads(pool) if member.manages else [],
         ["ENABLE_KERNEL_TUNING = false"] if observation.container else [],
         _earlier_jobs(member, observation),
         workloads.submit_settings() if member.submits else [],
@@ -192,8 +193,12 @@ def _security(member: Member, trust_domain: str) -> list[str]:
     ]
 
 
-def _ad_lifetime(pool: PoolSettings) -> int:
-    return max(300, 3 * intervals(pool.size)[0], 3 * pool.slowest_update)
+def _old_ads(pool: PoolSettings) -> list[str]:
+    return [
+        f"CLASSAD_LIFETIME = {max(300, 3 * intervals(pool.size)[0], 3 * pool.slowest_update)}",
+        "# Else a job is matched with a dead node again and again, while a live one stands idle.",
+        f"NEGOTIATOR_SLOT_CONSTRAINT = time() - LastHeardFrom <= {pool.oldest_fresh_ad}",
+    ]
 
 
 def _timing(pool: PoolSettings) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kiso_htcondor.condor.timing import slowest_update
+from kiso_htcondor.condor.timing import oldest_fresh_ad, slowest_update
 from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe import Observation
@@ -57,6 +57,7 @@ def plan_pool(
         issuer.trust_domain,
         len(pool.members),
         slowest_update(pool),
+        oldest_fresh_ad(pool),
         roster.revoked,
     )
 

@@ -182,6 +182,15 @@ def test_ads_outlive_the_users_own_update_interval(world):
     assert settings(world.plan().nodes[BOSS])["CLASSAD_LIFETIME"] == "1800"
 
 
+def test_jobs_are_matched_only_with_nodes_that_have_been_heard_from_lately(world):
+    def constraint():
+        return settings(world.plan().nodes[BOSS])["NEGOTIATOR_SLOT_CONSTRAINT"]
+
+    assert constraint() == "time() - LastHeardFrom <= 40"
+    world.write(execute={"config": {"UPDATE_INTERVAL": 600}})
+    assert constraint() == "time() - LastHeardFrom <= 1210"
+
+
 def test_the_stored_records_have_format_1(world):
     record = json.loads(format_record(world.seen(BOSS).pool_record))
     assert (record["format"], sorted(record)) == (
