@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 
+from kiso_htcondor.node_files import PROBE_USER
 from tests.live.lab import wait_until
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT, command, entries
 
@@ -91,7 +92,8 @@ class Scaled:
 
     def settle(self):
         """Leave no job, hook or controller, and every worker asleep."""
-        self.head.run("condor_rm -all", check=False)
+        # A node may still be joining, and fails if its test job is removed.
+        self.head.run(f"condor_rm -constraint 'Owner != \"{PROBE_USER}\"'", check=False)
         for hook in self.lab.folder.glob("st*.execute-*"):
             hook.unlink()
         if not self.all_asleep():
