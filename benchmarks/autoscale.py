@@ -20,7 +20,7 @@ def waking(_):
         pool = Scaled(lab, head, [worker])
         up(lab)
         controller = pool.controller()
-        for _ in range(3):
+        for _ in range(7):
             wait_until(pool.all_asleep)
             submitted = time.time()
             started = float(Job.shell(head, "date +%s.%N").output())

@@ -91,9 +91,15 @@ class Probe:
 
     def follow(self, seconds: int, match_seconds: int) -> dict[str, Any]:
         began = looked = time.monotonic()
+        stage = False, False
         while True:
             events, now = self._events(), time.monotonic()
-            if all(map(_is_settled, events)) or now - began > seconds:
+            started, settled = any(len(own) > 1 for own in events), all(map(_is_settled, events))
+            if stage != (started, settled):
+                # A cycle gives a slot to one user only, and others' jobs may be waiting for it.
+                run_tool("condor_reschedule")
+                stage = started, settled
+            if settled or now - began > seconds:
                 return {m: self._outcome(n, events[n]) for n, m in enumerate(self.machines)}
             waiting = [n for n, own in enumerate(events) if len(own) < 2 and n not in self.diverted]
             if waiting and now - looked > LOOK_SECONDS:
