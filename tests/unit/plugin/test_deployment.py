@@ -37,8 +37,9 @@ def kiso(experiment_file, monkeypatch):
     def init_sites(config, env, force):
         env.update(labels=labels, providers=task.en.Providers([]))
 
-    def up(experiment, machines, progress):
+    def up(experiment, machines, progress, policy):
         kiso.deployed = assign(experiment, machines.create(progress))
+        kiso.policy = policy
         return "the pool is ready"
 
     monkeypatch.setattr(task, "_init_sites", init_sites)
@@ -79,6 +80,7 @@ def test_up_deploys_the_file_on_kisos_hosts(kiso, experiment_file, key):
     ]
     assert (pool.manager.options.version, pool.manager.options.pegasus) == ("24.10.1", False)
     assert Sites(load(other)).find() == list(kiso.deployed.nodes)
+    assert kiso.policy.wake  # Kiso goes on to log in to every machine
 
 
 @pytest.mark.parametrize("key", KEYS)
@@ -115,7 +117,7 @@ def test_up_forgets_the_host_keys_of_the_last_one(kiso, experiment_file):
 
 
 def test_a_failed_pool_ends_up_with_the_diagnosis_alone(kiso, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise PoolError([Finding("its disk is full", "Free some.", node="enos-0")])
 
     monkeypatch.setattr(engine, "up", fail)
