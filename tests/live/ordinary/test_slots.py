@@ -73,7 +73,9 @@ def test_a_job_that_ends_during_a_partition_keeps_its_output(pools):
 def test_a_removed_job_keeps_its_time_to_clean_up(pools):
     script = 'trap ""sleep 6; exit"" TERM; touch begun; sleep 99 & wait'
     job = Job.shell(pools.head, script, on="worker")
-    wait_until(lambda: pools.worker.run("find /var/lib/condor/execute -name begun").stdout)
+    wait_until(
+        lambda: pools.worker.run("find /var/lib/condor/execute -name begun", check=False).stdout
+    )
     pid = pools.worker.run("pgrep -f 'touch begun; sleep 9[9]'").stdout.split()[0]
     pools.head.run(f"condor_rm {job.id}", user=USER)
     pools.worker.run(f"sleep 5; kill -0 {pid}")

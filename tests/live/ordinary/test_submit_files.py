@@ -57,9 +57,12 @@ def test_a_running_job_can_be_entered_and_its_output_followed(pools, machine):
     ).stdout.split()[0]
     try:
         runner = getattr(pools, machine)
-        wait_until(lambda: runner.run("find /var/lib/condor/execute -name mark").stdout)
-        assert node.run(f"timeout 20 condor_tail {job}", user="alice").stdout == "begun\n"
-        inside = node.run(f"timeout 30 condor_ssh_to_job {job} 'hostname; ls mark'", user="alice")
+        wait_until(
+            lambda: runner.run("find /var/lib/condor/execute -name mark", check=False).stdout
+        )
+        # condor_tail waits for the starter's first update, 8 s into the job.
+        assert node.run(f"timeout 90 condor_tail {job}", user="alice").stdout == "begun\n"
+        inside = node.run(f"timeout 90 condor_ssh_to_job {job} 'hostname; ls mark'", user="alice")
         assert inside.stdout.split() == [machine, "mark"]
     finally:
         node.run(f"condor_rm {job}")
