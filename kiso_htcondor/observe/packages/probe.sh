@@ -102,7 +102,8 @@ ask() {
       fi
       ;;
     124:*) echo "$1 unreachable no answer from $2 in 8 seconds" ;;
-    *" 404"* | *"File not found"*) echo "$1 missing $2 does not exist" ;;
+    # As apt and curl word the status. They print the port too, which may begin with 404.
+    *"  404 "* | *"error: 404"* | *"File not found"*) echo "$1 missing $2 does not exist" ;;
     *)
       # A bare image trusts no server until the role has installed ca-certificates.
       if [ "$family" != el ] && [ ! -s /etc/ssl/certs/ca-certificates.crt ] &&

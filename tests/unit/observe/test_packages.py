@@ -1,5 +1,6 @@
 """The real probe in a real shell, against a repository on loopback."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -70,6 +71,24 @@ def test_a_closed_port_is_an_outage_with_its_reason():
     facts = probe(version="25.0.13")
     assert facts.reach == {"25.0": Reach.UNREACHABLE}
     assert "Connection refused" in facts.reasons["25.0"]
+
+
+@needs_fresh_debian
+def test_a_port_that_begins_with_404_is_not_taken_for_the_status():
+    class Overloaded(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503)
+
+    for port in range(40400, 40500):
+        with contextlib.suppress(OSError):
+            server = ThreadingHTTPServer(("127.0.0.1", port), Overloaded)
+            break
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        facts = probe(version="25.0.13", source=f"http://127.0.0.1:{port}")
+        server.shutdown()
+    assert facts.reach == {"25.0": Reach.UNREACHABLE}
+    assert "503" in facts.reasons["25.0"]
 
 
 @pytest.mark.parametrize(
