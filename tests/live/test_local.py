@@ -118,6 +118,7 @@ def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
     assert bystander.containers() == untouched
 
 
+@pytest.mark.long
 def test_two_sites_behind_nat_form_one_pool(rehearse):
     pool = rehearse(site("home", MANAGER, WORKER), site("away", FAR_WORKER))
     pool.cli("up")
