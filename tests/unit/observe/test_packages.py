@@ -29,6 +29,16 @@ def probe(shell="sh", **options):
     return packages.parse(dict(part.partition("\n")[::2] for part in output.split("\n@@")[1:]))
 
 
+@contextlib.contextmanager
+def serving(server):
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def requests(tmp_path, monkeypatch):
     """What a vendor is asked for, whose 24.0 is for another architecture."""
@@ -43,11 +53,10 @@ def requests(tmp_path, monkeypatch):
     (tmp_path / "25.0").write_text(f"Architectures: m68k {here}")
     (tmp_path / "24.0").write_text("Architectures: m68k\n")
     (tmp_path / "24.x").write_text("SHA256:\n 00 1 main/binary-m68k/Packages\n")  # as Pegasus's
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        monkeypatch.setenv("KISO_HTCONDOR_VENDOR_URL", f"http://127.0.0.1:{server.server_port}/")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path))
+    with serving(server) as url:
+        monkeypatch.setenv("KISO_HTCONDOR_VENDOR_URL", f"{url}/")
         yield asked
-        server.shutdown()
 
 
 @needs_fresh_debian
@@ -83,10 +92,8 @@ def test_a_port_that_begins_with_404_is_not_taken_for_the_status():
         with contextlib.suppress(OSError):
             server = ThreadingHTTPServer(("127.0.0.1", port), Overloaded)
             break
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        facts = probe(version="25.0.13", source=f"http://127.0.0.1:{port}")
-        server.shutdown()
+    with serving(server) as url:
+        facts = probe(version="25.0.13", source=url)
     assert facts.reach == {"25.0": Reach.UNREACHABLE}
     assert "503" in facts.reasons["25.0"]
 
