@@ -155,7 +155,8 @@ def test_idle_jobs(pool):
 
 @pytest.mark.long
 def test_a_job_that_never_gets_to_its_end_is_told_from_one_that_retries(pool):
-    pool.write(first={"PREEMPT": "true", "POLLING_INTERVAL": 1})
+    # `up` refuses a policy that evicts its own test job too.
+    pool.write(first={"PREEMPT": f'TARGET.Owner =?= "{USER}"', "POLLING_INTERVAL": 1})
     up(pool.lab)
     retrying = Job.shell(pool.manager, "false", on="second", more="max_retries = 1000")
     job = Job.shell(pool.manager, "sleep 100", on="first")
