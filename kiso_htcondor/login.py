@@ -34,3 +34,7 @@ class EdgeLogin:
 
 
 Login = SshLogin | EdgeLogin
+
+
+def host_and_port(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

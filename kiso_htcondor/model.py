@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.errors import Finding, Place, Problem
-from kiso_htcondor.login import Login
+from kiso_htcondor.login import Login, host_and_port
+
+DEFAULT_PORT = 9618
 
 
 class Kind(Enum):
@@ -88,6 +90,24 @@ class Autoscale:
 
 
 @dataclass(frozen=True)
+class Elsewhere:
+    """A pool that someone else manages."""
+
+    host: str
+    port: int
+    token_file: Path
+    place: Place = field(compare=False)
+
+    @property
+    def address(self) -> str:
+        return host_and_port(self.host, self.port)
+
+    @property
+    def name(self) -> str:
+        return self.host if self.port == DEFAULT_PORT else self.address
+
+
+@dataclass(frozen=True)
 class DeploymentEntry:
     """One item under `deployment.htcondor`. None means that the key is absent."""
 
@@ -105,6 +125,10 @@ class DeploymentEntry:
     docker_for_jobs: bool | None = None
     shared_dirs: tuple[str, ...] | None = None
     autoscale: Autoscale | None = None
+    pool: str | None = None
+    flock_to: tuple[str | Elsewhere, ...] | None = None
+    join: Elsewhere | None = None
+    trust_visitors: bool | None = None
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
 
 
@@ -121,6 +145,8 @@ class Options:
     file_has_docker_and_pegasus: bool = False
     shared_dirs: tuple[str, ...] = ()
     autoscale: Autoscale | None = None
+    flock_to: tuple[str | Elsewhere, ...] = ()  # only on a submit node
+    join: Elsewhere | None = None
     software: frozenset[str] = frozenset()  # "docker" and "apptainer", from `software:`
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
 
@@ -134,6 +160,7 @@ class Member:
     entries: tuple[DeploymentEntry, ...]  # in file order
     options: Options = field(default_factory=Options)
     public_reason: str | None = None  # why it needs a public address, if it does
+    keeper: bool = field(default=False, compare=False)  # of our record, in a pool that we join
 
     @property
     def name(self) -> str:
@@ -157,6 +184,11 @@ class Member:
         return self.personal or Kind.MANAGER in self.kinds
 
     @property
+    def keeps_record(self) -> bool:
+        """It has the pool's record and lock, and the collector is asked there."""
+        return self.manages or self.keeper
+
+    @property
     def submits(self) -> bool:
         return self.personal or Kind.SUBMIT in self.kinds
 
@@ -167,11 +199,35 @@ class Member:
 
 @dataclass(frozen=True)
 class Pool:
-    """A central manager with its nodes, or one personal node."""
+    """A central manager with its nodes, one personal node, or our nodes in another's pool."""
 
-    manager: Member
-    members: tuple[Member, ...]  # the manager among them
+    head: Member  # the manager, or in a pool that we join one of the keepers of our record
+    members: tuple[Member, ...]  # the head among them
     name: str = "pool"
+    named: bool = False  # by the file's `pool`
+    trusts_visitors: bool = False
+    senders: tuple[str, ...] = ()  # the file's pools that flock to this one
+    visitors: tuple[Node, ...] = ()  # their submit nodes that do
+    network_tag: str = ""  # keeps our networks' names apart from those of strangers' pools
+
+    @property
+    def joins(self) -> Elsewhere | None:
+        return self.head.options.join
+
+    @property
+    def submitters(self) -> list[Member]:
+        return [member for member in self.members if member.submits]
+
+    @property
+    def flock_to(self) -> list[str | Elsewhere]:
+        """Where any of its submit nodes sends jobs."""
+        return list(dict.fromkeys(t for m in self.submitters for t in m.options.flock_to))
+
+    def with_members(self, members: Iterable[Member]) -> Pool:
+        """The same nodes, described anew."""
+        members = tuple(members)
+        head = next(member for member in members if member.name == self.head.name)
+        return replace(self, head=head, members=members)
 
     @property
     def scaled(self) -> list[Member]:
@@ -190,10 +246,21 @@ class Experiment:
     name: str
     nodes: tuple[Node, ...]  # every machine, with or without HTCondor
     entries: tuple[DeploymentEntry, ...]
-    pools: tuple[Pool, ...]
+    pools: tuple[Pool, ...]  # all, or the one that is `chosen`
     has_pegasus_experiment: bool = False
     software: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # to labels
     notices: tuple[Problem, ...] = ()  # accepted, but worth telling
+    chosen: str | None = None  # by --pool
+    other_pools: tuple[Pool, ...] = ()
+
+    @property
+    def all_pools(self) -> tuple[Pool, ...]:
+        return self.pools + self.other_pools
+
+    @property
+    def token_files(self) -> set[Path]:
+        others = (each for entry in self.entries for each in (entry.join, *(entry.flock_to or ())))
+        return {each.token_file for each in others if isinstance(each, Elsewhere)}
 
     @property
     def members(self) -> list[Member]:

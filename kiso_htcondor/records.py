@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from kiso_htcondor.login import EdgeLogin, SshLogin
+from kiso_htcondor.login import EdgeLogin, SshLogin, host_and_port
+
+LONE_DOMAIN = "kiso-htcondor"  # of trust and of users, unless the pool must differ from another
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,21 @@ class Endpoint:
 
 
 @dataclass(frozen=True)
+class LinkRecord:
+    """A pool that a submit node flocks to."""
+
+    name: str
+    address: str  # of its manager, as this node dials it
+    port: int
+    token: str  # the digest of the line in the node's token file
+    shortcut: str | None = None  # the manager's public address, if its router hides it from here
+
+    @property
+    def collector(self) -> str:
+        return host_and_port(self.address, self.port)
+
+
+@dataclass(frozen=True)
 class NodeRecord:
     id: str
     manager: str  # its node id
@@ -35,6 +52,7 @@ class NodeRecord:
     ran_before: bool  # HTCondor was running here before the first `up`
     prior_uid_domain: str
     public_interface: bool
+    links: list[LinkRecord] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -57,12 +75,22 @@ class PackageRecord:
 
 
 @dataclass(frozen=True)
+class GuestRecord:
+    purposes: list[str]  # of "execute", "submit" and "flock"
+    token_id: str
+    expires: int  # seconds since 1970
+
+
+@dataclass(frozen=True)
 class PoolRecord:
     members: dict[str, MemberRecord]  # by node id
     revoked: list[str]  # token ids
     packages: dict[str, PackageRecord]  # by node id
     name: str | None = None
     docker_for_jobs: bool = False  # the default that was fixed when the pool was made
+    domain: str = LONE_DOMAIN
+    visitors: dict[str, str] = field(default_factory=dict)  # token ids, by the flocking node's id
+    guests: dict[str, GuestRecord] = field(default_factory=dict)  # by name
 
 
 @dataclass(frozen=True)

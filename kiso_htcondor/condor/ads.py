@@ -22,6 +22,7 @@ class Ad:
     name: str = _from("Name", "")
     type: str = _from("MyType", "")
     address: str = _from("MyAddress", "")
+    sender: str = _from("AuthenticatedIdentity", "")  # the collector writes it
     started_at: int = _from("DaemonStartTime", 0)
     sent_at: int = _from("MyCurrentTime", 0)  # by the node's clock
 
@@ -44,6 +45,8 @@ class Ad:
     total_disk: float = _from("TotalSlotDisk", 0)  # kB
     total_gpus: float = _from("TotalSlotGPUs", 0)
     global_job_id: str = _from("GlobalJobId", "")
+    user: str = _from("RemoteUser", "")
+    uid_domain: str = _from("UidDomain", "")
     job_started_at: int = _from("JobStart", 0)
     job_starts: int = _from("JobStarts", 0)  # on the whole node
     has_docker: bool = _from("HasDocker", False)
@@ -75,6 +78,13 @@ class Ad:
     def dynamic(self) -> bool:
         """A job's share of a partitionable slot, which is listed as one more slot."""
         return self.slot_type == "Dynamic"
+
+    @property
+    def runs_visitor(self) -> bool:
+        """Its job came from another pool's submit node, or from a guest's."""
+        return bool(self.global_job_id and self.user) and not self.user.endswith(
+            f"@{self.uid_domain}"
+        )
 
 
 def _as_text(value: object) -> str:

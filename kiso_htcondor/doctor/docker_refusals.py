@@ -34,7 +34,7 @@ def diagnose_docker_refusals(
 ) -> list[Finding]:
     """`machines` maps nodes' names to HTCondor's for them."""
     seen = {name: snapshot.seen[name] for name in machines if name in snapshot.seen}
-    if not snapshot.has_manager(pool) or not any("docker" in o.programs for o in seen.values()):
+    if not snapshot.has_head(pool) or not any("docker" in o.programs for o in seen.values()):
         return []
     fixes = {machines[name]: fix for name, fix in fixes_by_node(pool, seen).items()}
     findings = []
@@ -66,7 +66,7 @@ def fixes_by_node(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]
         if not access.allowed:
             fixes[name] = (
                 f"Write `docker_for_jobs: true` in the entry of {name}, or for the whole pool in "
-                f"the {pool.manager.kind_names[0]} entry, and run `kiso-htcondor up`. "
+                f"the {pool.head.kind_names[0]} entry, and run `kiso-htcondor up`. "
                 "That makes every job root on its node; `universe = docker` does not."
             )
         elif access.change(seen[name]):

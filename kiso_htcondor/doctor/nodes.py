@@ -54,7 +54,7 @@ def diagnose_nodes(
     for member in alive:
         if finding := on_the_node(member, vitals[member.name]):
             findings[member.name] = finding
-    managers = vitals.get(pool.manager.name)
+    managers = vitals.get(pool.head.name)
     # With the collector down, every other node would only repeat that it cannot be reached.
     if managers and "collector" in managers.daemons and not listing.error:
         sound = [member for member in alive if member.name not in findings]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kiso_htcondor.engine.identities import as_observed, as_remembered, drop_copy
+from kiso_htcondor.engine.parting import leave_joined, refuse_while_visited
 from kiso_htcondor.engine.session import Session, open_session
 from kiso_htcondor.engine.sleepers import claim, never_sleeping, read_views, sort_out, wake
 from kiso_htcondor.engine.switching import turn_off
@@ -51,12 +52,14 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
             refusals = refuse_down(members, snapshot, disposable=sites.disposable)
             # No record tells of a machine that has left the file, if its manager is dead or gone.
             refusals += sites.refuse_destroy(checked={member.node.id for member in members})
+            refusals += refuse_while_visited(live, experiment.pools, snapshot)
             if refusals:
                 raise PoolError(refusals)
 
+        leave_joined(session, experiment.pools, force=force)
         views = read_views(live, experiment.pools, snapshot)
         asleep, _ = sort_out(experiment.pools, views, wake_all=True)
-        for pool in (pool for pool in experiment.pools if pool.manager.name in views):
+        for pool in (pool for pool in experiment.pools if pool.head.name in views):
             live.power(pool).change({}, file="")  # any controller lets go
         cleaned: list[Member] = []
         findings: list[Finding] = []

@@ -20,6 +20,7 @@ from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.pool import LivePool, Snapshot, connect
 from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.verify.links import diagnose_links
 from kiso_htcondor.verify.shared_dirs import check_shared_dirs
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
@@ -30,8 +31,8 @@ def examine(pools: Sequence[Pool], state_folder: Path, bundle: Path | None) -> l
     with connect(connect_seconds=5) as live:
         snapshot, reserves = live.look(never_sleeping(members)), {}
         findings: list[Finding] = []
-        for pool in filter(snapshot.has_manager, pools):
-            has_record = snapshot.seen[pool.manager.name].has_power_record
+        for pool in filter(snapshot.has_head, pools):
+            has_record = snapshot.seen[pool.head.name].has_power_record
             reserve = reserves[pool.name] = Reserve.read(live, pool) if has_record else Reserve()
             snapshot |= live.look(m for m in pool.scaled if not reserve.view.is_away(m))
             findings += diagnose_sleepers(pool, reserve.view)
@@ -64,7 +65,7 @@ def _examine_pool(
             findings[member.name] = member.node.finding(cause, "Run `kiso-htcondor up`.")
     deployed = [member for member in pool.members if member.name in endpoints]
     machines = {name: endpoint.machine for name, endpoint in endpoints.items()}
-    if pool.manager not in deployed:
+    if pool.head not in deployed:
         return [
             *findings.values(),
             *diagnose_nodes(live, pool, {}, Listing([], {}, 0), deployed).values(),
@@ -72,7 +73,7 @@ def _examine_pool(
 
     listing = live.collector(pool, machines).listing()
     findings |= diagnose_nodes(live, pool, endpoints, listing, deployed)
-    suspects = [pool.manager] if listing.missing(pool.manager) else deployed
+    suspects = [pool.head] if listing.missing(pool.head) else deployed
     for member in filter(listing.missing, suspects):
         findings.setdefault(member.name, not_listed(member, listing))
     submitters = [member for member in deployed if member.submits and not listing.error]
@@ -86,6 +87,7 @@ def _examine_pool(
             for m in working
             if (gone := snapshot.seen[m.name].missing_accounts)
         ),
+        *diagnose_links(live, pool, snapshot),
         *check_shared_dirs(live, pool, snapshot.seen, working),
         *diagnose_containers(live, snapshot.seen, listing, working),
         *diagnose_docker_refusals(live, pool, snapshot, machines, submitters),

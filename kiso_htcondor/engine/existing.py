@@ -17,7 +17,7 @@ def existing(experiment: Experiment, sites: Sites) -> Experiment:
     """Return the nodes under the names that their managers have recorded."""
     experiment = located(experiment, sites)
     with connect(connect_seconds=3) as live:
-        records = read_records([m for m in experiment.members if m.manages], live)
+        records = read_records([m for m in experiment.members if m.keeps_record], live)
     return as_recorded(experiment, records, sites)
 
 

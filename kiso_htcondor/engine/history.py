@@ -42,7 +42,7 @@ def report(experiment: Experiment, output: Path | None, progress: Progress) -> H
     submitters = [member for member in experiment.members if member.submits]
     warm_up()
     with connect(progress) as live:
-        records = read_records([pool.manager for pool in experiment.pools], live)
+        records = read_records([pool.head for pool in experiment.pools], live)
         known = [member for record in records.values() for member in record.members.values()]
         several = len(submitters) > 1
         outcomes = for_each(submitters, lambda member: _read(live, member, known, several))

@@ -39,7 +39,7 @@ def as_recorded(
     experiment: Experiment, records: Mapping[str, PoolRecord], sites: Sites
 ) -> Experiment:
     """`records` has the pool's record on each node that has one, by node name."""
-    manages = {member.name for member in experiment.members if member.manages}
+    manages = {member.name for member in experiment.members if member.keeps_record}
     known = [
         _identity(node_id, member, sites)
         for name in sorted(records, key=lambda name: name not in manages)
@@ -47,9 +47,11 @@ def as_recorded(
     ]
     nodes = recognise(experiment.nodes, known, _describe(sites))
     recorded = load.assign(experiment, nodes) if nodes != list(experiment.nodes) else experiment
-    pools = []
+    pools, distributed = [], sum(not pool.head.personal for pool in recorded.all_pools)
     for before, pool in zip(experiment.pools, recorded.pools, strict=True):
-        own = None if pool.manager.personal else records.get(before.manager.name)
+        # The file names a pool that has company, as `flock_to` and --pool go by that.
+        keeps_name = not (pool.named or pool.joins) and distributed == 1
+        own = records.get(before.head.name) if keeps_name and not pool.head.personal else None
         pools.append(replace(pool, name=own.name) if own and own.name else pool)
     return replace(recorded, pools=tuple(pools))
 

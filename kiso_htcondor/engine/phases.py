@@ -46,8 +46,8 @@ def try_for_sleepers(
     for pool in (change.pool for change in changes):
         alike = {m.entries: m for m in outdated if m.statements and m in pool.members}
         for member in alike.values():
-            trial = {pool.manager: trial_for(member, snapshot.seen[pool.manager.name])}
-            if problem := _rejection(member, session.play(trial, snapshot)[pool.manager.name]):
+            trial = {pool.head: trial_for(member, snapshot.seen[pool.head.name])}
+            if problem := _rejection(member, session.play(trial, snapshot)[pool.head.name]):
                 raise InputError([problem])
 
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from kiso_htcondor.condor.tokens import KEY_BYTES
-from kiso_htcondor.errors import AsleepError, InputError, Problem
+from kiso_htcondor.errors import InputError, Problem
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.change import Change, plan_change
-from kiso_htcondor.plan.departures import Departure, plan_departures, protect_queues
+from kiso_htcondor.plan.departures import Departure, protect_queues
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import LivePool, Snapshot
-from kiso_htcondor.pool.former import former_members
 from kiso_htcondor.sites.base import PublicAddress
 
 
@@ -55,30 +54,7 @@ def assess(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot, policy: Po
     if not policy.force:
         demoted = [member for member in members if not member.submits]
         snapshot = protect_queues(demoted, live.count_queues(demoted, snapshot))
-    return Situation(snapshot, policy, list(filter(snapshot.has_manager, pools)))
-
-
-def with_departures(
-    live: LivePool,
-    situation: Situation,
-    pools: Sequence[Pool],
-    *,
-    disposable: bool,
-    asleep: Collection[str],
-) -> Situation:
-    """Look at the nodes that have left the file, of which `pools` are all the pools.
-
-    Those whose ids are `asleep` stay so.
-    """
-    headed = {pool.name for pool in situation.pools}
-    former = [each for each in former_members(pools, situation.snapshot) if each.pool in headed]
-    members = [each.member for each in former]
-    snapshot = situation.snapshot | live.look(m for m in members if m.node.id not in asleep)
-    snapshot |= Snapshot({m.name: AsleepError() for m in members if m.node.id in asleep})
-    if not situation.policy.force:
-        snapshot = live.count_queues(members, snapshot)
-    departures = plan_departures(former, snapshot, situation.policy, disposable=disposable)
-    return replace(situation, snapshot=snapshot, departures=departures, everyone_stays=False)
+    return Situation(snapshot, policy, list(filter(snapshot.has_head, pools)))
 
 
 def _refuse_twins(members: Sequence[Member], snapshot: Snapshot) -> None:

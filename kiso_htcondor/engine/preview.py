@@ -12,6 +12,7 @@ from kiso_htcondor.engine import planning
 from kiso_htcondor.engine.addresses import find_public
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_observed
+from kiso_htcondor.engine.leaving import with_departures
 from kiso_htcondor.engine.sleepers import never_sleeping, read_views, sort_out
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Experiment
@@ -87,9 +88,7 @@ def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Prev
         situation = planning.assess(live, pools, snapshot, Policy())
         if findings := situation.snapshot.findings(members):
             raise PoolError(findings)
-        situation = planning.with_departures(
-            live, situation, pools, disposable=sites.disposable, asleep=sleepers.ids
-        )
+        situation = with_departures(live, situation, experiment, sites, asleep=sleepers.ids)
         found = find_public(situation.pools, snapshot, sites)
         public = {m.name: found.get(m.name, _NOT_YET) for m in members if m.public_reason}
 

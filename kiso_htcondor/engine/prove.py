@@ -25,7 +25,7 @@ class Proof:
 
 
 def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) -> Proof:
-    live, pool, manager = watch.session.live, watch.pool, watch.pool.manager
+    live, pool, manager = watch.session.live, watch.pool, watch.pool.head
     watch.session.progress.note("waiting for `condor_status` to show every daemon")
     listing, findings = watch.await_callable(policy, ignoring=LATE_DAEMONS, new_address=new_address)
     if listing.missing(manager, LATE_DAEMONS):

@@ -10,6 +10,7 @@ from kiso_htcondor.condor.names import daemons
 from kiso_htcondor.engine import phases, planning
 from kiso_htcondor.engine.addresses import attach_public
 from kiso_htcondor.engine.identities import as_observed, keep_copy
+from kiso_htcondor.engine.leaving import with_departures
 from kiso_htcondor.engine.planning import Situation
 from kiso_htcondor.engine.prove import prove
 from kiso_htcondor.engine.session import Session
@@ -70,9 +71,7 @@ def reconcile(
         )
     situation = planning.assess(live, experiment.pools, snapshot, policy)
     if only is None:
-        situation = planning.with_departures(
-            live, situation, experiment.pools, disposable=sites.disposable, asleep=sleepers.ids
-        )
+        situation = with_departures(live, situation, experiment, sites, asleep=sleepers.ids)
     snapshot = situation.snapshot
     public = attach_public(situation.pools, snapshot, sites, progress)
     changes = situation.plan(public)
@@ -85,7 +84,7 @@ def reconcile(
         changes = replace(situation, departures=departures).plan(public)
     _announce(session, changes)
     kept = [departure.refusal for departure in departures if departure.refusal]
-    headless = [pool for pool in experiment.pools if not snapshot.has_manager(pool)]
+    headless = [pool for pool in experiment.pools if not snapshot.has_head(pool)]
     findings = snapshot.findings(experiment.members)
     findings += [finding for change in changes for finding in change.plan.findings]
     findings += [*kept, *_install_meanwhile(session, headless, snapshot)]
@@ -100,7 +99,7 @@ def reconcile(
         note_applied(live, change, sleepers, proofs.keys() - failed)
     # A submit node that is destroyed while still on record would pass for an unreadable queue.
     on_record = any(change.keeps_gone_on_record(played.failed) for change in changes)
-    if only is None and not (kept or headless or on_record):
+    if only is None and not (kept or headless or on_record or experiment.other_pools):
         retired = {departure.former.member.node.id for departure in departures}
         sites.prune(progress, retired=retired, force=policy.force)
     if findings or failures:
@@ -170,7 +169,7 @@ def _prove_or_roll_back(
     findings = list(played.failed.values())
     for change, outcome in for_each(changes, settle):
         if isinstance(outcome, StepError):
-            findings.append(outcome.about(change.pool.manager.node))
+            findings.append(outcome.about(change.pool.head.node))
         else:
             proofs |= outcome[0]
             findings += outcome[1]

@@ -17,7 +17,7 @@ class PoolReport:
 
 
 def pool_reports(pools: Sequence[Pool]) -> list[PoolReport]:
-    return [PoolReport(p.name, p.manager.name, [m.name for m in p.members]) for p in pools]
+    return [PoolReport(p.name, p.head.name, [m.name for m in p.members]) for p in pools]
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ def revoke_node(experiment: Experiment, sites: Sites, word: str, progress: Progr
         names = ", ".join(each.name for each in (node, *others))
         raise InputError([Problem(node.place, f"{word} is several nodes", f"Name one of {names}.")])
     pool = next((p for p in experiment.pools if any(m.name == node.name for m in p.members)), None)
-    if pool is None or pool.manager.name == node.name:
+    if pool is None or pool.head.name == node.name:
         fix = "Name a submit or execute node; for the manager, run `kiso-htcondor rotate-key`."
         raise InputError([Problem(node.place, f"{node.name} holds no node token", fix)])
 
-    manager = pool.manager
+    manager = pool.head
     with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
         snapshot = session.live.lock_and_look([manager])
         if findings := snapshot.findings([manager]):

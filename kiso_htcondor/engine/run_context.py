@@ -156,7 +156,9 @@ class Context:
 def open_context(experiment: Experiment, sites: Sites, progress: Progress) -> Iterator[Context]:
     declared, experiment = experiment, located(experiment, sites)
     with connect(progress) as live:
-        records = read_records([member for member in experiment.members if member.manages], live)
+        records = read_records(
+            [member for member in experiment.members if member.keeps_record], live
+        )
         yield Context(
             declared, as_recorded(experiment, records, sites), sites, live, records, progress
         )

@@ -171,7 +171,7 @@ def _begin(
 ) -> StoredRun:
     host, source = context.live.host(member), job.folder.path
     if not context.recorded_members(member):
-        manager = context.pool_of(member).manager
+        manager = context.pool_of(member).head
         with context.coming_back(manager, "Nothing was submitted."):
             context.live.host(manager).run("true")
         fix = "Run `kiso-htcondor up`, or add --up."

@@ -43,9 +43,9 @@ def never_sleeping(members: Sequence[Member]) -> list[Member]:
 
 def read_views(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot) -> dict[str, PowerView]:
     return {
-        pool.manager.name: live.power(pool).read()
+        pool.head.name: live.power(pool).read()
         for pool in pools
-        if (seen := snapshot.seen.get(pool.manager.name)) and seen.has_power_record
+        if (seen := snapshot.seen.get(pool.head.name)) and seen.has_power_record
     }
 
 
@@ -55,7 +55,7 @@ def sort_out(
     """Return the members that are to be woken, and those that are left as they are."""
     woken, left, outdated = [], [], []
     for pool in pools:
-        view = views.get(pool.manager.name, PowerView())
+        view = views.get(pool.head.name, PowerView())
         away = [(m, power) for m in pool.members if (power := view.of(m)) and view.is_away(m)]
         awake = Counter(m.options.autoscale for m in pool.scaled if not view.is_away(m))
         for member, power in sorted(away, key=lambda pair: not view.given_up(pair[0])):
@@ -83,7 +83,7 @@ def rouse(
 
     One that is silent, though not on record as asleep, is started too: it may never have run.
     """
-    pools = [pool for pool in experiment.pools if snapshot.has_manager(pool)]
+    pools = [pool for pool in experiment.pools if snapshot.has_head(pool)]
     views = read_views(live, pools, snapshot)
     woken, sleepers = sort_out(pools, views, wake_all=wake_all)
     woken_names = {member.name for member in woken}
@@ -91,7 +91,7 @@ def rouse(
     scaled = [member for pool in pools for member in pool.scaled if member.name not in away]
     snapshot |= live.look(scaled)
     silent = [m for m in scaled if isinstance(snapshot.failed.get(m.name), UnreachableError)]
-    for pool in (pool for pool in pools if pool.manager.name in views):
+    for pool in (pool for pool in pools if pool.head.name in views):
         claim(live, pool, [member for member in pool.members if member.name in woken_names])
     if woken or silent:
         experiment, looked = wake(live, experiment, [*woken, *silent], sites, progress)
@@ -135,7 +135,7 @@ def wake(
 def hold_controllers(live: LivePool, changes: Sequence[Change], sleepers: Sleepers) -> None:
     """A controller that has the old file would undo the change, on whatever node it wakes."""
     for pool in (change.pool for change in changes):
-        view = sleepers.views.get(pool.manager.name)
+        view = sleepers.views.get(pool.head.name)
         if view and view.record.file not in ("", file_digest(pool)):
             live.power(pool).change({}, file="")
 
@@ -145,7 +145,7 @@ def note_applied(
 ) -> None:
     """Store what a controller needs: the slots of the nodes, and which file holds."""
     pool, book = change.pool, live.power(change.pool)
-    if pool.manager.name not in proven or not (pool.scaled or pool.manager.name in sleepers.views):
+    if pool.head.name not in proven or not (pool.scaled or pool.head.name in sleepers.views):
         return
     plans, view = change.plan.nodes, book.read()
     awake = [member for member in pool.scaled if not view.is_away(member)]

@@ -91,7 +91,7 @@ def _glances(experiment: Experiment, live: LivePool) -> dict[Member, _Glance | S
 
 
 def _view_of(pool: Pool, glances: dict[Member, _Glance | StepError]) -> _View:
-    manager = glances[pool.manager]
+    manager = glances[pool.head]
     seen = manager.view if isinstance(manager, _Glance) else None
     return seen or _View.failed("its manager cannot be asked")
 

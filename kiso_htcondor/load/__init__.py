@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.errors import Place
+from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.load import limits
 from kiso_htcondor.load.document import Map, located, plain
 from kiso_htcondor.load.entries import read_entries
+from kiso_htcondor.load.grouping import check_kinds, group_entries
 from kiso_htcondor.load.images import notice_images
-from kiso_htcondor.load.pools import check_kinds, check_labels, form_pools, label_uses
-from kiso_htcondor.load.report import Report
+from kiso_htcondor.load.pools import check_labels, form_pools, label_uses
+from kiso_htcondor.load.report import Report, listed, quoted
 from kiso_htcondor.load.schema import POOL_KEYS, RUNTIMES, file_schema, pool_schema, validate
 from kiso_htcondor.load.sites import Declared, declare
 from kiso_htcondor.load.spellings import modernise
@@ -25,7 +26,16 @@ from kiso_htcondor.load.yaml_reader import parse
 from kiso_htcondor.load.zones import zone_of
 from kiso_htcondor.model import Experiment, Node
 
-__all__ = ["assign", "from_document", "load", "locate", "pool_schema", "read_plain", "zone_of"]
+__all__ = [
+    "assign",
+    "choose",
+    "from_document",
+    "load",
+    "locate",
+    "pool_schema",
+    "read_plain",
+    "zone_of",
+]
 
 
 @contextmanager
@@ -85,9 +95,21 @@ def assign(experiment: Experiment, nodes: Iterable[Node]) -> Experiment:
     before = {label for node in experiment.nodes for label in node.labels}
     uses = [use for use in label_uses(experiment.entries) if use[0] in before]
     pools = form_pools(assigned, report, complete=check_labels(uses, assigned.nodes, (), report))
-    return replace(
-        assigned, pools=pools, notices=tuple(sorted({*experiment.notices, *report.finish()}))
-    )
+    notices = tuple(sorted({*experiment.notices, *report.finish()}))
+    whole = replace(assigned, pools=pools, other_pools=(), notices=notices)
+    return choose(whole, experiment.chosen)
+
+
+def choose(experiment: Experiment, name: str | None) -> Experiment:
+    """Leave only the pool of that name in `pools`."""
+    if name is None:
+        return experiment
+    pools = {pool.name: pool for pool in experiment.all_pools}
+    if name not in pools:
+        message = f"no pool of {experiment.path.name} is called {quoted(name)}"
+        raise InputError([Problem(Place("--pool"), message, f"Name one of {listed(pools, 10)}.")])
+    chosen = pools.pop(name)
+    return replace(experiment, chosen=name, pools=(chosen,), other_pools=tuple(pools.values()))
 
 
 def _absolute(path: Path) -> Path:
@@ -133,7 +155,7 @@ def _build(document: Map, path: Path, declared: Declared, report: Report) -> Exp
         software=software,
     )
     if entries.complete:
-        check_kinds(entries.items, report)
+        check_kinds(group_entries(entries.items, experiment.name), report)
     known = declared.complete and check_labels(uses, declared.nodes, declared.unused_labels, report)
     return replace(
         experiment, pools=form_pools(experiment, report, complete=known and entries.complete)

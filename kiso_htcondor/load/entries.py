@@ -11,6 +11,7 @@ from kiso_htcondor.errors import Place
 from kiso_htcondor.load.autoscale import read_autoscale
 from kiso_htcondor.load.config import read_config_file, read_settings
 from kiso_htcondor.load.document import Map
+from kiso_htcondor.load.links import read_flock_to, read_join, read_pool_name
 from kiso_htcondor.load.report import Report, line_of, nearest, quoted
 from kiso_htcondor.load.schema import POOL_KEYS
 from kiso_htcondor.load.statements import entry_statements
@@ -33,7 +34,7 @@ _SYSTEM_FOLDERS |= {"/var/log", "/var/spool", "/var/tmp"}
 @dataclass
 class Entries:
     items: list[DeploymentEntry] = field(default_factory=list)
-    complete: bool = True  # False if an error hides an entry's kind or labels
+    complete: bool = True  # False if an error hides an entry's kind, labels or pool
 
 
 def read_entries(document: Map, folder: Path, report: Report) -> Entries:
@@ -63,9 +64,15 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
             docker_for_jobs=mapping.get("docker_for_jobs"),
             shared_dirs=_shared_dirs(mapping, report),
             autoscale=read_autoscale(mapping, position, report),
+            pool=read_pool_name(mapping, report),
+            flock_to=read_flock_to(mapping, folder, report),
+            join=read_join(mapping, folder, report),
+            trust_visitors=mapping.get("trust_visitors"),
             key_places=_key_places(mapping),
         )
         entries.complete &= "kind" in mapping and None not in labels
+        # `lines` still has a key whose value was refused.
+        entries.complete &= all(getattr(entry, k) for k in ("pool", "join") if k in mapping.lines)
         if "kind" in mapping:
             entries.items.append(entry)
     return entries

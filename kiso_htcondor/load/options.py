@@ -44,6 +44,9 @@ def settle(
         folders = (folder for entry in setters for folder in entry.shared_dirs or ())
         values["shared_dirs"] = tuple(dict.fromkeys(folders))
         places["shared_dirs"] = setters[0].key_places["shared_dirs"]
+    for key, setters in _links(own, pool).items():
+        _refuse_two(node, key, setters, report)
+        values[key], places[key] = getattr(setters[0], key), setters[0].key_places[key]
     if setters := _setters(own, "autoscale"):
         values["autoscale"] = setters[0].autoscale
         places["autoscale"] = setters[0].key_places["autoscale"]
@@ -59,6 +62,16 @@ def _setters(entries: Sequence[DeploymentEntry], key: str) -> list[DeploymentEnt
     return [entry for entry in entries if getattr(entry, key) is not None]
 
 
+def _links(
+    own: Sequence[DeploymentEntry], pool: Sequence[DeploymentEntry]
+) -> dict[str, list[DeploymentEntry]]:
+    """Return the entries that set `join` and `flock_to`, if any do."""
+    submitting = [entry for entry in own if entry.kind is Kind.SUBMIT]
+    flocking = submitting and (_setters(submitting, "flock_to") or _setters(pool, "flock_to"))
+    setters = {"flock_to": flocking, "join": _setters(own, "join")}
+    return {key: entries for key, entries in setters.items() if entries}
+
+
 def _refuse_conflict(node: str, key: str, setters: list[DeploymentEntry], report: Report) -> None:
     def shown(entry: DeploymentEntry) -> str:
         value = getattr(entry, key)
@@ -71,6 +84,17 @@ def _refuse_conflict(node: str, key: str, setters: list[DeploymentEntry], report
                 entry.key_places[key],
                 f"{shown(entry)} conflicts with {shown(setters[0])} at "
                 f"{setters[0].key_places[key]}: both entries match {node}",
+                "make the two agree, or remove one of them",
+            )
+
+
+def _refuse_two(node: str, key: str, setters: list[DeploymentEntry], report: Report) -> None:
+    for entry in setters[1:]:
+        if getattr(entry, key) != getattr(setters[0], key):
+            report.error(
+                entry.key_places[key],
+                f"`{key}` differs from that at {setters[0].key_places[key]}: "
+                f"both entries match {node}",
                 "make the two agree, or remove one of them",
             )
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from kiso_htcondor.errors import Place
 from kiso_htcondor.load import limits
 from kiso_htcondor.load.autoscale import check_autoscale
+from kiso_htcondor.load.grouping import Group, check_names, group_entries, link
 from kiso_htcondor.load.options import check_versions, pool_entries, settle, settle_shared_dirs
 from kiso_htcondor.load.report import Report, line_of, listed, nearest, quoted
 from kiso_htcondor.load.topology import connect
 from kiso_htcondor.model import DeploymentEntry, Experiment, Kind, Member, Node, Options, Pool
 
+_KEEPERS = 3  # several, so that the record outlives a node that dies or leaves the file
 _SUGGESTIONS = 10  # each compares the unknown label with every known one
 
 
@@ -51,37 +54,42 @@ def label_uses(entries: Sequence[DeploymentEntry]) -> list[tuple[str, Place]]:
     ]
 
 
-def check_kinds(entries: Sequence[DeploymentEntry], report: Report) -> None:
-    """Require an entry of each kind that a distributed pool has."""
-    distributed = [entry for entry in entries if entry.kind is not Kind.PERSONAL]
-    for kind in (Kind.MANAGER, Kind.SUBMIT, Kind.EXECUTE):
-        if distributed and all(entry.kind is not kind for entry in distributed):
-            report.error(
-                distributed[0].place,
-                f"the pool has no {kind.value} node",
-                f"add an entry with `kind: {kind.value}` and a machine's label (a machine may "
-                "have several kinds), or use only `kind: personal` for a pool on one node",
-            )
-
-
 def form_pools(experiment: Experiment, report: Report, *, complete: bool) -> tuple[Pool, ...]:
     """`complete` is False when an earlier error may be why an entry matches no node."""
     matches = _match(experiment, report)
-    if complete:
-        _check_matched(experiment.entries, matches, report)
-    managers = [node for node, own in matches if any(entry.kind is Kind.MANAGER for entry in own)]
-    if len(managers) > 1:
-        _refuse_managers(matches, managers, report)
-    members = _members(experiment, matches, report)
+    groups = group_entries(experiment.entries, experiment.name)
+    group_of = {id(entry): group for group in groups for entry in group.entries}
+    members = _members(experiment, matches, group_of, report)
     _notice_idle_keys(members, report)
     check_autoscale(experiment.entries, members, report, complete=complete)
-    pools = [Pool(member, (member,), member.name) for member in members if member.personal]
-    if distributed := [member for member in members if not member.personal]:
-        check_versions(distributed, report)
-        distributed = connect(settle_shared_dirs(distributed, report), report)
-        if manager := next((member for member in distributed if member.manages), None):
-            pools.insert(0, Pool(manager, tuple(distributed), experiment.name))
-    return tuple(pools)
+    by_group: dict[Group | None, list[Member]] = defaultdict(list)
+    for member in members:
+        by_group[None if member.personal else group_of[id(member.entries[0])]].append(member)
+    if complete:
+        alone = [entry for entry in experiment.entries if entry.kind is Kind.PERSONAL]
+        for entries in (alone, *(group.entries for group in groups)):
+            _check_matched(entries, matches, report)
+    pools = [pool for group in groups if (pool := _distributed(group, by_group[group], report))]
+    personal = [Pool(member, (member,), member.name) for member in by_group[None]]
+    if complete and len(pools) == len(groups):
+        check_names([*pools, *personal], report)
+        pools = link([*pools, *personal], report)[: len(pools)]
+    return (*connect(pools, report), *personal)
+
+
+def _distributed(group: Group, members: list[Member], report: Report) -> Pool | None:
+    check_versions(members, report)
+    members = settle_shared_dirs(members, report)
+    if group.joins:
+        keepers = {m.name for m in sorted(members, key=lambda m: not m.submits)[:_KEEPERS]}
+        members = [replace(member, keeper=member.name in keepers) for member in members]
+    heads = sorted((m for m in members if m.keeps_record), key=lambda m: not m.submits)
+    if len(heads) > 1 and not group.joins:
+        _refuse_managers([member for member in members if member.manages], report)
+    if not heads:
+        return None
+    trusting = any(entry.trust_visitors for entry in group.entries)
+    return Pool(heads[0], tuple(members), group.name, group.named, trusting)
 
 
 _Matches = list[tuple[Node, tuple[DeploymentEntry, ...]]]
@@ -111,8 +119,9 @@ def _match(experiment: Experiment, report: Report) -> _Matches:
     return matches
 
 
-def _members(experiment: Experiment, matches: _Matches, report: Report) -> list[Member]:
-    managing = [entry for entry in experiment.entries if entry.kind is Kind.MANAGER]
+def _members(
+    experiment: Experiment, matches: _Matches, group_of: Mapping[int, Group], report: Report
+) -> list[Member]:
     runtimes = {name: set(labels) for name, labels in experiment.software.items()}
     settled: dict[tuple[int, frozenset[str]], tuple[tuple[Kind, ...], Options]] = {}
     members = []
@@ -124,8 +133,11 @@ def _members(experiment: Experiment, matches: _Matches, report: Report) -> list[
         if alike not in settled:
             kinds = tuple(kind for kind in Kind if any(entry.kind is kind for entry in own))
             _refuse_mixed(node, own, report)
-            pool = pool_entries(own) if Kind.PERSONAL in kinds else managing
+            _refuse_two_pools(node, own, group_of, report)
+            group = None if Kind.PERSONAL in kinds else group_of[id(own[0])]
+            pool = group.of_kind(Kind.MANAGER) if group else pool_entries(own)
             defaults = Options(
+                join=group.joins if group else None,
                 pegasus=experiment.has_pegasus_experiment,
                 software=software,
                 file_has_docker_and_pegasus=experiment.has_pegasus_experiment
@@ -138,7 +150,8 @@ def _members(experiment: Experiment, matches: _Matches, report: Report) -> list[
 
 def _check_matched(entries: Sequence[DeploymentEntry], matches: _Matches, report: Report) -> None:
     """Refuse a kind whose machines all have `number: 0`."""
-    filled = {entry.kind for _, own in matches for entry in own}
+    matched = {id(entry) for own in {id(own): own for _, own in matches}.values() for entry in own}
+    filled = {entry.kind for entry in entries if id(entry) in matched}
     for entry in entries:
         if entry.kind not in filled:
             report.error(
@@ -148,18 +161,31 @@ def _check_matched(entries: Sequence[DeploymentEntry], matches: _Matches, report
             )
 
 
-def _refuse_managers(matches: _Matches, managers: list[Node], report: Report) -> None:
-    entries = {
-        entry.place: None for _, own in matches for entry in own if entry.kind is Kind.MANAGER
-    }
+def _refuse_managers(managers: list[Member], report: Report) -> None:
+    entries = {entry.place for m in managers for entry in m.entries if entry.kind is Kind.MANAGER}
     *earlier, last = sorted(entries)
     also = f" (with the entry at {line_of(earlier[0])})" if earlier else ""
     report.error(
         last,
         f"a pool has exactly one central manager, but {len(managers)} machines match{also}: "
-        + listed(node.name for node in managers),
-        "keep one central-manager entry, with a label that only one machine has",
+        + listed(member.name for member in managers),
+        "keep one central-manager entry, with a label that only one machine has, "
+        "or give each pool's entries a `pool` of their own",
     )
+
+
+def _refuse_two_pools(
+    node: Node, own: Sequence[DeploymentEntry], group_of: Mapping[int, Group], report: Report
+) -> None:
+    places = {group_of[id(entry)]: entry.place for entry in own if id(entry) in group_of}
+    if len(places) > 1:
+        (first, there), (second, here), *_ = places.items()
+        report.error(
+            here,
+            f"{node.name} cannot be in two pools: {quoted(second.name)} here, and "
+            f"{quoted(first.name)} at {line_of(there)}",
+            "give both entries the same `pool`, or labels of different machines",
+        )
 
 
 def _refuse_mixed(node: Node, own: Sequence[DeploymentEntry], report: Report) -> None:
@@ -177,6 +203,13 @@ def _refuse_mixed(node: Node, own: Sequence[DeploymentEntry], report: Report) ->
 def _notice_idle_keys(members: Sequence[Member], report: Report) -> None:
     executing = {id(entry) for member in members if member.executes for entry in member.entries}
     idle = {id(e): e for member in members for e in member.entries if id(e) not in executing}
+    for entry in {id(e): e for member in members for e in member.entries}.values():
+        if entry.kind is Kind.EXECUTE and entry.flock_to:
+            report.error(
+                entry.key_places["flock_to"],
+                "`flock_to` is on an execute entry, and jobs flock from submit nodes",
+                "move it to the central-manager entry, or to a submit entry",
+            )
     for entry in idle.values():
         inherited = () if entry.kind is Kind.MANAGER else ("docker_volumes", "docker_for_jobs")
         for key in ("gpus", *inherited):

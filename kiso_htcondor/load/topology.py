@@ -2,49 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.load.report import Report, line_of, quoted
 from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, FABRIC_UNCONNECTED
-from kiso_htcondor.model import Member
+from kiso_htcondor.login import SshLogin
+from kiso_htcondor.model import Elsewhere, Member, Node, Pool
 from kiso_htcondor.releases import BROKEN_BEHIND_NAT
 
+Callers = Mapping[str, Node]  # one from each zone
 
-def connect(members: Sequence[Member], report: Report) -> list[Member]:
-    """Return a distributed pool's members, each with its reason for a public address."""
-    if len(members) > 1:
-        _check_fabric_networks(members, report)
-    by_zone = {member.node.zone: member for member in reversed(members)}
-    if len(by_zone) == 1 or not _check_vagrant(members, report):
-        return list(members)
-    executing = {member.node.zone: member for member in reversed(members) if member.executes}
-    connected = []
-    for member in members:
-        if member.manages and (other := _elsewhere(member, by_zone)):
-            member = _publish(member, f"{other} must reach the central manager", report)
-        elif member.submits and (other := _elsewhere(member, executing)):
-            member = _publish(member, f"{other} must reach this submit node", report)
-        connected.append(member)
-    _check_shared_public_addresses(connected, report)
-    _check_releases(members, report)
+
+def connect(pools: Sequence[Pool], report: Report) -> list[Pool]:
+    """Return the distributed pools, each member with its reason for a public address."""
+    runners = {
+        pool.name: _by_zone(m.node for m in pool.members if m.executes or m.manages)
+        for pool in pools
+    }
+    connected = [_connect(pool, runners, report) for pool in pools]
+    _check_shared_public_addresses([m for pool in connected for m in pool.members], report)
     return connected
 
 
-def _elsewhere(member: Member, by_zone: dict[str, Member]) -> str | None:
-    for zone, other in by_zone.items():
-        if zone != member.node.zone:
-            return f"{other.name}, on another network (site {other.node.site}),"
-    return None
+def can_be_public(node: Node) -> bool:
+    if node.testbed == "ssh":
+        return bool(node.public_address or (node.address and is_public(node.address)))
+    return node.testbed != "vagrant"
 
 
-def _publish(member: Member, reason: str, report: Report) -> Member:
+def _connect(pool: Pool, runners: Mapping[str, Callers], report: Report) -> Pool:
+    everyone = _by_zone([*(member.node for member in pool.members), *pool.visitors])
+    executing = _by_zone(member.node for member in pool.members if member.executes)
+    if len(pool.members) > 1 or pool.senders or pool.flock_to:
+        _check_fabric_networks(pool.members, report)
+
+    def connected(member: Member) -> Member:
+        lenders = [runners.get(t, {}) for t in member.options.flock_to if isinstance(t, str)]
+        if member.manages and (callers := _elsewhere(member, everyone)):
+            callers += _elsewhere(member, *lenders)
+            return _publish(member, callers, "the central manager", report)
+        if member.submits and (callers := _elsewhere(member, executing, *lenders)):
+            return _publish(member, callers, "this submit node", report)
+        return _facing_strangers(member, report) if member.submits else member
+
+    members = tuple(map(connected, pool.members))
+    if any(member.public_reason for member in members):
+        _check_releases(members, report)
+    return pool.with_members(members)
+
+
+def _by_zone(nodes: Iterable[Node]) -> Callers:
+    return {node.zone: node for node in reversed(list(nodes))}
+
+
+def _elsewhere(member: Member, *callers: Callers) -> list[Node]:
+    return [node for each in callers for zone, node in each.items() if zone != member.node.zone]
+
+
+def _publish(member: Member, callers: Sequence[Node], part: str, report: Report) -> Member:
     node = member.node
+    other = next((caller for caller in callers if caller.testbed != "vagrant"), callers[0])
+    reason = f"{other.name}, on another network (site {other.site}), must reach {part}"
     # An address that was refused has its error already.
     given = node.public_address or "public_address" in node.settings
-    if node.testbed == "ssh" and node.address and not given:
-        if is_public(node.address):
+    if node.testbed == "vagrant":
+        report.error(
+            node.place,
+            f"Vagrant machines have no public address, so {other.name} of site "
+            f"{quoted(other.site)}, at {line_of(other.place)}, cannot reach {node.name}",
+            "give the central-manager and submit kinds to machines of another site: Vagrant "
+            "execute nodes only dial out. `up --local` rehearses a remote layout on this computer",
+        )
+    elif node.testbed == "ssh" and node.address and not given:
+        # Vagrant machines dial out through this computer, so they reach what it reaches.
+        direct = isinstance(node.login, SshLogin) and not node.login.gateway
+        if is_public(node.address) or (other.testbed == "vagrant" and direct):
             node = replace(node, public_address=node.address)
         else:
             report.error(
@@ -56,18 +90,21 @@ def _publish(member: Member, reason: str, report: Report) -> Member:
     return replace(member, node=node, public_reason=reason)
 
 
-def _check_vagrant(members: Sequence[Member], report: Report) -> bool:
-    local = next((member.node for member in members if member.node.testbed == "vagrant"), None)
-    remote = next((member.node for member in members if member.node.testbed != "vagrant"), None)
-    if local and remote:
+def _facing_strangers(member: Member, report: Report) -> Member:
+    """A manager with a private address is taken to be on the submit node's own network."""
+    others = (member.options.join, *member.options.flock_to)
+    far = next((t for t in others if isinstance(t, Elsewhere) and is_public(t.host)), None)
+    if far and can_be_public(member.node):
+        return replace(member, public_reason=f"the pool of {far.name} must reach this submit node")
+    if far and not member.options.join:  # a node that joins is called back through the manager
         report.error(
-            local.place,
-            f"Vagrant machines have no public address, so {local.name} cannot share a pool with "
-            f"{remote.name} of site {quoted(remote.site)}, at {line_of(remote.place)}",
-            "keep the whole pool on Vagrant, or move these machines to a remote testbed; "
-            "`up --local` rehearses a remote layout on this computer",
+            far.place,
+            f"the pool of {far.name} must reach the submit node {member.name}, "
+            "which has no public address",
+            f"add a `public_address` at {line_of(member.node.place)} that forwards TCP 9618 to it; "
+            "if the two pools share a network, write the manager's private address here",
         )
-    return not (local and remote)
+    return member
 
 
 def _check_fabric_networks(members: Sequence[Member], report: Report) -> None:

@@ -101,7 +101,7 @@ def gather_setup(live: LivePool, experiment: Experiment, pool: Pool) -> Setup:
 def keep_setups(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
     """Store them on the manager, for the reports that are written while they sleep."""
     if members:
-        nodes = _ask_nodes(live, pool, [pool.manager, *members])
+        nodes = _ask_nodes(live, pool, [pool.head, *members])
         texts = {m.node.id: format_record(nodes[m.name]) for m in members if nodes[m.name].system}
         live.power(pool).keep("setup", texts)
 
@@ -131,7 +131,7 @@ def _ask_nodes(live: LivePool, pool: Pool, members: Sequence[Member]) -> dict[st
         return live.host(member).text_sections(_ASK + slots)
 
     answers = dict(for_each(members, ask))
-    of_manager = answers[pool.manager]
+    of_manager = answers[pool.head]
     slots = "" if isinstance(of_manager, StepError) else of_manager["slots"]
     slot_cpus: dict[str, int] = {}
     for machine, cpus in re.findall(r"(?m)^(\S+) (\d+)", slots):

@@ -34,7 +34,7 @@ class Change:
         return [departure for departure in self.departures if not departure.refusal]
 
     def keeps_gone_on_record(self, failed: Collection[str]) -> bool:
-        manager = self.pool.manager.name
+        manager = self.pool.head.name
         return bool(self.gone) and (manager in failed or manager not in self.plan.nodes)
 
     def to_roll_back(self, failed: Collection[str], configured: Collection[str]) -> list[str]:
@@ -59,7 +59,7 @@ def plan_change(
     seen = snapshot.of(pool.members)
     kept = {d.former.member.node.id: d.former.record for d in departures if d.refusal}
     if everyone_stays:
-        kept |= seen[pool.manager.name].members
+        kept |= seen[pool.head.name].members
     plan = plan_pool(pool, seen, public, spare_key, policy, kept)
     nodes = list(plan.nodes.values())
     way_back = {

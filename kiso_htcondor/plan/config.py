@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kiso_htcondor import node_files
-from kiso_htcondor.condor.names import daemons
+from kiso_htcondor.condor.names import daemons, safe_name
 from kiso_htcondor.condor.timing import intervals
 from kiso_htcondor.condor.tokens import ADMINISTRATOR, NODE_DOMAIN, READER_DOMAIN
 from kiso_htcondor.errors import Place
+from kiso_htcondor.login import host_and_port
 from kiso_htcondor.model import DeploymentEntry, Member, Setting
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import slots, workloads
-from kiso_htcondor.plan.network import host_and_port, safe_name
 from kiso_htcondor.records import Endpoint
 
 POOL_FILE = "10-pool"

@@ -57,7 +57,7 @@ class DockerPlan:
 
 def plan_docker_for_jobs(pool: Pool, seen: Mapping[str, Observation]) -> DockerPlan:
     """Plan every member that was seen, which must include the manager."""
-    default = _default(pool, seen[pool.manager.name])
+    default = _default(pool, seen[pool.head.name])
     nodes = {member.name: DockerAccess() for member in pool.members if member.name in seen}
     without_docker = []
     for member in (member for member in pool.members if member.executes and member.name in seen):
@@ -74,7 +74,7 @@ def plan_docker_for_jobs(pool: Pool, seen: Mapping[str, Observation]) -> DockerP
         warnings.append(
             f"with `docker_for_jobs`{why}, any job is root on {listed(allowed)}. If you run code "
             f"that you do not trust, write `docker_for_jobs: false` in the "
-            f"{pool.manager.kind_names[0]} entry."
+            f"{pool.head.kind_names[0]} entry."
         )
     if without_docker:
         warnings.append(
@@ -90,7 +90,7 @@ def _default(pool: Pool, manager: Observation) -> bool:
         return False
     if manager.pool_record:
         return manager.pool_record.docker_for_jobs
-    return pool.manager.options.file_has_docker_and_pegasus
+    return pool.head.options.file_has_docker_and_pegasus
 
 
 def _gets_docker(member: Member, seen: Observation) -> bool:

@@ -29,7 +29,7 @@ def endpoints(
         attached = public.get(member.name) if member.public_reason else None
         # Submit nodes call execute nodes, and the negotiator calls submit nodes.
         callers = set(submit_zones if member.executes else ())
-        callers |= {pool.manager.node.zone} if member.submits else set()
+        callers |= {pool.head.node.zone} if member.submits else set()
         found[member.name] = Endpoint(
             machine=machines[member.name],
             zone=zone,
@@ -70,13 +70,9 @@ def pool_address(member: Member, observation: Observation) -> str:
     return next(iter(observation.addresses), member.node.address or LOOPBACK)
 
 
-def host_and_port(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
-
-
 def _machine_names(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:
     """Use the host name where it is unique. A node keeps its name, as a new one needs a restart."""
-    manager = seen.get(pool.manager.name)
+    manager = seen.get(pool.head.name)
     recorded = manager.members if manager else {}
     names = {}
     for member in pool.members:

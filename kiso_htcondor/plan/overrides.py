@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from kiso_htcondor.errors import InputError, Place, Problem
-from kiso_htcondor.model import DeploymentEntry, Member, Pool, Statement
+from kiso_htcondor.model import DEFAULT_PORT, DeploymentEntry, Member, Pool, Statement
 
-DEFAULT_PORT = 9618
 DEFAULT_TRUST_DOMAIN = "kiso-htcondor"
 
 _PORT_KNOBS = ("COLLECTOR_PORT", "SHARED_PORT_PORT")
@@ -30,7 +29,7 @@ def holds_the_pool_together(statement: Statement) -> bool:
 
 def trust_domain(pool: Pool) -> str:
     """Tokens must name the manager's trust domain, whatever the user makes it."""
-    statements = pool.manager.statements
+    statements = pool.head.statements
     found = [s for s in statements if s.knob == "TRUST_DOMAIN"]
     if not found:
         return DEFAULT_TRUST_DOMAIN
@@ -43,7 +42,7 @@ def port(member: Member, default: int = DEFAULT_PORT) -> int:
 
 
 def pool_port(pool: Pool) -> int:
-    return port(pool.manager)
+    return port(pool.head)
 
 
 @lru_cache(maxsize=256)

@@ -32,7 +32,7 @@ def plan_pool(
 
     `spare_key` becomes the signing key if the manager has none, or if it is to be rotated.
     """
-    head = pool.manager
+    head = pool.head
     manager = seen[head.name]
     key = spare_key if policy.rotate_key or not manager.signing_key else manager.signing_key
     issuer = Issuer(key, overrides.trust_domain(pool))

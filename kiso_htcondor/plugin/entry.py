@@ -23,6 +23,11 @@ class KisoEntry:
     shared_dirs: Any = None
     gpus: Any = None
     autoscale: Any = None
+    pool: Any = None
+    flock_to: Any = None
+    join: Any = None
+    trust_visitors: Any = None
+    ssh_site: Any = None
 
 
 KEYS = tuple(field.name for field in fields(KisoEntry))

@@ -31,12 +31,14 @@ class LivePool:
     def schedd(self, member: Member, seconds: int = 30) -> Schedd:
         return Schedd(self.host(member), seconds)
 
-    def collector(self, pool: Pool, machines: Mapping[str, str]) -> Collector:
+    def collector(
+        self, pool: Pool, machines: Mapping[str, str], *, asked_on: Member | None = None
+    ) -> Collector:
         """`machines` maps members' names to HTCondor's for them."""
-        return Collector(self.host(pool.manager), machines, oldest_fresh_ad(pool))
+        return Collector(self.host(asked_on or pool.head), machines, oldest_fresh_ad(pool))
 
     def power(self, pool: Pool, token: str | None = None) -> PowerBook:
-        return PowerBook(self.host(pool.manager), token)
+        return PowerBook(self.host(pool.head), token)
 
     def lock(self, manager: Member) -> None:
         """Until the command ends."""
@@ -51,7 +53,7 @@ class LivePool:
         """Lock the managers among the members until the command ends."""
 
         def lock_and_observe(member: Member) -> Observation:
-            if member.manages:
+            if member.keeps_record:
                 self._locks.try_to_take(member.node)
             return self._observe(member)
 

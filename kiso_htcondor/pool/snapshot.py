@@ -31,8 +31,8 @@ class Snapshot:
     def of(self, members: Iterable[Member]) -> dict[str, Observation]:
         return {m.name: self.seen[m.name] for m in members if m.name in self.seen}
 
-    def has_manager(self, pool: Pool) -> bool:
-        return pool.manager.name in self.seen
+    def has_head(self, pool: Pool) -> bool:
+        return pool.head.name in self.seen
 
     def findings(self, members: Iterable[Member]) -> list[Finding]:
         return [self.failed[m.name].about(m.node) for m in members if m.name in self.failed]

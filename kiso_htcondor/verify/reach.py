@@ -63,7 +63,7 @@ def _dial(
 def _calls(
     member: Member, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing
 ) -> Iterator[Call]:
-    head = pool.manager
+    head = pool.head
     zone, manager = member.node.zone, endpoints[head.name]
     yield Call(head, manager.address_from(zone) or manager.address, manager.port)
     if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):

@@ -37,7 +37,7 @@ def stuck_slots(live: LivePool, pool: Pool, listing: Listing) -> list[StuckSlot]
     held: defaultdict[str, list[tuple[Member, str, Ad]]] = defaultdict(list)
     for member in pool.members:
         for ad in listing.ads(member, "startd"):
-            if ad.state in ("Claimed", "Preempting") and ad.global_job_id:
+            if ad.state in ("Claimed", "Preempting") and ad.global_job_id and not ad.runs_visitor:
                 schedd, job, *_ = ad.global_job_id.split("#")
                 held[schedd.rpartition("@")[2]].append((member, job, ad))
 

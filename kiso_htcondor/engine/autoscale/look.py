@@ -95,9 +95,7 @@ class Looker:
             "in_slots": in_slots,
             "probe_attribute": PROBE_SLOT_ATTRIBUTE,
         }
-        return self._live.host(pool.manager).call(
-            "matching", arguments, function="pairs", timeout=300
-        )
+        return self._live.host(pool.head).call("matching", arguments, function="pairs", timeout=300)
 
 
 def _as_shapes_and_slots(

@@ -29,7 +29,7 @@ class Subject:
         """The file must have an entry with `autoscale`."""
         sites = sites.afresh(declared)
         experiment = located(declared, sites)
-        manager = next(pool.manager for pool in experiment.pools if pool.scaled)
+        manager = next(pool.head for pool in experiment.pools if pool.scaled)
         records = read_records([manager], live)
         if not records:
             live.host(manager).run("true")  # for the cause, if it does not answer

@@ -108,7 +108,7 @@ class Transitions:
         return [errand.member.name in joined for errand in errands]
 
     def _note_joined(self, errands: list[Errand], session: Session, subject: Subject) -> set[str]:
-        records = read_records([subject.pool.manager], session.live).values()
+        records = read_records([subject.pool.head], session.live).values()
         known = {node_id: own.machine for each in records for node_id, own in each.members.items()}
         ids = {errand.member.node.id: errand for errand in errands}
         stored = self._book.keep_slots({node_id: known[node_id] for node_id in ids.keys() & known})
@@ -195,7 +195,7 @@ class Transitions:
         folder = state_folder(subject.declared.path, local=subject.sites.local)
         with open_session(folder, _Quiet()) as session:
             self._in_use = session.live
-            session.live.lock(subject.pool.manager)
+            session.live.lock(subject.pool.head)
             view = self._book.read()
             if self._closed or not view.ours or view.record.file != subject.digest:
                 raise _ended()

@@ -66,7 +66,7 @@ def watched(tmp_path, monkeypatch):
     pool = World(tmp_path, {"lab": [[MANAGER, SUBMIT, "execute"]]}).pool
     node = Node(tmp_path, condor_q="printf '2\\ttrue\\n'", condor_history="true", python3="exit 1")
     node.set(condor_status=f"echo '{json.dumps(ADS)}'")
-    own = pool.manager.node
+    own = pool.head.node
     member = MemberRecord(own.name, own.site, "ssh", own.address, [], "m", "token", own.login)
     record = format_record(PoolRecord({own.id: member}, [], {}))
     (tmp_path / "pool.json").write_text(record)
@@ -141,4 +141,4 @@ def test_a_bundle_says_that_a_nodes_answer_was_cut_short(tmp_path, monkeypatch):
     with connect() as live:
         write_bundle(archive, live, pool.members, {})
     with tarfile.open(archive) as tar:
-        assert tar.getnames() == [f"b/{pool.manager.name}/incomplete.txt"]
+        assert tar.getnames() == [f"b/{pool.head.name}/incomplete.txt"]

@@ -34,7 +34,7 @@ def option(content, key):
 
 def test_personal_nodes_are_separate_pools_with_no_manager_entry():
     pools = loaded(SITES + entries("kind: personal, labels: [ssh]")).pools
-    assert [(pool.manager.name, len(pool.members)) for pool in pools] == [
+    assert [(pool.head.name, len(pool.members)) for pool in pools] == [
         ("manager-1", 1),
         ("execute-1", 1),
     ]

@@ -53,7 +53,7 @@ def test_only_routed_networks_join_two_slices(kind, needing):
 
 def test_a_fabric_machine_with_no_location_is_at_the_default_one():
     content = across(site("fabric", HEAD, networks=FABNET), site("chameleon-edge", WORKER))
-    manager = loaded(content).pools[0].manager
+    manager = loaded(content).pools[0].head
     assert "fabric.UCSD" in manager.node.labels
     assert manager.public_reason == (
         "execute-1, on another network (site chameleon-edge), must reach the central manager"
@@ -98,9 +98,21 @@ def test_ssh_sites_whose_names_look_alike_are_different_zones():
     assert public(loaded(across(head, ELSEWHERE))) == ["manager-1"]
 
 
-def test_vagrant_cannot_join_a_remote_testbed():
-    found = problem(across(site("chameleon", HEAD), site("vagrant", WORKER)))
-    assert (found.place.line, "Vagrant machines have no public" in found.message) == (3, True)
+def test_vagrant_execute_nodes_join_a_manager_elsewhere():
+    assert public(loaded(across(site("chameleon", HEAD), site("vagrant", WORKER)))) == ["manager-1"]
+
+
+def test_a_vagrant_manager_that_others_cannot_reach_is_refused():
+    found = problem(across(site("vagrant", HEAD), site("chameleon", WORKER)))
+    assert (found.place.line, "Vagrant machines have no public" in found.message) == (2, True)
+
+
+def test_vagrant_machines_reach_a_private_address_that_the_laptop_reaches():
+    worker = site("vagrant", WORKER)
+    [pool] = loaded(across(ssh_head("address: 10.0.0.1"), worker)).pools
+    assert pool.head.node.public_address == "10.0.0.1"
+    found = problem(across(ssh_head("address: 10.0.0.1, gateway: bastion"), worker))
+    assert "only the private address" in found.message
 
 
 def ssh_head(keys):
@@ -125,7 +137,7 @@ def test_a_private_ssh_manager_cannot_serve_another_site(address):
     ],
 )
 def test_an_ssh_manager_that_others_can_reach(keys, address):
-    assert loaded(across(ssh_head(keys), ELSEWHERE)).pools[0].manager.node.public_address == address
+    assert loaded(across(ssh_head(keys), ELSEWHERE)).pools[0].head.node.public_address == address
 
 
 def test_two_nodes_cannot_share_one_public_port():

@@ -92,7 +92,7 @@ def test_the_first_up_covers_the_docker_that_it_installs(tmp_path):
 def test_a_living_pool_never_gains_it_by_default(tmp_path):
     world = DockerWorld(tmp_path, sections=DOCKER).with_docker()
     world.settle()
-    assert not world.seen(world.pool.manager.name).pool_record.docker_for_jobs
+    assert not world.seen(world.pool.head.name).pool_record.docker_for_jobs
     world.write(sections=DOCKER + PEGASUS)
     assert asked(world.plan()) == {}
 

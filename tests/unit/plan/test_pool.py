@@ -195,7 +195,10 @@ def test_the_stored_records_have_format_1(world):
     record = json.loads(format_record(world.seen(BOSS).pool_record))
     assert (record["format"], sorted(record)) == (
         1,
-        ["docker_for_jobs", "format", "members", "name", "packages", "revoked"],
+        [
+            *("docker_for_jobs", "domain", "format", "guests", "members", "name", "packages"),
+            *("revoked", "visitors"),
+        ],
     )
     assert sorted(record["members"]["lab/10.0.0.3"]) == [
         *("address", "kinds", "login", "machine", "name", "site", "testbed", "token_id")

@@ -53,7 +53,7 @@ def test_a_layout_is_refused_or_connected_and_settles(sites):
 def check_pool(world):
     plan = world.plan()
     assert plan == world.plan()
-    nodes, manager = list(plan.nodes.values()), plan.nodes[world.pool.manager.name]
+    nodes, manager = list(plan.nodes.values()), plan.nodes[world.pool.head.name]
     assert len({settings(node)["NETWORK_HOSTNAME"] for node in nodes}) == len(world.members)
     boss = manager.member.node
     for node in nodes:

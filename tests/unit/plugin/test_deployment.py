@@ -78,7 +78,7 @@ def test_up_deploys_the_file_on_kisos_hosts(kiso, experiment_file, key):
         ("enos-1-2", "192.168.56.243"),
         ("enos-1-3", "192.168.56.242"),
     ]
-    assert (pool.manager.options.version, pool.manager.options.pegasus) == ("24.10.1", False)
+    assert (pool.head.options.version, pool.head.options.pegasus) == ("24.10.1", False)
     assert Sites(load(other)).find() == list(kiso.deployed.nodes)
     assert kiso.policy.wake  # Kiso goes on to log in to every machine
 

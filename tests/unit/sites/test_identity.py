@@ -86,7 +86,7 @@ class OwnMachines:
         if self.wiped:
             drop_copy(experiment, sites)
         experiment = as_remembered(experiment, sites.find(), sites)
-        records = {experiment.pools[0].manager.name: self.record} if self.record else {}
+        records = {experiment.pools[0].head.name: self.record} if self.record else {}
         self.experiment = as_recorded(experiment, records, sites)
         keep_copy(self.experiment, sites)
         self.record = pool_record(self.experiment)

@@ -1,0 +1,61 @@
+"""Reading the tokens with which the file's nodes enter other people's pools."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from kiso_htcondor.errors import InputError, Problem
+from kiso_htcondor.model import Elsewhere, Experiment, Pool
+
+if TYPE_CHECKING:
+    from kiso_htcondor.condor.foreign_tokens import Admission
+
+
+def purposes_of(*pools: Pool) -> dict[Elsewhere, set[str]]:
+    """What each token is needed for."""
+    purposes: dict[Elsewhere, set[str]] = {}
+    for member in (member for pool in pools for member in pool.distinct_members):
+        if member.options.join:
+            purposes.setdefault(member.options.join, set()).update(member.kind_names)
+        for target in member.options.flock_to:
+            if isinstance(target, Elsewhere):
+                purposes.setdefault(target, set()).add("flock")
+    return purposes
+
+
+def read_tokens(experiment: Experiment) -> dict[Elsewhere, Admission]:
+    """Raises InputError for all that can be told without asking the other pools."""
+    if not experiment.token_files:
+        return {}
+    from kiso_htcondor.condor.foreign_tokens import read_admission
+
+    admissions, problems = {}, []
+    for other, purposes in purposes_of(*experiment.pools).items():
+        try:
+            admissions[other] = read_admission(other, purposes, time.time())
+        except InputError as error:
+            problems += error.problems
+    if problems := problems + [p for pool in experiment.pools for p in _alike(pool, admissions)]:
+        raise InputError(problems)
+    return admissions
+
+
+def _alike(pool: Pool, admissions: Mapping[Elsewhere, Admission]) -> list[Problem]:
+    """HTCondor picks a token by these two names, so it would show both pools the first."""
+    first: dict[tuple[str, str], Elsewhere] = {}
+    problems = []
+    for other in (t for t in pool.flock_to if isinstance(t, Elsewhere) and t in admissions):
+        token = admissions[other].token
+        if (twin := first.setdefault((token.issuer, token.key_name), other)) != other:
+            message = (
+                f"the tokens for {twin.name} and {other.name} name one trust domain, "
+                f"{token.issuer!r}, so HTCondor cannot tell the two pools apart"
+            )
+            fix = (
+                f"Check that {other.token_file.name} is of {other.name}. If so, ask its "
+                "administrator to set a TRUST_DOMAIN of its own, and then for a new token."
+            )
+            problems.append(Problem(other.place, message, fix))
+    return problems
