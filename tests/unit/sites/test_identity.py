@@ -209,8 +209,13 @@ def test_an_old_manager_names_the_nodes_for_a_wiped_laptop(tmp_path, order):
 @pytest.mark.parametrize(
     ("shape", "file", "added"),
     [
-        (NodeRecord, "node.json", {}),
-        (PoolRecord, "pool.json", {"name": None, "docker_for_jobs": False}),
+        (NodeRecord, "node.json", {"links": []}),
+        (
+            PoolRecord,
+            "pool.json",
+            {"name": None, "docker_for_jobs": False}
+            | {"domain": "kiso-htcondor", "visitors": {}, "guests": {}},
+        ),
     ],
 )
 def test_a_nodes_old_records_lose_nothing_and_need_every_key(shape, file, added):
