@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import os.path
 import re
 import unicodedata
@@ -18,8 +17,7 @@ CURLY_DOUBLE_QUOTES = "\u201c\u201d\u201e"
 CURLY_QUOTES = CURLY_DOUBLE_QUOTES + "\u2018\u2019"
 CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
-_LATIN_1 = ("cp1252", "latin-1")  # the second takes the five bytes that the first lacks
-logging.getLogger("bs4.dammit").disabled = True  # it warns that it could not decode an empty file
+_LATIN_1 = ("cp1252", "latin_1")  # the second takes the five bytes that the first lacks
 
 
 class UnreadableError(Exception):
@@ -74,19 +72,24 @@ def retype_fix(character: str) -> str:
 
 
 def _decode(data: bytes, name: str, report: Report) -> str:
-    from bs4 import UnicodeDammit  # slow to import, and `--help` reads no file
+    from charset_normalizer import from_bytes  # slow to import, and `--help` reads no file
 
     unicode = json.detect_encoding(data)
-    decoded = UnicodeDammit(data, user_encodings=[unicode, *_LATIN_1])
-    if decoded.original_encoding in _LATIN_1:
+    allowed = [unicode.removesuffix("-sig"), *_LATIN_1]
+    # With no sample to judge, it goes by marks and validity alone. Its guesses garble short files.
+    decoded = from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
+    ).best()
+    assert decoded is not None  # any bytes are Latin-1
+    if decoded.encoding in _LATIN_1:
         line = data.decode(unicode, "replace").partition("\ufffd")[0].count("\n") + 1
         # Part of the file is Unicode, which has now been garbled.
         if unicode != "utf-8" or not data.decode(errors="ignore").isascii():
-            reason = f"it is not valid {unicode.removesuffix('-sig').upper()} throughout"
+            reason = f"it is not valid {allowed[0].upper()} throughout"
             raise UnreadableError(reason, "save the file as plain text in UTF-8", line)
         report.notice(
             Place(name, line),
             "the file is not UTF-8, so it was read as Latin-1 (Windows-1252)",
             "save the file as UTF-8",
         )
-    return decoded.unicode_markup or ""
+    return str(decoded)
