@@ -5,16 +5,17 @@ import argparse
 from benchmarks.autoscale import scaling, waking
 from benchmarks.figures import summary
 from benchmarks.files import files
+from benchmarks.first_release import commands
 from benchmarks.jobs import jobs
-from benchmarks.pools import deploy, grow
+from benchmarks.pools import deploy, grow, pools
 from benchmarks.record import record
 from benchmarks.runs import runs
 
+PARTS = (deploy, pools, grow, commands, jobs, files, runs, record, waking, scaling)
+
 
 def main():
-    parts = {
-        part.__name__: part for part in (deploy, grow, jobs, files, runs, record, waking, scaling)
-    }
+    parts = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser("scripts/benchmark")
     parser.add_argument("--only", choices=list(parts), help="run one part, not all")
     parser.add_argument("--runs", type=int, default=3)

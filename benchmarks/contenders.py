@@ -70,6 +70,16 @@ def ours(lab, nodes):
     return lambda: lab.cli("up", check=True, timeout=1800)
 
 
+def two_pools(lab, nodes):
+    labels, entries = {}, []
+    for pool, (head, worker) in {"north": nodes[:2], "south": nodes[2:]}.items():
+        for node, kind in ((head, MANAGER), (head, SUBMIT), (worker, EXECUTE)):
+            labels.setdefault(node, []).append(f"{pool}-{kind}")
+            entries.append({"kind": kind, "labels": [f"{pool}-{kind}"], "pool": pool})
+    lab.write_experiment(labels, entries)
+    return lambda: lab.cli("up", check=True, timeout=1800)
+
+
 def floor(lab, nodes):
     issuer = Issuer(secrets.token_hex(32).encode(), "floor")
 

@@ -23,14 +23,16 @@ def timed(work, who, action, unit=1):
 
 def summary():
     def spread(values):
-        return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+        return f"{statistics.median(values):.3f} ({min(values):.3f} to {max(values):.3f})"
 
+    contenders = [*dict.fromkeys(["ours", *(who for _, who in _figures)])]
     rows = []
     for work in dict.fromkeys(work for work, _ in _figures):
-        ours, *others = (_figures.get((work, who)) for who in ("ours", "built-in", "floor"))
+        ours, *others = (_figures.get((work, who)) for who in contenders)
         ratios = [
             values and f"{statistics.median(ours) / statistics.median(values):.2f}"
             for values in others
         ]
         rows.append((work, *(values and spread(values) for values in (ours, *others)), *ratios))
-    return table(("SECONDS", "OURS", "BUILT-IN", "FLOOR", "X BUILT-IN", "X FLOOR"), rows)
+    names = [who.upper() for who in contenders]
+    return table(("SECONDS", *names, *(f"X {name}" for name in names[1:])), rows)

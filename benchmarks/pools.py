@@ -36,6 +36,14 @@ def deploy(options):
             timed(f"unchanged, {size}", "built-in", lambda again=install: again(job=False))
 
 
+def pools(options):
+    work = "fresh, 2 pools of 2 nodes"
+    with fresh_nodes(4, options.delay) as (lab, nodes):
+        timed(work, "one pool of 4", contenders.ours(lab, nodes))
+    with fresh_nodes(4, options.delay) as (lab, nodes):
+        timed(work, "ours", contenders.two_pools(lab, nodes))
+
+
 def grow(_):
     with fresh_nodes(1) as (lab, nodes):
         timed("fresh, 1 node", "ours", contenders.ours(lab, nodes))
