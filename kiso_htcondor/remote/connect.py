@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from kiso_htcondor.errors import StepError, UnreachableError
-from kiso_htcondor.login import EdgeLogin, Login
+from kiso_htcondor.login import EdgeLogin, Login, SshLogin
 from kiso_htcondor.model import Node
 from kiso_htcondor.remote.channel import Channel
 from kiso_htcondor.remote.host import Host
@@ -78,6 +79,14 @@ class Connections:
         finally:
             with self._lock:
                 self._users[login] -= 1
+
+    def log_in_ahead(self, nodes: Iterable[Node]) -> None:
+        """Begin the logins of nodes that are about to be asked, while the caller gets ready."""
+        for node in itertools.islice(nodes, NODES_AT_ONCE):
+            if isinstance(node.login, SshLogin):
+                with self.to(node) as channel:
+                    if isinstance(channel, SshChannel):
+                        channel.log_in_ahead()
 
     def halt(self, reason: StepError) -> None:
         """Make every command fail for this reason, those under way included."""

@@ -41,6 +41,7 @@ class SshChannel:
         self._dialer = dialer
         self._master: Master | None = None
         self._connecting = threading.Lock()
+        self._untold_failure: StepError | None = None
         self._sessions = threading.Semaphore(_SESSIONS_AT_ONCE)
 
     def run(
@@ -73,12 +74,29 @@ class SshChannel:
             session.send(line.encode())
             yield session
 
+    def log_in_ahead(self) -> None:
+        """Return at once. The first command waits for this login, and gets its failure."""
+
+        def log_in() -> None:
+            try:
+                self._master = self._dialer.open(self._login)
+            except StepError as error:
+                self._untold_failure = error
+            finally:
+                self._connecting.release()
+
+        if self._master is None and self._connecting.acquire(blocking=False):
+            threading.Thread(target=log_in, daemon=True).start()
+
     def close(self) -> None:
         if self._master:
             self._master.close()
 
     def _connected(self) -> Master:
         with self._connecting:
+            failure, self._untold_failure = self._untold_failure, None
+            if failure:
+                raise failure
             if self._master is None or not self._master.logged_in:
                 self.close()
                 self._master = self._dialer.open(self._login)

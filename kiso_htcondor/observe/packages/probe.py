@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from importlib.resources import files
+from pathlib import Path
 
 from kiso_htcondor.model import Kind, Member
 from kiso_htcondor.releases import CHANNELS, channel_of, is_numbered, pattern_of
@@ -12,6 +12,7 @@ from kiso_htcondor.remote.python import find_python_function
 
 _VENDOR_URL = "https://htcss-downloads.chtc.wisc.edu"
 _PEGASUS_URL = "https://download.pegasus.isi.edu/pegasus"
+_SCRIPT = Path(__file__).with_name("probe.sh").read_text(encoding="utf-8")
 
 
 def script(member: Member) -> str:
@@ -27,8 +28,7 @@ def script(member: Member) -> str:
         "offline": "yes" if is_offline(member) else "",
     }
     assignments = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
-    body = files(__package__).joinpath("probe.sh").read_text(encoding="utf-8")
-    return f"(\n{assignments}{find_python_function()}{body}) </dev/null\n"
+    return f"(\n{assignments}{find_python_function()}{_SCRIPT}) </dev/null\n"
 
 
 def is_offline(member: Member) -> bool:

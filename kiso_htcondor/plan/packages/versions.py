@@ -120,14 +120,18 @@ def _refuse_gaps(
     """Refuse each change that would leave two nodes more than one major version apart."""
     changing = {name for name, choice in trial.choices.items() if choice.changes}
     accepted = {name: major for name, major in trial.majors.items() if name not in changing}
+    first_with: dict[int, str] = {}
+    for name, major in accepted.items():
+        first_with.setdefault(major, name)
     for request in sorted(requests, key=lambda request: not request.member.manages):
         name = request.member.name
         if name not in changing or name not in trial.majors:
             continue
         major = trial.majors[name]
-        far = next((other for other in accepted if abs(accepted[other] - major) > 1), None)
+        far = next((node for other, node in first_with.items() if abs(other - major) > 1), None)
         if far is None:
             accepted[name] = major
+            first_with.setdefault(major, name)
             continue
         between = (major + accepted[far]) // 2
         error = StepError(
@@ -139,4 +143,5 @@ def _refuse_gaps(
         trial.refuse(name, error)
         if name in standing:
             accepted[name] = major_of(standing[name].channel)
+            first_with.setdefault(accepted[name], name)
     trial.majors = accepted

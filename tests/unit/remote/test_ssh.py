@@ -11,6 +11,7 @@ from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.remote import ssh_master
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.remote.ssh_config import interactive_command
+from tests.live.lab import wait_until
 from tests.stand_ins.ssh_server import new_key, node_at
 
 
@@ -183,3 +184,21 @@ def test_many_commands_at_once_stay_within_max_sessions(serve, connections):
     )
 
     assert outcomes == [(n, f"{n}\n") for n in range(20)]
+
+
+@pytest.mark.parametrize("fault", [None, "refuses key"])
+def test_a_login_ahead_is_the_first_commands_own(serve, connections, fault):
+    server = serve(fault)
+    node = node_at(server)
+    connections.log_in_ahead([node])
+    wait_until(lambda: server.connections)
+
+    if fault:
+        assert "the SSH key was refused" in failure(connections, node).cause
+    else:
+        assert connections.host(node).run("exit 3").status == 3
+    assert len(server.connections) == 1
+
+    if fault:
+        failure(connections, node)
+        assert len(server.connections) == 2
