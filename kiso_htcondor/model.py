@@ -107,6 +107,10 @@ class Elsewhere:
         return self.host if self.port == DEFAULT_PORT else self.address
 
 
+def name_of(target: str | Elsewhere) -> str:
+    return target if isinstance(target, str) else target.name
+
+
 @dataclass(frozen=True)
 class DeploymentEntry:
     """One item under `deployment.htcondor`. None means that the key is absent."""
@@ -208,6 +212,9 @@ class Pool:
     trusts_visitors: bool = False
     senders: tuple[str, ...] = ()  # the file's pools that flock to this one
     visitors: tuple[Node, ...] = ()  # their submit nodes that do
+    has_submitting_guests: bool = False  # by its record, which the engine reads
+    has_company: bool = False  # the file has another distributed pool
+    needs_own_domain: bool = False  # or a submit node could not tell its tokens apart
     network_tag: str = ""  # keeps our networks' names apart from those of strangers' pools
 
     @property
@@ -256,6 +263,11 @@ class Experiment:
     @property
     def all_pools(self) -> tuple[Pool, ...]:
         return self.pools + self.other_pools
+
+    @property
+    def names_pools(self) -> bool:
+        """Whether output must say which pool it speaks of."""
+        return any(pool.named or pool.has_company or pool.joins for pool in self.all_pools)
 
     @property
     def token_files(self) -> set[Path]:

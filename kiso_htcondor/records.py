@@ -53,6 +53,7 @@ class NodeRecord:
     prior_uid_domain: str
     public_interface: bool
     links: list[LinkRecord] = field(default_factory=list)
+    domain: str = LONE_DOMAIN
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class PackageRecord:
 class GuestRecord:
     purposes: list[str]  # of "execute", "submit" and "flock"
     token_id: str
+    trust_domain: str  # that its token names
     expires: int  # seconds since 1970
 
 

@@ -1,7 +1,7 @@
 """Making the commands in our messages work as printed.
 
-Messages write `kiso-htcondor doctor`, or "run `up`". Here they get the file, --local, and a way
-to start the program.
+Messages write `kiso-htcondor doctor`, or "run `up`". Here they get the file, --local, --pool,
+and a way to start the program.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ YES, NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 _PROGRAM = "kiso-htcondor"
 _WITHOUT_NODES = ("init", "check")
-_NEED_AN_ARGUMENT = ("run", "ssh", "pull", "revoke")
+_NEED_AN_ARGUMENT = ("run", "ssh", "pull", "revoke", "invite")
 _COMMAND = re.compile(
     rf"""`{_PROGRAM}\ (?P<ours>[a-z][^`\n]*)`
     | (?<=\b[Rr]un\ )`(?P<short>(?:up|down|doctor|status|fetch|resume|cancel)(?:\ [^`\n]*)?)`
@@ -38,6 +38,7 @@ Advised = TypeVar("Advised", Finding, Problem)
 class Advice:
     file: Path
     local: bool = False
+    pool: str | None = None
 
     def complete(self, text: str) -> str:
         return _COMMAND.sub(self._completed, text)
@@ -65,6 +66,9 @@ class Advice:
                 flags = ["--local"]
             elif os.environ.get(LOCAL_VARIABLE, "").strip().lower() not in NO:
                 flags = ["--no-local"]
+        for_all = match.string.startswith(" for all pools", match.end())
+        if self.pool and words[0] != "init" and "--pool" not in words and not for_all:
+            flags += ["--pool", shlex.quote(self.pool)]
         # A variable may have been set for one command only, so it is never relied on.
         file = self._file_unless(DEFAULT_FILE, os.environ.get(FILE_VARIABLE) or DEFAULT_FILE)
         return f"`{' '.join([_program(), own, *flags, *file])}{dashes}{passed_on}`"

@@ -24,15 +24,17 @@ _STILL_UP = "the pool has not been taken down. When you are done, run `kiso-htco
 
 
 class Deployment:
-    """The pool of one experiment file, or with `local` its rehearsal.
+    """The pools of one experiment file, or only its `pool`, or with `local` their rehearsal.
 
     It holds no connection, and each method reads the file afresh. Bad input raises InputError,
     and a failure of the pool PoolError. The defaults are KISO_HTCONDOR_FILE or experiment.yml,
     and KISO_HTCONDOR_LOCAL or False.
     """
 
-    def __init__(self, file: PathName | None = None, *, local: bool | None = None) -> None:
-        self._target = Target(file, local)
+    def __init__(
+        self, file: PathName | None = None, *, local: bool | None = None, pool: str | None = None
+    ) -> None:
+        self._target = Target(file, local, pool)
 
     @property
     def file(self) -> Path:
@@ -42,8 +44,13 @@ class Deployment:
     def local(self) -> bool:
         return self._target.local
 
+    @property
+    def pool(self) -> str | None:
+        return self._target.pool
+
     def __repr__(self) -> str:
-        return f"Deployment({str(self.file)!r}, local={self.local})"
+        pool = f", pool={self.pool!r}" if self.pool else ""
+        return f"Deployment({str(self.file)!r}, local={self.local}{pool})"
 
     def init(self, *, layout: str = "distributed") -> results.Init:
         """Write a commented file to start from. It never overwrites one."""
@@ -55,14 +62,18 @@ class Deployment:
         return results.Init(self.file).shown_as(self._complete(text))
 
     def check(self) -> results.Check:
-        """Validate the file. Needs no node, network or credentials."""
+        """Validate the file and its token files. Needs no node, network or testbed credentials."""
+        from kiso_htcondor.engine.admission import read_tokens
         from kiso_htcondor.plan import overrides
 
         with self._target.working(live=False) as work:
             for warning in overrides.warnings(*work.experiment.pools):
                 work.progress.warn(str(warning))
+            read_tokens(work.experiment)
         pools, nodes = len(work.experiment.pools), len(work.experiment.members)
         text = f"{self.file} is valid: {_counted(pools, 'pool')}, {_counted(nodes, 'node')}."
+        if work.experiment.names_pools:
+            text += f" Pools: {', '.join(pool.name for pool in work.experiment.pools)}."
         return results.Check(valid=True).shown_as(text)
 
     @overload
@@ -96,14 +107,37 @@ class Deployment:
             return self._of_up(self._up(work, rotate_key=True))
 
     def revoke(self, node: str) -> results.Revoke:
-        """Cut one node off from the pool at once, without touching it."""
+        """Cut one node or guest off from the pool at once, without touching it."""
         with self._target.working() as work:
-            from kiso_htcondor.engine.revoke import revoke_node
+            from kiso_htcondor.engine.revoke import revoke_holder
 
             self._say_if_rehearsal(work)
-            name = revoke_node(work.experiment, work.sites, node, work.progress)
-        text = f"{name} is revoked. Take it out of the file, or the next `up` gives it a new token."
-        return results.Revoke(name).shown_as(text)
+            name, pool, is_guest = revoke_holder(work.experiment, work.sites, node, work.progress)
+        text = f"{name} is revoked"
+        if work.experiment.names_pools:
+            text += f" in the pool {pool.name}"
+        if not is_guest:
+            text += ". Take it out of the file, or the next `up` gives it a new token"
+        return results.Revoke(name, pool.name).shown_as(f"{text}.")
+
+    def invite(
+        self,
+        name: str,
+        *,
+        output: PathName,
+        purposes: str | Sequence[str] = "execute",
+        days: float = 30,
+    ) -> results.Invite:
+        """Write a token file for a guest whose nodes "execute" or "submit", or that may "flock"."""
+        from kiso_htcondor.api.invited import of_invited
+        from kiso_htcondor.engine.invite import invitation_for, invite
+
+        wanted = invitation_for(name, [purposes] if isinstance(purposes, str) else purposes, days)
+        with self._target.working() as work:
+            self._say_if_rehearsal(work)
+            done = invite(work.experiment, work.sites, work.progress, wanted, as_path(output))
+        revoke = self._complete(f"`kiso-htcondor revoke {wanted.name}`")
+        return of_invited(done, as_path(output), revoke)
 
     def pull(self, image: str) -> results.Pull:
         """Fetch a Docker image afresh on every execute node that has Docker."""
@@ -147,7 +181,13 @@ class Deployment:
             with contextlib.closing(watch_status(work.experiment, work.sites)) as reports:
                 for each in reports:
                     yield results.Status(
-                        each.nodes, each.pools, each.healthy, each.queue, each.failed, each.leases
+                        each.nodes,
+                        each.pools,
+                        each.healthy,
+                        each.queue,
+                        each.failed,
+                        each.leases,
+                        each.guests,
                     ).shown_as(self._complete(each.summary), each.table)
 
     def doctor(self, *, bundle: bool = False) -> results.Doctor:
@@ -163,7 +203,13 @@ class Deployment:
                 experiment.pools, state_folder(experiment.path, local=self.local), archive
             )
         findings = list(map(self._target.advice.with_fix, found))
-        lines = [f"{'problem' if f.broken else 'note'}: {f}" for f in findings]
+        named = experiment.pools if experiment.names_pools else ()
+        where = {m.name: f" in the pool {pool.name}" for pool in named for m in pool.members}
+        lines = [
+            f"{'problem' if f.broken else 'note'}{where.get(f.node or '', '')}: {f}"
+            for f in findings
+        ]
+        lines = lines or [f"No problem found in the pool {pool.name}." for pool in named]
         lines = lines or ["No problem found."]
         if archive:
             lines.append(f"Wrote {archive}.")
@@ -324,7 +370,7 @@ class Deployment:
 
     def _of_up(self, done: UpReport) -> results.Up:
         return results.Up(
-            True, done.changed, done.nodes, done.removed, done.allocated, done.pools
+            True, done.changed, done.nodes, done.removed, done.allocated, done.pools, done.links
         ).shown_as(self._complete(done.summary), done.table)
 
     def _down(self, work: Work, *, force: bool) -> results.Down:

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from kiso_htcondor.api.results import ChangingNode, LivePlan, Plan, PlannedNode
-from kiso_htcondor.engine.report import pool_reports
-from kiso_htcondor.model import Experiment, Member
+from kiso_htcondor.engine.report import pool_reports, with_pool_column
+from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.table import Table
 
 if TYPE_CHECKING:
@@ -15,19 +15,22 @@ if TYPE_CHECKING:
 
 
 def from_file(experiment: Experiment) -> Plan:
-    nodes = [_node(member) for member in experiment.members]
-    return Plan(nodes, pool_reports(experiment.pools)).shown_as("", _table(experiment))
+    nodes = [_node(member, pool) for pool in experiment.pools for member in pool.members]
+    return Plan(nodes, pool_reports(experiment.pools)).shown_as(
+        _links(experiment), _table(experiment)
+    )
 
 
 def from_preview(preview: Preview) -> LivePlan:
     experiment = preview.experiment
     nodes = [
         ChangingNode(
-            **asdict(_node(member)),
+            **asdict(_node(member, pool)),
             changes=preview.changes.get(member.name, []),
             diff=preview.diffs.get(member.name, ""),
         )
-        for member in experiment.members
+        for pool in experiment.pools
+        for member in pool.members
     ]
     return LivePlan(
         nodes,
@@ -40,8 +43,19 @@ def from_preview(preview: Preview) -> LivePlan:
     ).shown_as(str(preview), _table(experiment))
 
 
-def _node(member: Member) -> PlannedNode:
-    return PlannedNode(member.name, member.node.site, member.kind_names, bool(member.public_reason))
+def _node(member: Member, pool: Pool) -> PlannedNode:
+    public = bool(member.public_reason)
+    return PlannedNode(member.name, member.node.site, member.kind_names, public, pool.name)
+
+
+def _links(experiment: Experiment) -> str:
+    return "\n".join(
+        f"The pool {pool.name} is managed by {pool.manager}."
+        if pool.joined
+        else f"The pool {pool.name} flocks to {', then '.join(pool.flock_to)}."
+        for pool in pool_reports(experiment.pools)
+        if pool.joined or pool.flock_to
+    )
 
 
 def _table(experiment: Experiment) -> Table:
@@ -54,4 +68,6 @@ def _table(experiment: Experiment) -> Table:
         )
         for m in experiment.members
     ]
-    return Table(("NODE", "SITE", "KINDS", "PUBLIC ADDRESS"), rows)
+    table = Table(("NODE", "SITE", "KINDS", "PUBLIC ADDRESS"), rows)
+    pools = [pool.name for pool in experiment.pools for _ in pool.members]
+    return with_pool_column(table, pools, shown=experiment.names_pools)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,8 @@ from kiso_htcondor.api.result import Result
 from kiso_htcondor.errors import Finding
 
 if TYPE_CHECKING:
-    from kiso_htcondor.engine.report import NodeReport, PoolReport
-    from kiso_htcondor.engine.status_report import Failures, NodeStatus
+    from kiso_htcondor.engine.report import LinkReport, NodeReport, PoolReport
+    from kiso_htcondor.engine.status_report import Failures, GuestStatus, NodeStatus
     from kiso_htcondor.logbook import JobRow
     from kiso_htcondor.runs.results import RunSummary
     from kiso_htcondor.sites.base import Lease
@@ -34,6 +35,7 @@ class PlannedNode:
     site: str
     kinds: list[str]
     needs_public_address: bool
+    pool: str
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Up(Result):
     removed: Sequence[str]
     allocated: Sequence[str]
     pools: Sequence[PoolReport]
+    links: Sequence[LinkReport]
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Status(Result):
     queue: dict[str, int]
     failed: Failures
     leases: Sequence[Lease]
+    guests: Sequence[GuestStatus]
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,18 @@ class Pull(Result):
 @dataclass(frozen=True)
 class Revoke(Result):
     revoked: str
+    pool: str
+
+
+@dataclass(frozen=True)
+class Invite(Result):
+    guest: str
+    pool: str
+    purposes: list[str]
+    manager: str
+    token_file: Path
+    expires: datetime
+    lines: str  # for the guest's file
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ class Work:
 
 
 class Target:
-    def __init__(self, file: PathName | None, local: bool | None) -> None:
+    def __init__(self, file: PathName | None, local: bool | None, pool: str | None = None) -> None:
+        self.pool = pool
         self._named = as_path(file or os.environ.get(FILE_VARIABLE) or DEFAULT_FILE)
         self._absolute = self._named
         with contextlib.suppress(FileNotFoundError):  # the current folder has been deleted
@@ -59,7 +60,7 @@ class Target:
 
     @property
     def advice(self) -> Advice:
-        return Advice(self.file, self.local)
+        return Advice(self.file, self.local, self.pool)
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -79,10 +80,10 @@ class Target:
     @contextlib.contextmanager
     def working(self, *, live: bool = True) -> Iterator[Work]:
         """Read the file afresh. `live` is for work that has steps to show."""
-        from kiso_htcondor.load import load
+        from kiso_htcondor.load import choose, load
 
         with self.explained():
-            experiment = load(self.file)
+            experiment = choose(load(self.file), self.pool)
             complete = self.advice.complete
             progress = open_progress(complete) if live else Progress(complete)
             with contextlib.closing(progress):

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.cli.common import file_argument, json_option, local_option, perform
+from kiso_htcondor.cli.common import file_argument, json_option, local_option, perform, pool_option
 
 
 @click.command()
@@ -22,6 +22,7 @@ from kiso_htcondor.cli.common import file_argument, json_option, local_option, p
 )
 @click.option("--force", is_flag=True, help="Do not wait for jobs, nor keep a queue's node.")
 @click.option("--wake", is_flag=True, help="Wake the sleeping nodes too, and prove them.")
+@pool_option
 @local_option
 @json_option
 def up(
@@ -29,12 +30,13 @@ def up(
     drain_timeout: int,
     force: bool,
     wake: bool,
+    pool: str | None,
     local: bool | None,
     as_json: bool,
 ) -> None:
     """Make the pool match the file, then prove it with real jobs."""
     perform(
-        lambda: Deployment(file, local=local).up(
+        lambda: Deployment(file, local=local, pool=pool).up(
             drain_timeout=drain_timeout, force=force, wake=wake
         ),
         as_json,
@@ -44,38 +46,48 @@ def up(
 
 @click.command("rotate-key")
 @file_argument
+@pool_option
 @local_option
 @json_option
-def rotate_key(file: Path | None, local: bool | None, as_json: bool) -> None:
+def rotate_key(file: Path | None, pool: str | None, local: bool | None, as_json: bool) -> None:
     """Do `up` with a new signing key, which voids every token."""
-    perform(lambda: Deployment(file, local=local).rotate_key(), as_json, ready=False)
+    perform(lambda: Deployment(file, local=local, pool=pool).rotate_key(), as_json, ready=False)
 
 
 @click.command()
 @click.argument("node")
 @file_argument
+@pool_option
 @local_option
 @json_option
-def revoke(node: str, file: Path | None, local: bool | None, as_json: bool) -> None:
-    """Cut one node off from the pool at once, without touching it."""
-    perform(lambda: Deployment(file, local=local).revoke(node), as_json)
+def revoke(
+    node: str, file: Path | None, pool: str | None, local: bool | None, as_json: bool
+) -> None:
+    """Cut one node or guest off from the pool at once, without touching it."""
+    perform(lambda: Deployment(file, local=local, pool=pool).revoke(node), as_json)
 
 
 @click.command()
 @click.argument("image")
 @file_argument
+@pool_option
 @local_option
 @json_option
-def pull(image: str, file: Path | None, local: bool | None, as_json: bool) -> None:
+def pull(
+    image: str, file: Path | None, pool: str | None, local: bool | None, as_json: bool
+) -> None:
     """Fetch a Docker image afresh on every execute node that has Docker."""
-    perform(lambda: Deployment(file, local=local).pull(image), as_json)
+    perform(lambda: Deployment(file, local=local, pool=pool).pull(image), as_json)
 
 
 @click.command()
 @file_argument
 @click.option("--force", is_flag=True, help="Go ahead despite queued jobs and unfetched results.")
+@pool_option
 @local_option
 @json_option
-def down(file: Path | None, force: bool, local: bool | None, as_json: bool) -> None:
+def down(
+    file: Path | None, force: bool, pool: str | None, local: bool | None, as_json: bool
+) -> None:
     """Remove what `up` made. Refuses while jobs are queued or results are not fetched."""
-    perform(lambda: Deployment(file, local=local).down(force=force), as_json)
+    perform(lambda: Deployment(file, local=local, pool=pool).down(force=force), as_json)

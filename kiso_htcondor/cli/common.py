@@ -28,6 +28,7 @@ local_option = click.option(
     default=None,
     help="Act on a rehearsal in local containers, not on real machines.",
 )
+pool_option = click.option("--pool", metavar="NAME", help="Act on this pool alone.")
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )

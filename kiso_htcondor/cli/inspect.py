@@ -16,6 +16,7 @@ from kiso_htcondor.cli.common import (
     json_option,
     local_option,
     perform,
+    pool_option,
     results_only,
     show,
 )
@@ -26,15 +27,18 @@ _WATCH_SECONDS = 2
 @click.command()
 @file_argument
 @click.option("--watch", is_flag=True, help="Keep showing it, until Ctrl-C.")
+@pool_option
 @local_option
 @json_option
-def status(file: Path | None, watch: bool, local: bool | None, as_json: bool) -> None:
+def status(
+    file: Path | None, watch: bool, pool: str | None, local: bool | None, as_json: bool
+) -> None:
     """Show the expected nodes against the pool, with slots and the queue."""
     if watch and as_json:
         raise click.UsageError("--json prints one document, so it cannot go with --watch.")
     with (
         explained(as_json=as_json, healthy=False, nodes=[]),
-        contextlib.closing(Deployment(file, local=local).watch_status()) as statuses,
+        contextlib.closing(Deployment(file, local=local, pool=pool).watch_status()) as statuses,
     ):
         while True:
             with results_only():
@@ -58,9 +62,14 @@ def status(file: Path | None, watch: bool, local: bool | None, as_json: bool) ->
     is_flag=True,
     help="Also write configuration and logs, without secrets, to an archive.",
 )
+@pool_option
 @local_option
 @json_option
-def doctor(file: Path | None, bundle: bool, local: bool | None, as_json: bool) -> None:
+def doctor(
+    file: Path | None, bundle: bool, pool: str | None, local: bool | None, as_json: bool
+) -> None:
     """Find why the pool or a job is stuck. Changes nothing."""
-    result = perform(lambda: Deployment(file, local=local).doctor(bundle=bundle), as_json)
+    result = perform(
+        lambda: Deployment(file, local=local, pool=pool).doctor(bundle=bundle), as_json
+    )
     sys.exit(any(finding.broken for finding in result.findings))

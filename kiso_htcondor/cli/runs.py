@@ -8,7 +8,14 @@ from pathlib import Path
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.cli.common import PassingOn, file_argument, json_option, local_option, perform
+from kiso_htcondor.cli.common import (
+    PassingOn,
+    file_argument,
+    json_option,
+    local_option,
+    perform,
+    pool_option,
+)
 
 _PATH = click.Path(path_type=Path, readable=False)
 _LAST_FETCHED = "Default: where this machine last fetched the run."
@@ -30,6 +37,7 @@ class _WithArguments(PassingOn):
 @click.option("--up", is_flag=True, help="Deploy the pool first.")
 @click.option("--down", is_flag=True, help="Take the pool down once every result is here.")
 @click.option("--on", metavar="LABEL", help="The submit node to use.")
+@pool_option
 @local_option
 @json_option
 @click.pass_context
@@ -42,6 +50,7 @@ def run(
     up: bool,
     down: bool,
     on: str | None,
+    pool: str | None,
     local: bool | None,
     as_json: bool,
 ) -> None:
@@ -50,7 +59,7 @@ def run(
     The folder of JOB is uploaded. ARGUMENTS go to condor_submit or condor_submit_dag.
     """
     result = perform(
-        lambda: Deployment(file, local=local).run(
+        lambda: Deployment(file, local=local, pool=pool).run(
             job, context.meta["passed_on"], output=output, detach=detach, up=up, down=down, on=on
         ),
         as_json,
@@ -62,11 +71,12 @@ def run(
 
 @click.command()
 @file_argument
+@pool_option
 @local_option
 @json_option
-def runs(file: Path | None, local: bool | None, as_json: bool) -> None:
+def runs(file: Path | None, pool: str | None, local: bool | None, as_json: bool) -> None:
     """List the pool's runs, and whether each has been fetched."""
-    perform(lambda: Deployment(file, local=local).runs(), as_json)
+    perform(lambda: Deployment(file, local=local, pool=pool).runs(), as_json)
 
 
 @click.command()
@@ -74,6 +84,7 @@ def runs(file: Path | None, local: bool | None, as_json: bool) -> None:
 @_run_option
 @_output_option
 @click.option("--wait", is_flag=True, help="Follow the run to its end.")
+@pool_option
 @local_option
 @json_option
 def fetch(
@@ -81,12 +92,13 @@ def fetch(
     run: str | None,
     output: Path | None,
     wait: bool,
+    pool: str | None,
     local: bool | None,
     as_json: bool,
 ) -> None:
     """Fetch what a run has made so far."""
     result = perform(
-        lambda: Deployment(file, local=local).fetch(run, output=output, wait=wait),
+        lambda: Deployment(file, local=local, pool=pool).fetch(run, output=output, wait=wait),
         as_json,
         succeeded=False,
     )
@@ -98,6 +110,7 @@ def fetch(
 @_run_option
 @_output_option
 @_detach_option
+@pool_option
 @local_option
 @json_option
 def resume(
@@ -105,12 +118,13 @@ def resume(
     run: str | None,
     output: Path | None,
     detach: bool,
+    pool: str | None,
     local: bool | None,
     as_json: bool,
 ) -> None:
     """Run again only what failed, with what you have edited since."""
     result = perform(
-        lambda: Deployment(file, local=local).resume(run, output=output, detach=detach),
+        lambda: Deployment(file, local=local, pool=pool).resume(run, output=output, detach=detach),
         as_json,
         repeatable=False,
         succeeded=False,
@@ -121,18 +135,24 @@ def resume(
 @click.command()
 @file_argument
 @_run_option
+@pool_option
 @local_option
 @json_option
-def cancel(file: Path | None, run: str | None, local: bool | None, as_json: bool) -> None:
+def cancel(
+    file: Path | None, run: str | None, pool: str | None, local: bool | None, as_json: bool
+) -> None:
     """Remove a run's jobs, and keep its results."""
-    perform(lambda: Deployment(file, local=local).cancel(run), as_json)
+    perform(lambda: Deployment(file, local=local, pool=pool).cancel(run), as_json)
 
 
 @click.command()
 @file_argument
 @click.option("--output", type=_PATH, metavar="DIR", help="Default: results/report beside FILE.")
+@pool_option
 @local_option
 @json_option
-def report(file: Path | None, output: Path | None, local: bool | None, as_json: bool) -> None:
+def report(
+    file: Path | None, output: Path | None, pool: str | None, local: bool | None, as_json: bool
+) -> None:
     """Write a table and a report of every job in the pool's history."""
-    perform(lambda: Deployment(file, local=local).report(output=output), as_json)
+    perform(lambda: Deployment(file, local=local, pool=pool).report(output=output), as_json)

@@ -10,23 +10,29 @@ from pathlib import Path
 import click
 
 from kiso_htcondor.api.target import Target
-from kiso_htcondor.cli.common import PassingOn, explained, file_argument, local_option
+from kiso_htcondor.cli.common import PassingOn, explained, file_argument, local_option, pool_option
 
 
 @click.command(cls=PassingOn)
 @click.argument("label")
 @file_argument
 @click.option("--all", "every", is_flag=True, help="Run the command on every node with the label.")
+@pool_option
 @local_option
 @click.pass_context
 def ssh(
-    context: click.Context, label: str, file: Path | None, every: bool, local: bool | None
+    context: click.Context,
+    label: str,
+    file: Path | None,
+    every: bool,
+    pool: str | None,
+    local: bool | None,
 ) -> None:
     """Open a shell, or run a command, on the node with this label or name."""
     words = context.meta["passed_on"]
     if every and not words:
         raise click.UsageError("--all needs a command after `--`.")
-    with explained(), Target(file, local).working(live=False) as work:
+    with explained(), Target(file, local, pool).working(live=False) as work:
         from kiso_htcondor.engine import shell
         from kiso_htcondor.engine.existing import awake_nodes_called, existing
         from kiso_htcondor.login import EdgeLogin

@@ -44,6 +44,11 @@ class Listing:
     def job_slots(self, member: Member) -> list[Ad]:
         return [ad for ad in self.ads(member, "startd") if not ad.probe]
 
+    def machines_of(self, sender: str) -> list[str]:
+        """Those whose fresh ads came with that identity's token."""
+        fresh = (ad for ads in self._ads.values() for ad in ads if ad.age <= self._max_age)
+        return sorted({ad.machine for ad in fresh if ad.sender == sender})
+
     def all_ads(self, machine: str, daemon: str) -> list[Ad]:
         """Newest first."""
         return self._ads.get((machine, daemon), [])
@@ -51,11 +56,12 @@ class Listing:
 
 @dataclass(frozen=True)
 class Collector:
-    """A pool's collector, asked on the node that runs it."""
+    """A pool's collector, asked on the node that runs it, or on one that has joined it."""
 
     host: Host
     machines: Mapping[str, str]  # a member's name, to its name in HTCondor
     max_age: int  # seconds, past which an ad is a dead daemon's
+    among: str | None = None  # narrows a listing, as another's pool may be large
 
     def listing(
         self, awaited: Iterable[Member] = (), seconds: float = 0, ignoring: Collection[str] = ()
@@ -71,6 +77,7 @@ class Collector:
             ],
             "max_age": self.max_age,
             "seconds": seconds,
+            **({"among": self.among} if self.among else {}),
         }
         try:
             answer = self.host.call("ads", arguments)

@@ -10,6 +10,7 @@ from kiso_htcondor.model import Member
 PROBE_SLOT_ATTRIBUTE = "KisoProbeSlot"
 CLOSED_ATTRIBUTE = "KisoClosed"  # while the role htcondor_service keeps new jobs off a node
 SITE_ATTRIBUTE = "KisoSite"
+GUEST_SUFFIX = ".guest"
 
 
 def daemons(member: Member) -> list[str]:
@@ -21,6 +22,11 @@ def daemons(member: Member) -> list[str]:
         "startd": member.executes,
     }
     return [daemon for daemon in runs if runs[daemon]]
+
+
+def guest_domain(identity: str) -> str:
+    """The names of a guest's machines end so, and a collector of ours takes no others from it."""
+    return safe_name(identity.partition("@")[0]) + GUEST_SUFFIX
 
 
 def safe_name(text: str) -> str:

@@ -8,20 +8,24 @@ from __future__ import annotations
 import hmac
 import itertools
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import jwt
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from kiso_htcondor.condor.foreign_tokens import SCOPES, needed_scopes
 from kiso_htcondor.model import Member
 from kiso_htcondor.node_files import KEY_NAME
+from kiso_htcondor.records import GuestRecord
 
 KEY_BYTES = 64
 # Tokens have identities of their own, so the ALLOW lists bound them as well as their scopes.
 NODE_DOMAIN = "nodes.kiso-htcondor"
 READER_DOMAIN = "readers.kiso-htcondor"
+GUEST_DOMAIN = "guests.kiso-htcondor"  # nodes that join
+VISITOR_DOMAIN = "visitors.kiso-htcondor"  # submit nodes that flock
 ADMINISTRATOR = "root@manager.kiso-htcondor"
 
 _SCRAMBLE = bytes.fromhex("deadbeef")
@@ -35,15 +39,14 @@ class Issuer:
 
     def token_id(self, member: Member, machine_id: str, revoked: Collection[str]) -> str:
         """A new machine, or new kinds, get a new id; so does a node whose id was revoked."""
+        return self.free_id([member.node.id, machine_id, member.kind_names], revoked)
+
+    def free_id(self, holder: Sequence[object], revoked: Collection[str]) -> str:
         ids = (
-            hmac.new(
-                self.key_file,
-                json.dumps([member.node.id, machine_id, member.kind_names, serial]).encode(),
-                "sha256",
-            ).hexdigest()[:32]
+            hmac.new(self.key_file, json.dumps([*holder, serial]).encode(), "sha256").hexdigest()
             for serial in itertools.count()
         )
-        return next(token_id for token_id in ids if token_id not in revoked)
+        return next(token_id[:32] for token_id in ids if token_id[:32] not in revoked)
 
     def node_token(self, member: Member, machine: str, token_id: str) -> str:
         scopes = ["READ", "ADVERTISE_MASTER"]
@@ -56,6 +59,25 @@ class Issuer:
     def reader_token(self, machine: str, token_id: str) -> str:
         """It shares the node's id, so that one revocation covers both."""
         return self._mint(f"{machine}@{READER_DOMAIN}", token_id, ["READ"])
+
+    def visitor_token(self, machine: str, token_id: str) -> str:
+        return self._mint(f"{machine}@{VISITOR_DOMAIN}", token_id, SCOPES["flock"])
+
+    def guest_tokens(self, name: str, guest: GuestRecord) -> list[str]:
+        """The nodes' token and, for a guest that joins, one with which its users may read."""
+        scopes, expiry = needed_scopes(guest.purposes), {"exp": guest.expires}
+        if guest.purposes == ["flock"]:
+            return [self._mint(f"{name}@{VISITOR_DOMAIN}", guest.token_id, scopes, expiry)]
+        return [
+            self._mint(f"{name}@{GUEST_DOMAIN}", guest.token_id, scopes, expiry),
+            self._mint(f"{name}@{READER_DOMAIN}", guest.token_id, ["READ"], expiry),
+        ]
+
+    def for_queue(self, token_id: str, readers: Iterable[str]) -> Issuer:
+        """Another key of one submit node alone, with which it knows the pool's other users."""
+        purpose = f"queue of {token_id} for {' '.join(readers)}"
+        key = hmac.new(self.key_file, purpose.encode(), "sha512").digest()
+        return Issuer(key, self.trust_domain, f"queue-{token_id}")
 
     def own_keys(self, token_id: str) -> dict[str, bytes]:
         """A key that one node alone honours, so that it can tell the manager from a stranger."""
@@ -74,7 +96,13 @@ class Issuer:
         key = hmac.new(self.key_file, f"own key of {token_id}".encode(), "sha512").digest()
         return Issuer(key, self.trust_domain, f"node-{token_id}")
 
-    def _mint(self, identity: str, token_id: str, scopes: list[str]) -> str:
+    def _mint(
+        self,
+        identity: str,
+        token_id: str,
+        scopes: Sequence[str],
+        more_claims: Mapping[str, int] | None = None,
+    ) -> str:
         secret = bytes(a ^ b for a, b in zip(self.key_file, itertools.cycle(_SCRAMBLE)))
         key = HKDF(SHA256(), length=32, salt=b"htcondor", info=b"master jwt").derive(secret)
         claims = {
@@ -82,5 +110,6 @@ class Issuer:
             "sub": identity,
             "jti": token_id,
             "scope": " ".join(f"condor:/{scope}" for scope in scopes),
+            **(more_claims or {}),
         }
         return jwt.encode(claims, key, algorithm="HS256", headers={"kid": self.key_name})

@@ -56,11 +56,11 @@ def diagnose_nodes(
             findings[member.name] = finding
     managers = vitals.get(pool.head.name)
     # With the collector down, every other node would only repeat that it cannot be reached.
-    if managers and "collector" in managers.daemons and not listing.error:
-        sound = [member for member in alive if member.name not in findings]
+    if pool.joins or (managers and "collector" in managers.daemons and not listing.error):
+        sound = [m for m in alive if m.name not in findings and m.name in endpoints]
         findings = {**check_reach(live, pool, endpoints, listing, sound), **findings}
     for member in alive:
-        skew = vitals[member.name].ahead - managers.ahead if managers else 0
+        skew = vitals[member.name].ahead - managers.ahead if managers and not pool.joins else 0
         if abs(skew) > _SKEW_SECONDS:
             findings.setdefault(member.name, _clock_skew(member, skew))
     return findings

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from kiso_htcondor.errors import PoolError
+from kiso_htcondor.errors import Finding, PoolError
 from kiso_htcondor.model import Node, Pool
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.pool import Snapshot
@@ -17,11 +17,17 @@ from kiso_htcondor.sites.sites import Sites
 
 def attach_public(
     pools: Sequence[Pool], snapshot: Snapshot, sites: Sites, progress: Progress
-) -> dict[str, PublicAddress]:
+) -> tuple[dict[str, PublicAddress], dict[str, list[Finding]]]:
+    """Return the addresses by node, and by pool why it did not get its own."""
     attached: dict[str, PublicAddress] = {}
-    for port, nodes in _in_need(pools, snapshot).items():
-        attached |= _resolved(nodes, sites.attach_public(nodes, port, progress))
-    return attached
+    failures = {}
+    for pool in pools:
+        try:
+            for port, nodes in _in_need([pool], snapshot).items():
+                attached |= _resolved(nodes, sites.attach_public(nodes, port, progress))
+        except PoolError as error:
+            failures[pool.name] = error.findings
+    return attached, failures
 
 
 def find_public(

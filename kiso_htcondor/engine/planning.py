@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.condor.tokens import KEY_BYTES
 from kiso_htcondor.errors import InputError, Problem
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.change import Change, plan_change
 from kiso_htcondor.plan.departures import Departure, protect_queues
+from kiso_htcondor.plan.footing import Outside, find_footing
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.sites.base import PublicAddress
@@ -25,13 +26,13 @@ class Situation:
     pools: Sequence[Pool]  # those whose manager answered
     departures: Sequence[Departure] = ()
     everyone_stays: bool = True  # until those that have left the file are looked at
+    outside: Outside = field(default_factory=Outside)
     _spare_keys: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def plan(self, public: Mapping[str, PublicAddress]) -> list[Change]:
         """Planning twice gives the same keys."""
-        changes = []
+        changes, outside = [], self._with_planned_lenders(public)
         for pool in self.pools:
-            key = self._spare_keys.setdefault(pool.name, secrets.token_bytes(KEY_BYTES))
             leaving = [each for each in self.departures if each.former.pool == pool.name]
             changes.append(
                 plan_change(
@@ -39,12 +40,33 @@ class Situation:
                     self.snapshot,
                     public,
                     leaving,
-                    key,
+                    self._spare_key(pool),
                     self.policy,
+                    outside,
                     everyone_stays=self.everyone_stays,
                 )
             )
         return changes
+
+    def without(self, names: Collection[str]) -> Situation:
+        """Leave these pools as they are, and their former nodes too."""
+        return replace(
+            self,
+            pools=[pool for pool in self.pools if pool.name not in names],
+            departures=[each for each in self.departures if each.former.pool not in names],
+            outside=replace(self.outside, all_planned=self.outside.all_planned and not names),
+        )
+
+    def _spare_key(self, pool: Pool) -> bytes:
+        return self._spare_keys.setdefault(pool.name, secrets.token_bytes(KEY_BYTES))
+
+    def _with_planned_lenders(self, public: Mapping[str, PublicAddress]) -> Outside:
+        lenders = dict(self.outside.lenders)
+        for pool in (pool for pool in self.pools if pool.senders):
+            seen, key = self.snapshot.of(pool.members), self._spare_key(pool)
+            footing = find_footing(pool, seen, public, key, self.policy, {}, self.outside)
+            lenders[pool.name] = footing.as_lender()
+        return replace(self.outside, lenders=lenders)
 
 
 def assess(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot, policy: Policy) -> Situation:
@@ -60,9 +82,9 @@ def assess(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot, policy: Po
 def _refuse_twins(members: Sequence[Member], snapshot: Snapshot) -> None:
     first: dict[object, Member] = {}
     for member in members:
-        if (seen := snapshot.seen.get(member.name)) and member.node.testbed == "ssh":
+        if seen := snapshot.seen.get(member.name):
             twin = first.setdefault(seen.identity, member)
-            if twin is not member:
+            if twin is not member and "ssh" in (member.node.testbed, twin.node.testbed):
                 message = f"{member.name} is the same machine as {twin.name} at {twin.node.place}"
                 fix = "List the machine once, with all its labels."
                 raise InputError([Problem(member.node.place, message, fix)])

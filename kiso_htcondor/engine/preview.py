@@ -10,10 +10,13 @@ from textwrap import indent
 from kiso_htcondor import node_files
 from kiso_htcondor.engine import planning
 from kiso_htcondor.engine.addresses import find_public
+from kiso_htcondor.engine.admission import read_tokens
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_observed
 from kiso_htcondor.engine.leaving import with_departures
+from kiso_htcondor.engine.outside import turned_away, with_living_heads, with_outside
 from kiso_htcondor.engine.sleepers import never_sleeping, read_views, sort_out
+from kiso_htcondor.engine.unlinking import ending_links
 from kiso_htcondor.errors import PoolError
 from kiso_htcondor.model import Experiment
 from kiso_htcondor.plan import overrides
@@ -58,9 +61,10 @@ class Preview:
             self.changes[name] = list(node.changes)
             if public.get(name) is _NOT_YET:
                 self.changes[name].insert(0, "attach a public address")
+            if ending := ", ".join(link.name for link in ending_links(node, snapshot)):
+                self.changes[name].insert(0, f"stop flocking to {ending}, and await its jobs there")
             if old := snapshot.seen[name].config:
                 self.diffs[name] = _diff(old, node.config)
-        self.departures |= {each.former.record.machine: each.summary for each in change.departures}
         waves = ([node.member.name for node in wave if node.steps] for wave in change.waves)
         for number, names in enumerate(filter(None, waves)):
             if number == len(self.waves):
@@ -72,10 +76,12 @@ class Preview:
 def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Preview:
     for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
+    admissions = read_tokens(experiment)
     experiment = located(experiment, sites)
     with connect(progress) as live:
         snapshot = live.look(m for m in never_sleeping(experiment.members) if m.node.login)
         experiment, snapshot = as_observed(experiment, snapshot, live, sites)
+        experiment = with_living_heads(experiment, snapshot)
         pools, members = experiment.pools, experiment.members
         woken, sleepers = sort_out(pools, read_views(live, pools, snapshot))
         away = {member.name for member in (*woken, *sleepers.left)}
@@ -89,10 +95,19 @@ def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Prev
         if findings := situation.snapshot.findings(members):
             raise PoolError(findings)
         situation = with_departures(live, situation, experiment, sites, asleep=sleepers.ids)
+        situation = with_outside(live, situation, experiment, admissions, whole=True)
+        if refusals := turned_away(live, situation):
+            raise PoolError(finding for own in refusals.values() for finding in own)
         found = find_public(situation.pools, snapshot, sites)
-        public = {m.name: found.get(m.name, _NOT_YET) for m in members if m.public_reason}
+        public = {
+            m.name: found.get(m.name, _NOT_YET)
+            for p in situation.pools
+            for m in p.members
+            if m.public_reason
+        }
 
-        preview = Preview(experiment, sites.unwanted())
+        preview = Preview(experiment, [] if experiment.other_pools else sites.unwanted())
+        preview.departures = {d.former.record.machine: d.summary for d in situation.departures}
         for member in members:
             preview.changes[member.name] = ["set HTCondor up"]
             if not member.node.login:

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.names import daemons
-from kiso_htcondor.engine import phases, planning
+from kiso_htcondor.engine import leaving, phases, planning
 from kiso_htcondor.engine.addresses import attach_public
+from kiso_htcondor.engine.admission import read_tokens
 from kiso_htcondor.engine.identities import as_observed, keep_copy
-from kiso_htcondor.engine.leaving import with_departures
+from kiso_htcondor.engine.outside import turned_away, with_living_heads, with_outside
 from kiso_htcondor.engine.planning import Situation
-from kiso_htcondor.engine.prove import prove
+from kiso_htcondor.engine.prove import Proof, prove
+from kiso_htcondor.engine.prove_links import prove_links
+from kiso_htcondor.engine.report import LinkReport
 from kiso_htcondor.engine.session import Session
 from kiso_htcondor.engine.sleepers import (
     Sleepers,
@@ -21,13 +24,16 @@ from kiso_htcondor.engine.sleepers import (
     note_applied,
     rouse,
 )
+from kiso_htcondor.engine.unlinking import end_links
 from kiso_htcondor.engine.watch import Watch
 from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.plan.change import Change
+from kiso_htcondor.plan.departures import Departure
 from kiso_htcondor.plan.pool import plan_without_manager
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import Snapshot
+from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.sites.sites import Sites
@@ -44,6 +50,8 @@ class Reconciled:
     proofs: Mapping[str, str]  # what each node has shown, by name
     public: Public
     sleepers: Sleepers
+    departures: Sequence[Departure]
+    links: Sequence[LinkReport]
 
 
 def reconcile(
@@ -60,24 +68,18 @@ def reconcile(
     proof. No other node is asked or changed, and none leaves.
     """
     live, progress = session.live, session.progress
-    members = _involved(experiment.pools, only)
-    progress.note(f"asking {len(members)} node(s) what they have")
-    snapshot = live.lock_and_look(never_sleeping(members) if only is None else members)
-    experiment, snapshot = as_observed(experiment, snapshot, live, sites)
-    sleepers = Sleepers()
-    if only is None:
-        experiment, snapshot, sleepers = rouse(
-            live, experiment, sites, snapshot, progress, wake_all=policy.wake
-        )
-    situation = planning.assess(live, experiment.pools, snapshot, policy)
-    if only is None:
-        situation = with_departures(live, situation, experiment, sites, asleep=sleepers.ids)
+    experiment, situation, sleepers = _survey(session, experiment, sites, policy, only)
     snapshot = situation.snapshot
-    public = attach_public(situation.pools, snapshot, sites, progress)
+    halted = turned_away(live, situation)  # why a pool is left as it is, by its name
+    public, unattached = attach_public(situation.without(halted).pools, snapshot, sites, progress)
+    situation = situation.without(halted := halted | unattached)
     changes = situation.plan(public)
 
     phases.try_configuration(session, changes, snapshot)
     phases.try_for_sleepers(session, changes, sleepers.outdated, snapshot)
+    if only is None and (still_linked := end_links(session, changes, snapshot, policy)):
+        situation = situation.without(halted := halted | still_linked)
+        changes = situation.plan(public)
     hold_controllers(live, changes, sleepers)
     departures = phases.play_departures(session, situation.departures, snapshot)
     if departures != list(situation.departures):
@@ -86,25 +88,69 @@ def reconcile(
     kept = [departure.refusal for departure in departures if departure.refusal]
     headless = [pool for pool in experiment.pools if not snapshot.has_head(pool)]
     findings = snapshot.findings(experiment.members)
+    findings += [finding for own in halted.values() for finding in own]
     findings += [finding for change in changes for finding in change.plan.findings]
     findings += [*kept, *_install_meanwhile(session, headless, snapshot)]
     if changes:
         keep_copy(experiment, sites)
     played = phases.play_waves(session, changes, snapshot)
     proofs, failures = _prove_or_roll_back(session, changes, played, situation, public)
+    links, unlinked = prove_links(session, changes if only is None else (), proofs)
 
     live.connections.raise_if_halted()
+    shown = {name: text for proof in proofs.values() for name, text in proof.shown.items()}
     failed = {finding.node for finding in (*findings, *failures)}
     for change in changes if only is None else ():
-        note_applied(live, change, sleepers, proofs.keys() - failed)
+        note_applied(live, change, sleepers, shown.keys() - failed)
     # A submit node that is destroyed while still on record would pass for an unreadable queue.
     on_record = any(change.keeps_gone_on_record(played.failed) for change in changes)
-    if only is None and not (kept or headless or on_record or experiment.other_pools):
-        retired = {departure.former.member.node.id for departure in departures}
-        sites.prune(progress, retired=retired, force=policy.force)
-    if findings or failures:
-        raise PoolError([*findings, *failures])
-    return Reconciled(changes, proofs, public, sleepers)
+    if only is None and not (kept or headless or halted or on_record or experiment.other_pools):
+        sites.prune(
+            progress, retired={d.former.member.node.id for d in departures}, force=policy.force
+        )
+    if findings := [*findings, *failures, *unlinked]:
+        _name_ready_pools(progress, changes, proofs, findings)
+        raise PoolError(findings)
+    return Reconciled(changes, shown, public, sleepers, departures, links)
+
+
+def _survey(
+    session: Session,
+    experiment: Experiment,
+    sites: Sites,
+    policy: Policy,
+    only: Collection[str] | None,
+) -> tuple[Experiment, Situation, Sleepers]:
+    """Lock the pools, and learn all that planning needs."""
+    live, progress, whole = session.live, session.progress, only is None
+    admissions = read_tokens(experiment) if whole else {}
+    members = _involved(experiment.pools, only)
+    progress.note(f"asking {len(members)} node(s) what they have")
+    snapshot = live.lock_and_look(never_sleeping(members) if whole else members)
+    experiment, snapshot = as_observed(experiment, snapshot, live, sites)
+    sleepers = Sleepers()
+    if whole:
+        experiment, snapshot, sleepers = rouse(
+            live, experiment, sites, snapshot, progress, wake_all=policy.wake
+        )
+    experiment = with_living_heads(experiment, snapshot)
+    situation = planning.assess(live, experiment.pools, snapshot, policy)
+    if whole:
+        situation = leaving.with_departures(live, situation, experiment, sites, asleep=sleepers.ids)
+    return experiment, with_outside(live, situation, experiment, admissions, whole=whole), sleepers
+
+
+def _name_ready_pools(
+    progress: Progress,
+    changes: Sequence[Change],
+    proofs: Mapping[str, Proof],
+    findings: Sequence[Finding],
+) -> None:
+    failed = {finding.node for finding in findings}
+    for change in (c for c in changes if c.pool.has_company and c.pool.name in proofs):
+        kept = len(change.gone) < len(change.departures)
+        if failed.isdisjoint(member.name for member in change.pool.members) and not kept:
+            progress.note(f"the pool {change.pool.name} is ready")
 
 
 def _involved(pools: Sequence[Pool], only: Collection[str] | None) -> list[Member]:
@@ -140,13 +186,14 @@ def _prove_or_roll_back(
     played: phases.Played,
     situation: Situation,
     public: Public,
-) -> tuple[dict[str, str], list[Finding]]:
+) -> tuple[dict[str, Proof], list[Finding]]:
+    """The proofs are by pool."""
     snapshot, policy = situation.snapshot, situation.policy
 
-    def settle(change: Change) -> tuple[dict[str, str], list[Finding]]:
+    def settle(change: Change) -> tuple[Proof | None, list[Finding]]:
         applied = {n: node for n, node in change.plan.nodes.items() if n not in played.failed}
-        if not any(node.member.manages for node in applied.values()):
-            return {}, []
+        if change.pool.head.name not in applied:
+            return None, []
         new_address = any(
             (public[name].ours or public[name].reserved) and not snapshot.seen[name].daemons
             for name in public.keys() & applied
@@ -157,21 +204,21 @@ def _prove_or_roll_back(
             _tidy(watch, change, proof.listing)
         findings = list(proof.findings.values())
         if names := change.to_roll_back(proof.findings, played.configured):
-            return {}, findings + phases.roll_back(session, change, names, snapshot, policy)
+            return None, findings + phases.roll_back(session, change, names, snapshot, policy)
         for closure in judge_closures(change.pool, proof.closed):
             if closure.broken:
                 findings.append(closure)
             else:
                 session.progress.warn(str(closure))
-        return proof.shown, findings
+        return proof, findings
 
-    proofs: dict[str, str] = {}
+    proofs: dict[str, Proof] = {}
     findings = list(played.failed.values())
     for change, outcome in for_each(changes, settle):
         if isinstance(outcome, StepError):
             findings.append(outcome.about(change.pool.head.node))
         else:
-            proofs |= outcome[0]
+            proofs |= {change.pool.name: outcome[0]} if outcome[0] else {}
             findings += outcome[1]
     return proofs, findings
 

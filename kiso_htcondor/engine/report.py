@@ -3,21 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from kiso_htcondor.model import Pool
+from kiso_htcondor.model import Member, Pool, name_of
 from kiso_htcondor.table import Table
 
 
 @dataclass(frozen=True)
 class PoolReport:
     name: str
-    manager: str
+    manager: str  # a node's name, or the address of another's manager
     nodes: list[str]
+    joined: bool = False
+    flock_to: list[str] = field(default_factory=list)
 
 
 def pool_reports(pools: Sequence[Pool]) -> list[PoolReport]:
-    return [PoolReport(p.name, p.head.name, [m.name for m in p.members]) for p in pools]
+    return [
+        PoolReport(
+            pool.name,
+            pool.joins.address if pool.joins else pool.head.name,
+            [member.name for member in pool.members],
+            bool(pool.joins),
+            list(map(name_of, pool.flock_to)),
+        )
+        for pool in pools
+    ]
+
+
+def with_pool_column(table: Table, pools: Sequence[str], *, shown: bool) -> Table:
+    """A file with one pool and no name for it needs none."""
+    if not shown:
+        return table
+    rows = [(pool, *row) for pool, row in zip(pools, table.rows, strict=True)]
+    return Table(("POOL", *table.headings), rows)
 
 
 @dataclass(frozen=True)
@@ -26,6 +45,19 @@ class NodeReport:
     address: str | None
     kinds: list[str]
     changes: Sequence[str]
+    proof: str
+    pool: str = ""
+
+    @classmethod
+    def of(cls, member: Member, pool: Pool, changes: Sequence[str], proof: str) -> NodeReport:
+        return cls(member.name, member.node.address, member.kind_names, changes, proof, pool.name)
+
+
+@dataclass(frozen=True)
+class LinkReport:
+    pool: str
+    node: str  # its submit node
+    to: str
     proof: str
 
 
@@ -36,6 +68,9 @@ class UpReport:
     allocated: Sequence[str]  # public addresses that `down` will release
     pools: Sequence[PoolReport] = ()
     asleep: int = 0
+    links: Sequence[LinkReport] = ()
+    unproven: Sequence[str] = ()  # the pools that we join with no submit node
+    names_pools: bool = False
 
     @property
     def changed(self) -> bool:
@@ -47,11 +82,12 @@ class UpReport:
             (n.name, n.address, ", ".join(n.kinds), "yes" if n.changes else "no", n.proof)
             for n in self.nodes
         ]
-        return Table(("NODE", "ADDRESS", "KINDS", "CHANGED", "PROOF"), rows)
+        table = Table(("NODE", "ADDRESS", "KINDS", "CHANGED", "PROOF"), rows)
+        return with_pool_column(table, [n.pool for n in self.nodes], shown=self.names_pools)
 
     @property
     def summary(self) -> str:
-        lines = []
+        lines = [f"{x.node} of {x.pool} flocks to {x.to}: {x.proof}." for x in self.links]
         if self.removed:
             lines.append(f"Removed from the pool: {', '.join(self.removed)}.")
         if self.allocated:
@@ -64,8 +100,20 @@ class UpReport:
                 f"{self.asleep} node(s) are asleep. `kiso-htcondor run` and "
                 "`kiso-htcondor autoscale` wake them for jobs."
             )
-        lines.append("The pool is ready." + ("" if self.changed else " Nothing changed."))
-        return "\n".join(lines)
+        lines += [
+            f"Our nodes are listed in the pool {name}. No job ran: we have no submit node there."
+            for name in self.unproven
+        ]
+        if ready := [pool.name for pool in self.pools if pool.name not in self.unproven]:
+            lines.append(self._verdict(ready))
+        return "\n".join(lines) + ("" if self.changed else " Nothing changed.")
+
+    def _verdict(self, ready: Sequence[str]) -> str:
+        if not self.names_pools:
+            return "The pool is ready."
+        if len(ready) == 1:
+            return f"The pool {ready[0]} is ready."
+        return f"The pools {', '.join(ready)} are ready."
 
     def __str__(self) -> str:
         return f"{self.table}\n\n{self.summary}"

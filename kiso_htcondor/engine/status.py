@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
 
 from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.records import QueueStates
+from kiso_htcondor.condor.tokens import GUEST_DOMAIN, VISITOR_DOMAIN
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_recorded
 from kiso_htcondor.engine.leases import LeaseWatch
 from kiso_htcondor.engine.report import pool_reports
-from kiso_htcondor.engine.status_report import Failures, NodeStatus, StatusReport
+from kiso_htcondor.engine.status_report import Failures, GuestStatus, NodeStatus, StatusReport
 from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.node_files import POOL_RECORD, POWER_RECORD, STATE_FOLDER
@@ -91,24 +93,42 @@ def _glances(experiment: Experiment, live: LivePool) -> dict[Member, _Glance | S
 
 
 def _view_of(pool: Pool, glances: dict[Member, _Glance | StepError]) -> _View:
-    manager = glances[pool.head]
-    seen = manager.view if isinstance(manager, _Glance) else None
-    return seen or _View.failed("its manager cannot be asked")
+    keepers = (glances[member] for member in pool.members if member.keeps_record)
+    views = [each.view for each in keepers if isinstance(each, _Glance) and each.view]
+    nobody = "no node with its record answers" if pool.joins else "its manager cannot be asked"
+    return min(views, key=lambda view: bool(view.listing.error), default=_View.failed(nobody))
 
 
 def _report(experiment: Experiment, glances: dict[Member, _Glance | StepError]) -> StatusReport:
     views = [(pool, _view_of(pool, glances)) for pool in experiment.pools]
     nodes = [
-        _away_status(m, view) or _node_status(m, glances[m], view)
+        replace(_away_status(m, view) or _node_status(m, glances[m], view), pool=pool.name)
         for pool, view in views
         for m in pool.members
     ]
     sound = all(node.state in _SOUND for node in nodes) and all(v.takes_jobs for _, v in views)
-    return StatusReport(nodes, pool_reports(experiment.pools), sound)
+    guests = [guest for pool, view in views for guest in _guests(pool, view)]
+    pools = pool_reports(experiment.pools)
+    return StatusReport(nodes, pools, sound, guests=guests, names_pools=experiment.names_pools)
+
+
+def _guests(pool: Pool, view: _View) -> Iterator[GuestStatus]:
+    if not view.record:
+        return
+    for name, guest in view.record.guests.items():
+        domain = VISITOR_DOMAIN if "flock" in guest.purposes else GUEST_DOMAIN
+        machines = view.listing.machines_of(f"{name}@{domain}")
+        expires = datetime.fromtimestamp(guest.expires, timezone.utc)
+        state = "present" if machines else "invited"
+        if guest.token_id in view.record.revoked:
+            state = "revoked"
+        elif expires < datetime.now(timezone.utc):
+            state = "expired"
+        yield GuestStatus(name, pool.name, guest.purposes, state, expires, machines)
 
 
 def _glance(live: LivePool, pool: Pool, member: Member) -> _Glance:
-    script = daemons.SCRIPT + (_RECORD if member.manages else "")
+    script = daemons.SCRIPT + (_RECORD if member.keeps_record else "")
     answer = live.host(member).text_sections(script, timeout=15)
     glance = _Glance(daemons.parse(answer["processes"]))
     if member.submits and "schedd" in glance.daemons:
@@ -118,8 +138,8 @@ def _glance(live: LivePool, pool: Pool, member: Member) -> _Glance:
             glance.failed = Failures.of(schedd.history())
         except StepError as error:
             glance.unread = _one_line(error)
-    if member.manages:
-        glance.view = _view(live, pool, answer["record"])
+    if member.keeps_record:
+        glance.view = _view(live, replace(pool, head=member), answer["record"])
         if answer.get("sleepers", "").strip():
             glance.view = replace(glance.view, power=live.power(pool).read())
     return glance

@@ -8,7 +8,8 @@ from datetime import datetime, timezone
 
 from kiso_htcondor.condor.records import History
 from kiso_htcondor.condor.schedd import HISTORY_HOURS, HISTORY_JOBS
-from kiso_htcondor.engine.report import PoolReport
+from kiso_htcondor.engine.report import PoolReport, with_pool_column
+from kiso_htcondor.load.report import listed
 from kiso_htcondor.model import Kind
 from kiso_htcondor.progress import duration
 from kiso_htcondor.sites.base import Lease
@@ -53,6 +54,27 @@ class NodeStatus:
     jobs: dict[str, int] | None = None  # in its queue, by state
     failed: Failures | None = None
     cause: str | None = None  # why it is not ready, or what could not be read
+    pool: str = ""
+
+
+@dataclass(frozen=True)
+class GuestStatus:
+    name: str
+    pool: str
+    purposes: list[str]
+    state: str  # invited, present, expired or revoked
+    expires: datetime
+    machines: list[str]
+
+    def __str__(self) -> str:
+        until = f"{self.expires.astimezone():%Y-%m-%d %H:%M %Z}"
+        state = {
+            "invited": f"invited until {until}; none of its machines is listed",
+            "present": f"present until {until}, with {listed(self.machines)}",
+            "expired": f"expired at {until}",
+            "revoked": "revoked",
+        }[self.state]
+        return f"Guest {self.name} of the pool {self.pool} ({', '.join(self.purposes)}): {state}."
 
 
 @dataclass(frozen=True)
@@ -61,6 +83,8 @@ class StatusReport:
     pools: Sequence[PoolReport]
     healthy: bool
     leases: Sequence[Lease] = ()
+    guests: Sequence[GuestStatus] = ()
+    names_pools: bool = False
 
     @property
     def queue(self) -> dict[str, int]:
@@ -77,6 +101,8 @@ class StatusReport:
 
     @property
     def table(self) -> Table:
+        order = {pool.name: number for number, pool in enumerate(self.pools) if self.names_pools}
+        nodes = sorted(self.nodes, key=lambda node: (order.get(node.pool, 0), node.site))
         rows = [
             (
                 *(n.site, n.name, n.address, ", ".join(n.kinds), n.state),
@@ -84,10 +110,11 @@ class StatusReport:
             )
             if n.slots
             else (n.site, n.name, n.address, ", ".join(n.kinds), n.state, None, None, None)
-            for n in sorted(self.nodes, key=lambda node: node.site)
+            for n in nodes
         ]
         headings = ("SITE", "NODE", "ADDRESS", "KINDS", "STATE", "SLOTS", "FREE CPUS", "MEMORY")
-        return Table(headings, rows)
+        pools = [node.pool for node in nodes]
+        return with_pool_column(Table(headings, rows), pools, shown=self.names_pools)
 
     @property
     def summary(self) -> str:
@@ -96,7 +123,9 @@ class StatusReport:
         asleep = sum(node.state == "asleep" for node in self.nodes)
         rest = f", and {asleep} asleep" if asleep else ""
         verdict = f"{ready} of {len(self.nodes)} nodes are ready{rest}.{hint}"
-        return "\n".join([*self._causes(), *self._jobs(), *map(_lease, self.leases), verdict])
+        guests = (str(guest) for guest in self.guests if guest.state != "revoked")
+        leases = map(_lease, self.leases)
+        return "\n".join([*self._causes(), *self._jobs(), *guests, *leases, verdict])
 
     def __str__(self) -> str:
         return f"{self.table}\n\n{self.summary}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kiso_htcondor.engine.admission import read_tokens
 from kiso_htcondor.engine.identities import as_remembered
 from kiso_htcondor.engine.reconcile import reconcile
 from kiso_htcondor.engine.report import NodeReport, UpReport, pool_reports
@@ -26,19 +27,19 @@ def up(
     """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
     for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
+    read_tokens(experiment)  # before any machine is made
     with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
         experiment = as_remembered(experiment, sites.create(progress), sites)
         done = reconcile(session, experiment, sites, policy)
     nodes = [
-        NodeReport(name, n.member.node.address, n.member.kind_names, n.changes, done.proofs[name])
+        NodeReport.of(n.member, change.pool, n.changes, done.proofs[name])
         for change in done.changes
         for name, n in change.plan.nodes.items()
     ]
+    pools = {m.name: change.pool for change in done.changes for m in change.pool.members}
     outdated = {member.name for member in done.sleepers.outdated}
     nodes += [
-        NodeReport(
-            m.name, m.node.address, m.kind_names, (), _OUTDATED if m.name in outdated else "asleep"
-        )
+        NodeReport.of(m, pools[m.name], (), _OUTDATED if m.name in outdated else "asleep")
         for m in done.sleepers.left
     ]
     if outdated:
@@ -48,8 +49,11 @@ def up(
         )
     return UpReport(
         nodes,
-        removed=[each.former.record.machine for change in done.changes for each in change.gone],
+        removed=[each.former.record.machine for each in done.departures if not each.refusal],
         allocated=[address.address for address in done.public.values() if address.ours],
         pools=pool_reports([change.pool for change in done.changes]),
         asleep=len(done.sleepers.left),
+        links=done.links,
+        names_pools=experiment.names_pools,
+        unproven=[c.pool.name for c in done.changes if c.pool.joins and not c.pool.submitters],
     )

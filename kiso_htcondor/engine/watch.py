@@ -50,7 +50,7 @@ class Watch:
     def narrowed_to(self, names: Iterable[str]) -> Watch:
         """The manager always stays."""
         kept = set(names)
-        plans = {n: plan for n, plan in self.plans.items() if n in kept or plan.member.manages}
+        plans = {n: plan for n, plan in self.plans.items() if n in kept or plan.member.keeps_record}
         return replace(self, plans=plans)
 
     def diagnose(self, listing: Listing, suspects: Sequence[Member]) -> Findings:

@@ -106,7 +106,7 @@ def check_names(pools: Sequence[Pool], report: Report) -> None:
 
 
 def link(pools: Sequence[Pool], report: Report) -> list[Pool]:
-    """Return the pools, each with the submit nodes that flock to it."""
+    """Return the pools, each with the submit nodes that flock to it. Personal ones come last."""
     by_name = {pool.name: pool for pool in pools}
     visitors: dict[str, list[tuple[str, Member]]] = {pool.name: [] for pool in pools}
     for pool in pools:
@@ -114,7 +114,15 @@ def link(pools: Sequence[Pool], report: Report) -> list[Pool]:
             for name in (name for name in member.options.flock_to if isinstance(name, str)):
                 if _may_flock(pool, name, by_name, member.options.key_places["flock_to"], report):
                     visitors[name].append((pool.name, member))
+                    _refuse_common_domains(member, by_name[name], report)
     outside = sorted({t.address for p in pools for t in p.flock_to if isinstance(t, Elsewhere)})
+    among_several = {
+        name
+        for pool in pools
+        for member in pool.submitters
+        if len(member.options.flock_to) > 1
+        for name in member.options.flock_to
+    }
     linked = []
     for pool in pools:
         guests = visitors[pool.name]
@@ -126,6 +134,8 @@ def link(pools: Sequence[Pool], report: Report) -> list[Pool]:
                 pool,
                 visitors=tuple(member.node for _, member in guests),
                 senders=tuple(dict.fromkeys(name for name, _ in guests)),
+                has_company=sum(not each.head.personal for each in pools[:2]) > 1,
+                needs_own_domain=bool(pool.flock_to) or pool.name in among_several,
                 network_tag=checksum(" ".join(outside)) if meets_strangers else "",
             )
         )
@@ -152,6 +162,20 @@ def _may_flock(
         fix = "write `{manager: HOST, token_file: PATH}`, with a token for flocking"
         report.error(place, f"someone else manages the pool {quoted(name)}", fix)
     return bool(target and target is not sender and not (target.head.personal or target.joins))
+
+
+def _refuse_common_domains(sender: Member, lender: Pool, report: Report) -> None:
+    for knob in ("TRUST_DOMAIN", "UID_DOMAIN"):
+        ours, theirs = (
+            next((s for s in reversed(member.statements) if s.knob == knob), None)
+            for member in (sender, lender.head)
+        )
+        if ours and theirs and ours.value == theirs.value and "$" not in ours.value:
+            report.error(
+                ours.place,
+                f"{sender.name} flocks to {quoted(lender.name)}, and both have this {knob}",
+                "remove the setting: `up` gives each pool domains of its own",
+            )
 
 
 def rights_of_jobs(pool: Pool) -> dict[str, Place]:

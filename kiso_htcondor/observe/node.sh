@@ -32,7 +32,7 @@ while IFS=: read -r name _ uid _ _ home shell; do
         # A home that its user cannot write to, or that root cannot see into, gets no token.
         [ "$(stat -Lc %u "$home")" = "$uid" ] && [ -x "$home" ] || continue
         section "user:$name:$uid"
-        [ -f "$home/$USER_TOKEN" ] && head -c 4096 "$home/$USER_TOKEN"
+        [ -f "$home/$USER_TOKEN" ] && head -c 65536 "$home/$USER_TOKEN"
     fi
 done
 section login; echo "${SUDO_USER:-root}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kiso_htcondor.model import Kind
 from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.observe.workloads import WorkloadFacts
-from kiso_htcondor.records import MemberRecord, NodeRecord, PoolRecord, ProofRecord
+from kiso_htcondor.records import LinkRecord, MemberRecord, NodeRecord, PoolRecord, ProofRecord
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,10 @@ class Observation:
     def members(self) -> Mapping[str, MemberRecord]:
         """Those of the pool that this node manages, or once did."""
         return self.pool_record.members if self.pool_record else {}
+
+    @property
+    def links(self) -> list[LinkRecord]:
+        return self.node_record.links if self.node_record else []
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""On the manager: what the collector lists."""
+"""On the manager, or on a node that has joined it: what the collector lists."""
 
 from __future__ import annotations
 
@@ -30,29 +30,33 @@ class UnreadError(Exception):
 
 
 def main(
-    attributes: list[str], await_daemons: list[list[str]], max_age: int, seconds: float
+    attributes: list[str],
+    await_daemons: list[list[str]],
+    max_age: int,
+    seconds: float,
+    among: str = "true",
 ) -> dict[str, Any]:
     """Return the ads, as soon as each awaited [machine, daemon] has a fresh one."""
     deadline = time.monotonic() + seconds
     while True:
         ads = []
         try:
-            ads = _query(attributes)
+            ads = _query(attributes, among)
             fresh = {(ad["Machine"], ad["Daemon"]) for ad in ads if ad["Age"] <= max_age}
             if fresh.issuperset(map(tuple, await_daemons)) or time.monotonic() > deadline:
-                return {"ads": _with_refusals(ads), "error": ""}
+                return {"ads": _with_refusals(ads, among), "error": ""}
         except UnreadError as error:
             if not await_daemons or time.monotonic() > deadline:
                 return {"ads": [], "error": str(error)}
         time.sleep(0.15 + len(ads) / 1000)
 
 
-def _with_refusals(ads: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _with_refusals(ads: list[dict[str, Any]], among: str) -> list[dict[str, Any]]:
     """Mark the slots whose START is false whatever the job: "now", or "always"."""
     if all(ad.get("Start", True) is True or ad.get("BackfillSlot") for ad in ads):
         return ads
     refusing = 'Start =?= false || Start =?= 0 || unparse(Start) == "undefined"'
-    refusals = {ad["Name"]: refusal(ad) for ad in _status("-constraint", refusing)}
+    refusals = {ad["Name"]: refusal(ad) for ad in _status(f"{among} && ({refusing})")}
     return [{**ad, "Refuses": refusals.get(ad["Name"])} for ad in ads]
 
 
@@ -67,9 +71,9 @@ def refusal(slot: dict[str, Any]) -> str:
         names |= more
 
 
-def _query(attributes: list[str]) -> list[dict[str, Any]]:
+def _query(attributes: list[str], among: str) -> list[dict[str, Any]]:
     names = ",".join(["MyType", "Machine", "Name", "LastHeardFrom", *attributes])
-    ads = _status("-any", "-attributes", names)
+    ads = _status(among, "-any", "-attributes", names)
     now = time.time()
     return [
         {**ad, "Daemon": DAEMONS[ad["MyType"]], "Age": now - ad.get("LastHeardFrom", now)}
@@ -78,8 +82,8 @@ def _query(attributes: list[str]) -> list[dict[str, Any]]:
     ]
 
 
-def _status(*arguments: str) -> Any:
-    answer = run_tool("condor_status", "-json", *arguments, seconds=20)
+def _status(constraint: str, *arguments: str) -> Any:
+    answer = run_tool("condor_status", "-json", *arguments, "-constraint", constraint, seconds=20)
     if answer.returncode:
         raise UnreadError(answer.stderr.strip().partition("\n")[0] or "condor_status got no answer")
     return json.loads(answer.stdout or "[]")

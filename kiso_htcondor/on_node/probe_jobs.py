@@ -5,14 +5,15 @@ A job that no job slot takes at once is sent to the probe slot instead, so it wa
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import pwd
 import re
 import secrets
-import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from kiso_htcondor.on_node.tools import run_tool
 SCRIPT = """#!/bin/sh
 cat
 grep -qi '^{attribute} = true' "$_CONDOR_MACHINE_AD" && echo probe-slot || echo job-slot
+grep '^Machine = ' "$_CONDOR_MACHINE_AD" || true
 """
 # A slot that someone else holds is never taken. Naming Arch and OpSys stops condor_submit from
 # asking for the submit node's own, which a script does not need.
@@ -31,9 +33,9 @@ output = out.$(Process)
 error = err.$(Process)
 log = log
 periodic_remove = time() - QDate > {lifetime}
-requirements = TARGET.Machine == "$(machine)" && TARGET.{attribute} =!= true \\
+requirements = $(need) && TARGET.{attribute} =!= true \\
     && (TARGET.RemoteOwner ?: MY.User) == MY.User && TARGET.Arch =!= "" && TARGET.OpSys =!= ""
-queue machine in {machines}
+queue need from targets
 """
 # Events of the job's log: terminated, aborted, held; shadow error, remote error, starter lost.
 ENDED = {"005", "009", "012"}
@@ -53,43 +55,113 @@ def main(
 ) -> dict[str, Any]:
     """Return {"jobs": {machine: what happened}}, or {"refused": why nothing could be tried}."""
     try:
+        with _as(user):
+            _run("condor_status", "-total")
+            probe = Probe(
+                {m: f'TARGET.Machine == "{m}"' for m in machines}, slot_attribute, seconds
+            )
+            return {"jobs": probe.follow(match_seconds)}
+    except RefusedError as error:
+        return {"refused": str(error)}
+
+
+def visit(
+    user: str, slot_attribute: str, places: dict[str, list[Any]], flocks: bool, seconds: int
+) -> dict[str, Any]:
+    """Like `main`, for a job in each [collector, machine or None]. A place may also be "full".
+
+    Only root is sure to have a token for those collectors, so the jobs are a child's.
+    """
+    try:
+        free = {name: _free_machines(place, slot_attribute) for name, place in places.items()}
+        away = " && TARGET.UidDomain =!= splitUserName(MY.User)[1]" if flocks else ""
+        targets = {
+            name: f'stringListMember(TARGET.Machine, "{",".join(machines)}"){away}'
+            for name, machines in free.items()
+            if machines
+        }
+        jobs = _in_child(user, targets, slot_attribute, seconds) if targets else {}
+        for name, place in places.items():
+            if name not in jobs or (
+                jobs[name]["state"] == "idle" and not _free_machines(place, slot_attribute)
+            ):
+                jobs[name] = {"state": "full"}
+    except RefusedError as error:
+        return {"refused": str(error)}
+    return {"jobs": jobs}
+
+
+def _free_machines(place: list[Any], attribute: str) -> list[str]:
+    """A slot that the check's own job has just had is as good as free."""
+    collector, machine = place
+    room = 'State == "Unclaimed" && Cpus >= 1 && Memory >= 128 && Start =!= false'
+    free = f'{attribute} =!= true && ({room} || regexp("^condor-probe@", RemoteOwner ?: ""))'
+    if machine:
+        free += f' && Machine == "{machine}"'
+    query = ["condor_status", "-pool", collector, "-constraint", free, "-limit", "50"]
+    for _ in range(6):
+        names = re.findall(r"(?m)^[\w.-]+$", _run(*query, "-af", "Machine"))
+        if names:
+            break
+        time.sleep(0.5)
+    return sorted(set(names))
+
+
+def _in_child(user: str, targets: dict[str, str], attribute: str, seconds: int) -> Any:
+    reader, writer = os.pipe()
+    if os.fork() == 0:
+        try:
+            with _as(user):
+                answer = {"jobs": Probe(targets, attribute, seconds).follow(None)}
+        except Exception as error:  # noqa: BLE001 (the parent reports it)
+            answer = {"refused": str(error)}  # type: ignore[dict-item]
+        with os.fdopen(writer, "w") as stream:
+            json.dump(answer, stream)
+        os._exit(0)
+    os.close(writer)
+    with os.fdopen(reader) as stream:
+        answer = json.load(stream)
+    os.wait()
+    if "refused" in answer:
+        raise RefusedError(answer["refused"])
+    return answer["jobs"]
+
+
+@contextlib.contextmanager
+def _as(user: str) -> Iterator[None]:
+    """Become the user for good, in a folder of the check's own. The queue is left empty."""
+    try:
         account = pwd.getpwnam(user)
     except KeyError:
-        return {"refused": f"the account {user} is missing"}
+        raise RefusedError(f"the account {user} is missing") from None
     os.setgroups([])
     os.setgid(account.pw_gid)
     os.setuid(account.pw_uid)
     os.environ.update(HOME=account.pw_dir, USER=user, LOGNAME=user)
-    folder = tempfile.mkdtemp(prefix="check-", dir=account.pw_dir)
-    os.chdir(folder)
-    try:
-        probe = Probe(machines, slot_attribute, lifetime=seconds * 2)
+    with tempfile.TemporaryDirectory(prefix="check-", dir=account.pw_dir) as folder:
+        os.chdir(folder)
         try:
-            _run("condor_status", "-total")
-            return {"jobs": probe.follow(seconds, match_seconds)}
+            yield
         finally:
             _empty_queue(user)
-    except RefusedError as error:
-        return {"refused": str(error)}
-    finally:
-        shutil.rmtree(folder)
 
 
 class Probe:
-    """One cluster, with a job for each machine in their order."""
+    """One cluster, with a job for each target in their order: a name, and what a slot must meet."""
 
-    def __init__(self, machines: list[str], attribute: str, lifetime: int) -> None:
-        self.machines, self.attribute, self.word = machines, attribute, secrets.token_hex(8)
+    def __init__(self, targets: dict[str, str], attribute: str, seconds: int) -> None:
+        self.machines, self.attribute, self.word = list(targets), attribute, secrets.token_hex(8)
+        self.seconds = seconds
         self.diverted: dict[int, str] = {}  # why a job was sent to the probe slot
         Path("word").write_text(self.word + "\n")
         Path("job.sh").write_text(SCRIPT.format(attribute=attribute))
         Path("job.sh").chmod(0o755)
-        Path("job.sub").write_text(
-            JOB.format(lifetime=lifetime, attribute=attribute, machines=" ".join(machines))
-        )
+        Path("targets").write_text("".join(f"{need}\n" for need in targets.values()))
+        Path("job.sub").write_text(JOB.format(lifetime=seconds * 2, attribute=attribute))
         self.cluster = _run("condor_submit", "-terse", "job.sub").partition(".")[0]
 
-    def follow(self, seconds: int, match_seconds: int) -> dict[str, Any]:
+    def follow(self, match_seconds: int | None) -> dict[str, Any]:
+        """Without `match_seconds`, no job is sent to a probe slot."""
         began = looked = time.monotonic()
         stage = False, False
         while True:
@@ -99,10 +171,10 @@ class Probe:
                 # A cycle gives a slot to one user only, and others' jobs may be waiting for it.
                 run_tool("condor_reschedule")
                 stage = started, settled
-            if settled or now - began > seconds:
+            if settled or now - began > self.seconds:
                 return {m: self._outcome(n, events[n]) for n, m in enumerate(self.machines)}
             waiting = [n for n, own in enumerate(events) if len(own) < 2 and n not in self.diverted]
-            if waiting and now - looked > LOOK_SECONDS:
+            if match_seconds and waiting and now - looked > LOOK_SECONDS:
                 self._divert(waiting, overdue=now - began > match_seconds)
                 looked = time.monotonic()
             time.sleep(0.05 + len(self.machines) / 1000)
@@ -152,7 +224,8 @@ class Probe:
         )
         if self.word in output and any("(return value 0)" in event for event in events):
             diverted = self.diverted.get(number, "") if "probe-slot" in output else ""
-            return {"state": "finished", "detail": diverted}
+            machine = "".join(re.findall(r'(?m)^Machine = "([\w.-]+)"', output))
+            return {"state": "finished", "detail": diverted, "machine": machine}
         troubles = [event for event in events if event[:3] in ENDED | BAD_START]
         if troubles:
             lines = [line.strip() for line in troubles[-1].splitlines()[1:3] if "Usage" not in line]

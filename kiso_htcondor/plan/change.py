@@ -10,6 +10,7 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.config import users_place
 from kiso_htcondor.plan.departures import Departure
+from kiso_htcondor.plan.footing import Outside
 from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan
 from kiso_htcondor.pool.snapshot import Snapshot
@@ -52,6 +53,7 @@ def plan_change(
     departures: Sequence[Departure],
     spare_key: bytes,
     policy: Policy,
+    outside: Outside,
     *,
     everyone_stays: bool,
 ) -> Change:
@@ -60,7 +62,7 @@ def plan_change(
     kept = {d.former.member.node.id: d.former.record for d in departures if d.refusal}
     if everyone_stays:
         kept |= seen[pool.head.name].members
-    plan = plan_pool(pool, seen, public, spare_key, policy, kept)
+    plan = plan_pool(pool, seen, public, spare_key, policy, kept, outside)
     nodes = list(plan.nodes.values())
     way_back = {
         name: undo.roll_back(node, seen[name], policy)

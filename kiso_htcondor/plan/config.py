@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from kiso_htcondor import node_files
 from kiso_htcondor.condor.names import daemons, safe_name
 from kiso_htcondor.condor.timing import intervals
-from kiso_htcondor.condor.tokens import ADMINISTRATOR, NODE_DOMAIN, READER_DOMAIN
+from kiso_htcondor.condor.tokens import (
+    ADMINISTRATOR,
+    GUEST_DOMAIN,
+    NODE_DOMAIN,
+    READER_DOMAIN,
+    VISITOR_DOMAIN,
+)
 from kiso_htcondor.errors import Place
 from kiso_htcondor.login import host_and_port
 from kiso_htcondor.model import DeploymentEntry, Member, Setting
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import slots, workloads
-from kiso_htcondor.records import Endpoint
+from kiso_htcondor.plan.flocking import FLOCK_FILE, flock_settings
+from kiso_htcondor.plan.footing import Footing
+from kiso_htcondor.plan.senders import PROBE_GUARD_FILE, SENDERS_FILE, probe_guard, sender_rules
+from kiso_htcondor.records import LONE_DOMAIN, Endpoint, LinkRecord
 
 POOL_FILE = "10-pool"
 REVOKED_FILE = "20-revoked"
+ROSTER_FILES = (REVOKED_FILE, SENDERS_FILE)
 _HEADER = "# Written by kiso-htcondor, which undoes edits. Change the experiment file instead.\n"
 _LEVELS = (
     *("DEFAULT", "CLIENT", "READ", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR", "CONFIG"),
@@ -29,12 +39,12 @@ _LEVELS = (
 
 @dataclass(frozen=True)
 class PoolSettings:
-    manager: Endpoint
-    trust_domain: str
+    footing: Footing
     size: int
     slowest_update: int  # of the user's
     oldest_fresh_ad: int
-    revoked: Collection[str]
+    has_slots: bool
+    takes_visitors: bool
 
 
 def config_files(
@@ -43,29 +53,47 @@ def config_files(
     observation: Observation,
     pool: PoolSettings,
     sharing: list[str],
+    links: Sequence[LinkRecord],
     *,
     from_distro: bool,
 ) -> dict[str, str]:
+    footing = pool.footing
     sections = [
         [f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"],
-        _network(member, endpoint, pool.manager),
-        _security(member, pool.trust_domain),
+        _network(member, endpoint, footing.manager),
+        _security(member, footing),
         _timing(pool),
         _old_ads(pool) if member.manages else [],
         ["ENABLE_KERNEL_TUNING = false"] if observation.container else [],
-        _earlier_jobs(member, observation),
+        _earlier_jobs(member, observation, footing.domain),
         workloads.submit_settings() if member.submits else [],
         workloads.execute_settings(member, observation, from_distro) if member.executes else [],
+        _own_file_systems(footing.domain),
         sharing,
     ]
     files = {POOL_FILE: _HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
     if member.manages:
-        files[REVOKED_FILE] = revoked_file(pool.revoked)
+        files[REVOKED_FILE] = revoked_file(footing.roster.revoked)
+    if member.manages and not member.personal:
+        files[SENDERS_FILE] = _HEADER + sender_rules(footing.roster)
+    if links:
+        files[FLOCK_FILE] = flock_file(links, has_slots=pool.has_slots)
     files |= users_files(member)
     if member.executes:
         site = slots.site_settings(member.node.site)
         files[slots.SLOTS_FILE] = _HEADER + site + slots.slot_settings(member.entries)
+    if member.executes and pool.takes_visitors:
+        files[PROBE_GUARD_FILE] = _HEADER + probe_guard(our_negotiator=not member.options.join)
     return files
+
+
+def without_roster(config: Mapping[str, str]) -> dict[str, str]:
+    """Leave out the files that follow the pool's record, and that no change is judged by."""
+    return {name: text for name, text in config.items() if name not in ROSTER_FILES}
+
+
+def flock_file(links: Sequence[LinkRecord], *, has_slots: bool = True) -> str:
+    return _HEADER + flock_settings(links, has_slots=has_slots)
 
 
 def users_files(member: Member) -> dict[str, str]:
@@ -78,17 +106,27 @@ def users_files(member: Member) -> dict[str, str]:
     return files
 
 
-def prior_uid_domain(observation: Observation) -> str:
-    """Return the domain of the users of a pool that was here before ours."""
-    if observation.node_record:
-        return observation.node_record.prior_uid_domain
+def prior_uid_domain(observation: Observation, domain: str) -> str:
+    """Return the domain that the users had before `domain`, in another pool or in this one."""
+    if record := observation.node_record:
+        moves = observation.has_queue and record.domain != domain
+        return record.domain if moves else record.prior_uid_domain
     return observation.uid_domain if "schedd" in observation.daemons else ""
 
 
-def _earlier_jobs(member: Member, observation: Observation) -> list[str]:
+def _earlier_jobs(member: Member, observation: Observation, domain: str) -> list[str]:
     """Without this, their owners could no longer release or remove them."""
-    domain = prior_uid_domain(observation)
-    return [f"PRIOR_UID_DOMAIN = {domain}"] if member.submits and domain else []
+    prior = prior_uid_domain(observation, domain)
+    return [f"PRIOR_UID_DOMAIN = {prior}"] if member.submits and prior else []
+
+
+def _own_file_systems(domain: str) -> list[str]:
+    if domain == LONE_DOMAIN:
+        return []
+    return [
+        "# A machine of another pool may have the same name, and has none of this one's files.",
+        "FILESYSTEM_DOMAIN = $(FILESYSTEM_DOMAIN).$(UID_DOMAIN)",
+    ]
 
 
 def revoked_file(revoked: Collection[str]) -> str:
@@ -157,7 +195,7 @@ def _network(member: Member, endpoint: Endpoint, manager: Endpoint) -> list[str]
     ]
 
 
-def _security(member: Member, trust_domain: str) -> list[str]:
+def _security(member: Member, footing: Footing) -> list[str]:
     # Every level is spelled out, because the packages' own files loosen some of them.
     lines = [
         f"SEC_{level}_{feature} = " + (value if level == "DEFAULT" else f"$(SEC_DEFAULT_{feature})")
@@ -173,21 +211,27 @@ def _security(member: Member, trust_domain: str) -> list[str]:
     local = "condor@$(UID_DOMAIN), root@$(UID_DOMAIN)"
     keys = node_files.KEY_FOLDER if member.manages else node_files.OWN_KEY_FOLDER
     advertisers = f"{local}, *@{NODE_DOMAIN}"
+    collects = member.manages and not member.personal
+    guests, visitors = (
+        f", *@{each}" if collects else "" for each in (GUEST_DOMAIN, VISITOR_DOMAIN)
+    )
     return [
         *lines,
-        f"TRUST_DOMAIN = {trust_domain}",
-        "UID_DOMAIN = kiso-htcondor",
+        f"TRUST_DOMAIN = {footing.trust_domain}",
+        f"UID_DOMAIN = {footing.domain}",
         f"SEC_PASSWORD_DIRECTORY = {keys}",
         f"SEC_TOKEN_SYSTEM_DIRECTORY = {node_files.TOKEN_FOLDER}",
         f"SEC_TOKEN_ISSUER_KEY = {node_files.KEY_NAME}",
         "# No second key named POOL: neither made, nor honoured.",
         "SEC_TOKEN_POOL_SIGNING_KEY_FILE =",
         "COLLECTOR_BOOTSTRAP_SSL_CERTIFICATE = false",
-        f"ALLOW_READ = *@$(UID_DOMAIN), *@{NODE_DOMAIN}, *@{READER_DOMAIN}",
+        f"ALLOW_READ = *@$(UID_DOMAIN), *@{NODE_DOMAIN}, *@{READER_DOMAIN}{guests}{visitors}",
         f"ALLOW_WRITE = {'*@$(UID_DOMAIN)' if member.submits else local}",
         *(f"ALLOW_{level} = {local}" for level in ("DAEMON", "NEGOTIATOR")),
         f"ALLOW_ADMINISTRATOR = {local}, {ADMINISTRATOR}",
-        *(f"ALLOW_ADVERTISE_{ad} = {advertisers}" for ad in ("MASTER", "SCHEDD", "STARTD")),
+        f"ALLOW_ADVERTISE_MASTER = {advertisers}{guests}",
+        f"ALLOW_ADVERTISE_SCHEDD = {advertisers}{guests}{visitors}",
+        f"ALLOW_ADVERTISE_STARTD = {advertisers}{guests}",
         "ALLOW_CONFIG =",
         "ALLOW_CLIENT = *",
     ]

@@ -34,7 +34,7 @@ _MACRO = re.compile(r"\$\w*\(([\w.]+)")
 _READ_AT_START = re.compile(
     r"DAEMON_LIST|NETWORK_\w+|ENABLE_IPV[46]|PREFER_IPV4|BIND_ALL_INTERFACES|USE_SHARED_PORT"
     r"|SHARED_PORT_PORT|COLLECTOR_PORT|TCP_FORWARDING_HOST|PRIVATE_NETWORK_\w+|CCB_ADDRESS"
-    r"|LOCAL_DIR|LOG|SPOOL|LOCK|UID_DOMAIN|(MASTER|SCHEDD|STARTD)_NAME|INCLUDE"
+    r"|LOCAL_DIR|LOG|SPOOL|LOCK|(MASTER|SCHEDD|STARTD)_NAME|INCLUDE"
 )
 _READ_AT_STARTD_START = re.compile(
     r"NUM_CPUS|MAX_NUM_CPUS|COUNT_HYPERTHREAD_CPUS|MEMORY|RESERVED_MEMORY|DISK|NUM_SLOTS\w*"
@@ -61,12 +61,18 @@ def _read_at_start(files: Mapping[str, str], executes: bool) -> list[object]:
         for s in parse(text)
         if not (s.name == "USE" and s.value.lower().startswith(("policy", "security")))
     ]
+    # Each starter reads the users' domain afresh.
+    only_executes = not any(
+        s.knob == "DAEMON_LIST" and re.search("SCHEDD|COLLECTOR", s.value.upper())
+        for s in statements
+    )
     names = {
         s.knob
         for s in statements
         if s.name == "USE"
         or "$" in s.name
         or _READ_AT_START.fullmatch(s.knob)
+        or (s.knob == "UID_DOMAIN" and not only_executes)
         or (executes and _READ_AT_STARTD_START.fullmatch(s.knob))
     }
     while more := {name for s in statements if s.knob in names for name in _macros(s)} - names:

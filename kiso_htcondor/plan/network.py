@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from kiso_htcondor.condor.names import GUEST_SUFFIX
 from kiso_htcondor.condor.names import safe_name as safe_name
+from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import overrides
@@ -12,15 +14,21 @@ from kiso_htcondor.records import Endpoint
 from kiso_htcondor.sites.base import PublicAddress
 
 LOOPBACK = "127.0.0.1"
+_STRANGERS = "(other people's networks)"
 
 
 def endpoints(
-    pool: Pool, seen: Mapping[str, Observation], public: Mapping[str, PublicAddress]
+    pool: Pool,
+    seen: Mapping[str, Observation],
+    public: Mapping[str, PublicAddress],
+    guest_domains: Mapping[str, str] | None = None,
 ) -> dict[str, Endpoint]:
     """Return an endpoint for each member that was observed."""
     pool_port = overrides.pool_port(pool)
-    submit_zones = {member.node.zone for member in pool.members if member.submits}
-    machines = _machine_names(pool, seen)
+    submit_zones = {node.zone for node in (*(m.node for m in pool.submitters), *pool.visitors)}
+    if pool.joins or (pool.has_submitting_guests and pool.head.public_reason):
+        submit_zones.add(_STRANGERS)
+    machines = _machine_names(pool, seen, guest_domains or {})
     found = {}
     for member in pool.members:
         if member.name not in seen:
@@ -29,10 +37,10 @@ def endpoints(
         attached = public.get(member.name) if member.public_reason else None
         # Submit nodes call execute nodes, and the negotiator calls submit nodes.
         callers = set(submit_zones if member.executes else ())
-        callers |= {pool.head.node.zone} if member.submits else set()
+        callers |= {_managers_zone(pool, member)} if member.submits else set()
         found[member.name] = Endpoint(
             machine=machines[member.name],
-            zone=zone,
+            zone=f"{zone}.{pool.network_tag}" if pool.network_tag else zone,
             address=pool_address(member, observation),
             port=overrides.port(member, pool_port),
             public_address=attached.address if attached else None,
@@ -43,18 +51,33 @@ def endpoints(
             ),
             uses_ccb=not member.public_reason and bool(callers - {zone}),
             accepts_calls=not member.personal
-            and (member.manages or member.submits or zone in callers),
+            and (member.manages or member.submits or zone in callers or _near_guests(pool)),
         )
     return found
 
 
-def shortcuts(member: Member, observation: Observation, manager: Endpoint) -> frozenset[Shortcut]:
+def _managers_zone(pool: Pool, member: Member) -> str:
+    """Another's manager is taken to be on the node's own network if its address is private."""
+    if not pool.joins:
+        return pool.head.node.zone
+    far = is_public(pool.joins.host) or member.node.testbed == "vagrant"
+    return _STRANGERS if far else member.node.zone
+
+
+def _near_guests(pool: Pool) -> bool:
+    """Guests of a manager that has no public address are on its network, and dial directly."""
+    return pool.has_submitting_guests and not pool.head.public_reason
+
+
+def shortcuts(
+    member: Member, endpoint: Endpoint, observation: Observation, manager: Endpoint
+) -> frozenset[Shortcut]:
     """A call through CCB starts at the manager's public address, even from its own site.
 
     Not every router loops that back. An Edge container may not change its own routing.
     """
     calls = member.submits or member.manages
-    at_home = member.node.zone == manager.zone and observation.packages.systemd
+    at_home = endpoint.zone == manager.zone and observation.packages.systemd
     if calls and at_home and manager.behind_nat and manager.public_address:
         return frozenset({Shortcut(manager.public_address, manager.port, manager.address)})
     return frozenset()
@@ -70,7 +93,9 @@ def pool_address(member: Member, observation: Observation) -> str:
     return next(iter(observation.addresses), member.node.address or LOOPBACK)
 
 
-def _machine_names(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:
+def _machine_names(
+    pool: Pool, seen: Mapping[str, Observation], guest_domains: Mapping[str, str]
+) -> dict[str, str]:
     """Use the host name where it is unique. A node keeps its name, as a new one needs a restart."""
     manager = seen.get(pool.head.name)
     recorded = manager.members if manager else {}
@@ -81,6 +106,13 @@ def _machine_names(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str
             names[member.name] = recorded[member.node.id].machine
         elif own and own.id == member.node.id:
             names[member.name] = own.endpoint.machine
+    suffixes = {name: f".{domain}" for name, domain in guest_domains.items()}
+    names = {
+        member: name.removesuffix(suffixes.get(member, ""))
+        for member, name in names.items()
+        # One that comes from another's pool, or goes there, is named afresh.
+        if (name.endswith(suffixes[member]) if suffixes else not name.endswith(GUEST_SUFFIX))
+    }
     taken: set[str] = set()
     for member in sorted(pool.members, key=lambda member: member.name not in names):
         if member.name in seen:
@@ -92,4 +124,4 @@ def _machine_names(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str
             names[member.name] = name
         if member.name in names:
             taken.add(names[member.name])
-    return names
+    return {member: name + suffixes.get(member, "") for member, name in names.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from kiso_htcondor import node_files
@@ -13,12 +13,13 @@ from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import slots, strays
 from kiso_htcondor.plan.config import prior_uid_domain
+from kiso_htcondor.plan.credentials import Credentials
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
 from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.sharing import NodeSharing
 from kiso_htcondor.plan.wanted import NodePlan, Policy
-from kiso_htcondor.records import Endpoint, NodeRecord, PoolRecord
+from kiso_htcondor.records import Endpoint, LinkRecord, NodeRecord, PoolRecord
 from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.state import format_record
 from kiso_htcondor.steps import Step
@@ -36,14 +37,12 @@ class Wanted:
     sharing: NodeSharing
     docker: DockerAccess
     config: Mapping[str, str]
-    manager_id: str
+    links: list[LinkRecord]
+    domain: str
+    manager_id: str  # or the address of another's manager
     manager_is_new: bool
-    pool_record: PoolRecord | None  # only on the manager
-    token_id: str
-    signing_key: bytes | None = field(repr=False)
-    own_keys: Mapping[str, bytes] = field(repr=False)
-    token: str | None = field(repr=False)
-    user_token: str = field(repr=False)
+    pool_record: PoolRecord | None  # only where it is kept
+    credentials: Credentials
 
     @property
     def ports(self) -> list[int]:
@@ -86,11 +85,13 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
         member=wanted.member,
         endpoint=wanted.endpoint,
         config=wanted.config,
-        token_id=wanted.token_id,
+        token_id=wanted.credentials.token_id,
         action=action,
         changes=tuple(changes),
         steps=steps,
         upgrade=wanted.packages.replaces_condor,
+        links=wanted.links,
+        domain=wanted.domain,
     )
 
 
@@ -137,9 +138,9 @@ def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> di
     }
     return {
         "htcondor_configure_files": dict(wanted.config),
-        **key_variables(wanted.signing_key, wanted.own_keys),
-        "htcondor_configure_token": wanted.token or "",
-        "htcondor_configure_user_token": wanted.user_token,
+        **key_variables(wanted.credentials.signing_key, wanted.credentials.own_keys),
+        "htcondor_configure_token": wanted.credentials.token or "",
+        "htcondor_configure_user_token": wanted.credentials.user_token,
         "htcondor_configure_takes": action.word,
         "htcondor_configure_set_aside": [
             *strays.harmful_config(seen, wanted.config),
@@ -159,13 +160,15 @@ def _node_record(wanted: Wanted, seen: Observation) -> NodeRecord:
         manager=wanted.manager_id,
         kinds=wanted.member.kind_names,
         endpoint=wanted.endpoint,
-        token_id=wanted.token_id,
+        token_id=wanted.credentials.token_id,
         ports=wanted.ports,
         cpus=seen.cpus,
         config={name: strays.digest(text) for name, text in wanted.config.items()},
         ran_before=old.ran_before if old else "master" in seen.daemons,
-        prior_uid_domain=prior_uid_domain(seen),
+        prior_uid_domain=prior_uid_domain(seen, wanted.domain),
         public_interface=has_card or bool(old and old.public_interface),
+        links=wanted.links,
+        domain=wanted.domain,
     )
 
 
@@ -196,16 +199,29 @@ def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Acti
 
 
 def _secret_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Action]]:
-    if seen.signing_key != wanted.signing_key or strays.other_keys(seen):
+    if seen.signing_key != wanted.credentials.signing_key or strays.other_keys(seen):
         yield "replace the signing keys", Action.RESTART_COLLECTOR
-    new_token = (seen.token, seen.own_keys) != (wanted.token, wanted.own_keys)
+    if _outsiders(seen.pool_record) - _outsiders(wanted.pool_record):
+        yield "revoke a visitor's token", Action.RESTART_COLLECTOR
+    new_token = (seen.token, seen.own_keys) != (
+        wanted.credentials.token,
+        wanted.credentials.own_keys,
+    )
     if strays.shared_secrets(seen) or (new_token and not wanted.member.manages):
         yield "replace the node's token", Action.RECONFIG
     elif new_token:
         yield "update the tokens for the other nodes", Action.NOTHING
     holders = {"new accounts": seen.user_token, **{user.name: user.token for user in seen.users}}
-    if names := [name for name, token in holders.items() if token != wanted.user_token]:
+    if names := [name for name, token in holders.items() if token != wanted.credentials.user_token]:
         yield f"give a read token to {', '.join(names)}", Action.NOTHING
+
+
+def _outsiders(record: PoolRecord | None) -> set[str]:
+    """The ids of the visitors' and the guests' tokens that count."""
+    if record is None:
+        return set()
+    ids = {*record.visitors.values(), *(guest.token_id for guest in record.guests.values())}
+    return ids.difference(record.revoked)
 
 
 def _other_actions(wanted: Wanted, seen: Observation) -> Iterator[Action]:

@@ -8,8 +8,7 @@ from functools import lru_cache
 
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import DEFAULT_PORT, DeploymentEntry, Member, Pool, Statement
-
-DEFAULT_TRUST_DOMAIN = "kiso-htcondor"
+from kiso_htcondor.records import LONE_DOMAIN
 
 _PORT_KNOBS = ("COLLECTOR_PORT", "SHARED_PORT_PORT")
 _MANAGER_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
@@ -27,12 +26,12 @@ def holds_the_pool_together(statement: Statement) -> bool:
     return bool(_HOLDS_THE_POOL_TOGETHER.fullmatch(statement.knob))
 
 
-def trust_domain(pool: Pool) -> str:
+def trust_domain(pool: Pool) -> str | None:
     """Tokens must name the manager's trust domain, whatever the user makes it."""
     statements = pool.head.statements
     found = [s for s in statements if s.knob == "TRUST_DOMAIN"]
     if not found:
-        return DEFAULT_TRUST_DOMAIN
+        return None
     return _literal(found[-1], statements, r"[\w.:@-]+", "one word, such as `example.org`")
 
 
@@ -94,7 +93,7 @@ def judge_effective(effective: Sequence[Statement], member: Member, pool: Pool) 
         if statement.knob in _PORT_KNOBS:
             planned = own_port
         elif member.manages and statement.knob == "TRUST_DOMAIN":
-            planned = trust_domain(pool)
+            planned = trust_domain(pool) or LONE_DOMAIN
         elif member.manages and statement.knob in _MANAGER_KNOBS:
             suffix = _PORT_SUFFIX.search(value)
             value, planned = suffix[1] if suffix else own_port, own_port

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from kiso_htcondor.condor.timing import oldest_fresh_ad, slowest_update
-from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.model import Pool
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan import config, docker_for_jobs, network, overrides
+from kiso_htcondor.plan import config, docker_for_jobs, hosting, network
+from kiso_htcondor.plan.credentials import credentials
+from kiso_htcondor.plan.flocking import plan_links
+from kiso_htcondor.plan.footing import Outside, find_footing
 from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
-from kiso_htcondor.plan.record import next_roster
 from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
 from kiso_htcondor.plan.wanted import Policy, PoolPlan
@@ -27,38 +28,38 @@ def plan_pool(
     spare_key: bytes,
     policy: Policy,
     still_leaving: Mapping[str, MemberRecord] | None = None,
+    outside: Outside = Outside(),  # noqa: B008 (frozen)
 ) -> PoolPlan:
-    """Plan every member that was seen, which must include the manager.
-
-    `spare_key` becomes the signing key if the manager has none, or if it is to be rotated.
-    """
-    head = pool.head
-    manager = seen[head.name]
-    key = spare_key if policy.rotate_key or not manager.signing_key else manager.signing_key
-    issuer = Issuer(key, overrides.trust_domain(pool))
-    endpoints = network.endpoints(pool, seen, public)
-    roster = next_roster(pool.members, manager, seen, endpoints, issuer, still_leaving or {})
-    facts = {name: observation.packages for name, observation in seen.items()}
+    """Plan every member that was seen, which must include the head."""
+    head, before = pool.head, seen[pool.head.name].pool_record
+    footing = find_footing(pool, seen, public, spare_key, policy, still_leaving or {}, outside)
+    endpoints, roster = footing.endpoints, footing.roster
+    present = [member for member in pool.members if member.name in seen]
+    links = {m.name: plan_links(m, endpoints[m.name], seen[m.name], outside) for m in present}
     shortcuts = {
-        member.name: network.shortcuts(member, seen[member.name], endpoints[head.name])
-        for member in pool.members
-        if member.name in seen
+        m.name: network.shortcuts(m, endpoints[m.name], seen[m.name], footing.manager)
+        | links[m.name].shortcuts
+        for m in present
     }
     sharing = plan_sharing(pool, seen, endpoints)
     extras = package_extras(pool, seen)
     for name in filter(shortcuts.get, shortcuts):
         extras[name] = extras.get(name, frozenset()) | {"nft"}
-    recorded = manager.pool_record.packages if manager.pool_record else {}
-    packages = plan_packages(pool, facts, recorded, extras)
+    facts = {name: observation.packages for name, observation in seen.items()}
+    packages = plan_packages(pool, facts, before.packages if before else {}, extras)
     docker = docker_for_jobs.plan_docker_for_jobs(pool, seen)
-    record = PoolRecord(roster.members, roster.revoked, packages.record, pool.name, docker.default)
+    of_hosting = hosting.judge_hosting(pool, footing, docker, seen, policy)
+    record = PoolRecord(
+        *(roster.members, roster.revoked, packages.record, pool.name, docker.default),
+        *(footing.domain, roster.visitors, roster.guests),
+    )
     settings = config.PoolSettings(
-        endpoints[head.name],
-        issuer.trust_domain,
+        footing,
         len(pool.members),
         slowest_update(pool),
         oldest_fresh_ad(pool),
-        roster.revoked,
+        has_slots=any(member.executes for member in pool.members),
+        takes_visitors=hosting.takes_visitors(pool, footing),
     )
 
     nodes = {}
@@ -66,7 +67,6 @@ def plan_pool(
         if member.name not in packages.nodes or head.name not in packages.nodes:
             continue
         endpoint, observation = endpoints[member.name], seen[member.name]
-        token_id = roster.members[member.node.id].token_id
         shared = sharing.nodes.get(member.name, NodeSharing())
         own = packages.nodes[member.name]
         wanted = Wanted(
@@ -83,23 +83,26 @@ def plan_pool(
                 with_coming_runtimes(observation, own),
                 settings,
                 shared.settings,
+                links[member.name].records,
                 from_distro=own.from_distro,
             ),
-            manager_id=head.node.id,
-            manager_is_new=not manager.pool_record,
-            pool_record=record if member.manages else None,
-            token_id=token_id,
-            signing_key=key if member.manages else None,
-            own_keys={} if member.manages else issuer.own_keys(token_id),
-            token=issuer.direct_tokens(roster.token_ids - {token_id})
-            if member.manages
-            else issuer.node_token(member, endpoint.machine, token_id),
-            user_token=issuer.reader_token(endpoint.machine, token_id),
+            links=links[member.name].records,
+            domain=footing.domain,
+            manager_id=pool.joins.address if pool.joins else head.node.id,
+            manager_is_new=not (before or pool.joins),
+            pool_record=record if member.keeps_record else None,
+            credentials=credentials(member, footing, outside, links[member.name].tokens),
         )
         nodes[member.name] = plan_node(wanted, observation, policy)
-    findings = (*packages.findings, *sharing.findings)
+    unlinked = (finding for each in links.values() for finding in each.findings)
     return PoolPlan(
-        pool, nodes, findings, tuple(packages.notes), (*sharing.warnings, *docker.warnings)
+        pool,
+        nodes,
+        (*packages.findings, *sharing.findings, *unlinked),
+        tuple(packages.notes),
+        (*sharing.warnings, *docker.warnings, *of_hosting),
+        footing.issuer,
+        record,
     )
 
 

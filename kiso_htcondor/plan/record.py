@@ -3,19 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.login import Login, SshLogin
-from kiso_htcondor.model import Member
+from kiso_htcondor.model import Kind, Member, Pool
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.records import Endpoint, MemberRecord
+from kiso_htcondor.plan.wanted import Invitation
+from kiso_htcondor.records import Endpoint, GuestRecord, MemberRecord
+
+QUEUE_READERS = 32  # each submit node holds a token for every other
 
 
 @dataclass(frozen=True)
 class Roster:
     members: dict[str, MemberRecord]  # by node id
     revoked: list[str]  # token ids
+    visitors: dict[str, str] = field(default_factory=dict)  # token ids, by node id
+    guests: dict[str, GuestRecord] = field(default_factory=dict)  # the revoked ones too
+
+    @property
+    def valid_guests(self) -> dict[str, GuestRecord]:
+        return {n: guest for n, guest in self.guests.items() if guest.token_id not in self.revoked}
+
+    @cached_property
+    def queue_ids(self) -> list[str]:
+        """The token ids of the submit nodes that lack the signing key."""
+        ids = sorted(
+            entry.token_id
+            for entry in self.members.values()
+            if Kind.SUBMIT.value in entry.kinds and Kind.MANAGER.value not in entry.kinds
+        )
+        return ids if len(ids) <= QUEUE_READERS else []
 
     @property
     def token_ids(self) -> set[str]:
@@ -46,6 +66,56 @@ def next_roster(
         held = {entry.token_id for entry in members.values()}
         revoked |= {entry.token_id for entry in before.values()} - held
     return Roster(members, sorted(revoked))
+
+
+def with_outsiders(
+    roster: Roster,
+    pool: Pool,
+    manager: Observation,
+    issuer: Issuer,
+    invitation: Invitation | None,
+    *,
+    keep_all: bool,
+) -> Roster:
+    """Add the visitors and the guests. A new key or trust domain voids the guests' tokens."""
+    record, revoked = manager.pool_record, set(roster.revoked)
+    same_key = manager.signing_key == issuer.key_file
+    before = record.visitors if record and same_key else {}
+    visitors = dict(before) if keep_all else {}
+    visitors |= {node.id: issuer.free_id(["visitor", node.id], revoked) for node in pool.visitors}
+    revoked |= set(before.values()) - set(visitors.values())
+    guests = dict(record.guests) if record else {}
+    revoked |= {
+        guest.token_id
+        for guest in guests.values()
+        if not same_key or guest.trust_domain != issuer.trust_domain
+    }
+    if invitation:
+        name, purposes = invitation.name, list(invitation.purposes)
+        token_id = issuer.free_id(["guest", name, purposes], revoked)
+        revoked |= {guests[name].token_id} - {token_id} if name in guests else set()
+        guests[name] = GuestRecord(purposes, token_id, issuer.trust_domain, invitation.expires)
+    return replace(roster, revoked=sorted(revoked), visitors=visitors, guests=guests)
+
+
+def joined_roster(
+    current: Sequence[Member],
+    seen: Mapping[str, Observation],
+    endpoints: Mapping[str, Endpoint],
+    token_ids: Mapping[str, str],
+    still_leaving: Mapping[str, MemberRecord],
+) -> Roster:
+    """Our nodes in another's pool. Several of them keep this record."""
+    before = {key: entry for each in seen.values() for key, entry in each.members.items()}
+    members = dict(still_leaving)
+    for member in current:
+        old = before.get(member.node.id)
+        if member.name in seen:
+            name = member.name
+            members[member.node.id] = _entry(member, endpoints[name], token_ids[name], old)
+        elif old:
+            members[member.node.id] = old
+    return Roster(members, [])
 
 
 def _entry(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,21 @@ from kiso_htcondor import node_files
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import strays
-from kiso_htcondor.plan.config import POOL_FILE, REVOKED_FILE, revoked_file, users_files
+from kiso_htcondor.plan.config import (
+    POOL_FILE,
+    REVOKED_FILE,
+    ROSTER_FILES,
+    flock_file,
+    revoked_file,
+    users_files,
+    without_roster,
+)
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.docker_for_jobs import DockerAccess
+from kiso_htcondor.plan.flocking import FLOCK_FILE
 from kiso_htcondor.plan.node import drain_step, firewall_variables, key_variables, service_steps
 from kiso_htcondor.plan.wanted import NodePlan, Policy
-from kiso_htcondor.records import PoolRecord
+from kiso_htcondor.records import LinkRecord, PoolRecord
 from kiso_htcondor.state import format_record
 from kiso_htcondor.steps import Step, Steps
 
@@ -27,14 +36,13 @@ def can_roll_back(plan: NodePlan, before: Observation) -> bool:
         and before.node_record is not None
         and before.node_record.token_id == plan.token_id
         and not strays.hand_edits(before, plan.config)
-        and {**before.config, REVOKED_FILE: ""} != {**plan.config, REVOKED_FILE: ""}
+        and before.node_record.domain == plan.domain
+        and without_roster(before.config) != without_roster(plan.config)
     )
 
 
 def roll_back(plan: NodePlan, before: Observation, policy: Policy) -> Steps:
-    config = dict(before.config)
-    if REVOKED_FILE in plan.config:
-        config[REVOKED_FILE] = plan.config[REVOKED_FILE]
+    config = {**before.config, **{n: text for n, text in plan.config.items() if n in ROSTER_FILES}}
     steps = service_steps(before, plan.action, policy)
     steps[Step.CONFIGURE] = _as_observed(before, config, plan.action)
     if Step.FIREWALL in plan.steps and before.node_record:
@@ -64,6 +72,12 @@ def revoke(manager: Observation, record: PoolRecord, token_id: str) -> Steps:
         replace(record, revoked=revoked)
     )
     return {Step.CONFIGURE: variables, **service_steps(manager, Action.RESTART_COLLECTOR, Policy())}
+
+
+def close_links(seen: Observation, kept: Sequence[LinkRecord]) -> Steps:
+    """Send no more jobs but to `kept`. The tokens stay, for the jobs that run elsewhere."""
+    variables = _as_observed(seen, {**seen.config, FLOCK_FILE: flock_file(kept)}, Action.RECONFIG)
+    return {Step.CONFIGURE: variables, **service_steps(seen, Action.RECONFIG, Policy())}
 
 
 def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.records import Endpoint
+from kiso_htcondor.records import LONE_DOMAIN, Endpoint, LinkRecord, PoolRecord
 from kiso_htcondor.steps import Steps
+
+
+@dataclass(frozen=True)
+class Invitation:
+    name: str
+    purposes: tuple[str, ...]
+    expires: int  # seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,7 @@ class Policy:
     drain_timeout: int = 600
     rotate_key: bool = False
     wake: bool = False  # every sleeping node
+    invitation: Invitation | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class NodePlan:
     changes: tuple[str, ...]  # in plain words; empty when no step runs
     steps: Steps = field(repr=False)
     upgrade: bool = False
+    links: Sequence[LinkRecord] = ()
+    domain: str = LONE_DOMAIN
 
 
 @dataclass(frozen=True)
@@ -41,3 +52,5 @@ class PoolPlan:
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    issuer: Issuer | None = None
+    record: PoolRecord | None = None

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kiso_htcondor.condor.collector import Collector
+from kiso_htcondor.condor.names import GUEST_SUFFIX
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.condor.timing import oldest_fresh_ad
 from kiso_htcondor.condor.unfetched import unfetched_runs
@@ -17,6 +18,8 @@ from kiso_htcondor.pool.snapshot import Snapshot
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.remote.host import Host
+
+_OTHERS_CLOCK_SECONDS = 120  # by which the clock of another's manager may differ from our nodes'
 
 
 class LivePool:
@@ -35,7 +38,11 @@ class LivePool:
         self, pool: Pool, machines: Mapping[str, str], *, asked_on: Member | None = None
     ) -> Collector:
         """`machines` maps members' names to HTCondor's for them."""
-        return Collector(self.host(asked_on or pool.head), machines, oldest_fresh_ad(pool))
+        host = self.host(asked_on or pool.head)
+        if not pool.joins:
+            return Collector(host, machines, oldest_fresh_ad(pool))
+        guests = f'substr(Machine, -{len(GUEST_SUFFIX)}) =?= "{GUEST_SUFFIX}"'
+        return Collector(host, machines, oldest_fresh_ad(pool) + _OTHERS_CLOCK_SECONDS, guests)
 
     def power(self, pool: Pool, token: str | None = None) -> PowerBook:
         return PowerBook(self.host(pool.head), token)

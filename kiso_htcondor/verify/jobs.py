@@ -16,7 +16,7 @@ from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE, daemons
 from kiso_htcondor.condor.timing import intervals, slowest_negotiation
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
-from kiso_htcondor.plan.config import REVOKED_FILE
+from kiso_htcondor.plan.config import without_roster
 from kiso_htcondor.plan.wanted import NodePlan
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.records import ProofRecord
@@ -34,8 +34,7 @@ def fingerprint(plan: NodePlan, listing: Listing) -> str:
         for daemon in daemons(plan.member)
         if daemon != "master"  # its ad may not have come yet, and the others restart with it
     ]
-    config = {**plan.config, REVOKED_FILE: ""}
-    state = json.dumps([config, plan.token_id, starts], sort_keys=True)
+    state = json.dumps([without_roster(plan.config), plan.token_id, starts], sort_keys=True)
     return hashlib.sha256(state.encode()).hexdigest()[:16]
 
 

@@ -13,6 +13,7 @@ from kiso_htcondor.plan.network import LOOPBACK
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.records import Endpoint
 from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.verify.links import check_joined
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,14 @@ def check_reach(
 def _dial(
     live: LivePool, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing, member: Member
 ) -> dict[str, Finding]:
+    if pool.joins and (finding := check_joined(live.host(member), member)):
+        return {member.name: finding}
     calls = list(_calls(member, pool, endpoints, listing))
-    answer = live.host(member).call("dial", {"calls": [(c.address, c.port) for c in calls]})
+    joined = [(pool.joins.host, pool.joins.port)] if pool.joins else []
+    addresses = [*joined, *((call.address, call.port) for call in calls)]
+    answer = live.host(member).call("dial", {"calls": addresses})
     found = {}
-    for call, error in zip(calls, answer["calls"], strict=True):
+    for call, error in zip(calls, answer["calls"][len(joined) :], strict=True):
         if error:
             # The execute node is the one that the pool loses, whoever dials.
             loser = member if call.target.manages or not member.submits else call.target
@@ -64,10 +69,12 @@ def _calls(
     member: Member, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing
 ) -> Iterator[Call]:
     head = pool.head
-    zone, manager = member.node.zone, endpoints[head.name]
-    yield Call(head, manager.address_from(zone) or manager.address, manager.port)
-    if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):
-        yield Call(head, str(manager.public_address), manager.port)  # for CCB
+    zone = endpoints[member.name].zone
+    if not pool.joins:
+        manager = endpoints[head.name]
+        yield Call(head, manager.address_from(zone) or manager.address, manager.port)
+        if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):
+            yield Call(head, str(manager.public_address), manager.port)  # for CCB
     for other in pool.members:
         if other is member or other.manages or other.name not in endpoints:
             continue
@@ -88,7 +95,7 @@ def _blocked(
     evidence = f"connecting from {source.name} to {call.address} port {call.port}: {error}"
     if call.address not in (target.address, target.public_address):
         return _wrong_address(call.target, target, call.address, evidence)
-    if source.node.zone == target.zone and call.address != target.address:
+    if endpoints[source.name].zone == target.zone and call.address != target.address:
         return source.node.finding(
             "it cannot reach the manager's public address, where calls to other sites begin",
             "Run `kiso-htcondor up`, which sets a shortcut on any node but an Edge container. "

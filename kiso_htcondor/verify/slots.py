@@ -56,5 +56,7 @@ def closure(member: Member, listing: Listing) -> Closure | None:
 def judge_closures(pool: Pool, closed: Mapping[str, Closure]) -> list[Finding]:
     """Closed nodes break a pool only when no other node will ever take a job."""
     executors = [member.name for member in pool.members if member.executes]
-    hopeless = all(name in closed and closed[name].lasting for name in executors)
+    hopeless = not pool.flock_to and all(
+        name in closed and closed[name].lasting for name in executors
+    )
     return [replace(each.finding, broken=hopeless) for each in closed.values()]

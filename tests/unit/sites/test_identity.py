@@ -209,7 +209,7 @@ def test_an_old_manager_names_the_nodes_for_a_wiped_laptop(tmp_path, order):
 @pytest.mark.parametrize(
     ("shape", "file", "added"),
     [
-        (NodeRecord, "node.json", {"links": []}),
+        (NodeRecord, "node.json", {"links": [], "domain": "kiso-htcondor"}),
         (
             PoolRecord,
             "pool.json",

@@ -1,0 +1,46 @@
+"""On any node: does another pool's manager answer, and what does it let a token do?"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.on_node.tools import run_tool
+
+SETTINGS = {
+    "SEC_CLIENT_AUTHENTICATION": "REQUIRED",
+    "SEC_CLIENT_ENCRYPTION": "REQUIRED",
+    "SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
+    "TOOL_DEBUG": "D_SECURITY",
+}
+
+
+def main(host: str, port: int, collector: str, levels: list[str], token: str) -> dict[str, Any]:
+    """Without HTCondor, only "blocked" is answered."""
+    try:
+        socket.create_connection((host, port), timeout=4).close()
+    except OSError as error:
+        return {"blocked": error.strerror or "no answer"}
+    if not shutil.which("condor_ping"):
+        return {"blocked": ""}
+    with tempfile.TemporaryDirectory(dir="/run") as folder:
+        Path(folder, "token").touch(mode=0o600)
+        Path(folder, "token").write_text(token + "\n")
+        settings = {**SETTINGS, "SEC_TOKEN_DIRECTORY": folder, "SEC_TOKEN_SYSTEM_DIRECTORY": folder}
+        os.environ.update({f"_CONDOR_{name}": value for name, value in settings.items()})
+        os.environ["CONDOR_CONFIG"] = "ONLY_ENV"
+        ping = ["condor_ping", "-debug", "-pool", collector, "-type", "collector", "-table"]
+        answer = run_tool(*ping, *levels, seconds=30)
+    decisions = re.findall(r"(?m)^ *(\w+) .* (ALLOW|DENY|FAIL)\b", answer.stdout)
+    domains = re.findall(r'TrustDomain = "(.*)"', answer.stderr)
+    return {
+        "blocked": "",
+        "decisions": dict(decisions),
+        "trust_domain": domains[-1] if domains else None,
+        "debug": answer.stdout + answer.stderr,
+    }

@@ -1,0 +1,54 @@
+"""The keys and tokens of one node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kiso_htcondor.condor.tokens import Issuer
+from kiso_htcondor.model import Member
+from kiso_htcondor.plan.footing import Footing, Outside
+from kiso_htcondor.plan.record import Roster
+
+_NO_TOKEN = "# The pool's administrator has given its users no token."
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    token_id: str
+    token: str | None  # root's, one to a line
+    user_token: str
+    signing_key: bytes | None = None
+    own_keys: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def credentials(
+    member: Member, footing: Footing, outside: Outside, link_tokens: Sequence[str]
+) -> Credentials:
+    issuer, roster = footing.issuer, footing.roster
+    own = roster.members[member.node.id]
+    if issuer is None:
+        assert member.options.join
+        admission = outside.admissions[member.options.join]
+        reader = admission.reader.text if admission.reader else _NO_TOKEN
+        return Credentials(own.token_id, admission.token.text, reader)
+    queues = _queue_issuers(issuer, roster) if member.submits or member.manages else {}
+    own_queue = queues.pop(own.token_id, None)
+    readers = [each.reader_token(own.machine, own.token_id) for each in queues.values()]
+    user_token = "\n".join([issuer.reader_token(own.machine, own.token_id), *readers])
+    if member.manages:
+        direct = issuer.direct_tokens(roster.token_ids - {own.token_id})
+        tokens = "\n".join(filter(None, [direct, *link_tokens]))
+        return Credentials(own.token_id, tokens or None, user_token, issuer.key_file)
+    keys = dict(issuer.own_keys(own.token_id))
+    if own_queue:
+        keys[own_queue.key_name] = own_queue.key_file
+    token = issuer.node_token(member, own.machine, own.token_id)
+    return Credentials(
+        own.token_id, "\n".join([token, *readers, *link_tokens]), user_token, None, keys
+    )
+
+
+def _queue_issuers(issuer: Issuer, roster: Roster) -> dict[str, Issuer]:
+    """For `condor_q -global`, by token id. When a reader leaves, every such key changes."""
+    return {each: issuer.for_queue(each, roster.queue_ids) for each in roster.queue_ids}

@@ -1,0 +1,86 @@
+"""What guests and visitors need of a pool of ours, and what they would gain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kiso_htcondor.errors import InputError, Place, Problem
+from kiso_htcondor.load.grouping import refusal_of_visitors, rights_of_jobs
+from kiso_htcondor.load.report import listed
+from kiso_htcondor.load.topology import can_be_public
+from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan.docker_for_jobs import DockerPlan
+from kiso_htcondor.plan.footing import Footing
+from kiso_htcondor.plan.wanted import Policy
+
+_GAINS = {
+    "shared_dirs": "read and write `shared_dirs` as any of its users, if their submit node lies",
+    "docker_volumes": "use the folders of `docker_volumes`",
+    "docker_for_jobs": "be root on the execute nodes, through `docker_for_jobs`",
+}
+
+
+def opened_to_guests(pool: Pool, manager: Observation, policy: Policy) -> Pool:
+    """The file does not know of guests. A pool stays open after the last, to spare a restart."""
+    guests = list(manager.pool_record.guests.values()) if manager.pool_record else []
+    purposes = {purpose for guest in guests for purpose in guest.purposes}
+    purposes.update(policy.invitation.purposes if policy.invitation else ())
+    if not purposes or pool.joins:
+        return pool
+
+    def opened(member: Member) -> Member:
+        called = member.manages or (member.submits and "execute" in purposes)
+        if called and not member.public_reason and can_be_public(member.node):
+            return replace(member, public_reason="guests must reach it")
+        return member
+
+    if can_be_public(pool.head.node):
+        pool = pool.with_members(map(opened, pool.members))
+    return replace(pool, has_submitting_guests=purposes != {"execute"})
+
+
+def takes_visitors(pool: Pool, footing: Footing) -> bool:
+    roster = footing.roster
+    purposes = {purpose for guest in roster.valid_guests.values() for purpose in guest.purposes}
+    return bool(pool.joins or roster.visitors or purposes - {"execute"})
+
+
+def judge_hosting(
+    pool: Pool,
+    footing: Footing,
+    docker: DockerPlan,
+    seen: Mapping[str, Observation],
+    policy: Policy,
+) -> list[str]:
+    """Return the warnings. Raises InputError for what the file has not opted in to."""
+    warnings = _lost_guests(pool, footing, seen[pool.head.name], policy)
+    rights = rights_of_jobs(pool)
+    if any(access.allowed for access in docker.nodes.values()):
+        rights.setdefault("docker_for_jobs", pool.head.entries[0].place)
+    if not (rights and takes_visitors(pool, footing)):
+        return warnings
+    if not pool.trusts_visitors:
+        raise InputError(
+            Problem(place, *refusal_of_visitors(pool, key)) for key, place in rights.items()
+        )
+    gains = "; ".join(_GAINS[key] for key in rights)
+    return [
+        *warnings,
+        f"with `trust_visitors`, visitors' jobs in the pool {pool.name} can {gains}.",
+    ]
+
+
+def _lost_guests(pool: Pool, footing: Footing, manager: Observation, policy: Policy) -> list[str]:
+    if not (record := manager.pool_record):
+        return []
+    had = {name for name, guest in record.guests.items() if guest.token_id not in record.revoked}
+    if not (lost := sorted(had - footing.roster.valid_guests.keys())):
+        return []
+    effect = f"voids the tokens of the guests {listed(lost)}"
+    if policy.rotate_key or policy.force or manager.signing_key is None:
+        return [f"this {effect}. Invite them again."]
+    message = f"the pool {pool.name} needs a trust domain of its own now, which {effect}"
+    fix = "Run `kiso-htcondor up --force`, then invite them again."
+    raise InputError([Problem(Place(pool.head.entries[0].place.file), message, fix)])

@@ -1,0 +1,72 @@
+"""What the manager believes of each advertiser, and how visitors rank. Read after the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kiso_htcondor.condor.names import GUEST_SUFFIX
+from kiso_htcondor.condor.tokens import GUEST_DOMAIN, NODE_DOMAIN, VISITOR_DOMAIN
+from kiso_htcondor.model import Kind
+from kiso_htcondor.node_files import PROBE_USER
+from kiso_htcondor.plan.record import Roster
+
+SENDERS_FILE = "80-senders"
+PROBE_GUARD_FILE = "95-probe-guard"
+
+# The collector writes AuthenticatedIdentity itself. A schedd also sends an ad for each of its
+# users, whose Name is the user's.
+_NAMES = """\
+KISO_SENDER = splitUserName(AuthenticatedIdentity ?: "")
+KISO_FOR_A_USER = (MyType =?= "Submitter" && SlotID =?= undefined && regexp("@", Name))
+KISO_OWN_NAME = \\
+  substr(strcat("@", $(KISO_FOR_A_USER) ? ScheddName : Name), -size(Machine) - 1) \\
+  =?= strcat("@", Machine)
+KISO_FROM_NODE = Machine =?= $(KISO_SENDER)[0] \\
+  && (!$(KISO_FOR_A_USER) || member(Machine, {submitters}))
+"""
+_OUTSIDERS = """\
+KISO_MEMBERS = {members}
+KISO_NOT_OUR_USER = !regexp("@.*@", Name) && splitUserName(Name)[1] != "$(UID_DOMAIN)" \\
+  && !member(splitUserName(Name)[1], $(KISO_MEMBERS))
+KISO_GUEST_DOMAIN = strcat(".", $(KISO_SENDER)[0], "{suffix}")
+KISO_FROM_GUEST = substr(Machine, -size($(KISO_GUEST_DOMAIN))) =?= $(KISO_GUEST_DOMAIN) \\
+  && (!$(KISO_FOR_A_USER) || $(KISO_NOT_OUR_USER))
+KISO_FROM_VISITOR = $(KISO_FOR_A_USER) ? ($(KISO_NOT_OUR_USER)) \\
+  : (!member(Machine, $(KISO_MEMBERS)) && substr(Machine, -{suffix_length}) != "{suffix}")
+# The users of any other domain rank behind all of ours.
+ACCOUNTANT_LOCAL_DOMAIN = $(UID_DOMAIN)
+"""
+_RULE = f"""\
+COLLECTOR_REQUIREMENTS = ($(COLLECTOR_REQUIREMENTS:true)) && ( \\
+  !member($(KISO_SENDER)[1], {{"{NODE_DOMAIN}", "{GUEST_DOMAIN}", "{VISITOR_DOMAIN}"}}) \\
+  || $(KISO_OWN_NAME) && ($(KISO_SENDER)[1] == "{NODE_DOMAIN}" ? ($(KISO_FROM_NODE)) \\
+    : $(KISO_SENDER)[1] == "{GUEST_DOMAIN}" ? ($(KISO_FROM_GUEST:false)) \\
+    : ($(KISO_FROM_VISITOR:false))))
+"""
+
+
+def sender_rules(roster: Roster) -> str:
+    members = roster.members.values()
+    submitters = _listed(each.machine for each in members if Kind.SUBMIT.value in each.kinds)
+    outsiders = _OUTSIDERS.format(
+        members=_listed(each.machine for each in members),
+        suffix=GUEST_SUFFIX,
+        suffix_length=len(GUEST_SUFFIX),
+    )
+    has_outsiders = roster.visitors or roster.guests
+    return _NAMES.format(submitters=submitters) + (outsiders if has_outsiders else "") + _RULE
+
+
+def probe_guard(*, our_negotiator: bool) -> str:
+    """A visitor can write any Owner, but the negotiator overwrites the priority in a job's ad."""
+    start = "SLOT_TYPE_$(KISO_PROBE)_START"
+    if not our_negotiator:
+        return f"{start} = false\n"
+    return (
+        f'{start} = TARGET.Owner =?= "{PROBE_USER}" \\\n'
+        "  && (TARGET.SubmitterUserPrio ?: 0) < $(REMOTE_PRIO_FACTOR) / 4\n"
+    )
+
+
+def _listed(machines: Iterable[str]) -> str:
+    return "{" + ", ".join(f'"{machine}"' for machine in sorted(machines)) + "}"

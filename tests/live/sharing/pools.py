@@ -1,0 +1,34 @@
+"""What the tests of several pools share."""
+
+import pytest
+import yaml
+
+from tests.live import newest_release
+from tests.manual import CHECKOUT
+
+TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
+RELEASES = ["23.9.6", pytest.param("25.14", marks=pytest.mark.long)]
+
+
+def entries_of(example):
+    return yaml.safe_load((CHECKOUT / "examples" / example).read_text())["deployment"]["htcondor"]
+
+
+def behind_nat(lab, site):
+    """A head with a public address and a worker. Every such site has the same names and range."""
+    lab.site(site, subnet="10.71.1.0/24", direct=False)
+    head, worker = lab.add("head", "worker", site=site)
+    head.attach_floating(open_ports=[22, 9618])
+    return head, worker
+
+
+def offer(release, nodes):
+    for node in nodes if release == "25.14" else ():
+        newest_release.offer(node, newest_release.download(node.lab.image))
+
+
+def allowed(node, collector, *levels):
+    """Which of the levels the node's own tokens get from a collector."""
+    ping = f"condor_ping -pool {collector} -type collector -table {' '.join(levels)}"
+    rows = map(str.split, node.run(ping, check=False).stdout.splitlines())
+    return {row[0] for row in rows if "ALLOW" in row[1:]}
