@@ -7,11 +7,12 @@ from benchmarks.figures import summary
 from benchmarks.files import files
 from benchmarks.first_release import commands
 from benchmarks.jobs import jobs
+from benchmarks.planning import planning
 from benchmarks.pools import deploy, grow, pools
 from benchmarks.record import record
 from benchmarks.runs import runs
 
-PARTS = (deploy, pools, grow, commands, jobs, files, runs, record, waking, scaling)
+PARTS = (deploy, pools, grow, commands, jobs, files, planning, runs, record, waking, scaling)
 
 
 def main():

@@ -75,10 +75,11 @@ def _try_channel(
     channel: str, requests: Sequence[Request], standing: Mapping[str, Standing], behind_nat: bool
 ) -> Selection:
     trial = Selection(majors={name: major_of(node.channel) for name, node in standing.items()})
+    distinct = set(standing.values())
     for request in requests:
         name = request.member.name
         try:
-            choice = choose(request, channel, standing.values())
+            choice = choose(request, channel, distinct)
             _check_release(request, choice, behind_nat)
         except StepError as error:
             trial.refusals[name] = error

@@ -1,0 +1,53 @@
+"""Planning large pools, against the engine tests' simulated machines, which answer at once."""
+
+import contextlib
+import tempfile
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.figures import timed
+from tests.unit.engine import fake_roles
+from tests.unit.engine.conftest import InTurn
+from tests.unit.engine.fake_host import FakeChannel, FakeHost
+from tests.unit.engine.laptop import EXECUTE, MANAGER, SUBMIT, Laptop
+from tests.unit.engine.machine import Machine
+
+
+@contextlib.contextmanager
+def simulated_laptop(count):
+    """The first node manages and submits, and the others execute."""
+    addresses = [f"10.0.{number // 250}.{number % 250 + 1}" for number in range(count)]
+    hostname = property(lambda machine: "host" + machine.address.replace(".", "-"))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict("os.environ", XDG_STATE_HOME=folder),
+        mock.patch.object(Machine, "hostname", hostname),
+    ):
+        laptop = Laptop(Path(folder), disposable=False)
+        laptop.kinds = {address: [EXECUTE] for address in addresses}
+        laptop.kinds[addresses[0]] = [MANAGER, SUBMIT, *([EXECUTE] if count == 1 else [])]
+        yield laptop
+
+
+@contextlib.contextmanager
+def answering_at_once(world):
+    with (
+        mock.patch.multiple(
+            "kiso_htcondor.remote.connect",
+            Host=FakeHost,
+            open_channel=lambda login, *_: FakeChannel(world, login.host),
+            ThreadPoolExecutor=InTurn,
+        ),
+        mock.patch("kiso_htcondor.engine.session.apply", partial(fake_roles.apply, world)),
+    ):
+        yield
+
+
+def planning(_):
+    for count in (1000, 10000):
+        with simulated_laptop(count) as laptop, answering_at_once(laptop.world):
+            laptop.begin()  # which reads the file, once
+            timed(f"plan --live, {count} bare nodes", "ours", laptop.preview)
+            laptop.up()
+            timed(f"plan --live, {count} unchanged nodes", "ours", laptop.preview)
