@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kiso_htcondor.engine.identities import as_observed, as_remembered, drop_copy
+from kiso_htcondor.engine.leaving import look_at_former, remember_only
 from kiso_htcondor.engine.parting import leave_joined, refuse_while_visited
 from kiso_htcondor.engine.session import Session, open_session
 from kiso_htcondor.engine.sleepers import claim, never_sleeping, read_views, sort_out, wake
 from kiso_htcondor.engine.switching import turn_off
 from kiso_htcondor.errors import Finding, PoolError
-from kiso_htcondor.model import Experiment, Member
-from kiso_htcondor.plan.departures import plan_cleaning, refuse_down, still_ours
+from kiso_htcondor.model import Experiment, Member, Node
+from kiso_htcondor.plan.departures import (
+    has_ended,
+    left_alone,
+    not_cleaned,
+    plan_cleaning,
+    refuse_down,
+    still_ours,
+)
 from kiso_htcondor.pool import Snapshot
-from kiso_htcondor.pool.former import former_members
+from kiso_htcondor.pool.former import Former
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.sites import Sites
@@ -39,17 +47,17 @@ class DownReport:
 
 def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: bool) -> DownReport:
     with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
-        live, snapshot = session.live, Snapshot()
+        live, whole = session.live, experiment.chosen is None
         experiment = as_remembered(experiment, sites.find(), sites)
-        if not (force and sites.disposable):
-            snapshot = live.lock_and_look(never_sleeping(_existing(experiment)))
-            experiment, snapshot = as_observed(experiment, snapshot, live, sites)
-        former = former_members(experiment.pools, snapshot)
-        snapshot |= live.look(each.member for each in former)
-        members = _existing(experiment) + still_ours(former, snapshot)
+        asked = never_sleeping(_existing(experiment))
+        snapshot = live.lock_and_look(_lasting(asked, sites) if force and whole else asked)
+        experiment, snapshot = as_observed(experiment, snapshot, live, sites)
+        former, snapshot = look_at_former(live, experiment, sites, snapshot, experiment.pools)
+        leaving = still_ours(former, snapshot)
+        members = _existing(experiment) + leaving
         if not force:
             snapshot = live.count_queues(members, snapshot)
-            refusals = refuse_down(members, snapshot, disposable=sites.disposable)
+            refusals = refuse_down(members, snapshot, disposable=sites.is_disposable)
             # No record tells of a machine that has left the file, if its manager is dead or gone.
             refusals += sites.refuse_destroy(checked={member.node.id for member in members})
             refusals += refuse_while_visited(live, experiment.pools, snapshot)
@@ -61,32 +69,89 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         asleep, _ = sort_out(experiment.pools, views, wake_all=True)
         for pool in (pool for pool in experiment.pools if pool.head.name in views):
             live.power(pool).change({}, file="")  # any controller lets go
-        cleaned: list[Member] = []
-        findings: list[Finding] = []
-        if not sites.disposable:
-            experiment, snapshot = _with_sleepers(session, experiment, asleep, sites, snapshot)
-            work = plan_cleaning(_existing(experiment) + still_ours(former, snapshot), snapshot)
-            cleaned, findings = list(work), session.play_or_find(work, snapshot)
-            # A testbed's machine that does not answer has ended with its lease.
-            own = [member for member in experiment.members if member.node.testbed == "ssh"]
-            findings += _stop_again([m for m in own if m in work], findings, sites, progress)
-            # Where no record of them is left, an earlier `down` has stopped those that may sleep.
-            findings += snapshot.findings(own if views else never_sleeping(own))
-            for finding in snapshot.findings(each.member for each in former):
-                progress.warn(
-                    f"{finding.node} has left the file, and is not cleaned: {finding.cause}"
-                )
+        experiment, snapshot = _with_sleepers(session, experiment, asleep, sites, snapshot)
+        # Once the manager's record is gone, only this computer knows of those that have left.
+        remember_only(former, (), experiment, sites)
+        work = plan_cleaning(_lasting(_existing(experiment) + leaving, sites), snapshot)
+        findings = session.play_or_find(work, snapshot)
+        # A testbed's machine that does not answer has ended with its lease.
+        own = _lasting([m for m in experiment.members if m.node.testbed == "ssh"], sites)
+        findings += _stop_again([m for m in own if m in work], findings, sites, progress)
+        # Where no record of them is left, an earlier `down` has stopped those that may sleep.
+        findings += snapshot.findings(own if views else never_sleeping(own))
+        left = _name_uncleaned(former, snapshot, sites, progress, force=force)
         live.connections.raise_if_halted()
         try:
-            released = sites.release_public(experiment.nodes, progress)
+            released = sites.release_public(_sole_borrowers(experiment, sites, progress), progress)
         except PoolError as error:
             released, findings = [], findings + error.findings
+        destroyed = _destroy(experiment, [*members, *asleep], leaving, snapshot, sites, progress)
+        if findings:
+            raise PoolError(findings)
+        ids = {m.node.id for m in (*experiment.members, *(each.member for each in former))}
+        remember_only(left, ids, experiment, sites)
+        if whole:
+            drop_copy(experiment, sites)
+    return DownReport([member.name for member in work], destroyed, released)
+
+
+def _lasting(members: Iterable[Member], sites: Sites) -> list[Member]:
+    """Those whose machines stay, and so are cleaned."""
+    return [member for member in members if not sites.is_disposable(member.node)]
+
+
+def _name_uncleaned(
+    former: Sequence[Former], snapshot: Snapshot, sites: Sites, progress: Progress, *, force: bool
+) -> list[Former]:
+    """Return those of them that a later command is to clean."""
+    left = []
+    for each in former:
+        member, error = each.member, snapshot.failed.get(each.member.name)
+        if each.taken_by:
+            progress.warn(left_alone(each))
+        elif error and not sites.is_disposable(member.node):
+            last = force or has_ended(member, error, disposable=False)
+            progress.warn(not_cleaned(member, error, force=last))
+            left += [] if last else [each]
+    return left
+
+
+def _sole_borrowers(experiment: Experiment, sites: Sites, progress: Progress) -> Sequence[Node]:
+    """A testbed tells our addresses from others', but not one pool's from another's."""
+    if experiment.chosen is None:
+        return experiment.nodes
+    if sites.local:
+        return []  # its addresses go with its containers
+    shared = {member.node.testbed for pool in experiment.other_pools for member in pool.members}
+    borrowers = [m.node for m in experiment.members if m.public_reason and m.node.testbed != "ssh"]
+    if kept := [node.name for node in borrowers if node.testbed in shared]:
+        progress.warn(
+            f"the public address of {', '.join(kept)} is kept, as another pool uses that testbed. "
+            "`down` without --pool releases it."
+        )
+    return [member.node for member in experiment.members if member.node.testbed not in shared]
+
+
+def _destroy(
+    experiment: Experiment,
+    members: Sequence[Member],
+    leaving: Sequence[Member],
+    snapshot: Snapshot,
+    sites: Sites,
+    progress: Progress,
+) -> list[str]:
+    """Return the names of the members whose machines are gone."""
+    doomed = {m.node.id: m.name for m in members if sites.is_disposable(m.node)}
+    if experiment.chosen is None:
         sites.destroy(progress)
-    if findings:
-        raise PoolError(findings)
-    drop_copy(experiment, sites)
-    destroyed = dict.fromkeys(m.name for m in (*members, *asleep) if sites.disposable)
-    return DownReport([member.name for member in cleaned], list(destroyed), released)
+        return list(doomed.values())
+    # One that has left, and cannot say whose it is, may have served another pool since.
+    for member in (member for member in leaving if member.name in snapshot.failed):
+        doomed.pop(member.node.id, None)
+    stopped = [member for member in experiment.members if sites.is_disposable(member.node)]
+    sites.remove({*doomed, *(member.node.id for member in stopped)}, progress)
+    sites.prune(progress, retired=(), force=False)  # which only names what is left
+    return list(doomed.values())
 
 
 def _existing(experiment: Experiment) -> list[Member]:
@@ -101,8 +166,9 @@ def _with_sleepers(
     snapshot: Snapshot,
 ) -> tuple[Experiment, Snapshot]:
     """Nodes that may sleep have no queue, so only the cleaning needs them."""
+    asleep = _lasting(asleep, sites)
     live, names = session.live, {member.name for member in asleep}
-    scaled = (member for member in _existing(experiment) if member.options.autoscale)
+    scaled = _lasting((m for m in _existing(experiment) if m.options.autoscale), sites)
     snapshot |= live.look(member for member in scaled if member.name not in names)
     if not asleep:
         return experiment, snapshot

@@ -24,12 +24,11 @@ def existing(experiment: Experiment, sites: Sites) -> Experiment:
 def located(experiment: Experiment, sites: Sites) -> Experiment:
     """Ask no node. This is for a caller that goes on to read the managers' records itself."""
     nodes = sites.find()
-    if not sites.disposable and not any(node.login for node in nodes):
-        message = (
-            f"machines on {nodes[0].testbed} are made by Kiso, which has made none for this file"
-        )
+    kisos = (node for node in nodes if not sites.is_disposable(node))
+    if not any(node.login for node in nodes) and (node := next(kisos, None)):
+        message = f"machines on {node.testbed} are made by Kiso, which has made none for this file"
         fix = "Run `kiso up` first, or add --local for a rehearsal."
-        raise InputError([Problem(nodes[0].place, message, fix)])
+        raise InputError([Problem(node.place, message, fix)])
     return as_remembered(experiment, nodes, sites)
 
 

@@ -6,10 +6,10 @@ The manager's record decides. This computer keeps a copy, for when the manager i
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from kiso_htcondor import load
+from kiso_htcondor.engine.laptop_copy import Copy, as_deployed, read_copy, write_copy
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Member, Node
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
@@ -18,20 +18,14 @@ from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.identity import Identity, as_declared, by_id, by_route, recognise
 from kiso_htcondor.sites.sites import Sites
-from kiso_htcondor.state import parse_record, read_record, state_folder, write_record
+from kiso_htcondor.state import parse_record
 
 _RECORD = f"{STATE_FOLDER}/{POOL_RECORD}"
 
 
-@dataclass(frozen=True)
-class _Copy:
-    identities: list[Identity]
-
-
 def as_remembered(experiment: Experiment, nodes: Sequence[Node], sites: Sites) -> Experiment:
     """Form the pools of the nodes that `sites` gave, as this computer last knew them."""
-    copy = read_record(_Copy, _copy_file(experiment, sites))
-    known = copy.identities if copy else []
+    known = read_copy(experiment, sites).identities
     return load.assign(experiment, recognise(nodes, known, _describe(sites), keep_names_free=False))
 
 
@@ -87,15 +81,15 @@ def read_records(managers: Iterable[Member], live: LivePool) -> dict[str, PoolRe
 
 def keep_copy(experiment: Experiment, sites: Sites) -> None:
     identities = list(map(_describe(sites), experiment.nodes))
-    write_record(_copy_file(experiment, sites), _Copy(identities))
+    deployed = read_copy(experiment, sites).deployed
+    for pool in experiment.pools:
+        deployed |= as_deployed(pool)
+    write_copy(experiment, sites, Copy(identities, deployed))
 
 
 def drop_copy(experiment: Experiment, sites: Sites) -> None:
-    _copy_file(experiment, sites).unlink(missing_ok=True)
-
-
-def _copy_file(experiment: Experiment, sites: Sites) -> Path:
-    return state_folder(experiment.path, local=sites.local) / "names.json"
+    """Forget the names, but not the nodes that are still to be cleaned."""
+    write_copy(experiment, sites, replace(read_copy(experiment, sites), identities=[]))
 
 
 def _describe(sites: Sites) -> Callable[[Node], Identity]:

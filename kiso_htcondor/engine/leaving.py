@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from kiso_htcondor.engine.laptop_copy import Deployed, amend_copy, files_with, read_copy
 from kiso_htcondor.engine.planning import Situation
 from kiso_htcondor.errors import AsleepError
-from kiso_htcondor.model import Experiment
-from kiso_htcondor.plan.departures import plan_departures
+from kiso_htcondor.model import Experiment, Kind, Pool
+from kiso_htcondor.plan.departures import Departure, is_still_ours, plan_departures
+from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import LivePool, Snapshot
-from kiso_htcondor.pool.former import former_members
+from kiso_htcondor.pool.former import Former, former_members, named_apart, orphan
 from kiso_htcondor.sites.sites import Sites
 
 
@@ -23,13 +25,133 @@ def with_departures(
     asleep: Collection[str],
 ) -> Situation:
     """Those whose ids are `asleep` stay so."""
-    headed = {pool.name for pool in situation.pools}
-    everyone = former_members(experiment.all_pools, situation.snapshot)
-    former = [each for each in everyone if each.pool in headed]
-    members = [each.member for each in former]
-    snapshot = situation.snapshot | live.look(m for m in members if m.node.id not in asleep)
-    snapshot |= Snapshot({m.name: AsleepError() for m in members if m.node.id in asleep})
+    former, snapshot = look_at_former(
+        live, experiment, sites, situation.snapshot, situation.pools, asleep=asleep
+    )
     if not situation.policy.force:
-        snapshot = live.count_queues(members, snapshot)
-    departures = plan_departures(former, snapshot, situation.policy, disposable=sites.disposable)
+        snapshot = live.count_queues((each.member for each in former), snapshot)
+    departures = plan_departures(former, snapshot, situation.policy, disposable=sites.is_disposable)
+    if experiment.chosen is not None:
+        # One that cannot show that it is still this pool's may have served another since.
+        departures = [replace(d, retires=d.retires and bool(d.steps)) for d in departures]
     return replace(situation, snapshot=snapshot, departures=departures, everyone_stays=False)
+
+
+def look_at_former(
+    live: LivePool,
+    experiment: Experiment,
+    sites: Sites,
+    snapshot: Snapshot,
+    pools: Sequence[Pool],
+    *,
+    asleep: Collection[str] = (),
+) -> tuple[list[Former], Snapshot]:
+    """Find the nodes that have left `pools`, and, unless a pool is chosen, those of lost pools."""
+    names = {pool.name for pool in pools}
+    recorded = former_members(experiment.all_pools, snapshot)
+    known = {m.node.id for pool in experiment.all_pools for m in pool.members} | _ids(recorded)
+    deployed = read_copy(experiment, sites).deployed
+    remembered = {i: each for i, each in deployed.items() if i not in known}
+    found = [each for each in recorded if each.pool in names]
+    found += _orphans(remembered, names, experiment, sites)
+
+    former: list[Former] = []
+    while found := [each for each in found if not sites.went_with_kiso(each.member.node.id)]:
+        found = named_apart([*former, *found])[len(former) :]
+        members = {each.member.name: each.member for each in found}.values()
+        snapshot |= live.look(m for m in members if m.node.id not in asleep)
+        snapshot |= Snapshot({m.name: AsleepError() for m in members if m.node.id in asleep})
+        found = [_as_it_says(each, snapshot, deployed) for each in found]
+        former += found
+        known |= _ids(found) | deployed.keys()
+        found = _orphans(_on_their_records(found, snapshot, known), names, experiment, sites)
+    return former, snapshot
+
+
+def note_departed(
+    experiment: Experiment, sites: Sites, departures: Sequence[Departure], policy: Policy
+) -> None:
+    """Remember the nodes that are still to be cleaned, and forget the other departed."""
+    left = [d.former for d in departures if d.refusal or (d.unfinished and not policy.force)]
+    remember_only(left, _ids(d.former for d in departures), experiment, sites)
+
+
+def remember_only(
+    left: Sequence[Former], among: Collection[str], experiment: Experiment, sites: Sites
+) -> None:
+    """Of the nodes whose ids are `among` those given, keep the `left` in this computer's copy."""
+    kept = {each.member.node.id: Deployed("", each.manager, each.record) for each in left}
+    deployed = read_copy(experiment, sites).deployed
+    gone = deployed.keys() - _existing(deployed, experiment, sites).keys()
+    amend_copy(experiment, sites, forget={*among, *gone} - kept.keys(), add=kept)
+
+
+def retired(departures: Iterable[Departure]) -> set[str]:
+    """Return the ids of the machines that may be destroyed without another look."""
+    return _ids(departure.former for departure in departures if departure.retires)
+
+
+def _ids(former: Iterable[Former]) -> set[str]:
+    return {each.member.node.id for each in former}
+
+
+def _existing(
+    deployed: Mapping[str, Deployed], experiment: Experiment, sites: Sites
+) -> dict[str, Former]:
+    """Leave out the machines that we or Kiso are known to have destroyed."""
+    nodes = {node.id: node for node in experiment.nodes}
+    former = {
+        node_id: orphan(node_id, each.record, each.head, experiment.path, nodes.get(node_id))
+        for node_id, each in deployed.items()
+        if not sites.went_with_kiso(node_id)
+    }
+    ours = {i for i in former.keys() - nodes.keys() if sites.is_disposable(former[i].member.node)}
+    destroyed = ours - sites.unwanted_by_id().keys() if ours else ours
+    return {node_id: each for node_id, each in former.items() if node_id not in destroyed}
+
+
+def _orphans(
+    deployed: Mapping[str, Deployed], pools: Collection[str], experiment: Experiment, sites: Sites
+) -> list[Former]:
+    """Return those of them that are this command's to clean."""
+    pool_of = {m.node.id: pool.name for pool in experiment.all_pools for m in pool.members}
+    names = set(pool_of.values())
+    existing = _existing(deployed, experiment, sites)
+    disposable = {i for i, each in existing.items() if sites.is_disposable(each.member.node)}
+    doomed = disposable & sites.unwanted_by_id().keys() if disposable else disposable
+    taken = files_with({i: each.record for i, each in existing.items()}, experiment)
+    orphans = []
+    for node_id, each in existing.items():
+        then = deployed[node_id]
+        pool = pool_of.get(then.head) or (then.pool if then.pool in names else None)
+        in_reach = pool in pools if pool else experiment.chosen is None
+        # `prune` looks at each machine's own queue, but knows of no pool that a queue needs.
+        for_prune = node_id in doomed and (pool or Kind.PERSONAL in each.member.kinds)
+        if in_reach and not for_prune:
+            orphans.append(replace(each, taken_by=taken.get(node_id)))
+    return orphans
+
+
+def _as_it_says(each: Former, snapshot: Snapshot, deployed: Mapping[str, Deployed]) -> Former:
+    """The copy is written before the nodes are changed, so an orphan's own record is truer."""
+    seen = snapshot.seen.get(each.member.name)
+    own = seen.node_record if seen and each.pool is None else None
+    if own and own.id == each.member.node.id and own.manager in {each.manager, *deployed}:
+        record = replace(each.record, machine=own.endpoint.machine)
+        return replace(each, record=record, manager=own.manager)
+    return each
+
+
+def _on_their_records(
+    former: Sequence[Former], snapshot: Snapshot, known: Collection[str]
+) -> dict[str, Deployed]:
+    """A manager that has left knows the nodes that another computer gave it."""
+    return {
+        node_id: Deployed("", each.member.node.id, record)
+        for each in former
+        if each.pool is None
+        and (seen := snapshot.seen.get(each.member.name))
+        and is_still_ours(each, seen)
+        for node_id, record in seen.members.items()
+        if node_id not in known
+    }

@@ -83,7 +83,8 @@ def from_document(document: Mapping[str, Any], path: Path, nodes: Iterable[Node]
                 del entry[absent]
     modernise(parsed, report)
     validate(parsed, file_schema() | {"required": ["deployment"]}, report)
-    experiment = _build(parsed, _absolute(path), Declared(list(nodes)), report)
+    path = _absolute(path)
+    experiment = _build(parsed, path, declare(parsed, path.parent, report, nodes), report)
     return replace(experiment, notices=report.finish())
 
 

@@ -1,9 +1,10 @@
-"""Declares a node for every machine under `sites`."""
+"""Declares a node for every machine under `sites`, or in an entry's `ssh_site`."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from ipaddress import ip_network
 from pathlib import Path
@@ -14,6 +15,7 @@ from kiso_htcondor.load import limits, ssh_sites
 from kiso_htcondor.load.document import Map, plain
 from kiso_htcondor.load.names import slug
 from kiso_htcondor.load.report import Report, line_of, quoted
+from kiso_htcondor.load.schema import POOL_KEYS
 from kiso_htcondor.load.text import locate
 from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, zone_of
 from kiso_htcondor.login import SshLogin
@@ -39,11 +41,15 @@ class _Site:
     zone: str | None  # None on FABRIC, where it depends on each machine's location
 
 
-def declare(document: Map, folder: Path, report: Report) -> Declared:
-    reader = _Reader(folder, report)
+def declare(
+    document: Map, folder: Path, report: Report, given: Iterable[Node] | None = None
+) -> Declared:
+    """`given` nodes stand in for those of a `sites` section that the document lacks."""
+    reader = _Reader(folder, report, list(given or ()))
     declared = reader.declared
-    declared.complete = _is_whole(document, "sites")
-    sites = list(document.children("sites"))
+    declared.complete = given is not None or _is_whole(document, "sites")
+    # Those of the entries come last, so that they change no number that Kiso gives a label.
+    sites = [*document.children("sites"), *_entries_sites(document, declared, report)]
     for (site, _), name in zip(sites, _site_names(sites, report), strict=True):
         if "kind" in site:
             reader.read_site(site, name)
@@ -58,6 +64,38 @@ def declare(document: Map, folder: Path, report: Report) -> Declared:
         )
     declared.nodes = ssh_sites.tell_apart(declared.nodes, report)
     return declared
+
+
+def _entries_sites(document: Map, declared: Declared, report: Report) -> list[tuple[Map, Place]]:
+    """Several entries may repeat one site, as a YAML alias does."""
+    deployment = document.child("deployment")
+    entries = [entry for key in POOL_KEYS for entry, _ in deployment.children(key)]
+    used = {label for entry in entries for label in entry.get("labels", ())}
+    sites: dict[str, tuple[Map, Place]] = {}
+    for entry in entries:
+        if "ssh_site" not in entry:
+            declared.complete &= "ssh_site" not in entry.lines  # its value was refused
+            continue
+        site = entry["ssh_site"]
+        if site.setdefault("kind", "ssh") != "ssh":
+            fix = "remove `kind`, or move this site under `sites`"
+            report.error(site.place("kind"), f"an `ssh_site` cannot be {site['kind']}", fix)
+            declared.complete = False
+        else:
+            sites.setdefault(repr(site), (site, entry.place("ssh_site")))
+    for site, _ in sites.values():
+        _notice_unused(site, used, report)
+    return list(sites.values())
+
+
+def _notice_unused(site: Map, used: set[str], report: Report) -> None:
+    for machine, place in site.child("resources").children("machines"):
+        if _is_whole(machine, "labels") and used.isdisjoint(["ssh", *machine["labels"]]):
+            report.notice(
+                place,
+                "no entry has a label of this machine, and `ssh_site` alone gives it no kind",
+                "add one of its labels to an entry's `labels`",
+            )
 
 
 def _is_whole(mapping: Map, key: str) -> bool:
@@ -92,11 +130,11 @@ def _site_names(sites: list[tuple[Map, Place]], report: Report) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, folder: Path, report: Report) -> None:
+    def __init__(self, folder: Path, report: Report, given: list[Node]) -> None:
         self.folder, self.report = folder, report
-        self.declared = Declared()
-        self.names: Counter[str] = Counter()
-        self.labels: Counter[str] = Counter()
+        self.declared = Declared(given)
+        self.names = Counter(node.name.rpartition("-")[0] for node in given)
+        self.labels = Counter(label for node in given for label in node.labels)
         self.label_uses = 0
 
     def read_site(self, mapping: Map, name: str) -> None:

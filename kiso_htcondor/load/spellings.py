@@ -92,6 +92,7 @@ def _entry(entry: Map, report: Report) -> None:
     _keep_text(entry, "version", "source", "config_file")
     _as_list(entry, "shared_dirs", report)
     _drop_empty(entry, "config", "docker_volumes")
+    _site(entry.child("ssh_site"), report)
     settings = entry.child("config")
     for name, text in settings.typed.items():
         settings[name] = text

@@ -96,13 +96,16 @@ def tell_apart(nodes: list[Node], report: Report) -> list[Node]:
 
 
 def with_host_key_aliases(nodes: list[Node]) -> list[Node]:
+    """Machines that Kiso or Vagrant made have aliases, and a file of host keys, of their own."""
     sites_by_host = defaultdict(set)
     for node in nodes:
-        if isinstance(node.login, SshLogin):
+        if node.testbed == "ssh" and isinstance(node.login, SshLogin):
             sites_by_host[node.login.host.lower()].add(node.site)
     return [
         replace(node, login=replace(login, host_key_alias=f"{login.host}.{node.zone}"))
-        if isinstance(login := node.login, SshLogin) and len(sites_by_host[login.host.lower()]) > 1
+        if node.testbed == "ssh"
+        and isinstance(login := node.login, SshLogin)
+        and len(sites_by_host[login.host.lower()]) > 1
         else node
         for node in nodes
     ]

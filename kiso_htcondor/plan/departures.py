@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.errors import AsleepError, Finding, StepError, UnreachableError
-from kiso_htcondor.model import Kind, Member
+from kiso_htcondor.model import Kind, Member, Node
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy
@@ -15,6 +15,9 @@ from kiso_htcondor.pool.snapshot import Snapshot
 from kiso_htcondor.steps import Step, Steps
 
 _GOING_DOWN = "the pool is to go down"
+_LEFT = "it has left the file"
+
+Disposable = Callable[[Node], bool]
 
 
 @dataclass(frozen=True)
@@ -25,39 +28,95 @@ class Departure:
     steps: Steps = field(default_factory=dict, repr=False)
     refusal: Finding | None = None
     remark: str | None = None  # why it cannot be cleaned
+    unfinished: bool = False  # an orphan that a later command must try again
+    retires: bool = True  # its machine may be destroyed without another look at its queue
+
+    @property
+    def removes(self) -> bool:
+        return not self.refusal and bool(self.steps or self.former.pool is not None)
 
     @property
     def summary(self) -> str:
         if self.refusal:
             return f"stays: {self.refusal.cause}"
+        if self.former.pool is None:
+            if not self.steps:
+                return "stays: it cannot be cleaned now" if self.unfinished else "forget"
+            return "drain, stop and clean" if Step.DRAIN in self.steps else "stop and clean"
         if not self.steps:
             return "revoke"
         return "drain, stop and revoke" if Step.DRAIN in self.steps else "stop and revoke"
 
 
 def plan_departures(
-    former: Sequence[Former], snapshot: Snapshot, policy: Policy, *, disposable: bool
+    former: Sequence[Former], snapshot: Snapshot, policy: Policy, *, disposable: Disposable
 ) -> list[Departure]:
-    leaving = {each.member.name for each in former}
-    staying = {seen.identity for name, seen in snapshot.seen.items() if name not in leaving}
+    staying = _staying(former, snapshot)
 
     def plan(each: Former) -> Departure:
         member, seen = each.member, snapshot.nodes[each.member.name]
+        if each.taken_by:
+            return Departure(each, remark=left_alone(each), retires=False)
         if isinstance(seen, StepError):
-            ended = _has_ended(member, seen, disposable=disposable)
-            if member.submits and not (ended or policy.force):
-                return Departure(each, refusal=_unread(member, seen, "it has left the file"))
-            state = "is dead" if isinstance(seen, UnreachableError) else "cannot be cleaned"
-            state = "is asleep" if isinstance(seen, AsleepError) else f"{state} ({seen.cause})"
-            remark = f"{member.name} {state}, so it is only revoked"
-            return Departure(each, remark=remark)
-        if seen.identity in staying or not _is_still_ours(each, seen):
-            return Departure(each)
-        if not policy.force and (refusal := _refusal(member, snapshot, "it has left the file")):
+            return _plan_unseen(each, seen, policy, disposable=disposable(member.node))
+        if seen.identity in staying or not is_still_ours(each, seen):
+            return Departure(each, retires=seen.node_record is None)
+        if not policy.force and (refusal := _refusal(member, snapshot, _LEFT)):
             return Departure(each, refusal=refusal)
-        return Departure(each, leave(seen, policy, uninstall=not disposable))
+        return Departure(each, leave(seen, policy, uninstall=not disposable(member.node)))
 
-    return list(map(plan, former))
+    # One that has moved between pools may be on two records, and the true one must count.
+    return sorted(_with_whole_pools(list(map(plan, former))), key=lambda each: bool(each.steps))
+
+
+def left_alone(each: Former) -> str:
+    return f"{each.record.name} has left the file, and is left alone: {each.taken_by} has it now"
+
+
+def not_cleaned(member: Member, error: StepError, *, force: bool) -> str:
+    where = f"{member.name} ({member.node.address})" if member.node.address else member.name
+    then = (
+        "It is forgotten, so remove HTCondor from it yourself."
+        if force
+        else "`up` and `down` try again, and with --force they forget it."
+    )
+    return f"{where} has left the file, and is not cleaned: {error.cause}. {then}"
+
+
+def _plan_unseen(each: Former, error: StepError, policy: Policy, *, disposable: bool) -> Departure:
+    member = each.member
+    ended = has_ended(member, error, disposable=disposable)
+    if member.submits and not (ended or policy.force):
+        return Departure(each, refusal=_unread(member, error, _LEFT))
+    if each.pool is None:
+        if ended or disposable:
+            return Departure(each)
+        remark = not_cleaned(member, error, force=policy.force)
+        return Departure(each, remark=remark, unfinished=True)
+    state = "is dead" if isinstance(error, UnreachableError) else "cannot be cleaned"
+    state = "is asleep" if isinstance(error, AsleepError) else f"{state} ({error.cause})"
+    return Departure(each, remark=f"{member.name} {state}, so it is only revoked")
+
+
+def _with_whole_pools(departures: Sequence[Departure]) -> list[Departure]:
+    """The queue of a pool that has left the file needs the pool's other nodes, to empty."""
+    orphans = [each for each in departures if each.former.pool is None]
+    holders = {each.former.manager: each.former.member.name for each in orphans if each.refusal}
+
+    def keep(each: Departure) -> Departure:
+        if each.former.pool is not None or not each.steps or each.former.manager not in holders:
+            return each
+        holder = holders[each.former.manager]
+        cause = f"{_LEFT}, but is kept for the queue of {holder}"
+        refusal = each.former.member.node.finding(cause, f"See to {holder} first.")
+        return Departure(each.former, refusal=refusal)
+
+    return list(map(keep, departures))
+
+
+def _staying(former: Iterable[Former], snapshot: Snapshot) -> set[tuple[object, ...]]:
+    leaving = {each.member.name for each in former}
+    return {seen.identity for name, seen in snapshot.seen.items() if name not in leaving}
 
 
 def protect_queues(members: Iterable[Member], snapshot: Snapshot) -> Snapshot:
@@ -72,9 +131,9 @@ def protect_queues(members: Iterable[Member], snapshot: Snapshot) -> Snapshot:
 
 
 def refuse_down(
-    members: Iterable[Member], snapshot: Snapshot, *, disposable: bool
+    members: Iterable[Member], snapshot: Snapshot, *, disposable: Disposable
 ) -> list[Finding]:
-    never_up = disposable and not any(seen.node_record for seen in snapshot.seen.values())
+    never_up = not any(seen.node_record for seen in snapshot.seen.values())
     # The file may have taken that kind from a node that still has its queue.
     submitters = {
         node_id
@@ -85,10 +144,10 @@ def refuse_down(
     refusals = []
     for member in members:
         if error := snapshot.failed.get(member.name):
-            if never_up and isinstance(error, UnreachableError):
+            if never_up and disposable(member.node) and isinstance(error, UnreachableError):
                 continue
             submits = member.submits or member.node.id in submitters
-            if submits and not _has_ended(member, error, disposable=disposable):
+            if submits and not has_ended(member, error, disposable=disposable(member.node)):
                 cause = f"its queue cannot be checked: {error.cause}"
                 finding = error.about(member.node)
                 refusals.append(replace(finding, cause=cause, fix=f"{error.fix} Or use --force."))
@@ -107,28 +166,31 @@ def plan_cleaning(members: Iterable[Member], snapshot: Snapshot) -> dict[Member,
     }
 
 
-def still_ours(former: Iterable[Former], snapshot: Snapshot) -> list[Member]:
+def still_ours(former: Sequence[Former], snapshot: Snapshot) -> list[Member]:
     """Those that hold what `up` put there, or cannot say."""
-    return [
-        each.member
-        for each in former
-        if not (seen := snapshot.seen.get(each.member.name)) or _is_still_ours(each, seen)
-    ]
+    staying = _staying(former, snapshot)
+
+    def is_ours(each: Former) -> bool:
+        seen = snapshot.seen.get(each.member.name)
+        return not seen or (seen.identity not in staying and is_still_ours(each, seen))
+
+    ours = (each.member for each in former if not each.taken_by and is_ours(each))
+    return list({member.name: member for member in ours}.values())
 
 
-def _is_still_ours(former: Former, seen: Observation) -> bool:
+def is_still_ours(former: Former, seen: Observation) -> bool:
     """The address may have passed to another machine, or the machine to another pool.
 
     Its token alone does not tell, as a change may have reached only it, or only the manager.
     """
     own, recorded = seen.node_record, former.record
-    if own is None:
+    if own is None or former.taken_by:
         return False
     place = former.manager, former.member.node.id, recorded.machine
     return own.token_id == recorded.token_id or (own.manager, own.id, own.endpoint.machine) == place
 
 
-def _has_ended(member: Member, error: StepError, *, disposable: bool) -> bool:
+def has_ended(member: Member, error: StepError, *, disposable: bool) -> bool:
     """A testbed's silent machine has ended with its lease."""
     leased = member.node.testbed != "ssh" and not disposable
     return leased and isinstance(error, UnreachableError)

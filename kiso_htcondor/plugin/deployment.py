@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.errors import KisoHTCondorError
 from kiso_htcondor.plugin import command_line
 from kiso_htcondor.plugin.entry import KisoEntry, as_mappings
+from kiso_htcondor.progress import Progress
 
 
 class _Schema:
@@ -35,6 +37,8 @@ class PoolDeployment:
     def check(self, label_to_machines: Mapping[str, Any]) -> None:
         # Kiso checks before every command, and no mistake in the pool may keep machines alive.
         if command_line.command() == "down":
+            if any(entry.ssh_site for entry in self.config):
+                _say_what_stays()
             return
         from kiso_htcondor.plugin import stages
 
@@ -46,6 +50,16 @@ class PoolDeployment:
 
         with without_traceback():
             stages.deploy(as_mappings(self.config), env)
+
+
+def _say_what_stays() -> None:
+    from kiso_htcondor.api.advice import DEFAULT_FILE, Advice
+
+    advice = Advice(command_line.experiment_file() or Path(DEFAULT_FILE))
+    Progress(advice.complete).warn(
+        "Kiso leaves the machines of `ssh_site` as they are. "
+        "`kiso-htcondor down` removes HTCondor from them."
+    )
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from kiso_htcondor.load.names import slug
 from kiso_htcondor.load.schema import RUNTIMES
 from kiso_htcondor.login import EdgeLogin, Login, SshLogin
 from kiso_htcondor.model import Experiment, Node
-from kiso_htcondor.sites.kiso_record import KisoNode, known_hosts_file
+from kiso_htcondor.sites.kiso_record import ID_PREFIX, KisoNode, known_hosts_file
 
 # Other plugins may put anything in `extra`, so only these keys are stored.
 _KEPT = ("gateway", "management_ip", "name", "rc_file", "site", "slice", "slice_id")
@@ -116,7 +116,7 @@ def as_nodes(hosts: Sequence[Labelled], experiment: Experiment) -> list[KisoNode
         node = replace(
             declared,
             name=name,
-            id=f"kiso/{host.testbed}/{host.extra['site']}/{host.uuid or host.name}",
+            id=f"{ID_PREFIX}{host.testbed}/{host.extra['site']}/{host.uuid or host.name}",
             labels=tuple(dict.fromkeys([*declared.settings["labels"], *sorted(host.labels)])),
             settings={key: str(host.extra[key]) for key in _KEPT if key in host.extra} | identity,
             address=_address(host, declared),

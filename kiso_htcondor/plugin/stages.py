@@ -12,6 +12,7 @@ import yaml
 from kiso_htcondor import __version__, load
 from kiso_htcondor.api.advice import DEFAULT_FILE, Advice
 from kiso_htcondor.errors import InputError, KisoHTCondorError, Place, Problem
+from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Kind, Node
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.wanted import Policy
@@ -37,8 +38,11 @@ def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
     # This also refuses what cannot be followed, before Kiso reserves machines. `up` warns itself.
     risky = overrides.warnings(*experiment.pools)
     if (command := command_line.command()) != "run":
-        notices = [*experiment.notices, *_unsteady_labels(experiment), *risky * (command != "up")]
-        for notice in notices:
+        from kiso_htcondor.engine.admission import read_tokens
+
+        read_tokens(experiment)
+        notices = [*experiment.notices, *_unsteady_labels(experiment), *_exposed_keys(experiment)]
+        for notice in (*notices, *risky * (command != "up")):
             Progress().warn(str(notice))
 
 
@@ -87,22 +91,24 @@ def _placeholders(labels: Mapping[str, Any]) -> list[Node]:
     for label, machines in labels.items():
         for machine in machines:
             by_machine.setdefault(machine.alias, []).append(label)
+    # Of the kinds of site, only this one has a rule that needs no other key of the site.
+    kinds = {name: "vagrant" if "vagrant" in own else "kiso" for name, own in by_machine.items()}
     return [
-        Node(name, name, "kiso", "kiso", "kiso", tuple(own), Place(_NO_FILE))
-        for name, own in sorted(by_machine.items())
+        Node(name, name, kind, kind, kind, tuple(by_machine[name]), Place(_NO_FILE))
+        for name, kind in sorted(kinds.items())
     ]
 
 
 def _check_pegasus_submitters(experiment: Experiment, path: Path) -> None:
     """Kiso makes this check itself only under the key `htcondor`."""
-    submitting = {
-        label for member in experiment.members if member.submits for label in member.node.labels
-    }
+    # Kiso cannot log in to the machines of an `ssh_site`.
+    kisos = [member for member in experiment.members if member.node.testbed != "ssh"]
+    submitting = {label for member in kisos if member.submits for label in member.node.labels}
     if problems := [
         Problem(
             Place(str(path)),
             f"experiment {item['name']} has no submit node among its `submit_node_labels`",
-            "name a label of a `submit` or `personal` entry there",
+            "name a label that a `submit` or `personal` entry gives to a machine under `sites`",
         )
         for item in yaml.safe_load(path.read_bytes())["experiments"]
         if item["kind"] == "pegasus" and submitting.isdisjoint(item["submit_node_labels"])
@@ -110,8 +116,25 @@ def _check_pegasus_submitters(experiment: Experiment, path: Path) -> None:
         raise InputError(problems)
 
 
+def _exposed_keys(experiment: Experiment) -> list[Problem]:
+    keys = {
+        Path(node.login.key): node.place
+        for node in reversed(experiment.nodes)
+        if isinstance(node.login, SshLogin) and node.login.key
+    }
+    return [
+        Problem(
+            place,
+            f"the key {key.name} is in the experiment's folder, which Kiso copies to its machines",
+            "move it elsewhere, such as to ~/.ssh, and correct `key`",
+        )
+        for key, place in keys.items()
+        if key.parent.resolve().is_relative_to(experiment.path.parent)
+    ]
+
+
 def _unsteady_labels(experiment: Experiment) -> list[Problem]:
-    known = {label for node in experiment.nodes for label in node.labels}
+    known = {label for node in experiment.nodes if node.testbed != "ssh" for label in node.labels}
     return [
         Problem(
             entry.place,

@@ -1,9 +1,10 @@
-"""Nodes that a pool's record has and the file no longer does."""
+"""Nodes that a pool's record or this computer's copy has, and the file no longer does."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from kiso_htcondor.errors import Place
@@ -15,17 +16,20 @@ from kiso_htcondor.records import MemberRecord
 
 @dataclass(frozen=True)
 class Former:
-    pool: str  # its name
+    pool: str | None  # its name; None for an orphan, whom no manager of the file has on record
     member: Member
     record: MemberRecord
-    manager: str  # the node id of the one that has the record
+    manager: str  # the node id of the one that has the record, or had it
+    taken_by: str | None = None  # another file, which has deployed it too
 
 
 def former_members(pools: Sequence[Pool], snapshot: Snapshot) -> list[Former]:
     """A former manager that is still in a pool has a record too."""
     current = {member.node.id for pool in pools for member in pool.members}
     found = {
-        node_id: Former(pool.name, _as_member(node_id, record, pool), record, keeper.node.id)
+        (pool.name, node_id): Former(
+            pool.name, _beside(pool, node_id, record), record, keeper.node.id
+        )
         for pool in pools
         for keeper in pool.members
         if keeper.name in snapshot.seen
@@ -35,8 +39,37 @@ def former_members(pools: Sequence[Pool], snapshot: Snapshot) -> list[Former]:
     return list(found.values())
 
 
-def _as_member(node_id: str, record: MemberRecord, pool: Pool) -> Member:
+def orphan(
+    node_id: str, record: MemberRecord, manager: str, file: Path, now: Node | None
+) -> Former:
+    """`now` is its machine, if the file still lists that without giving it a kind."""
+    login = (now.login if now else None) or record.login
+    return Former(None, _as_member(node_id, record, str(file), login), record, manager)
+
+
+def named_apart(former: Sequence[Former]) -> list[Former]:
+    """Machines that left at different times may have had one name, and snapshots go by name."""
+    members: dict[str, Member] = {}
+    taken: set[str] = set()
+    for member in (each.member for each in former):
+        if member.node.id not in members:
+            numbered = (f"{member.name}-{n}" if n > 1 else member.name for n in count(1))
+            name = next(name for name in numbered if name not in taken)
+            members[member.node.id] = replace(member, node=replace(member.node, name=name))
+            taken.add(name)
+    return [
+        replace(each, member=replace(each.member, node=members[each.member.node.id].node))
+        for each in former
+    ]
+
+
+def _beside(pool: Pool, node_id: str, record: MemberRecord) -> Member:
     neighbour = next((m for m in pool.members if m.node.site == record.site), pool.members[0]).node
+    login = _usable_login(record.login, neighbour.login)
+    return _as_member(node_id, record, neighbour.place.file, login)
+
+
+def _as_member(node_id: str, record: MemberRecord, file: str, login: Login | None) -> Member:
     node = Node(
         name=f"former-{record.name}",  # a new node may have taken its name
         id=node_id,
@@ -44,10 +77,10 @@ def _as_member(node_id: str, record: MemberRecord, pool: Pool) -> Member:
         testbed=record.testbed,
         zone=record.site,
         labels=(),
-        place=Place(neighbour.place.file),
+        place=Place(file),
         settings={"offline": True},  # nothing is to be installed, so no repository is asked
         address=record.address,
-        login=_usable_login(record.login, neighbour.login),
+        login=login,
     )
     return Member(node, tuple(map(Kind, record.kinds)), entries=())
 

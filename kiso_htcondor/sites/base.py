@@ -56,7 +56,10 @@ class Provider(ABC):
         return []
 
     def create(self, progress: Progress) -> list[Node]:
-        """Create or start the missing nodes, and return all, each with a login and an address."""
+        """Create or start the missing nodes, and return all, each with a login and an address.
+
+        Where one pool is chosen, only its nodes count as missing.
+        """
         return self.find()
 
     def start(self, node: Node, seconds: float) -> Node:
@@ -72,9 +75,9 @@ class Provider(ABC):
         """Turn a machine off, and keep its disk."""
         raise NotImplementedError
 
-    def unwanted(self) -> list[str]:
-        """Name the machines of ours that the file no longer has."""
-        return []
+    def unwanted(self) -> dict[str, str]:
+        """Name the machines of ours that the file no longer has, by node id."""
+        return {}
 
     def unwanted_logins(self) -> dict[str, Login]:
         """Return how to log in to those of them that may hold a queue, by node id."""
@@ -88,6 +91,9 @@ class Provider(ABC):
         The queues of the `retired` node ids have been seen to. Any other machine that holds jobs,
         or cannot say, is kept unless `force`.
         """
+
+    def remove(self, node_ids: Collection[str], progress: Progress) -> None:  # noqa: B027
+        """Destroy those of these machines that are ours, whatever they hold."""
 
     def destroy(self, progress: Progress) -> None:  # noqa: B027
         """Destroy every machine of ours, and never anyone else's."""

@@ -76,7 +76,8 @@ def recognise(
     Of machines that nothing tells apart, the last in `known` go first. With `keep_names_free`, no
     new node takes the name of one that has left the file.
     """
-    if not known:
+    # Sites that name their machines themselves may each have taken the same name.
+    if not known and len({node.name for node in nodes}) == len(nodes):
         return list(nodes)
     matches = _match([describe(node) for node in nodes], known)
     reserved = known if keep_names_free else list(matches.values())

@@ -15,6 +15,8 @@ from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.sites.identity import Identity, as_declared, in_numbered_order, recognise, stem
 from kiso_htcondor.state import read_record, state_folder, write_record
 
+ID_PREFIX = "kiso/"  # of the ids of its machines
+
 _recording = threading.Lock()
 
 
@@ -29,7 +31,7 @@ class Given:
     """What Kiso made, beside the file as it is now."""
 
     nodes: list[Node]
-    declared: list[Node]  # the file's, with their sites named as they were then
+    declared: list[Node]  # what the file asks of Kiso, with its sites named as they were then
     census: dict[str, int]  # of the file as it was then
     vagrant_folder: Path = Path()  # where Kiso ran Vagrant
 
@@ -67,11 +69,11 @@ def remember(experiment: Experiment, nodes: Sequence[KisoNode], saved_env: Path 
     # Kiso may have rebuilt any machine at its old address, and checks no host key itself.
     known_hosts_file(experiment.path).unlink(missing_ok=True)
     record = _Record(
-        declared=dict(census(experiment.nodes)),
+        declared=dict(census(_asked_of_kiso(experiment))),
         nodes=[_stored(given.node, given.declared_id) for given in nodes],
         saved_env=str(saved_env) if saved_env else None,
         vagrant_folder=str(Path.cwd() / ".vagrant"),
-        identities=[as_declared(node) for node in experiment.nodes],
+        identities=[as_declared(node) for node in _asked_of_kiso(experiment)],
     )
     write_record(_state_file(experiment.path), record)
 
@@ -88,11 +90,18 @@ def has_machines(experiment_file: Path) -> bool:
     return _read_if_current(experiment_file) is not None
 
 
+def is_taken_down(experiment_file: Path) -> bool:
+    """Tell whether `kiso up` made this file's machines, and `kiso down` has run since."""
+    return _state_file(experiment_file).exists() and not has_machines(experiment_file)
+
+
 def given_by_kiso(experiment: Experiment) -> Given | None:
-    record = _read_if_current(experiment.path)
+    # A file of `ssh` sites alone may list the machines that Kiso once made for it.
+    asked = _asked_of_kiso(experiment)
+    record = _read_if_current(experiment.path) if asked else None
     if record is None:
         return None
-    declared = recognise(experiment.nodes, record.identities or _inferred_identities(record))
+    declared = recognise(asked, record.identities or _inferred_identities(record))
     by_id: dict[str | None, Node] = {node.id: node for node in declared}
     file = Place(str(experiment.path))
     nodes = [_node(stored, by_id.get(stored.declared_id), file) for stored in record.nodes]
@@ -101,6 +110,10 @@ def given_by_kiso(experiment: Experiment) -> Given | None:
 
 def census(nodes: Sequence[Node]) -> Counter[str]:
     return Counter(f"[{', '.join(sorted(n.settings['labels']))}] on {n.site}" for n in nodes)
+
+
+def _asked_of_kiso(experiment: Experiment) -> list[Node]:
+    return [node for node in experiment.nodes if node.testbed != "ssh"]
 
 
 def _inferred_identities(record: _Record) -> list[Identity]:

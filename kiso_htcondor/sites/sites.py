@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 
-from kiso_htcondor.errors import Finding, InputError, PoolError, Problem, StepError
+from kiso_htcondor.errors import Finding, InputError, PoolError, StepError
 from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import Lease, Provider, PublicAddress
 from kiso_htcondor.sites.kiso import KisoSite
-from kiso_htcondor.sites.kiso_record import Given, given_by_kiso
+from kiso_htcondor.sites.kiso_record import ID_PREFIX, Given, given_by_kiso, is_taken_down
 from kiso_htcondor.sites.leaving import reason_to_keep
 from kiso_htcondor.sites.ssh import SshSite
+from kiso_htcondor.state import state_folder
 
 Addresses = dict[str, PublicAddress]  # by node name
 
@@ -31,16 +32,18 @@ class Sites:
             from kiso_htcondor.sites.local import Rehearsal
 
             self._rehearsal = Rehearsal(experiment)
-        else:
-            _refuse_ssh_beside_others(experiment.nodes)
 
     def afresh(self, experiment: Experiment) -> Sites:
         """Providers remember where machines are, and one that has slept may have moved."""
         return Sites(experiment, local=self.local, progress=self._progress)
 
-    @property
-    def disposable(self) -> bool:
-        return all(provider.disposable for provider in self._providers)
+    def is_disposable(self, node: Node) -> bool:
+        """Tell whether `down` destroys its machine, rather than clean it."""
+        return (self._rehearsal or self._open([node])).disposable
+
+    def went_with_kiso(self, node_id: str) -> bool:
+        """`kiso down` has released its machine, and the address may be anyone's by now."""
+        return node_id.startswith(ID_PREFIX) and self._kiso_is_down
 
     def find(self) -> list[Node]:
         return [node for provider in self._providers for node in provider.find()]
@@ -56,11 +59,18 @@ class Sites:
     def stop(self, node: Node, seconds: float) -> None:
         self._by_provider([node])[0][0].stop(node, seconds)
 
-    def unwanted(self) -> list[str]:
-        return [name for provider in self._providers for name in provider.unwanted()]
+    def unwanted_by_id(self) -> dict[str, str]:
+        return {i: name for provider in self._providers for i, name in provider.unwanted().items()}
+
+    def unwanted(self, retired: Collection[str] = ()) -> list[str]:
+        """Name the machines that `prune` would destroy, if it found their queues empty."""
+        whole = self._experiment.chosen is None
+        return [name for i, name in self.unwanted_by_id().items() if whole or i in retired]
 
     def refuse_destroy(self, *, checked: Collection[str]) -> list[Finding]:
         """Look at the queues of the unwanted machines, but for the `checked` node ids."""
+        if self._experiment.chosen is not None:
+            return []
         fix = "Put it back in the file and let its jobs finish, or use --force."
         return [
             Finding(f"it has left the file, but {reason}", fix, node=node_id)
@@ -70,8 +80,21 @@ class Sites:
         ]
 
     def prune(self, progress: Progress, *, retired: Collection[str], force: bool) -> None:
-        for provider in self._providers:
-            provider.prune(progress, retired=retired, force=force)
+        """Where one pool is chosen, only the `retired` are known to have been its own."""
+        if self._experiment.chosen is None:
+            for provider in self._providers:
+                provider.prune(progress, retired=retired, force=force)
+            return
+        unwanted = self.unwanted_by_id()
+        self.remove(unwanted.keys() & retired, progress)
+        if left := [name for node_id, name in unwanted.items() if node_id not in retired]:
+            progress.warn(
+                f"no longer in the file, but kept for a command without --pool: {', '.join(left)}"
+            )
+
+    def remove(self, node_ids: Collection[str], progress: Progress) -> None:
+        for provider in self._providers if node_ids else ():
+            provider.remove(node_ids, progress)
 
     def destroy(self, progress: Progress) -> None:
         for provider in self._providers:
@@ -131,17 +154,23 @@ class Sites:
 
     @cached_property
     def _given(self) -> Given | None:
-        # An `ssh` site may list the machines that Kiso once made for this file.
-        if self.local or any(node.testbed == "ssh" for node in self._experiment.nodes):
-            return None
-        return given_by_kiso(self._experiment)
+        return None if self.local else given_by_kiso(self._experiment)
+
+    @cached_property
+    def _kiso_is_down(self) -> bool:
+        return is_taken_down(self._experiment.path)
 
     @cached_property
     def _providers(self) -> list[Provider]:
-        """A site that has left the file has one too, while Kiso still has its machines."""
-        given = self._given
-        nodes = [*given.nodes, *given.declared] if given else self._experiment.nodes
-        return [provider for provider, _ in self._by_provider(nodes)]
+        """A site that has left the file has one too, while Kiso or Vagrant has its machines."""
+        given, nodes = self._given, list(self._experiment.nodes)
+        if given:
+            nodes = [*given.nodes, *given.declared, *(n for n in nodes if n.testbed == "ssh")]
+        providers = [provider for provider, _ in self._by_provider(nodes)]
+        declared = self.local or any(node.testbed == "vagrant" for node in nodes)
+        if not declared and (state_folder(self._experiment.path) / "vagrant").exists():
+            providers.append(self._vagrant())
+        return providers
 
     def _by_provider(self, nodes: Sequence[Node]) -> list[tuple[Provider, list[Node]]]:
         if self._rehearsal:  # its sites share one network, which is made and removed as a whole
@@ -154,11 +183,14 @@ class Sites:
     def _open(self, nodes: Sequence[Node]) -> Provider:
         if nodes[0].testbed == "ssh":
             return SshSite(nodes, self._experiment.path.parent)
-        if nodes[0].testbed == "vagrant" and not self._given:
-            from kiso_htcondor.sites.vagrant import VagrantMachines
-
-            return VagrantMachines(self._experiment)
+        if nodes[0].testbed == "vagrant" and not (self._given or nodes[0].id.startswith(ID_PREFIX)):
+            return self._vagrant()
         return KisoSite(nodes, self._given, self._experiment, self._progress)
+
+    def _vagrant(self) -> Provider:
+        from kiso_htcondor.sites.vagrant import VagrantMachines
+
+        return VagrantMachines(self._experiment)
 
 
 def _lease(provider: Provider, site: str) -> Lease:
@@ -166,14 +198,6 @@ def _lease(provider: Provider, site: str) -> Lease:
         return Lease(site, provider.lease_end())
     except StepError as error:
         return Lease(site, None, error.cause)
-
-
-def _refuse_ssh_beside_others(nodes: Sequence[Node]) -> None:
-    other = next((node for node in nodes if node.testbed != "ssh"), None)
-    if other and any(node.testbed == "ssh" for node in nodes):
-        message = f"one file cannot deploy both `ssh` and `{other.testbed}` sites"
-        fix = "List those machines under an `ssh` site too, once they exist, or use two files."
-        raise InputError([Problem(other.place, message, fix)])
 
 
 def _own(node: Node) -> str | None:

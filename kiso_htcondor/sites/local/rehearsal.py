@@ -28,7 +28,9 @@ class Rehearsal(Provider):
     def __init__(self, experiment: Experiment) -> None:
         check_this_machine()
         self._declared = experiment.nodes
-        self._member_ids = {member.node.id for member in experiment.members}  # as declared
+        # These are ids as declared.
+        self._member_ids = {m.node.id for pool in experiment.all_pools for m in pool.members}
+        self._chosen_ids = {member.node.id for member in experiment.members}
         self._may_sleep = {m.node.id for m in experiment.members if m.options.autoscale}
         self.sandbox = Sandbox(state_folder(experiment.path, local=True).name)
         self._layout_file = self.sandbox.folder / "layout.json"
@@ -50,7 +52,8 @@ class Rehearsal(Provider):
         with self._changing() as layout:
             running, nodes = self._running(), layout.recognise(self._declared)
             asleep = self._asleep(layout)
-            members = [node for node in self._members(layout) if node.id not in asleep]
+            chosen = self._recognised(layout, self._chosen_ids)
+            members = [node for node in chosen if node.id not in asleep]
             layout.describe(nodes)
             missing = [node for node in members if not _runs(layout.host(node), running)]
             if missing:
@@ -85,9 +88,9 @@ class Rehearsal(Provider):
         if host and host.number in found:
             self.sandbox.containers.power_off(found[host.number])
 
-    def unwanted(self) -> list[str]:
+    def unwanted(self) -> dict[str, str]:
         layout = self._read_layout()
-        return [layout.name_of(node_id) for node_id in self._unwanted_ids(layout)]
+        return {node_id: layout.name_of(node_id) for node_id in self._unwanted_ids(layout)}
 
     def unwanted_logins(self) -> dict[str, Login]:
         layout = self._read_layout()
@@ -102,22 +105,28 @@ class Rehearsal(Provider):
     def prune(
         self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
     ) -> None:
-        if not self.unwanted():
+        logins = {} if force else self.unwanted_logins()
+        unwanted = [
+            node_id
+            for node_id, name in self.unwanted().items()
+            if node_id in retired or not must_be_kept(name, logins.get(node_id), progress)
+        ]
+        self.remove(unwanted, progress)
+
+    def remove(self, node_ids: Collection[str], progress: Progress) -> None:
+        if not (node_ids and self._layout_file.exists()):
             return
         with self._changing() as layout:
-            running = self._running()
-            for node_id in self._unwanted_ids(layout):
-                seat, name = layout.seats[node_id], layout.name_of(node_id)
-                address = layout.address(seat)
-                unchecked = seat.number in running and node_id not in retired and not force
-                if unchecked and must_be_kept(name, self._login(address), progress):
-                    continue
-                progress.note(f"removing the container at {address}")
+            for node_id in sorted(layout.seats.keys() & node_ids):
+                seat = layout.seats[node_id]
+                progress.note(f"removing the container at {layout.address(seat)}")
                 self.sandbox.remove([seat.number])
                 layout.forget(node_id)
             for name in layout.zones.keys() - {seat.zone for seat in layout.seats.values()}:
                 self.sandbox.network.remove_zone(layout.zones.pop(name))
             self._commit(layout)
+        if not layout.seats:
+            self.destroy(progress)
 
     def destroy(self, progress: Progress) -> None:
         progress.note("removing the local containers and their network")
@@ -172,9 +181,6 @@ class Rehearsal(Provider):
     def _read_layout(self) -> Layout:
         return read_record(Layout, self._layout_file) or Layout({}, {})
 
-    def _members(self, layout: Layout) -> list[Node]:
-        return self._recognised(layout, self._member_ids)
-
     def _asleep(self, layout: Layout) -> set[str]:
         if not self._may_sleep:
             return set()
@@ -187,7 +193,8 @@ class Rehearsal(Provider):
         return [node for declared, node in pairs if declared.id in declared_ids]
 
     def _unwanted_ids(self, layout: Layout) -> list[str]:
-        return sorted(layout.seats.keys() - {node.id for node in self._members(layout)})
+        members = self._recognised(layout, self._member_ids)
+        return sorted(layout.seats.keys() - {node.id for node in members})
 
     def _running(self) -> set[int]:
         return {number for number, found in self.sandbox.containers.find().items() if found.running}
@@ -222,7 +229,8 @@ class Rehearsal(Provider):
             node,
             address=host.address if host else None,
             public_address=None,
-            settings={**node.settings, "offline": True},
+            # The key says that its public address is seen to: `attach_public` lends it.
+            settings={**node.settings, "offline": True, "public_address": None},
             login=login,
         )
 

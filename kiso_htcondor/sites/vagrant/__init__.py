@@ -6,17 +6,18 @@ import shlex
 import shutil
 import socket
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 
 from kiso_htcondor.errors import PoolError, StepError
 from kiso_htcondor.login import Login, SshLogin
-from kiso_htcondor.model import Experiment, Node
+from kiso_htcondor.model import Experiment, Member, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.connect import host_at
+from kiso_htcondor.remote.ssh_config import resolve
 from kiso_htcondor.sites.base import Provider
 from kiso_htcondor.sites.leaving import must_be_kept
 from kiso_htcondor.sites.vagrant.layout import Layout, Machine
@@ -61,6 +62,9 @@ class VagrantMachines(Provider):
                 "take effect when it next boots"
             )
         nodes = [node for node in self.find() if not self._may_be_asleep(node)]
+        if self._experiment.chosen is not None:
+            chosen = self._recorded_ids(self._experiment.members)
+            nodes = [node for node in nodes if node.id in chosen]
         with ThreadPoolExecutor(16) as threads:
             answers = list(threads.map(_answers, nodes))
         if silent := [node for node, answer in zip(nodes, answers, strict=True) if not answer]:
@@ -81,12 +85,12 @@ class VagrantMachines(Provider):
         if machine := self._layout.machines.get(node.id):
             self._switch().run("halt", machine.name, seconds)
 
-    def unwanted(self) -> list[str]:
+    def unwanted(self) -> dict[str, str]:
         self._layout.refuse_to_guess()
-        return [m.node_id for m in self._layout.unwanted() if self._layout.instance(m)]
+        return {m.node_id: m.node_id for m in self._unwanted() if self._layout.instance(m)}
 
     def unwanted_logins(self) -> dict[str, Login]:
-        made = filter(self._layout.instance, self._layout.unwanted())
+        made = filter(self._layout.instance, self._unwanted())
         return {machine.node_id: machine.login for machine in made if machine.login}
 
     def prune(
@@ -94,20 +98,42 @@ class VagrantMachines(Provider):
     ) -> None:
         unwanted = [
             machine
-            for machine in self._layout.unwanted()
+            for machine in self._unwanted()
             if force
             or machine.node_id in retired
             or not self._layout.instance(machine)
             or not must_be_kept(machine.name, machine.login, progress)
         ]
-        if unwanted:
-            self._destroy(unwanted, progress)
+        self.remove({machine.node_id for machine in unwanted}, progress)
+
+    def remove(self, node_ids: Collection[str], progress: Progress) -> None:
+        machines = self._layout.machines
+        if doomed := [machine for machine in machines.values() if machine.node_id in node_ids]:
+            self._destroy(doomed, progress)
             self._layout.save()
 
     def destroy(self, progress: Progress) -> None:
-        self._destroy(list(self._layout.machines.values()), progress)
-        if self._layout.folder.exists():
+        machines = self._layout.machines
+        self.remove(machines.keys() - self._listed_as_ssh, progress)
+        if not machines and self._layout.folder.exists():
             shutil.rmtree(self._layout.folder)
+
+    def _unwanted(self) -> list[Machine]:
+        return [m for m in self._layout.unwanted() if m.node_id not in self._listed_as_ssh]
+
+    @cached_property
+    def _listed_as_ssh(self) -> set[str]:
+        """Return the node ids of the machines that have moved to an `ssh` site of the file."""
+        left = self._layout.unwanted()
+        logins = [node.login for node in self._experiment.nodes if node.testbed == "ssh" and left]
+        routes = [resolve(login) for login in logins if isinstance(login, SshLogin)]
+        ends = {(route.host.replace("localhost", "127.0.0.1"), route.port) for route in routes}
+        return {
+            machine.node_id
+            for machine in left
+            if (machine.login and (machine.login.host, machine.login.port) in ends)
+            or any((address, 22) in ends for address in machine.addresses)
+        }
 
     def _program(self) -> Program:
         return Program(self._layout.folder, self._experiment.path.parent)
@@ -125,8 +151,11 @@ class VagrantMachines(Provider):
 
     @cached_property
     def _scaled(self) -> set[str]:
+        return self._recorded_ids(m for pool in self._experiment.pools for m in pool.scaled)
+
+    def _recorded_ids(self, members: Iterable[Member]) -> set[str]:
         declared = [node for node in self._experiment.nodes if node.testbed == "vagrant"]
-        ids = {member.node.id for pool in self._experiment.pools for member in pool.scaled}
+        ids = {member.node.id for member in members}
         return {n.id for d, n in zip(declared, self._layout.nodes, strict=True) if d.id in ids}
 
     def _located(self, node: Node) -> Node:

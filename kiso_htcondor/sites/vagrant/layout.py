@@ -84,7 +84,9 @@ class Layout:
         leaving = {m.node_id: m for m in self.unwanted() if self.instance(m)}
         staying = {n.id: self.machines[n.id] for n in self.nodes if n.id in self.machines}
         self.machines = staying | leaving
-        config_extra = self.nodes[0].settings.get("config_extra", "")
+        # The machines of a site that has left the file still need its Ruby, to be destroyed.
+        site = self.nodes[0].settings if self.nodes else {"config_extra": self._config_extra}
+        config_extra = site.get("config_extra", "")
         waiting = []
         for node in self.nodes:
             old = self.machines.get(node.id)

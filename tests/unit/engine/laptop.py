@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from kiso_htcondor import node_files
 from kiso_htcondor.engine.down import down
@@ -13,7 +13,7 @@ from kiso_htcondor.engine.reconcile import reconcile
 from kiso_htcondor.engine.session import open_session
 from kiso_htcondor.engine.status import watch_status
 from kiso_htcondor.engine.up import up
-from kiso_htcondor.load import load
+from kiso_htcondor.load import choose, load
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.sites import Sites
@@ -22,7 +22,7 @@ from tests.unit.engine.fake_provider import FakeSites
 from tests.unit.engine.machine import Machine
 from tests.unit.engine.world import World
 
-MANAGER, SUBMIT, EXECUTE = "central-manager", "submit", "execute"
+MANAGER, SUBMIT, EXECUTE, PERSONAL = "central-manager", "submit", "execute", "personal"
 M, S, E1, E2, NEW = (f"10.0.0.{number}" for number in range(1, 6))
 
 
@@ -46,6 +46,7 @@ class Desk:
     config: dict[str, dict] = field(default_factory=lambda: {MANAGER: {}, SUBMIT: {}, EXECUTE: {}})
     version: str = "24.0"
     autoscale: dict | None = None  # of the execute entry
+    others: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # `kinds`, by pool name
 
 
 class Laptop:
@@ -56,9 +57,8 @@ class Laptop:
 
     def save(self):
         names = self._names_file.read_bytes() if self._names_file.exists() else None
-        return copy.deepcopy(
-            Desk(self.world, self.kinds, self.config, self.version, self.autoscale)
-        ), names
+        desk = Desk(**{each.name: getattr(self, each.name) for each in fields(Desk)})
+        return copy.deepcopy(desk), names
 
     def restore(self, saved):
         desk, names = saved
@@ -67,8 +67,15 @@ class Laptop:
         if names:
             self._names_file.write_bytes(names)
 
-    def up(self, **policy):
-        return up(*self.begin(), self.progress, policy=Policy(**policy))
+    @contextlib.contextmanager
+    def using_file(self, name):
+        before = self.path, self._loaded
+        self.path, self._loaded = self.path.with_name(name), {}
+        yield
+        self.path, self._loaded = before
+
+    def up(self, pool=None, **policy):
+        return up(*self.begin(pool), self.progress, policy=Policy(**policy))
 
     def up_only(self, *names):
         experiment, sites = self.begin()
@@ -76,11 +83,11 @@ class Laptop:
             experiment = as_remembered(experiment, sites.create(self.progress), sites)
             return reconcile(session, experiment, sites, Policy(), only=names)
 
-    def down(self, *, force=False):
-        return down(*self.begin(), self.progress, force=force)
+    def down(self, pool=None, *, force=False):
+        return down(*self.begin(pool), self.progress, force=force)
 
-    def preview(self):
-        return preview_up(*self.begin(), self.progress)
+    def preview(self, pool=None):
+        return preview_up(*self.begin(pool), self.progress)
 
     def status(self):
         with contextlib.closing(watch_status(*self.begin())) as reports:
@@ -111,14 +118,14 @@ class Laptop:
     def _names_file(self):
         return state_folder(self.path) / "names.json"
 
-    def begin(self):
+    def begin(self, pool=None):
         self.world.sleep(300)
         self.world.trace.clear()
         self.progress.lines.clear()
-        experiment = self._experiment()
+        experiment = choose(self._experiment(), pool)
         if self.disposable:
             return experiment, FakeSites(experiment, self.world)
-        for address in self.kinds:
+        for address in (node.address for node in experiment.nodes):
             self.world.machines.setdefault(address, Machine(address))
         return experiment, Sites(experiment)
 
@@ -130,6 +137,14 @@ class Laptop:
         site |= {"start": "on", "stop": "off"}
         if self.autoscale is not None:
             entries[-1]["autoscale"] = self.autoscale
+        for pool, kinds in self.others.items():
+            for address, own in kinds.items():
+                machines.append({"labels": [f"{pool}-{kind}" for kind in own], "address": address})
+            for kind in dict.fromkeys(kind for own in kinds.values() for kind in own):
+                entries.append(
+                    {"kind": kind, "labels": [f"{pool}-{kind}"], "version": self.version}
+                )
+                entries[-1] |= {} if kind == PERSONAL else {"pool": pool}
         text = json.dumps({"sites": [site], "deployment": {"htcondor": entries}}, indent=1)
         if text not in self._loaded:
             self.path.write_text(text)

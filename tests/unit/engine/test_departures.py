@@ -125,7 +125,8 @@ def test_a_submit_node_outlives_its_place_in_the_record(pool):
 def test_a_machine_that_another_pool_has_taken_is_left_alone(laptop):
     laptop.up()
     kinds, laptop.kinds = laptop.kinds, {NEW: [MANAGER, SUBMIT], E2: [EXECUTE]}
-    laptop.up()
+    with laptop.using_file("other.yml"):
+        laptop.up()
     laptop.kinds = {address: own for address, own in kinds.items() if address != E2}
     assert laptop.up().removed == ["host4"]
     assert (laptop[E2], "startd") in laptop.world.advertised(laptop[NEW])
@@ -189,7 +190,10 @@ def test_down_names_a_former_node_that_it_cannot_clean(pool):
     pool[E2].alive = False
     assert len(pool.down().cleaned) == 3
     [warning] = pool.progress.lines
-    assert warning.endswith("has left the file, and is not cleaned: it does not answer")
+    assert f"({E2}) has left the file, and is not cleaned: it does not answer" in warning
+    pool[E2].alive = True
+    assert len(pool.down().cleaned) == 1
+    assert is_gone(pool, E2)
 
 
 @pytest.mark.parametrize("edit", [leave, stop_submitting])

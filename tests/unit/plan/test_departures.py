@@ -27,7 +27,7 @@ def test_a_former_node_that_cannot_be_asked(kind, testbed, error, force, kept):
     snapshot = Snapshot({"old": error("no", "Mend it.")})
 
     [left] = plan_departures(
-        [former], snapshot, Policy(force=force), disposable=testbed == "vagrant"
+        [former], snapshot, Policy(force=force), disposable=lambda _: testbed == "vagrant"
     )
 
     assert not left.steps
