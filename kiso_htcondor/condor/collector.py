@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from kiso_htcondor.condor.ads import Ad, Contact
-from kiso_htcondor.condor.names import daemons
+from kiso_htcondor.condor.names import VISITOR_DOMAIN, daemons
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Member
 from kiso_htcondor.remote.host import Host
@@ -22,7 +22,9 @@ class Listing:
         self.machines, self._max_age = machines, max_age
         self._ads: defaultdict[tuple[str, str], list[Ad]] = defaultdict(list)
         for ad in sorted(ads, key=lambda ad: ad.age):
-            self._ads[ad.machine, ad.daemon].append(ad)
+            # A visitor's machine may have the name of one of ours.
+            visits = ad.sender.endswith(f"@{VISITOR_DOMAIN}")
+            self._ads[ad.machine, "visitor" if visits else ad.daemon].append(ad)
 
     def ads(self, member: Member, daemon: str) -> list[Ad]:
         """The collector keeps a dead daemon's ads for minutes; those do not count."""

@@ -11,6 +11,9 @@ PROBE_SLOT_ATTRIBUTE = "KisoProbeSlot"
 CLOSED_ATTRIBUTE = "KisoClosed"  # while the role htcondor_service keeps new jobs off a node
 SITE_ATTRIBUTE = "KisoSite"
 GUEST_SUFFIX = ".guest"
+# The domains of others' tokens.
+GUEST_DOMAIN = "guests.kiso-htcondor"  # nodes that join
+VISITOR_DOMAIN = "visitors.kiso-htcondor"  # submit nodes that flock
 
 
 def daemons(member: Member) -> list[str]:

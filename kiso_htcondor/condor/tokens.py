@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from kiso_htcondor.condor.foreign_tokens import SCOPES, needed_scopes
+from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN
 from kiso_htcondor.model import Member
 from kiso_htcondor.node_files import KEY_NAME
 from kiso_htcondor.records import GuestRecord
@@ -24,8 +25,6 @@ KEY_BYTES = 64
 # Tokens have identities of their own, so the ALLOW lists bound them as well as their scopes.
 NODE_DOMAIN = "nodes.kiso-htcondor"
 READER_DOMAIN = "readers.kiso-htcondor"
-GUEST_DOMAIN = "guests.kiso-htcondor"  # nodes that join
-VISITOR_DOMAIN = "visitors.kiso-htcondor"  # submit nodes that flock
 ADMINISTRATOR = "root@manager.kiso-htcondor"
 
 _SCRAMBLE = bytes.fromhex("deadbeef")

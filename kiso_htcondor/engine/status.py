@@ -8,8 +8,8 @@ from datetime import datetime, timezone
 
 from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
+from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN
 from kiso_htcondor.condor.records import QueueStates
-from kiso_htcondor.condor.tokens import GUEST_DOMAIN, VISITOR_DOMAIN
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_recorded
 from kiso_htcondor.engine.leases import LeaseWatch

@@ -36,11 +36,16 @@ def main(host: str, port: int, collector: str, levels: list[str], token: str) ->
         os.environ["CONDOR_CONFIG"] = "ONLY_ENV"
         ping = ["condor_ping", "-debug", "-pool", collector, "-type", "collector", "-table"]
         answer = run_tool(*ping, *levels, seconds=30)
-    decisions = re.findall(r"(?m)^ *(\w+) .* (ALLOW|DENY|FAIL)\b", answer.stdout)
-    domains = re.findall(r'TrustDomain = "(.*)"', answer.stderr)
+    other_domain = re.search(r"server trust domain is (.*)\)", answer.stderr)
+    complaints = re.findall(
+        r"(?m)^\S+ \S+ (.*(?:SECMAN|connect|locate).*fail.*)", answer.stderr, re.I
+    )
     return {
         "blocked": "",
-        "decisions": dict(decisions),
-        "trust_domain": domains[-1] if domains else None,
-        "debug": answer.stdout + answer.stderr,
+        "allowed": re.findall(r"(?m)^ *(\w+) .* ALLOW\b", answer.stdout),
+        "trust_domain": other_domain and other_domain[1],
+        "key_is_unknown": "not known to the server" in answer.stderr,
+        "shown": "IDTOKENS: Examining" in answer.stderr,
+        "recognised": 'Received "DENIED"' in answer.stderr,
+        "complaint": complaints[-1] if complaints else "",
     }

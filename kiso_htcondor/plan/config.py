@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kiso_htcondor import node_files
-from kiso_htcondor.condor.names import daemons, safe_name
+from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN, daemons, safe_name
 from kiso_htcondor.condor.timing import intervals
 from kiso_htcondor.condor.tokens import (
     ADMINISTRATOR,
-    GUEST_DOMAIN,
     NODE_DOMAIN,
     READER_DOMAIN,
-    VISITOR_DOMAIN,
 )
 from kiso_htcondor.errors import Place
 from kiso_htcondor.login import host_and_port
@@ -68,7 +66,7 @@ def config_files(
         _earlier_jobs(member, observation, footing.domain),
         workloads.submit_settings() if member.submits else [],
         workloads.execute_settings(member, observation, from_distro) if member.executes else [],
-        _own_file_systems(footing.domain),
+        _apart_from_namesakes(member, footing.domain),
         sharing,
     ]
     files = {POOL_FILE: _HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
@@ -120,12 +118,14 @@ def _earlier_jobs(member: Member, observation: Observation, domain: str) -> list
     return [f"PRIOR_UID_DOMAIN = {prior}"] if member.submits and prior else []
 
 
-def _own_file_systems(domain: str) -> list[str]:
-    if domain == LONE_DOMAIN:
+def _apart_from_namesakes(member: Member, domain: str) -> list[str]:
+    """A collector that refuses a schedd's ad hangs up, and so loses its users' ads too."""
+    if domain == LONE_DOMAIN or member.options.join:
         return []
     return [
-        "# A machine of another pool may have the same name, and has none of this one's files.",
+        "# A machine of another pool may have this one's name.",
         "FILESYSTEM_DOMAIN = $(FILESYSTEM_DOMAIN).$(UID_DOMAIN)",
+        *(["SCHEDD_NAME = $(UID_DOMAIN)@$(NETWORK_HOSTNAME)"] if member.submits else []),
     ]
 
 

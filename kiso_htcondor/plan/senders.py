@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from kiso_htcondor.condor.names import GUEST_SUFFIX
-from kiso_htcondor.condor.tokens import GUEST_DOMAIN, NODE_DOMAIN, VISITOR_DOMAIN
+from kiso_htcondor.condor.names import GUEST_DOMAIN, GUEST_SUFFIX, VISITOR_DOMAIN
+from kiso_htcondor.condor.tokens import NODE_DOMAIN
 from kiso_htcondor.model import Kind
 from kiso_htcondor.node_files import PROBE_USER
 from kiso_htcondor.plan.record import Roster
@@ -32,7 +32,8 @@ KISO_GUEST_DOMAIN = strcat(".", $(KISO_SENDER)[0], "{suffix}")
 KISO_FROM_GUEST = substr(Machine, -size($(KISO_GUEST_DOMAIN))) =?= $(KISO_GUEST_DOMAIN) \\
   && (!$(KISO_FOR_A_USER) || $(KISO_NOT_OUR_USER))
 KISO_FROM_VISITOR = $(KISO_FOR_A_USER) ? ($(KISO_NOT_OUR_USER)) \\
-  : (!member(Machine, $(KISO_MEMBERS)) && substr(Machine, -{suffix_length}) != "{suffix}")
+  : (!member(Name, $(KISO_MEMBERS)) && splitUserName(Name)[0] != "$(UID_DOMAIN)" \\
+    && substr(Machine, -{suffix_length}) != "{suffix}")
 # The users of any other domain rank behind all of ours.
 ACCOUNTANT_LOCAL_DOMAIN = $(UID_DOMAIN)
 """

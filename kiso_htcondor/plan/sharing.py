@@ -206,7 +206,8 @@ def _is_one_of(attribute: str, users: Sequence[Account]) -> str:
 
 def _run_as(users: Sequence[Account], exporter: Endpoint) -> list[str]:
     """On another submit node the same name may be another person."""
-    origin = f'split(TARGET.GlobalJobId, "#")[0] =?= "{exporter.machine}"'
+    names = f'{{"{exporter.machine}", "$(UID_DOMAIN)@{exporter.machine}"}}'
+    origin = f'member(split(TARGET.GlobalJobId, "#")[0], {names}) =?= true'
     return [
         f"STARTER_ALLOW_RUNAS_OWNER = {origin} && {_is_one_of('TARGET.Owner', users)} =?= true",
         "TRUST_UID_DOMAIN = true",  # or the domain would have to be part of the host's name

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
 
-from kiso_htcondor.condor.foreign_tokens import Token, needed_scopes, what_to_ask
+from kiso_htcondor.condor.foreign_tokens import Token, moment, needed_scopes, what_to_ask
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Elsewhere
 from kiso_htcondor.remote.host import Host
@@ -31,9 +33,34 @@ def knock(
             answer["blocked"],
             of_token=False,
         )
-    if "decisions" not in answer:
-        return None
-    refused = [level for level in levels if answer["decisions"].get(level) != "ALLOW"]
+    refused = [level for level in levels if level not in answer.get("allowed", levels)]
     if not refused:
         return None
-    return TurnedAwayError(answer["debug"], what_to_ask(other, purposes), of_token=True)
+    if not answer["shown"]:
+        return TurnedAwayError(
+            f"{other.address} answers, but not as a central manager that takes tokens",
+            f"Check `manager` at {other.place}. Ask the administrator of {other.name} whether its "
+            "collector runs there, and allows the method IDTOKENS.",
+            answer["complaint"],
+            of_token=False,
+        )
+    cause, fix = _fault_of_token(answer, token, other), what_to_ask(other, purposes)
+    if answer["recognised"] or answer["allowed"]:
+        cause = f"{other.name} knows its token, but denies it {' and '.join(refused)}"
+        allow = ", ".join(f"ALLOW_{level}" for level in refused)
+        fix = f"Ask the administrator of {other.name} to add {token.subject} to {allow}."
+    return TurnedAwayError(cause, fix, answer["complaint"], of_token=True)
+
+
+def _fault_of_token(answer: Mapping[str, Any], token: Token, other: Elsewhere) -> str:
+    if answer["trust_domain"]:
+        return (
+            f"its token is of another pool: it names the trust domain {token.issuer}, "
+            f"and that of {other.name} is {answer['trust_domain']}"
+        )
+    if answer["key_is_unknown"]:
+        return f"its token is of another pool: {other.name} has no key called {token.key_name}"
+    if token.expires is not None and token.expires <= time.time():
+        return f"its token for {other.name} expired on {moment(token.expires)}"
+    # A collector does not tell which.
+    return f"{other.name} rejects its token: it is of another pool, or has been revoked"

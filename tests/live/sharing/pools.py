@@ -1,13 +1,15 @@
 """What the tests of several pools share."""
 
-import pytest
+import secrets
+import time
+
 import yaml
 
 from tests.live import newest_release
 from tests.manual import CHECKOUT
 
 TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
-RELEASES = ["23.9.6", pytest.param("25.14", marks=pytest.mark.long)]
+RELEASES = ["23.9.6", "25.14"]
 
 
 def entries_of(example):
@@ -32,3 +34,19 @@ def allowed(node, collector, *levels):
     ping = f"condor_ping -pool {collector} -type collector -table {' '.join(levels)}"
     rows = map(str.split, node.run(ping, check=False).stdout.splitlines())
     return {row[0] for row in rows if "ALLOW" in row[1:]}
+
+
+def advertises(node, manager, kind, **attributes):
+    """Send an ad with the node's own token, and tell whether the collector then lists it."""
+    types = {"STARTD": "Machine", "MASTER": "DaemonMaster", "SCHEDD": "Scheduler"}
+    mark = secrets.token_hex(4)
+    attributes |= {"MyType": types.get(kind, "Submitter"), "MyAddress": "<10.71.9.9:9618>"}
+    ad = "".join(f'{name} = "{text}"\n' for name, text in {**attributes, "Mark": mark}.items())
+    near = node.site is manager.site or not manager.public_address
+    send = f"condor_advertise -pool {manager.address if near else manager.public_address}"
+    node.run(f"{send} UPDATE_{kind}_AD", stdin=ad)
+    time.sleep(1)
+    listed = mark in manager.run("condor_status -any -af Mark").stdout
+    query = f'MyType = "Query"\nTargetType = "{attributes["MyType"]}"\nRequirements = Mark == "{mark}"\n'
+    node.run(f"{send} INVALIDATE_{kind}_ADS", stdin=query)
+    return listed
