@@ -13,7 +13,7 @@ from kiso_htcondor.engine.addresses import find_public
 from kiso_htcondor.engine.admission import read_tokens
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_observed
-from kiso_htcondor.engine.leaving import with_departures
+from kiso_htcondor.engine.leaving import retired, with_departures
 from kiso_htcondor.engine.outside import turned_away, with_living_heads, with_outside
 from kiso_htcondor.engine.sleepers import never_sleeping, read_views, sort_out
 from kiso_htcondor.engine.unlinking import ending_links
@@ -106,7 +106,7 @@ def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Prev
             if m.public_reason
         }
 
-        preview = Preview(experiment, [] if experiment.other_pools else sites.unwanted())
+        preview = Preview(experiment, sites.unwanted(retired(situation.departures)))
         preview.departures = {d.former.record.machine: d.summary for d in situation.departures}
         for member in members:
             preview.changes[member.name] = ["set HTCondor up"]

@@ -82,6 +82,7 @@ def reconcile(
         changes = situation.plan(public)
     hold_controllers(live, changes, sleepers)
     departures = phases.play_departures(session, situation.departures, snapshot)
+    leaving.note_departed(experiment, sites, departures, policy)
     if departures != list(situation.departures):
         changes = replace(situation, departures=departures).plan(public)
     _announce(session, changes)
@@ -104,10 +105,8 @@ def reconcile(
         note_applied(live, change, sleepers, shown.keys() - failed)
     # A submit node that is destroyed while still on record would pass for an unreadable queue.
     on_record = any(change.keeps_gone_on_record(played.failed) for change in changes)
-    if only is None and not (kept or headless or halted or on_record or experiment.other_pools):
-        sites.prune(
-            progress, retired={d.former.member.node.id for d in departures}, force=policy.force
-        )
+    if only is None and not (kept or headless or halted or on_record):
+        sites.prune(progress, retired=leaving.retired(departures), force=policy.force)
     if findings := [*findings, *failures, *unlinked]:
         _name_ready_pools(progress, changes, proofs, findings)
         raise PoolError(findings)

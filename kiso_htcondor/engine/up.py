@@ -49,7 +49,7 @@ def up(
         )
     return UpReport(
         nodes,
-        removed=[each.former.record.machine for each in done.departures if not each.refusal],
+        removed=list(dict.fromkeys(d.former.record.machine for d in done.departures if d.removes)),
         allocated=[address.address for address in done.public.values() if address.ours],
         pools=pool_reports([change.pool for change in done.changes]),
         asleep=len(done.sleepers.left),

@@ -9,6 +9,8 @@ from tests.live import newest_release
 from tests.manual import CHECKOUT
 
 TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
+LEVELS = ["READ", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR"]
+LEVELS += ["ADVERTISE_STARTD", "ADVERTISE_SCHEDD"]
 RELEASES = ["23.9.6", "25.14"]
 
 
@@ -47,6 +49,7 @@ def advertises(node, manager, kind, **attributes):
     node.run(f"{send} UPDATE_{kind}_AD", stdin=ad)
     time.sleep(1)
     listed = mark in manager.run("condor_status -any -af Mark").stdout
-    query = f'MyType = "Query"\nTargetType = "{attributes["MyType"]}"\nRequirements = Mark == "{mark}"\n'
+    query = f'MyType = "Query"\nTargetType = "{attributes["MyType"]}"\n'
+    query += f'Requirements = Mark == "{mark}"\n'
     node.run(f"{send} INVALIDATE_{kind}_ADS", stdin=query)
     return listed

@@ -8,6 +8,7 @@ import pytest
 from tests.live.lab import Lab, wait_until
 from tests.live.pool import Job, causes, command, turn_on_nftables, up, value
 from tests.live.sharing.pools import (
+    LEVELS,
     RELEASES,
     TOKEN,
     advertises,
@@ -75,17 +76,8 @@ def test_up_proves_each_link_with_a_job_and_then_changes_nothing(pools):
 def test_a_token_of_one_pool_is_nothing_in_the_other_and_a_visitor_has_two_rights(pools):
     for knob in ("TRUST_DOMAIN", "UID_DOMAIN"):
         assert value(pools.north, knob) != value(pools.south, knob)
-    levels = [
-        "READ",
-        "WRITE",
-        "DAEMON",
-        "NEGOTIATOR",
-        "ADMINISTRATOR",
-        "ADVERTISE_STARTD",
-        "ADVERTISE_SCHEDD",
-    ]
-    assert allowed(pools.north_worker, pools.south.public_address, *levels) == set()
-    assert allowed(pools.north, pools.south.public_address, *levels) == {"READ", "ADVERTISE_SCHEDD"}
+    assert allowed(pools.north_worker, pools.south.public_address, *LEVELS) == set()
+    assert allowed(pools.north, pools.south.public_address, *LEVELS) == {"READ", "ADVERTISE_SCHEDD"}
 
 
 def test_jobs_stay_at_home_until_it_is_full_and_then_overflow(pools):

@@ -91,9 +91,7 @@ def test_our_nodes_join_run_a_job_and_leave_the_manager_untouched(campus):
     assert up(lab)["removed"] == ["first.guest.guest"]
     assert listed(manager) == {"cm.campus.example"}
     command(lab, "down")
-    assert ".guest" not in manager.run("condor_status -any -af Machine").stdout.replace(
-        "second.guest.guest", "", 1
-    )
+    assert listed(manager, "master") == {"cm.campus.example"}
     assert listed(manager, "schedd") == set()
     assert snapshot(manager)[0] == before
 

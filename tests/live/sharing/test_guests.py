@@ -9,7 +9,15 @@ import yaml
 
 from tests.live.lab import USER, Lab, wait_until
 from tests.live.pool import EXECUTE, SUBMIT, Job, causes, command, listed, snapshot, up, value
-from tests.live.sharing.pools import RELEASES, advertises, allowed, behind_nat, entries_of, offer
+from tests.live.sharing.pools import (
+    LEVELS,
+    RELEASES,
+    advertises,
+    allowed,
+    behind_nat,
+    entries_of,
+    offer,
+)
 
 pytestmark = pytest.mark.long
 
@@ -57,16 +65,7 @@ def test_a_guest_joins_and_runs_the_hosts_job(pool):
 
 
 def test_a_guest_has_the_fewest_rights_and_only_its_own_names(pool):
-    levels = [
-        "READ",
-        "WRITE",
-        "DAEMON",
-        "NEGOTIATOR",
-        "ADMINISTRATOR",
-        "ADVERTISE_STARTD",
-        "ADVERTISE_SCHEDD",
-    ]
-    assert allowed(pool.guest, pool.head.public_address, *levels) == {"READ", "ADVERTISE_STARTD"}
+    assert allowed(pool.guest, pool.head.public_address, *LEVELS) == {"READ", "ADVERTISE_STARTD"}
     for machine, is_listed in {MACHINE: True, "worker": False, "worker.other.guest": False}.items():
         ad = {"Name": f"slot7@{machine}", "Machine": machine}
         assert advertises(pool.guest, pool.head, "STARTD", **ad) is is_listed
