@@ -35,8 +35,9 @@ def of_history(done: HistoryReport) -> Report:
 
 def _table(jobs: Sequence[JobRow]) -> Table:
     """Only the first rows are shown, so the jobs that did not succeed come first."""
+    width = 7 if len({job.pool for job in jobs} - {None}) > 1 else 6
     rows = [
-        (job.id, job.state, job.exit_code, job.node, job.seconds, job.cause)
+        (job.id, job.state, job.exit_code, job.node, job.seconds, job.cause, job.pool)[:width]
         for job in sorted(jobs, key=lambda job: job.state == "succeeded")
     ]
-    return Table(("JOB", "STATE", "EXIT CODE", "NODE", "SECONDS", "CAUSE"), rows)
+    return Table(("JOB", "STATE", "EXIT CODE", "NODE", "SECONDS", "CAUSE", "POOL")[:width], rows)

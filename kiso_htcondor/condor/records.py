@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
 
 IDLE, HELD = 1, 5
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def _number(expression: str) -> Any:
@@ -17,9 +20,14 @@ def _number(expression: str) -> Any:
 
 
 def _text(expression: str) -> Any:
-    """A tab or a new line would break the row."""
-    ask = f'replaceAll("[[:cntrl:]]", string(({expression}) ?: ""), " ")'
-    return field(default="", metadata={"ask": ask, "parse": str})
+    """A tab or a new line would break the row. `replaceAll` would compile a pattern each time."""
+    ask = f'join(" ", split(string(({expression}) ?: ""), "\t\n"))'
+    return field(default="", metadata={"ask": ask, "parse": _printable})
+
+
+def _printable(text: str) -> str:
+    """Most jobs repeat their neighbours' texts, which are then kept once."""
+    return sys.intern(_CONTROL.sub(" ", text))
 
 
 def _int_or_none(text: str) -> int | None:
@@ -57,28 +65,51 @@ class Job:
         return str(PurePosixPath(self.folder, file))
 
 
+STARTS_IN_VAIN = "NumShadowStarts - (NumJobCompletions ?: 0) > 3"
 # Three starts that ended in no exit of the job, the last two within two minutes.
-RESTARTING = (
-    "(JobStatus <= 2 && NumShadowStarts - (NumJobCompletions ?: 0) > 3"
-    " && time() - JobLastStartDate < 120) =?= true"
-)
+RESTARTING = f"(JobStatus <= 2 && {STARTS_IN_VAIN} && time() - JobLastStartDate < 120) =?= true"
+
+
+class Span(NamedTuple):
+    """Jobs of one cluster. Others may lie between the first and the last."""
+
+    cluster: int
+    first: int
+    last: int
+    jobs: int
 
 
 @dataclass(frozen=True)
 class StuckJob(Job):
-    status: int = _number("JobStatus")
+    """One that is held, or keeps restarting."""
+
     restarting: int | None = _number(RESTARTING)
-    seconds_in_status: int | None = _number("time() - EnteredCurrentStatus")
-    # The schedd gives one id to jobs that match alike, but only at its next negotiation.
-    match_group: str = _text("AutoClusterId ?: strcat(ClusterId, unparse(Requirements))")
     hold_code: int | None = _number("HoldReasonCode")
     hold_subcode: int | None = _number("HoldReasonSubCode")
     hold_reason: str = _text("HoldReason")
 
-    @property
-    def shape(self) -> tuple[object, ...]:
-        requests = self.request_cpus, self.request_memory, self.request_disk, self.request_gpus
-        return self.match_group, *requests
+
+@dataclass(frozen=True)
+class Needs:
+    """What an idle job asks for."""
+
+    request_cpus: int | None = _number("RequestCpus")
+    request_memory: int | None = _number("RequestMemory")
+    request_disk: int | None = _number("RequestDisk")
+    request_gpus: int | None = _number("RequestGPUs")
+    universe: int | None = _number("JobUniverse")
+    transfers: str = _text("toUpper(ShouldTransferFiles)")
+    flock_to: str = _text("FlockTo")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Idle jobs that no slot tells apart."""
+
+    needs: Needs
+    spans: Sequence[Span]  # in order
+    overdue: bool = False
+    ad: str = ""  # what matching reads of them; empty past the most shapes that are matched
 
 
 @dataclass(frozen=True)
@@ -123,6 +154,7 @@ class Account(FinishedJob):
     reason: str = _text("JobStatus == 3 ? RemoveReason : HoldReason")
     dag_node: str = _text("DAGNodeName")
     slot: str = _text("RemoteHost ?: LastRemoteHost")
+    remote_pool: str = _text("RemoteHost =?= undefined ? LastRemotePool : RemotePool")
     site: str = _text(f"MachineAttr{SITE_ATTRIBUTE}0")
     submitted: int | None = _number("JobMaterializeDate ?: QDate")
     claimed: int | None = _number("JobCurrentStartDate")
@@ -163,4 +195,3 @@ class QueueStates:
     idle: int = 0
     running: int = 0
     held: int = 0
-    in_slots: int = 0  # of the running; DAGMan and local jobs run on the submit node

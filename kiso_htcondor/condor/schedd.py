@@ -6,7 +6,7 @@ import math
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar
@@ -14,34 +14,40 @@ from typing import TypeVar
 from kiso_htcondor.condor.policies import will_be_acted_on
 from kiso_htcondor.condor.records import (
     HELD,
-    IDLE,
     RESTARTING,
     Account,
     FinishedJob,
     History,
     Job,
+    Needs,
     QueueStates,
+    Shape,
+    Span,
     StuckJob,
 )
-from kiso_htcondor.errors import StepError
+from kiso_htcondor.errors import StepError, UnreachableError
 from kiso_htcondor.node_files import PROBE_USER, RUNS_FOLDER
 from kiso_htcondor.remote.host import Host
 
 HISTORY_HOURS = 24
 HISTORY_JOBS = 2000
+SHAPES_MATCHED = 500
+# Longer than a few rounds of negotiation, and than the collector takes to hear of a free slot.
+_USUAL_WAIT_SECONDS = 300
 
 _COUNT_JOBS = Path(__file__).with_name("count_jobs.sh").read_text(encoding="utf-8")
 _USERS_JOB = f'Owner =!= "{PROBE_USER}"'
 _REAL_JOB = f"{_USERS_JOB} && IsNoopJob =!= true && JobStatus =!= undefined"
 _NEEDS_SLOT = "(JobUniverse != 7 && JobUniverse != 12)"
-_STATES = {"1": "idle", "2": "running", "5": "held", "6": "running", "7": "running"}
+_RUNNING = ("2", "6", "7")
+_TOTALS = ["Idle + SchedulerIdle", "Running + Suspended + SchedulerRunning", "Held + SchedulerHeld"]
 _NOT_ENDED = "JobStatus != 4 && (JobStatus != 3 || LeaveJobInQueue =!= true)"
 _TIMED_OUT = 124
 _RUNS_LOG = f'replaceAll("^{RUNS_FOLDER}/|[[:cntrl:]]", DAGManNodesLog ?: "/", "")'
 _HISTORY_IS_FULL = """set -- "$(condor_config_val HISTORY)".[0-9]*
 [ -e "$1" ] && [ $# -ge "$(condor_config_val MAX_HISTORY_ROTATIONS)" ]"""
 
-Record = TypeVar("Record", bound=Job)
+Record = TypeVar("Record", bound=Job | Needs)
 
 
 class Schedd:
@@ -60,25 +66,24 @@ class Schedd:
         return int(answer.text)
 
     def states(self) -> QueueStates:
-        query = ["condor_q", "-allusers", "-constraint", self._among]
-        rows = self._rows(query, ["JobStatus", _NEEDS_SLOT])
-        states = [(_STATES[code], in_slot) for code, in_slot in rows if code in _STATES]
-        counts = Counter(state for state, _ in states)
-        return QueueStates(**counts, in_slots=states.count(("running", "true")))
+        return QueueStates(*self._totals("true", _TOTALS))
 
     def size(self, *, or_ended: bool = False) -> int:
         """The jobs that have not ended, those that are being removed included."""
-        return len(self._rows(self._queued("true" if or_ended else _NOT_ENDED), ["ProcId"]))
+        return self._how_many("true" if or_ended else _NOT_ENDED)
+
+    def has_job_in_slot(self) -> bool:
+        """DAGMan and local jobs run on the submit node."""
+        return bool(self._how_many(f"member(JobStatus, {{{','.join(_RUNNING)}}}) && {_NEEDS_SLOT}"))
 
     def sizes_of_runs(self) -> dict[str, int]:
         logs = (log for (log,) in self._rows(self._queued(), [_RUNS_LOG]))
         return Counter(log.partition("/")[0] for log in logs)
 
-    def under_policy(self) -> set[str]:
-        """The waiting jobs that a periodic expression will release or remove."""
+    def under_policy(self) -> int:
+        """How many waiting jobs a periodic expression will release or remove."""
         system = self._host.run("condor_config_val -dump -expand SYSTEM_PERIODIC_").text
-        query = self._queued(will_be_acted_on(system))
-        return {job for (job,) in self._rows(query, ['strcat(ClusterId, ".", ProcId)'])}
+        return self._how_many(will_be_acted_on(system))
 
     def ended_since(self, moment: float) -> list[FinishedJob]:
         since = f"EnteredCurrentStatus < {int(moment) - 60}"
@@ -87,10 +92,34 @@ class Schedd:
         return queued + self._records(FinishedJob, query)
 
     def stuck(self) -> list[StuckJob]:
-        """The jobs that are held, wait for a slot, or keep restarting, in order."""
-        stuck = f"JobStatus == {HELD} || (JobStatus == {IDLE} && {_NEEDS_SLOT}) || {RESTARTING}"
-        query = ["condor_q", "-allusers", "-constraint", f"{self._among} && ({stuck})"]
+        """The jobs that are held or keep restarting, in order."""
+        query = self._queued(f"(JobStatus == {HELD} || {RESTARTING})")
         return sorted(self._records(StuckJob, query), key=lambda job: job.key)
+
+    def held_after_starting(self, most: int) -> list[StuckJob]:
+        query = self._queued(f"JobStatus == {HELD} && LastRemoteHost =!= undefined")
+        return sorted(self._records(StuckJob, [*query, "-limit", str(most)]), key=lambda j: j.key)
+
+    def idle(self, read: Sequence[str]) -> list[Shape]:
+        """The other jobs that wait for a slot. `read` has what slots read in a job."""
+        arguments = {
+            "among": f"{self._among} && !({RESTARTING})",
+            "read": read,
+            "columns": _asked(Needs),
+            "overdue_seconds": _USUAL_WAIT_SECONDS,
+            "most": SHAPES_MATCHED,
+        }
+        try:
+            answer = self._host.call("waiting_jobs", arguments, function="shapes", timeout=300)
+        except UnreachableError:
+            raise
+        except StepError as error:
+            complaint = error.evidence.removeprefix("condor_q: ") or error.cause
+            raise _unreadable("condor_q", complaint) from error
+        return [
+            Shape(_parsed(Needs, row), [Span(*span) for span in spans], overdue, ad)
+            for row, spans, overdue, ad in answer
+        ]
 
     def history(self) -> History:
         """The jobs that have lately run to their end."""
@@ -118,45 +147,41 @@ class Schedd:
         """Once it has as many old files as it keeps, HTCondor deletes the oldest."""
         return self._host.run(_HISTORY_IS_FULL).status == 0
 
-    def ads(self, jobs: Sequence[Job]) -> dict[str, str]:
-        """The whole ClassAds, by id, of those of the jobs that are still in the queue."""
-        listing = self._ask(["condor_q", "-allusers", "-long", *(job.id for job in jobs)])
-        ads = {}
-        for ad in filter(str.strip, listing.split("\n\n")):
-            ids = dict(re.findall(r"^(ClusterId|ProcId) = (\d+)$", ad, re.MULTILINE))
-            if len(ids) != 2:
-                raise _unreadable("condor_q", "a job came without its id")
-            ads["{ClusterId}.{ProcId}".format_map(ids)] = ad
-        return ads
-
     def seconds_since_running(self, jobs: Collection[str]) -> dict[str, float]:
         """For those of the ids, the health check's included, that do not run. Unknown is inf."""
         columns = ['strcat(ClusterId, ".", ProcId)', "JobStatus", "time() - EnteredCurrentStatus"]
-        rows = self._rows(["condor_q", "-allusers", *jobs], columns) if jobs else []
+        rows = list(self._rows(["condor_q", "-allusers", *jobs], columns)) if jobs else []
         if left := set(jobs).difference(job for job, *_ in rows):
             limits = ["-limit", str(len(left)), "-scanlimit", str(HISTORY_JOBS)]
             rows += self._rows(["condor_history", *limits, *sorted(left)], columns)
-        running = {job for job, status, _ in rows if _STATES.get(status) == "running"}
+        running = {job for job, status, _ in rows if status in _RUNNING}
         seconds = {job: float(age) for job, _, age in rows if age.removeprefix("-").isdecimal()}
         return {job: seconds.get(job, math.inf) for job in jobs if job not in running}
 
     def _queued(self, only: str = _NOT_ENDED) -> list[str]:
         return ["condor_q", "-allusers", "-constraint", f"{self._among} && {only}"]
 
-    def _records(self, record: type[Record], query: list[str]) -> list[Record]:
-        columns = [column.metadata for column in fields(record)]
-        return [
-            record(*(column["parse"](text) for column, text in zip(columns, row, strict=True)))
-            for row in self._rows(query, [column["ask"] for column in columns])
-        ]
+    def _how_many(self, only: str) -> int:
+        return self._totals(only, ["Jobs + SchedulerJobs"])[0]
 
-    def _rows(self, query: list[str], expressions: list[str]) -> list[list[str]]:
+    def _totals(self, only: str, sums: list[str]) -> list[int]:
+        """The schedd counts, and sends no job."""
+        answer = self._ask([*self._queued(only), "-totals", "-af:t", *sums])
+        counts = answer.split()
+        if not answer.endswith("\n") or len(counts) != len(sums) or not "".join(counts).isdecimal():
+            raise _unreadable("condor_q", "its answer was cut short")
+        return list(map(int, counts))
+
+    def _records(self, record: type[Record], query: list[str]) -> list[Record]:
+        return [_parsed(record, row) for row in self._rows(query, _asked(record))]
+
+    def _rows(self, query: list[str], expressions: list[str]) -> Iterator[list[str]]:
         """-af evaluates requests that are expressions, which -json does not."""
-        *lines, unfinished = self._ask([*query, "-af:t", *expressions]).split("\n")
-        rows = [line.split("\t") for line in lines]
-        if unfinished or any(len(row) != len(expressions) for row in rows):
-            raise _unreadable(query[0], "its answer was cut short")
-        return rows
+        for line in re.finditer(r".+\n?|\n", self._ask([*query, "-af:t", *expressions])):
+            row = line[0][:-1].split("\t")
+            if not line[0].endswith("\n") or len(row) != len(expressions):
+                raise _unreadable(query[0], "its answer was cut short")
+            yield row
 
     def _ask(self, command: list[str]) -> str:
         answer = self._host.run(
@@ -168,6 +193,15 @@ class Schedd:
             complaint = answer.stderr.decode(errors="replace").strip()
             raise _unreadable(command[0], complaint or f"exit status {answer.status}")
         return answer.text
+
+
+def _asked(record: type[Record]) -> list[str]:
+    return [column.metadata["ask"] for column in fields(record)]
+
+
+def _parsed(record: type[Record], row: Sequence[str]) -> Record:
+    cells = zip(fields(record), row, strict=True)
+    return record(*(column.metadata["parse"](text) for column, text in cells))
 
 
 def _unreadable(program: str, complaint: str) -> StepError:

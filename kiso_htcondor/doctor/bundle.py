@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kiso_htcondor import node_files
 from kiso_htcondor.errors import InputError, Place, Problem, StepError
-from kiso_htcondor.model import Member
+from kiso_htcondor.model import Elsewhere, Member, Pool
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.redaction import redact
 from kiso_htcondor.remote.connect import for_each
@@ -30,6 +30,13 @@ section journal.txt; journalctl -u condor -n 200 -q
 section settings.txt; condor_config_val -summary 2>&1
 section end
 """
+
+
+def left_out(pools: Sequence[Pool]) -> str:
+    others = (each for pool in pools for each in (pool.joins, *pool.flock_to))
+    files = sorted({each.token_file.name for each in others if isinstance(each, Elsewhere)})
+    lines = ["No key and no token file was read, on the nodes or in the experiment's folder."]
+    return "\n".join([*lines, *(f"left out (credentials): {name}" for name in files), ""])
 
 
 def write_bundle(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kiso_htcondor.condor.records import HELD, StuckJob
+from kiso_htcondor.condor.records import StuckJob
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation
@@ -38,25 +38,37 @@ def diagnose_docker_refusals(
         return []
     fixes = {machines[name]: fix for name, fix in fixes_by_node(pool, seen).items()}
     findings = []
-    for member, refusals in for_each(submitters if fixes else (), partial(_refusals, live)):
+    for member, outcome in for_each(submitters if fixes else (), partial(_refusals, live)):
         # A queue that cannot be read is named when its jobs are examined.
-        if not isinstance(refusals, StepError):
+        if not isinstance(outcome, StepError):
+            refusals, cut_short = outcome
             findings += explain(member, refusals, fixes)
+            findings += [_not_all_read(member)] if cut_short else []
     return findings
 
 
-def _refusals(live: LivePool, member: Member) -> list[Refusal]:
+def _not_all_read(submitter: Member) -> Finding:
+    finding = submitter.node.finding(
+        f"only {_MOST_JOBS} held and {_MOST_JOBS} failed jobs were checked for refusals by Docker",
+        "Look for `docker.sock` in the others' `error` files.",
+    )
+    return replace(finding, broken=False)
+
+
+def _refusals(live: LivePool, member: Member) -> tuple[list[Refusal], bool]:
+    """Also tell whether jobs were left out."""
     schedd = live.schedd(member)
-    held = [job for job in schedd.stuck() if job.status == HELD and job.last_slot]
+    held = schedd.held_after_starting(_MOST_JOBS + 1)
     failed = [job for job in schedd.history().jobs if job.failed and job.last_slot]
     jobs = [*held[:_MOST_JOBS], *failed[:_MOST_JOBS]]
     files = [(job.owner, [job.path(job.error), job.path(job.output)]) for job in jobs]
     messages = live.host(member).call("docker_refusals", {"jobs": files}) if jobs else []
-    return [
+    refusals = [
         Refusal(job.id, isinstance(job, StuckJob), job.last_slot.rpartition("@")[2], message)
         for job, message in zip(jobs, messages, strict=True)
         if message
     ]
+    return refusals, len(jobs) < len(held) + len(failed)
 
 
 def fixes_by_node(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, str]:

@@ -41,7 +41,8 @@ def explain_failure(job: FinishedJob, logged_error: str) -> Finding:
     return Finding(cause, fix, logged_error, broken=False)
 
 
-def wasteful(history: Sequence[FinishedJob]) -> Iterator[Finding]:
+def wasteful(history: Sequence[FinishedJob]) -> Iterator[tuple[FinishedJob, Finding]]:
+    """The first job stands for its cluster."""
     clusters: defaultdict[int, list[FinishedJob]] = defaultdict(list)
     for job in sorted(history, key=lambda job: job.key):
         # What a job used before it crashed says little.
@@ -52,12 +53,14 @@ def wasteful(history: Sequence[FinishedJob]) -> Iterator[Finding]:
         asked = max(job.request_memory or 0 for job in jobs)
         # A peak of 0 is a job too short to measure; small requests waste nothing worth a word.
         if peak and asked >= 512 and asked >= 4 * peak:
-            yield Finding(
-                f"it asked for {asked} MB of memory and used at most {peak} MB",
-                f"Next time write `request_memory = {with_headroom(peak)}`, the peak plus 30%.",
-                f"{len(jobs)} finished job(s) of this cluster",
-                job=jobs[0].id,
-                broken=False,
+            yield (
+                jobs[0],
+                Finding(
+                    f"it asked for {asked} MB of memory and used at most {peak} MB",
+                    f"Next time write `request_memory = {with_headroom(peak)}`, the peak plus 30%.",
+                    f"{len(jobs)} finished job(s) of this cluster",
+                    broken=False,
+                ),
             )
 
 

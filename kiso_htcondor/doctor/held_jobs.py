@@ -5,12 +5,13 @@ from __future__ import annotations
 import errno
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 from kiso_htcondor.condor.records import StuckJob
 from kiso_htcondor.doctor.finished_jobs import with_headroom
-from kiso_htcondor.doctor.idle_jobs import Capacity
+from kiso_htcondor.doctor.idle_jobs import most_memory_for
+from kiso_htcondor.doctor.offers import Offer
 from kiso_htcondor.doctor.queues import output_folders
 from kiso_htcondor.errors import Finding
 
@@ -23,15 +24,15 @@ _RELEASE = "`condor_release {job}`"
 
 
 def explain_held(
-    job: StuckJob, peak_memory: int, missing_folders: Collection[str], capacity: Capacity
+    job: StuckJob, peak_memory: int, missing_folders: Collection[str], offers: Sequence[Offer]
 ) -> Finding:
-    """`peak_memory` is that of the cluster's held jobs, so that they share one advice."""
+    """`peak_memory` is that of the jobs that are to share one advice."""
     code, reason = job.hold_code, job.hold_reason
     if code in _ON_PURPOSE:
         return Finding("it is held on purpose", f"Run {_RELEASE} when ready.", reason, broken=False)
-    if code in _OVER_A_LIMIT and "memory" in reason.lower():
+    if is_over_memory(job):
         cause = f"it is held, because it used more memory than its {job.request_memory} MB"
-        return Finding(cause, _more_memory(job, peak_memory, capacity), reason)
+        return Finding(cause, _more_memory(job, peak_memory, offers), reason)
     cause, fix = (
         _cannot_start(job)
         or _missing_file(job, missing_folders)
@@ -40,10 +41,14 @@ def explain_held(
     return Finding(cause, fix, reason)
 
 
-def _more_memory(job: StuckJob, peak: int, capacity: Capacity) -> str:
-    too_little, most = max(peak, job.request_memory or 0), capacity.most_memory_for(job)
+def is_over_memory(job: StuckJob) -> bool:
+    return job.hold_code in _OVER_A_LIMIT and "memory" in job.hold_reason.lower()
+
+
+def _more_memory(job: StuckJob, peak: int, offers: Sequence[Offer]) -> str:
+    too_little, most = max(peak, job.request_memory or 0), most_memory_for(job, offers)
     edit = "Run `condor_qedit {{job}} RequestMemory {}`".format
-    if with_headroom(too_little) < most or not capacity.sizes:
+    if with_headroom(too_little) < most or not any(each.sizes for each in offers):
         return f"{edit(with_headroom(too_little))}, or more, then {_RELEASE}."
     if too_little < most:
         return f"{edit(most)}, the most that a slot has, then {_RELEASE}."

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
-from kiso_htcondor.condor.records import HELD, Job
+from kiso_htcondor.condor.records import HELD, IDLE, STARTS_IN_VAIN, Job, Span
 from kiso_htcondor.condor.schedd import HISTORY_JOBS
+from kiso_htcondor.doctor.causes import MOST_VARIANTS, Explained, by_cause, jobs_by_cluster
 from kiso_htcondor.doctor.finished_jobs import explain_failure, wasteful
-from kiso_htcondor.doctor.held_jobs import explain_held
-from kiso_htcondor.doctor.idle_jobs import Capacity, explain_idle
+from kiso_htcondor.doctor.flocking import with_flocking
+from kiso_htcondor.doctor.held_jobs import explain_held, is_over_memory
+from kiso_htcondor.doctor.idle_jobs import RESOURCES, explain_idle
 from kiso_htcondor.doctor.queues import Queue
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Node
 
-# A job, its finding, and what sets that apart from others with the same fix.
-Explained = tuple[Job, Finding, object]
+_NUMBER = re.compile(r"\d+")
+_TOO_LARGE = re.compile(r"more (\w+) than any slot has: \d+\D*, against at most (\d+)")
 
 
-def diagnose_jobs(submitter: Node, queue: Queue, capacity: Capacity) -> list[Finding]:
-    failures = sorted(queue.history.failures, key=lambda job: job.key)
-    failed: list[Explained] = []
-    for job in failures:
-        finding = explain_failure(job, queue.logged_errors.get(str(job.cluster), ""))
-        failed.append((job, finding, (finding.cause, job.executable)))
+def diagnose_jobs(submitter: Node, queue: Queue) -> list[Finding]:
+    idle = (span for shape in queue.idle for span in shape.spans)
+    sizes = jobs_by_cluster(chain(map(_span, queue.stuck), idle))
     findings = [
         *queue.unread,
-        *_by_cause(_explain_stuck(queue, capacity), queue.stuck),
-        *_by_cause(failed, failures),
-        *wasteful(queue.history.jobs),
+        *by_cause(chain(_restarting(queue), _held(queue), _idle(queue)), sizes),
+        *by_cause(_finished(queue), Counter()),
     ]
     if queue.history.cut_short:
         cause = f"only the last {HISTORY_JOBS} finished jobs were looked at"
@@ -37,67 +37,65 @@ def diagnose_jobs(submitter: Node, queue: Queue, capacity: Capacity) -> list[Fin
     return [replace(f, node=submitter.name, address=submitter.address) for f in findings]
 
 
-def _explain_stuck(queue: Queue, capacity: Capacity) -> Iterator[Explained]:
-    peaks: defaultdict[int, int] = defaultdict(int)
-    for job in queue.stuck:
-        peaks[job.cluster] = max(peaks[job.cluster], job.memory_usage or 0)
-    idle: dict[tuple[object, ...], Finding | None] = {}
-    for job in queue.stuck:
-        if job.restarting:
-            error = queue.logged_errors.get(str(job.cluster), "")
-            yield job, _restarting(error), error
-        elif job.status == HELD:
-            finding = explain_held(job, peaks[job.cluster], queue.missing_folders, capacity)
-            yield job, finding, (job.hold_code, job.hold_subcode)
-        else:
-            if job.shape not in idle:
-                idle[job.shape] = explain_idle(job, queue.matches.get(job.shape), capacity)
-            if shared := idle[job.shape]:
-                yield job, shared, (shared.cause.partition(":")[0], shared.evidence)
+def _span(job: Job) -> Span:
+    return Span(job.cluster, job.process, job.process, 1)
 
 
-def _restarting(error: str) -> Finding:
-    return Finding(
-        "it keeps starting and being sent back to the queue",
-        "Run `condor_hold {job}`, mend what its log or /var/log/condor/ShadowLog names, "
-        "then run `condor_release {job}`.",
-        error,
-    )
-
-
-def _by_cause(explained: Iterable[Explained], among: Sequence[Job]) -> Iterator[Finding]:
-    """The first job stands for the others. Their causes may differ in a name or a figure."""
-    groups: dict[object, list[tuple[Job, Finding]]] = {}
-    for job, finding, distinction in explained:
-        groups.setdefault((finding.fix, distinction), []).append((job, finding))
-    cluster_sizes = Counter(job.cluster for job in among)
-    for group in groups.values():
-        first, finding = group[0]
-        jobs = [job for job, _ in group]
-        alike = all(other.cause == finding.cause for _, other in group)
-        fix = finding.fix.replace("{job}", _selection(jobs, cluster_sizes))
-        yield replace(
-            finding,
-            cause=finding.cause + _others(jobs, "so" if alike else "likewise"),
-            fix=fix.replace("{first}", first.id),
-            job=first.id,
+def _restarting(queue: Queue) -> Iterator[Explained]:
+    for job in (job for job in queue.stuck if job.restarting):
+        finding = Finding(
+            "it keeps starting and being sent back to the queue",
+            "Run `condor_hold {job}`, mend what its log or /var/log/condor/ShadowLog names, "
+            "then run `condor_release {job}`.",
+            queue.logged_errors.get(str(job.cluster), ""),
         )
+        detail = _NUMBER.sub("", finding.evidence)
+        yield Explained([_span(job)], finding, "restarting", detail, STARTS_IN_VAIN)
 
 
-def _others(jobs: Sequence[Job], how: str) -> str:
-    clusters = list(dict.fromkeys(str(job.cluster) for job in jobs))
-    if len(jobs) == 1:
-        return ""
-    if len(clusters) == 1:
-        return f" (and {how} for {len(jobs) - 1} more of its cluster)"
-    return f" (and {how} for {len(jobs) - 1} more, in clusters {', '.join(clusters)})"
+def _held(queue: Queue) -> Iterator[Explained]:
+    held = [job for job in queue.stuck if not job.restarting]
+    peaks: defaultdict[int, int] = defaultdict(int)
+    for job in filter(is_over_memory, held):
+        peaks[job.cluster] = max(peaks[job.cluster], job.memory_usage or 0, job.request_memory or 0)
+    if len(peaks) > MOST_VARIANTS:  # then one command is worth more than a close fit
+        peaks.update(dict.fromkeys(peaks, max(peaks.values())))
+    offers = [queue.offers.home, *queue.offers.targets]
+    for job in held:
+        finding = explain_held(job, peaks[job.cluster], queue.missing_folders, offers)
+        # The first words of a cause come before any name or figure.
+        cause = job.hold_code, job.hold_subcode, *finding.cause.split()[:6]
+        constraint = f"JobStatus == {HELD} && HoldReasonCode =?= {_literal(job.hold_code)}"
+        constraint += f" && HoldReasonSubCode =?= {_literal(job.hold_subcode)}"
+        yield Explained([_span(job)], finding, cause, None, constraint)
 
 
-def _selection(jobs: Sequence[Job], cluster_sizes: Counter[int]) -> str:
-    """Name a whole cluster only if that takes in no job that is stuck for another cause."""
-    here = Counter(job.cluster for job in jobs)
-    names = (
-        str(job.cluster) if 1 < here[job.cluster] == cluster_sizes[job.cluster] else job.id
-        for job in jobs
-    )
-    return " ".join(dict.fromkeys(names))
+def _literal(number: int | None) -> str:
+    return "undefined" if number is None else str(number)
+
+
+def _idle(queue: Queue) -> Iterator[Explained]:
+    for shape in sorted(queue.idle, key=lambda shape: shape.spans[0]):
+        home = queue.offers.home
+        at_home = explain_idle(shape, queue.match(shape, home), home)
+        if finding := with_flocking(at_home, shape, queue):
+            cause = finding.cause.partition(":")[0], finding.broken
+            yield Explained(shape.spans, finding, cause, finding.evidence, _asks_too_much(finding))
+
+
+def _asks_too_much(finding: Finding) -> str:
+    """A constraint for the one fix of idle jobs that is a command on all of them."""
+    attributes = {resource: attribute for attribute, resource, _ in RESOURCES}
+    most: dict[str, int] = {}
+    for resource, amount in _TOO_LARGE.findall(f"{finding.cause}\n{finding.evidence}"):
+        most[attributes[resource]] = max(most.get(attributes[resource], 0), int(amount))
+    return " && ".join([f"JobStatus == {IDLE}", *(f"{name} > {n}" for name, n in most.items())])
+
+
+def _finished(queue: Queue) -> Iterator[Explained]:
+    for job in sorted(queue.history.failures, key=lambda job: job.key):
+        finding = explain_failure(job, queue.logged_errors.get(str(job.cluster), ""))
+        detail = finding.cause, job.executable
+        yield Explained([_span(job)], finding, _NUMBER.sub("", finding.cause), detail)
+    for job, finding in wasteful(queue.history.jobs):
+        yield Explained([_span(job)], finding, "wasteful", job.cluster)

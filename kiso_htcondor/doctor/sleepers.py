@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from kiso_htcondor.condor.ads import Ad
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Pool
 from kiso_htcondor.plan.digests import settings_digest
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.pool.power import FAILURES_ALLOWED, PowerView
-
-_SIZE = re.compile(r"(?m)^(TotalSlot\w+) = ([\d.]+)$")
 
 
 @dataclass(frozen=True)
@@ -28,14 +24,6 @@ class Reserve:
         book = live.power(pool)
         view = book.read()
         return cls(view, list(book.kept("slots", filter(view.can_wake, pool.scaled)).values()))
-
-    @property
-    def slots(self) -> list[Ad]:
-        return [
-            Ad.parse({"State": "Asleep", **{name: float(n) for name, n in _SIZE.findall(ad)}})
-            for text in self.ads
-            for ad in text.split("\n\n")
-        ]
 
 
 def diagnose_sleepers(pool: Pool, view: PowerView) -> Iterator[Finding]:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kiso_htcondor import __version__
 from kiso_htcondor.condor.collector import Listing
-from kiso_htcondor.doctor.bundle import write_bundle
+from kiso_htcondor.doctor.bundle import left_out, write_bundle
 from kiso_htcondor.doctor.containers import diagnose_containers
 from kiso_htcondor.doctor.docker_refusals import diagnose_docker_refusals
-from kiso_htcondor.doctor.idle_jobs import Capacity
 from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
+from kiso_htcondor.doctor.offers import Market
 from kiso_htcondor.doctor.queues import Queue, read_queue
 from kiso_htcondor.doctor.sleepers import Reserve, diagnose_sleepers
 from kiso_htcondor.engine.sleepers import never_sleeping
@@ -42,7 +43,8 @@ def examine(pools: Sequence[Pool], state_folder: Path, bundle: Path | None) -> l
             findings += _examine_pool(live, pool, snapshot, reserves.get(pool.name, Reserve()))
         if bundle:
             extra = {
-                "findings.txt": "\n".join([f"kiso-htcondor {__version__}", *map(str, findings)])
+                "findings.txt": "\n".join([f"kiso-htcondor {__version__}", *map(str, findings)]),
+                "left-out.txt": left_out(pools),
             }
             for log in sorted(state_folder.glob("logs/*"))[-3:]:
                 extra[log.name] = log.read_text(errors="replace")
@@ -91,7 +93,7 @@ def _examine_pool(
         *check_shared_dirs(live, pool, snapshot.seen, working),
         *diagnose_containers(live, snapshot.seen, listing, working),
         *diagnose_docker_refusals(live, pool, snapshot, machines, submitters),
-        *_examine_jobs(live, pool, listing, submitters, working, reserve),
+        *_examine_jobs(live, pool, listing, snapshot, submitters, working, reserve),
     ]
 
 
@@ -107,26 +109,27 @@ def _examine_jobs(
     live: LivePool,
     pool: Pool,
     listing: Listing,
+    snapshot: Snapshot,
     submitters: list[Member],
     working: list[Member],
     reserve: Reserve,
 ) -> list[Finding]:
-    slots = [slot for member in pool.members for slot in listing.job_slots(member)]
-    machines = sorted({slot.machine for slot in slots})
-    outcomes = for_each(submitters, lambda member: read_queue(live, member, machines, reserve.ads))
-    queues = {member: queue for member, queue in outcomes if isinstance(queue, Queue)}
-    # A stuck slot calls itself claimed, so slots are believed only for a queue that was not read.
-    jobs_run = any(queue.jobs_in_slots for queue in queues.values()) or (
-        any(member.submits and member not in queues for member in pool.members)
-        and any(slot.state == "Claimed" for slot in slots)
-    )
-    capacity = Capacity.of(
-        [*slots, *reserve.slots], jobs_run=jobs_run, controlled=reserve.view.controlled
-    )
+    def read(member: Member) -> Queue:
+        host, record = live.host(member), snapshot.seen[member.name].node_record
+        market = Market(host, pool, listing.machines, reserve, record.links if record else [])
+        return read_queue(live.schedd(member), host, market)
+
+    outcomes = for_each(submitters, read)
+    queues = [queue for _, queue in outcomes if isinstance(queue, Queue)]
     findings = []
     for member, outcome in outcomes:
         if isinstance(outcome, Queue):
-            findings += diagnose_jobs(member.node, outcome, capacity)
+            home = outcome.offers.home
+            # A stuck slot calls itself claimed, so slots are believed only of queues not read.
+            jobs_run = any(queue.has_job_in_slot for queue in queues) or home.runs_others
+            jobs_run |= home.jobs_run and len(queues) < len(pool.submitters)
+            outcome.offers = replace(outcome.offers, home=replace(home, jobs_run=jobs_run))
+            findings += diagnose_jobs(member.node, outcome)
         elif member in working:  # otherwise the node's own finding says why
             findings.append(outcome.about(member.node))
     return findings

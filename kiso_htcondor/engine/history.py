@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.engine.identities import read_records
+from kiso_htcondor.engine.whereabouts import read_surroundings
 from kiso_htcondor.errors import PoolError, StepError
 from kiso_htcondor.logbook import STATES, Job, JobRow, Run, gather_setup, warm_up, write_files
 from kiso_htcondor.logbook.history import HistoryReader
-from kiso_htcondor.logbook.places import Places
+from kiso_htcondor.logbook.summary import in_pools
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.records import MemberRecord
+from kiso_htcondor.records import PoolRecord
 from kiso_htcondor.remote.connect import for_each
 
 _HISTORY_SECONDS = 600
@@ -26,6 +27,7 @@ _HISTORY_SECONDS = 600
 class HistoryReport:
     output: str
     jobs: list[JobRow]
+    names_pools: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {"output": self.output, "jobs": [dict(vars(job)) for job in self.jobs]}
@@ -33,7 +35,11 @@ class HistoryReport:
     def __str__(self) -> str:
         counts = Counter(job.state for job in self.jobs)
         states = ", ".join(f"{counts[s]:,} {s}" for s in reversed(STATES) if counts[s])
-        return f"Jobs: {states or 'none yet'}.\nThe report is {Path(self.output, 'report.html')}"
+        lines = [f"Jobs: {states or 'none yet'}."]
+        pools = Counter(job.pool for job in self.jobs if job.pool)
+        if pools and self.names_pools:
+            lines.append(f"Jobs by pool: {in_pools(pools)}.")
+        return "\n".join([*lines, f"The report is {Path(self.output, 'report.html')}"])
 
 
 def report(experiment: Experiment, output: Path | None, progress: Progress) -> HistoryReport:
@@ -43,34 +49,37 @@ def report(experiment: Experiment, output: Path | None, progress: Progress) -> H
     warm_up()
     with connect(progress) as live:
         records = read_records([pool.head for pool in experiment.pools], live)
-        known = [member for record in records.values() for member in record.members.values()]
         several = len(submitters) > 1
-        outcomes = for_each(submitters, lambda member: _read(live, member, known, several))
+        outcomes = for_each(submitters, lambda m: _read(live, experiment, m, records, several))
         if failures := [e.about(m.node) for m, e in outcomes if isinstance(e, StepError)]:
             raise PoolError(failures)
-        setups = [gather_setup(live, experiment, pool) for pool in experiment.pools]
-    read = [outcome for _, outcome in outcomes if not isinstance(outcome, StepError)]
-    jobs = [job for own, _ in read for job in own]
+        read = [outcome for _, outcome in outcomes if not isinstance(outcome, StepError)]
+        jobs = [job for own, _ in read for job in own]
+        visited = {attempt.pool for job in jobs for attempt in job.attempts}
+        hosts = [pool for pool in experiment.other_pools if pool.name in visited]
+        first, *others = (gather_setup(live, experiment, p) for p in (*experiment.pools, *hosts))
     notes = [note for _, own in read for note in own]
     for note in notes:
         progress.warn(note)
-    setup = replace(
-        setups[0],
-        pool=", ".join(setup.pool for setup in setups),
-        nodes=[node for setup in setups for node in setup.nodes],
-        awake={name: spans for setup in setups for name, spans in setup.awake.items()},
-    )
+    names = ", ".join(pool.name for pool in experiment.pools)
+    setup = replace(first.with_nodes_of(others), pool=names)
     write_files(folder, jobs, setup, Run(notes=notes))
-    return HistoryReport(str(folder), [job.row() for job in jobs])
+    return HistoryReport(str(folder), [job.row() for job in jobs], experiment.names_pools)
 
 
 def _read(
-    live: LivePool, member: Member, known: Sequence[MemberRecord], several: bool
+    live: LivePool,
+    experiment: Experiment,
+    member: Member,
+    records: Mapping[str, PoolRecord],
+    several: bool,
 ) -> tuple[list[Job], list[str]]:
     """Return a submit node's jobs, and notes on what is missing."""
     schedd = live.schedd(member, _HISTORY_SECONDS)
-    machine = next((other.machine for other in known if other.name == member.name), member.name)
-    reader = HistoryReader(Places(known), machine, f"{member.name}#" if several else "")
+    known = (r.members[member.node.id] for r in records.values() if member.node.id in r.members)
+    machine = next((own.machine for own in known), member.name)
+    places = read_surroundings(live, experiment, member, records).places
+    reader = HistoryReader(places, machine, f"{member.name}#" if several else "")
     accounts, attempts, notes = schedd.every_job(), [], []
     try:
         attempts = schedd.every_attempt()

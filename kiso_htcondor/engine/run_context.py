@@ -12,6 +12,7 @@ from pathlib import Path
 from kiso_htcondor.engine.existing import located, nodes_called
 from kiso_htcondor.engine.identities import as_recorded, read_records
 from kiso_htcondor.engine.leases import LeaseWatch
+from kiso_htcondor.engine.whereabouts import Surroundings, read_surroundings
 from kiso_htcondor.errors import InputError, Place, PoolError, Problem, StepError
 from kiso_htcondor.logbook import gather_setup, read_zone
 from kiso_htcondor.model import Experiment, Member, Pool
@@ -38,8 +39,13 @@ def submit_node(experiment: Experiment, on: str | None) -> Member:
     if chosen := [member for member in submitters if member.node in nodes]:
         return chosen[0]
     message, fix = "the file has no submit node", "Add an entry with `kind: submit`."
+    if experiment.chosen:
+        message = f"the pool {experiment.chosen} has no submit node"
+        if others := [pool.name for pool in experiment.other_pools if pool.submitters]:
+            fix = f"Give --pool one of these: {', '.join(others)}."
     if submitters:
         message = f"{on} is not a submit node"
+        message += f" of the pool {experiment.chosen}" if experiment.chosen else ""
         fix = f"Give --on one of these: {', '.join(member.name for member in submitters)}."
     raise InputError([Problem(Place(experiment.path.name), message, fix)])
 
@@ -93,11 +99,16 @@ class Context:
             raise unread
         if wanted is None and own:
             return own[-1]
-        message, fix = "the pool has no run", "Start one with `kiso-htcondor run JOB`."
+        pool = " ".join(filter(None, ["the pool", self.experiment.chosen]))
+        message, fix = f"{pool} has no run", "Start one with `kiso-htcondor run JOB`."
+        if len(self.experiment.pools) > 1:
+            message = "the pools have no run"
         if runs:
             message += f" {wanted}" if wanted else " of yours"
             near = difflib.get_close_matches(wanted or "", [run.id for run in runs], 1)
             fix = f"Did you mean {near[0]}?" if near else "Give --run one of `kiso-htcondor runs`."
+        if wanted and self.experiment.other_pools:
+            fix += " Without --pool, every pool is searched."
         raise InputError([Problem(Place(self.experiment.path.name), message, fix)])
 
     def source_of(self, run: StoredRun) -> Path | None:
@@ -111,18 +122,19 @@ class Context:
         default = (self.source_of(run) or Path.cwd()) / "results" / run.id
         return (given or self.notes.folder(run.id, "output") or default).absolute()
 
-    def events(self, run: StoredRun, output: Output | None) -> Events:
-        return Events(run, self.recorded_members(run.member), read_zone(run.host), output)
+    def surroundings(self, run: StoredRun) -> Surroundings:
+        return read_surroundings(self.live, self.experiment, run.member, self.records)
 
     def attend(self, run: StoredRun, folder: Path) -> tuple[Events, Follower, Recorder]:
         output, pool = Output(folder, run.id), self.pool_of(run.member)
         self.notes.keep_folder(run.id, "output", folder)
-        events = self.events(run, output)
+        around, pools = self.surroundings(run), self.experiment.all_pools
+        events = Events(run, around.places, read_zone(run.host), output)
         machines = {member.name: member.machine for member in self.recorded_members(run.member)}
-        examiner = Examiner(run, self.live, pool, machines)
-        gather = partial(gather_setup, self.live, self.experiment, pool)
+        examiner = Examiner(run, self.live, pool, machines, around.links, pools)
+        gather = partial(gather_setup, self.live, self.experiment)
         follower = Follower(run, events, output, examiner, self.progress)
-        return events, follower, Recorder(run, output, gather, self.progress)
+        return events, follower, Recorder(run, output, pool, pools, gather, self.progress)
 
     def scaling(
         self, run: StoredRun, *, wind_down: bool

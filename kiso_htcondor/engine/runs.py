@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kiso_htcondor.engine.run_context import Context, open_context, submit_node
 from kiso_htcondor.errors import InputError, Place, PoolError, Problem, StepError
+from kiso_htcondor.logbook import read_zone
 from kiso_htcondor.logbook.jobs import iso_time
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.node_files import RUNS_FOLDER, RUNS_USER
 from kiso_htcondor.progress import JobCounts, Progress
 from kiso_htcondor.runs import mistakes
+from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.folder import credential_files, read_folder
 from kiso_htcondor.runs.job import JobFile
 from kiso_htcondor.runs.laptop_notes import new_id
@@ -59,7 +62,8 @@ def run(
             context.notes.keep_folder(stored.id, "output", folder)
             with context.coming_back(member, "`kiso-htcondor runs` tells if it was submitted."):
                 stored = submit(stored, job_file, progress)
-        progress.note(f"submitted as run {stored.id}, by {stored.owner} on {member.name}")
+        pool = f" in the pool {context.pool_of(member).name}" if experiment.names_pools else ""
+        progress.note(f"submitted as run {stored.id}, by {stored.owner} on {member.name}{pool}")
         if detach:
             return _detach(context, stored, folder)
         return _fetch(context, stored, folder, True, going_down=going_down)
@@ -105,7 +109,8 @@ def resume(
             fetched = follower.fetch_all()
             if ending.finished and events.all_succeeded:
                 progress.note("every job has succeeded, so there is nothing to run again")
-                return recorder.conclude(events, ending, fetched)
+                done = recorder.conclude(events, ending, fetched)
+                return replace(done, names_pool=context.experiment.names_pools)
             if source:
                 progress.note(f"looking for edits in {source}")
                 _upload(stored, job_file, progress)
@@ -119,7 +124,8 @@ def cancel(
     with open_context(experiment, sites, progress) as context:
         stored = context.find(run)
         with context.coming_back(stored.member, f"Then: `kiso-htcondor cancel --run {stored.id}`."):
-            return Cancelled(stored.id, stored.remove_jobs())
+            pool = context.pool_of(stored.member)
+            return Cancelled(stored.id, stored.remove_jobs(), pool.name, experiment.names_pools)
 
 
 def list_runs(experiment: Experiment, sites: Sites, progress: Progress) -> RunList:
@@ -134,10 +140,12 @@ def list_runs(experiment: Experiment, sites: Sites, progress: Progress) -> RunLi
             except StepError as error:
                 queues[member] = None
                 progress.warn(str(error.about(member.node)))
-    return RunList([_summary(run, queues[run.member]) for run in runs])
+    pools = {member: context.pool_of(member).name for member in queues}
+    summaries = [_summary(run, pools[run.member], queues[run.member]) for run in runs]
+    return RunList(summaries, experiment.names_pools)
 
 
-def _summary(run: StoredRun, queue: dict[str, int] | None) -> RunSummary:
+def _summary(run: StoredRun, pool: str, queue: dict[str, int] | None) -> RunSummary:
     queued = None if queue is None else queue.get(run.id, 0)
     state = "unknown" if queued is None else "running" if queued else "finished"
     started = iso_time(run.record.started) or ""
@@ -150,6 +158,7 @@ def _summary(run: StoredRun, queue: dict[str, int] | None) -> RunSummary:
         state,
         queued,
         bool(run.fetched),
+        pool,
     )
 
 
@@ -201,7 +210,7 @@ def _way_back(stored: StoredRun) -> str:
 
 def _detach(context: Context, stored: StoredRun, folder: Path) -> RunResult:
     with context.coming_back(stored.member, _way_back(stored)):
-        events = context.events(stored, None)
+        events = Events(stored, context.surroundings(stored).places, read_zone(stored.host), None)
         events.read()
         pool = context.pool_of(stored.member)
         if pool.scaled and not context.live.power(pool).read().controlled:
@@ -210,7 +219,8 @@ def _detach(context: Context, stored: StoredRun, folder: Path) -> RunResult:
                 "`kiso-htcondor autoscale` or `kiso-htcondor fetch --wait` does"
             )
     rows = [job.row() for job in events.book.jobs.values()]
-    return RunResult(stored.id, False, folder, rows, finished=False, fetched=False)
+    named = context.experiment.names_pools
+    return RunResult(stored.id, pool.name, False, folder, rows, False, False, names_pool=named)
 
 
 def _fetch(
@@ -226,4 +236,5 @@ def _fetch(
             ending = follower.follow(context.pace())
         elif wait:
             context.progress.jobs(JobCounts(events.counts))
-        return recorder.conclude(events, ending, follower.fetch_all())
+        done = recorder.conclude(events, ending, follower.fetch_all())
+    return replace(done, names_pool=context.experiment.names_pools)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timezone, tzinfo
 
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
@@ -12,13 +12,14 @@ from kiso_htcondor.logbook.causes import ending
 from kiso_htcondor.logbook.events import Event, EventLog, number
 from kiso_htcondor.logbook.jobs import ENDED, Attempt, Job, Outcome, State
 from kiso_htcondor.logbook.places import Places
-from kiso_htcondor.records import MemberRecord
 
 _SUBMITTED, _POST_SCRIPT, _CLUSTER_SUBMITTED, _CLUSTER_ENDED = 0, 16, 35, 36
 _DAG_NODE = re.compile(r'\n    (?:DAG Node: (.*)|\[.*\bDAGNodeName = "((?:[^"\\]|\\.)*)")')
 _SLOT = re.compile(r"\n\tSlotName: (\S+)")
 _ALIAS = re.compile(r"[?&]alias=([^&>]+)")
 _SITE = re.compile(rf'\n\t{SITE_ATTRIBUTE} = "(.*)"')
+_DOMAIN = re.compile(r'(?i)\n\tUidDomain = "(.*)"')
+_COLLECTOR = re.compile(r'(?i)\n\tCOLLECTOR_HOST_STRING = "(.*)"')
 _SLOT_CPUS = re.compile(r"\n\tCpus = (.*)")
 _MEMORY = re.compile(r"\n\t(\d+)  -  MemoryUsage")
 _EVICTION_REASON = re.compile(r"Bytes Received By Job\n\t(?!Partitionable)(?:Reason: )?(.*)")
@@ -30,12 +31,12 @@ _SAME_INCIDENT_SECONDS = 5
 class Logbook:
     """Feed it each log's bytes once, in order and in chunks of any size."""
 
-    def __init__(self, members: Iterable[MemberRecord] = (), zone: tzinfo = timezone.utc) -> None:
+    def __init__(self, places: Places | None = None, zone: tzinfo = timezone.utc) -> None:
         self.jobs: dict[str, Job] = {}  # by id, without those that were superseded
         self.counts: Counter[State] = Counter()
         self.materializing: set[int] = set()  # clusters whose jobs have not all appeared
         self.unreadable = 0  # damaged events, such as a full disk leaves
-        self._places, self._zone = Places(members), zone
+        self._places, self._zone = places or Places(), zone
         self._logs: dict[str, EventLog] = {}
         self._dag_nodes: dict[tuple[str, str, str], str] = {}  # log, node and process, to an id
         self._superseded: dict[str, Job] = {}
@@ -129,14 +130,15 @@ class Logbook:
 
     def _started(self, job: Job, event: Event) -> None:
         slot = _first(_SLOT, event) or _first(_ALIAS, event)
-        node, site = self._places.find(slot, _first(_SITE, event))
+        told = (_first(pattern, event) for pattern in (_SITE, _DOMAIN, _COLLECTOR))
+        node, site, pool = self._places.of_event(slot, *told)
         if event.code != 1 and job.state == "running":
             return
         if not node and job.state == "running":  # a parallel job, after its nodes' own events
             return
         _stop(job, event, "lost", "it was started again, with no word of this attempt's end")
         cpus = number(_first(_SLOT_CPUS, event) or "")
-        job.attempts.append(Attempt(job.id, node, site, event.time, slot_cpus=cpus))
+        job.attempts.append(Attempt(job.id, node, site, event.time, slot_cpus=cpus, pool=pool))
         job.state, job.cause, job.ended = "running", None, None
 
     def _measured(self, job: Job, event: Event) -> None:

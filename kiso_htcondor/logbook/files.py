@@ -28,7 +28,7 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _ATTEMPT_COLUMNS = (
     *("id", "outcome", "exit_code", "signal", "cause", "node", "site", "seconds", "slot_cpus"),
     *("request_cpus", "used_cpus", "request_memory_mb", "used_memory_mb"),
-    *("request_disk_kb", "used_disk_kb", "request_gpus", "used_gpus"),
+    *("request_disk_kb", "used_disk_kb", "request_gpus", "used_gpus", "pool"),
 )
 
 

@@ -81,8 +81,8 @@ class HistoryReader:
 
     def _attempt(self, account: Account, exited: bool, ended: int | None) -> Attempt:
         at_home = account.universe in _ON_SUBMIT_NODE
-        node, site = self._places.find(
-            self._machine if at_home else account.slot, account.site or None
+        node, site, pool = self._places.of_job(
+            self._machine if at_home else account.slot, account.site or None, account.remote_pool
         )
         exit_code, signal = _result(account) if exited else (None, None)
         outcome: Outcome = "evicted" if ended else "running"
@@ -97,6 +97,7 @@ class HistoryReader:
             outcome,
             exit_code,
             signal,
+            pool=pool,
         )
         attempt.cause = ending(exit_code, signal) if outcome == "failed" else None
         if not at_home:

@@ -37,6 +37,7 @@ class Attempt:
     used_disk_kb: float | None = None
     request_gpus: float | None = None
     used_gpus: float | None = None
+    pool: str | None = None
 
     @property
     def seconds(self) -> float | None:
@@ -83,6 +84,7 @@ class JobRow:
     used_disk_kb: float | None
     request_gpus: float | None
     used_gpus: float | None
+    pool: str | None
 
 
 @dataclass(slots=True)
@@ -120,6 +122,10 @@ class Job:
     @property
     def node(self) -> str | None:
         return self.current.node
+
+    @property
+    def pool(self) -> str | None:
+        return self.current.pool
 
     @property
     def site(self) -> str | None:
@@ -166,6 +172,7 @@ class Job:
             used_disk_kb=last.used_disk_kb,
             request_gpus=last.request_gpus,
             used_gpus=last.used_gpus,
+            pool=last.pool,
         )
 
 

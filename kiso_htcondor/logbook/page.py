@@ -16,8 +16,8 @@ from kiso_htcondor.logbook import plots
 from kiso_htcondor.logbook.awake import NodeHours
 from kiso_htcondor.logbook.causes import group_by_cause
 from kiso_htcondor.logbook.jobs import Attempt, Job, iso_time
-from kiso_htcondor.logbook.setup import Setup
-from kiso_htcondor.logbook.summary import Spread, Summary, core_seconds
+from kiso_htcondor.logbook.setup import NodeSetup, Setup
+from kiso_htcondor.logbook.summary import Spread, Summary, core_seconds, in_pools
 from kiso_htcondor.redaction import redact
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class _Resource:
 class _NodeWork:
     name: str
     site: str | None
+    pool: str | None
     outcomes: Counter[str]
     core_seconds: float
     seconds: Spread | None
@@ -60,12 +61,18 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
             if panels := list(_panels(jobs, summary, resources)):
                 figures["resources"] = plots.histograms(panels)
     causes = group_by_cause(jobs)
-    sites = {node.name: node.site for node in setup.nodes}
+    nodes = {node.name: node for node in setup.nodes}
+    pools = {attempt.pool for attempts in by_node.values() for attempt in attempts}
+    pools |= {node.pool for node in setup.nodes}
+    # Guests and other people's pools are not among the cores that are offered.
+    at_home = core_seconds(a for name in nodes.keys() & by_node.keys() for a in by_node[name])
     return _template().render(
         run=run,
         setup=setup,
         summary=summary,
         offered=offered,
+        at_home=at_home,
+        several_pools=len(pools - {None}) > 1,
         figures={name: _data_url(svg) for name, svg in figures.items()},
         bars=bars,
         hours=hours,
@@ -75,7 +82,7 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
         ],
         further_causes=causes[_MOST_CAUSES:],
         resources=resources,
-        work=[_work(name, sites.get(name), attempts) for name, attempts in by_node.items()],
+        work=[_work(name, nodes.get(name), attempts) for name, attempts in by_node.items()],
         all_listed=len(jobs) <= _MOST_JOBS,
         listed=jobs if len(jobs) <= _MOST_JOBS else _longest(jobs),
     )
@@ -103,10 +110,11 @@ def _in_counting_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def _work(name: str, site: str | None, attempts: Sequence[Attempt]) -> _NodeWork:
+def _work(name: str, node: NodeSetup | None, attempts: Sequence[Attempt]) -> _NodeWork:
     return _NodeWork(
         name,
-        site or next((attempt.site for attempt in attempts), None),
+        node.site if node else attempts[0].site,
+        node.pool if node else ", ".join(sorted({a.pool for a in attempts if a.pool})),
         Counter(attempt.outcome for attempt in attempts),
         core_seconds(attempts),
         Spread.of(attempt.seconds for attempt in attempts if attempt.outcome == "succeeded"),
@@ -188,6 +196,7 @@ def _template() -> jinja2.Template:
         "amount": _amount,
         "iso_time": iso_time,
         "redact": redact,
+        "in_pools": in_pools,
     }
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
     return environment.from_string(source)

@@ -67,6 +67,7 @@ class NodeSetup:
     gpus: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     configuration: dict[str, str] = field(default_factory=dict)  # all that is not a default
+    pool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,14 @@ class Setup:
     experiment: dict[str, Any]
     awake: dict[str, list[Span]] = field(default_factory=dict)  # of the nodes that may sleep
 
+    def with_nodes_of(self, others: Sequence[Setup]) -> Setup:
+        setups = [self, *others]
+        return replace(
+            self,
+            nodes=[node for setup in setups for node in setup.nodes],
+            awake={name: spans for setup in setups for name, spans in setup.awake.items()},
+        )
+
 
 def gather_setup(live: LivePool, experiment: Experiment, pool: Pool) -> Setup:
     """A node that does not answer is listed, with the reason."""
@@ -91,7 +100,7 @@ def gather_setup(live: LivePool, experiment: Experiment, pool: Pool) -> Setup:
         pool=pool.name,
         gathered=iso_time(time.time()),
         versions={"kiso-htcondor": __version__, "python": platform.python_version()},
-        nodes=[nodes[member.name] for member in pool.members],
+        nodes=[replace(nodes[member.name], pool=pool.name) for member in pool.members],
         experiment_file=experiment.path.name,
         experiment=document,
         awake=awake,
@@ -127,7 +136,7 @@ def _ask_nodes(live: LivePool, pool: Pool, members: Sequence[Member]) -> dict[st
     """The manager must be among them."""
 
     def ask(member: Member) -> dict[str, str]:
-        slots = _SLOTS if member.manages else ""
+        slots = _SLOTS if member.name == pool.head.name else ""
         return live.host(member).text_sections(_ASK + slots)
 
     answers = dict(for_each(members, ask))

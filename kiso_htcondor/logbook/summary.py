@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -39,6 +39,7 @@ class Summary:
     wasted_core_seconds: float  # of those, in attempts that did not succeed
     seconds: Spread | None  # of the jobs that succeeded
     wait_seconds: Spread | None
+    pools: dict[str, int]  # the jobs whose last attempt was there
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "began": iso_time(self.began), "ended": iso_time(self.ended)}
@@ -63,7 +64,12 @@ def summarise(jobs: Sequence[Job]) -> Summary:
         wasted_core_seconds=core_seconds(a for a in attempts if a.outcome != "succeeded"),
         seconds=Spread.of(job.seconds for job in jobs if job.state == "succeeded"),
         wait_seconds=Spread.of(job.wait_seconds for job in jobs),
+        pools=dict(Counter(job.pool for job in jobs if job.pool).most_common()),
     )
+
+
+def in_pools(jobs: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} in {pool}" for pool, count in Counter(jobs).most_common())
 
 
 def cores(attempt: Attempt) -> float:

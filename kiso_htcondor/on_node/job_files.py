@@ -14,10 +14,11 @@ _DAG_ERROR = re.compile(r"^\S+ \S+ ((?:ERROR|Warning: default node log|\s*Error:
 
 def main(folders: list[str], logs: dict[str, str], dag_logs: dict[str, str]) -> dict[str, Any]:
     """The logs, and the errors found in them, are by cluster."""
+    start_errors = {log: _start_errors(_tail(log)) for log in set(logs.values())}
     return {
         "missing_folders": [folder for folder in folders if _is_missing(Path(folder))],
         "errors": {
-            **{cluster: _start_error(cluster, _tail(log)) for cluster, log in logs.items()},
+            **{cluster: start_errors[log].get(cluster, "") for cluster, log in logs.items()},
             **{cluster: _dag_errors(cluster, _tail(log)) for cluster, log in dag_logs.items()},
         },
     }
@@ -29,10 +30,9 @@ def _is_missing(folder: Path) -> bool:
     return False
 
 
-def _start_error(cluster: str, log: str) -> str:
-    """Only the job's log keeps it: event 007 is the shadow's error, and 021 the starter's."""
-    errors = re.findall(rf"^0(?:07|21) \(0*{cluster}\..*\n\s*(.*)", log, re.MULTILINE)
-    return errors[-1] if errors else ""
+def _start_errors(log: str) -> dict[str, str]:
+    """Only the job's log keeps them: event 007 is the shadow's error, and 021 the starter's."""
+    return dict(re.findall(r"^0(?:07|21) \(0*(\d+)\..*\n\s*(.*)", log, re.MULTILINE))
 
 
 def _dag_errors(cluster: str, log: str) -> str:

@@ -6,9 +6,13 @@ An ad here maps lower-case attribute names to the text of their expressions.
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import re
+import sys
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,41 +23,142 @@ _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|=\?=|\?:|&&|\|\||\?|[(){}\[\]]')
 # A job's number, the slots that meet its requirements, and how many of those refuse it.
 _SUMMARY = re.compile(r"^\d+\.(\d+) +(\d+) +(\d+) ", re.MULTILINE)
 _STEPS = {"cpus": 1, "memory": 128, "disk": 1024}
+_VALUES_SHOWN = 8
+_FALSE = ("false", "f", "no", "0")
 _ALWAYS_READ = "mytype name machine state requirements owner user clusterid jobstatus jobuniverse"
 
 
-def main(
-    jobs: list[str], machines: list[str], asleep: list[str], probe_attribute: str
-) -> list[dict[str, Any]]:
-    """Judge each job's ad against the job slots of `machines`, both emptied and as they are.
+def offers(home: dict[str, Any], submitters: list[str], probe_attribute: str) -> dict[str, Any]:
+    """On a submit node: what its own pool has, and then each pool that it flocks to.
 
-    `asleep` has the ads of the nodes that can be woken.
+    `home` has the machines to leave out, the age past which an ad is dead, and the ads of the
+    nodes that can be woken. `read` in the answer has the attributes that slots read in a job.
     """
-    slots = _listed(machines, probe_attribute)
-    sleeping = [_emptied(slot) for text in asleep for slot in _parse_all(text)]
-    ads, emptied = [_parse(job) for job in jobs], [*map(_emptied, slots), *sleeping]
-    read = _reached(_ALWAYS_READ, [*ads, *emptied])
+    listed = run_tool("condor_config_val", "FLOCK_COLLECTOR_HOSTS").stdout.replace(",", " ")
+    by_default = run_tool("condor_config_val", "FLOCK_BY_DEFAULT").stdout.strip().lower()
+    domain = run_tool("condor_config_val", "UID_DOMAIN").stdout.strip()
+    read: set[str] = set()
 
-    when_empty, when_woken = _match(ads, emptied, read), _match(ads, sleeping, read)
-    now = _match(ads, [slot for slot in slots if slot["state"] == '"Unclaimed"'], read)
-    trials = [
-        (index, clause)
-        for index, ad in enumerate(ads)
-        if not when_empty[index][0]
-        for clause in clauses(ad["requirements"])
-    ]
-    alone = _match([{**ads[i], "requirements": clause} for i, clause in trials], emptied, read)
-    unmet = {i: clause for (i, clause), (met, _) in reversed(list(zip(trials, alone))) if not met}
+    def describe(collector: str) -> dict[str, Any]:
+        try:
+            awake, sleeping = _slots(collector, home, probe_attribute)
+            query = ["-af:t", "Machine", "State", "GlobalJobId", "RemoteUser"]
+            lines = _status(collector, home, probe_attribute, "true", *query).split("\n")[:-1]
+        except SystemExit as error:
+            return {"collector": collector, "error": str(error)}
+        away = () if collector else home["away"]
+        rows = [row for row in (f"{n}\t\t\t".split("\t") for n in lines) if row[0] not in away]
+        emptied = [*map(_emptied, awake), *sleeping]
+        read.update(_reached("requirements", emptied))
+        sizes = {tuple(map(int, _size(s, ["memory", "cpus", "disk", "gpus"]))) for s in emptied}
+        return {
+            "collector": collector,
+            "sizes": sorted(sizes),
+            "machines": sorted({slot.get("machine", "").strip('"') for slot in awake}),
+            "states": collections.Counter([row[1] for row in rows] + ["Asleep"] * len(sleeping)),
+            "runs_others": any(
+                job.partition("#")[0].rpartition("@")[2] not in submitters
+                or not user.endswith(f"@{domain}")
+                for _, _, job, user, *_ in rows
+                if "#" in job
+            ),
+        }
+
+    with ThreadPoolExecutor() as threads:
+        pools = list(threads.map(describe, ["", *dict.fromkeys(listed.split())]))
+    return {"pools": pools, "read": sorted(read), "by_default": by_default not in _FALSE}
+
+
+def main(
+    jobs: list[str], collectors: list[str], home: dict[str, Any], probe_attribute: str
+) -> dict[str, list[dict[str, Any]]]:
+    """Judge each job's ad against each pool's job slots, both emptied and as they are.
+
+    The node's own collector is "".
+    """
+    ads = [{"clusterid": "1", **_parse(job)} for job in jobs]
+    return {each: _judge(ads, *_slots(each, home, probe_attribute)) for each in collectors}
+
+
+def _judge(
+    ads: list[dict[str, str]], slots: list[dict[str, str]], sleeping: list[dict[str, str]]
+) -> list[dict[str, Any]]:
+    awake = [_emptied(slot) for slot in slots]
+    when_empty, when_woken = _any_match(ads, awake), _any_match(ads, sleeping)
+    takers = [n for n, (_, willing) in enumerate(when_empty) if willing]
+    unclaimed = [slot for slot in slots if slot.get("state") == '"Unclaimed"']
+    now = dict(zip(takers, _any_match([ads[n] for n in takers], unclaimed)))
+    suitable = [empty[0] or woken[0] for empty, woken in zip(when_empty, when_woken)]
+    emptied = [*awake, *sleeping]
+    unmet = _unmet({n: ad for n, ad in enumerate(ads) if not suitable[n]}, emptied)
+    offered = functools.lru_cache(maxsize=None)(lambda name: _offered(name, emptied))
     return [
         {
-            "suitable": when_empty[index][0],
-            "willing": when_empty[index][1],
-            "free": now[index][1],
-            "asleep": when_woken[index][1],
-            **(_explain(unmet[index], ad, emptied) if index in unmet else {}),
+            "suitable": suitable[n],
+            "awake": when_empty[n][1],
+            "free": n in now and now[n][1],
+            "asleep": when_woken[n][1],
+            **(_explain(unmet[n], ad, offered) if n in unmet else {}),
         }
-        for index, ad in enumerate(ads)
+        for n, ad in enumerate(ads)
     ]
+
+
+def _unmet(jobs: dict[int, dict[str, str]], slots: list[dict[str, str]]) -> dict[int, str]:
+    """Each job's first clause that no slot meets. Jobs share most clauses, and those go once."""
+    slots = [{**slot, "requirements": "true"} for slot in slots]
+    trials = []
+    for number, job in jobs.items():
+        for clause in clauses(job["requirements"]):
+            names = {*_reached(clause, [job]), "owner", "user", "jobuniverse"} & job.keys()
+            ad = {"clusterid": "1", **{name: job[name] for name in names}, "requirements": clause}
+            trials.append((number, clause, tuple(sorted(ad.items()))))
+    distinct = list({ad for _, _, ad in trials})
+    met = dict(zip(distinct, _any_match([dict(ad) for ad in distinct], slots)))
+    return {number: clause for number, clause, ad in reversed(trials) if not met[ad][0]}
+
+
+def _any_match(jobs: list[dict[str, str]], slots: list[dict[str, str]]) -> list[tuple[bool, bool]]:
+    """Whether any slot suits each job, and is willing too. Most jobs need only the first few."""
+    slots, found = _distinct(slots, jobs), [(False, False)] * len(jobs)
+    read, start = _reached(_ALWAYS_READ, [*jobs, *slots]), 0
+    while start < len(slots):
+        end, open_jobs = 8 * start + 8, [n for n, (_, willing) in enumerate(found) if not willing]
+        counts = _match([jobs[n] for n in open_jobs], slots[start:end], read)
+        for number, (suitable, willing) in zip(open_jobs, counts):
+            found[number] = found[number][0] or suitable > 0, willing > 0
+        start = end
+    return found
+
+
+def _distinct(slots: list[dict[str, str]], jobs: list[dict[str, str]]) -> list[dict[str, str]]:
+    """One of each kind that these jobs can tell apart, the largest first."""
+    names = sorted(_reached("requirements", [*jobs, *slots]))
+    kinds = {tuple(map(slot.get, names)): slot for slot in slots}
+    return sorted(kinds.values(), key=lambda slot: _size(slot, ["memory", "cpus"]), reverse=True)
+
+
+def _slots(
+    collector: str, home: dict[str, Any], probe_attribute: str
+) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
+    """Those that are listed, and the emptied ones of sleeping nodes."""
+    whole = 'SlotType =!= "Dynamic"'
+    slots = _parse_all(_status(collector, home, probe_attribute, whole, "-long"))
+    if collector:
+        return slots, []
+    away = {f'"{machine}"' for machine in home["away"]}
+    sleeping = [_emptied(slot) for text in home["asleep"] for slot in _parse_all(text)]
+    return [slot for slot in slots if slot.get("machine") not in away], sleeping
+
+
+def _status(
+    collector: str, home: dict[str, Any], probe_attribute: str, only: str, *form: str
+) -> str:
+    only += f" && {probe_attribute} =!= true"
+    if home["max_age"] and not collector:
+        only += f" && time() - LastHeardFrom <= {home['max_age']}"
+    where = ["-pool", collector] if collector else []
+    return _run("condor_status", *where, "-constraint", only, *form, seconds=20 if where else 60)
 
 
 def pairs(
@@ -192,7 +297,7 @@ def clauses(expression: str) -> list[str]:
 
 def _parse(text: str) -> dict[str, str]:
     pairs = (line.partition(" = ") for line in text.split("\n"))
-    return {name.lower(): value for name, _, value in pairs if value}
+    return {sys.intern(name.lower()): sys.intern(value) for name, _, value in pairs if value}
 
 
 def _emptied(slot: dict[str, str]) -> dict[str, str]:
@@ -241,25 +346,35 @@ def _match(
     return [counts[number] for number in range(len(jobs))]
 
 
-def _explain(clause: str, job: dict[str, str], slots: list[dict[str, str]]) -> dict[str, Any]:
-    """The clause, what it reads in the job, and what the slots and their devices have."""
+def _explain(
+    clause: str, job: dict[str, str], offered: Callable[[str], list[str]]
+) -> dict[str, Any]:
+    """The clause, what it reads in the job, and what the slots have."""
     own = _reached(re.sub(r"(?i)TARGET\.\w+", "", clause), [job]) & job.keys()
     words = _NAME.findall(" ".join([clause, *(job[name] for name in sorted(own))]))
     spelling = {word.lower(): word for word in words}
-    offered = {}
-    for name in spelling.keys() - own:
-        values = {slot[name] for slot in slots if name in slot and not slot[name].startswith("{")}
-        in_device = re.compile(rf"(?i)[\[;] {name} = ([^;\]]*[^;\] ])")
-        devices = {text for slot in slots for text in slot.values() if text.startswith("[")}
-        values.update(value for text in devices for value in in_device.findall(text))
-        if values:
-            offered[spelling[name]] = sorted(re.sub(r"^int\((.*)\)$", r"\1", v) for v in values)
-    asked = {spelling.get(name, name): job[name] for name in sorted(own)}
-    return {"unmet": clause, "asked": asked, "offered": offered}
+    return {
+        "unmet": clause,
+        "asked": {spelling.get(name, name): job[name] for name in sorted(own)},
+        "offered": {
+            spelling[name]: (offered(name)[:_VALUES_SHOWN], len(offered(name)))
+            for name in spelling.keys() - own
+            if offered(name)
+        },
+    }
 
 
-def _run(*command: str) -> str:
-    answer = run_tool(*command)
+def _offered(name: str, slots: list[dict[str, str]]) -> list[str]:
+    """An attribute's values in the slots and in their devices."""
+    values = {slot[name] for slot in slots if name in slot and not slot[name].startswith("{")}
+    in_device = re.compile(rf"(?i)[\[;] {name} = ([^;\]]*[^;\] ])")
+    devices = {text for slot in slots for text in slot.values() if text.startswith("[")}
+    values.update(value for text in devices for value in in_device.findall(text))
+    return sorted(re.sub(r"^int\((.*)\)$", r"\1", value) for value in values)
+
+
+def _run(*command: str, seconds: int = 60) -> str:
+    answer = run_tool(*command, seconds=seconds)
     if answer.returncode:
         complaint = answer.stderr.strip().partition("\n")[0] or "no answer in time"
         raise SystemExit(f"{command[0]}: {complaint}")

@@ -16,6 +16,14 @@ JOB_TRANSFORM_KisoReleaseSlots @=end
   DEFAULT JobMaxVacateTime KillSigTimeout ?: TARGET.MachineMaxVacateTime
   SET JobMaxVacateTime JobState =?= "Exited" && State =?= "Claimed" ? 3 : ($(MY.JobMaxVacateTime))
 @end"""
+_NOTE_PLACE = f"""\
+# A job's log then tells in which site and pool each attempt ran.
+JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) KisoNotePlace
+JOB_TRANSFORM_KisoNotePlace @=end
+  REQUIREMENTS !stringListMember("COLLECTOR_HOST_STRING", UserLogExecuteEventAttrs ?: "")
+  EVALSET UserLogExecuteEventAttrs \
+join(",", UserLogExecuteEventAttrs, "{SITE_ATTRIBUTE},UidDomain,COLLECTOR_HOST_STRING")
+@end"""
 
 
 def submit_settings() -> list[str]:
@@ -24,6 +32,7 @@ def submit_settings() -> list[str]:
         f"SYSTEM_JOB_MACHINE_ATTRS = $(SYSTEM_JOB_MACHINE_ATTRS) {SITE_ATTRIBUTE}",
         "JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history",
         *_RELEASE_SLOTS.splitlines(),
+        *_NOTE_PLACE.splitlines(),
     ]
 
 

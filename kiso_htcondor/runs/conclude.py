@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.logbook import Run, Setup, warm_up, write_files
+from kiso_htcondor.model import Pool
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.runs import failures
 from kiso_htcondor.runs.events import Events
@@ -30,8 +31,16 @@ class _Written:
 
 class Recorder:
     def __init__(
-        self, run: StoredRun, output: Output, gather: Callable[[], Setup], progress: Progress
+        self,
+        run: StoredRun,
+        output: Output,
+        pool: Pool,
+        pools: Sequence[Pool],
+        gather: Callable[[Pool], Setup],
+        progress: Progress,
     ) -> None:
+        """`pools` has all of the file's."""
+        self._pool, self._others = pool, [other for other in pools if other is not pool]
         self._run, self._output, self._gather, self._progress = run, output, gather, progress
         self._setup: Future[Setup] | None = None
 
@@ -40,7 +49,7 @@ class Recorder:
 
         def gather(setup: Future[Setup]) -> None:
             try:
-                setup.set_result(self._gather())
+                setup.set_result(self._gather(self._pool))
             except Exception as error:  # noqa: BLE001 (`result` raises it again)
                 setup.set_exception(error)
 
@@ -68,7 +77,8 @@ class Recorder:
         rows = [job.row() for job in jobs]
         stalled = bool(ending.findings) and not ending.finished
         return RunResult(
-            run.id, succeeded, output.path, rows, ending.finished, is_here, findings, stalled
+            *(run.id, self._pool.name, succeeded, output.path, rows),
+            *(ending.finished, is_here, findings, stalled),
         )
 
     def _write(self, events: Events, basis: _Written, findings: list[Finding]) -> None:
@@ -83,8 +93,11 @@ class Recorder:
         if damaged := events.book.unreadable:
             notes.append(f"{damaged} event(s) in the run's log are damaged.")
         about = Run(run.id, run.record.job, run.record.arguments, inputs, basis.succeeded, notes)
+        jobs = events.book.jobs.values()
+        visited = {attempt.pool for job in jobs for attempt in job.attempts}
+        hosts = [self._gather(other) for other in self._others if other.name in visited]
         with output.turn():
-            write_files(output.path, events.book.jobs.values(), setup.result(), about)
+            write_files(output.path, jobs, setup.result().with_nodes_of(hosts), about)
             write_record(note, basis)
 
     def _mark(self, events: Events, fetched: Fetched) -> None:

@@ -6,11 +6,11 @@ import base64
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import tzinfo
 
 from kiso_htcondor.logbook import ENDED, Job, Logbook
-from kiso_htcondor.records import MemberRecord
+from kiso_htcondor.logbook.places import Places
 from kiso_htcondor.runs.output import Output
 from kiso_htcondor.runs.stored import StoredRun, Submission
 
@@ -23,15 +23,13 @@ _NODE = re.compile(
 
 
 class Events:
-    def __init__(
-        self, run: StoredRun, members: Iterable[MemberRecord], zone: tzinfo, output: Output | None
-    ) -> None:
+    def __init__(self, run: StoredRun, places: Places, zone: tzinfo, output: Output | None) -> None:
         self._run, self._output = run, output
-        self.book = Logbook(members, zone)
+        self.book = Logbook(places, zone)
         self.submissions: list[Submission] = []
         self.offsets: dict[str, int] = {}  # by log, such as 1/jobs.log
         self.current: list[str] = []  # the latest id of each job of a submit file, by its place
-        self._dagmen = Logbook((), zone)
+        self._dagmen = Logbook(zone=zone)
         self._skipped: dict[int, set[str]] = {}  # by submission
         self._dags: dict[str, str] = {}  # by the name that a sub-DAG's log would have
 

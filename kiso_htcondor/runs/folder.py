@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from kiso_htcondor.condor.foreign_tokens import HEADING
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.load.report import Report
 from kiso_htcondor.load.text import UnreadableError, locate, read_text
@@ -35,6 +36,7 @@ _SECRETS = {
     b"PRIVATE KEY": re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\s|\\n)+[\w+/:-]{4}"),
     b"PuTTY-User": re.compile(rb"\APuTTY-User-Key-File"),
     b"eyJ": re.compile(rb'(?m)(^|token"\s*:\s*")' + _JWT),
+    HEADING.encode(): re.compile(rb"eyJ[\w-]{8}"),  # as `invite` wrote it, however it was pasted
     b'"refresh_token"': re.compile(rb'"refresh_token"\s*:\s*"[^"]'),
     b"OS_": re.compile(
         rb"(?m)^\s*(export\s+)?OS_(PASSWORD|TOKEN|APPLICATION_CREDENTIAL_SECRET)=[\"']?[^\s\"'$]"
@@ -80,7 +82,7 @@ def credential_files(experiment: Experiment) -> set[Path]:
             text = file.read_text(errors="replace")
             for name in re.findall(r"FABRIC_\w*(?:LOCATION|KEY_FILE)=[\"']?([^\"'\n]+)", text):
                 files.add(locate(os.path.expandvars(name.strip()), file.parent))
-    return files
+    return files | experiment.token_files
 
 
 def read_folder(path: Path, credentials: Collection[Path]) -> Folder:

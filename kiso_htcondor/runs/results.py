@@ -8,12 +8,14 @@ from pathlib import Path
 
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.logbook import JobRow
+from kiso_htcondor.logbook.summary import in_pools
 from kiso_htcondor.table import Table
 
 
 @dataclass(frozen=True)
 class RunResult:
     run: str
+    pool: str  # that it was submitted to
     succeeded: bool
     output: Path
     jobs: list[JobRow] = field(repr=False)
@@ -21,6 +23,7 @@ class RunResult:
     fetched: bool  # it has finished, and every result is here
     findings: list[Finding] = field(default_factory=list, repr=False)
     stalled: bool = False
+    names_pool: bool = False
 
     def __str__(self) -> str:
         counts = Counter(job.state for job in self.jobs)
@@ -29,10 +32,14 @@ class RunResult:
         if not self.succeeded and self.finished and counts.keys() == {"succeeded"}:
             states = f"its {len(self.jobs)} job(s) succeeded, and the cause is above"
         lines = [f"{finding}\n" for finding in self.findings]
+        name = self.run + _in(self.pool, self.names_pool)
         lines.append(
-            f"Run {self.run} {verdict if self.finished else 'has not finished'}"
+            f"Run {name} {verdict if self.finished else 'has not finished'}"
             + (f": {states}." if states else ".")
         )
+        pools = Counter(job.pool for job in self.jobs if job.pool)
+        if pools.keys() - {self.pool}:
+            lines.append(f"Jobs by pool: {in_pools(pools)}.")
         if self.stalled:
             lines.append(
                 "What is left of it cannot run, and stays in the queue. Follow the fix on the "
@@ -59,11 +66,13 @@ class RunSummary:
     state: str  # running, finished, or unknown while the queue cannot be read
     queued: int | None
     fetched: bool
+    pool: str
 
 
 @dataclass(frozen=True)
 class RunList:
     runs: list[RunSummary]  # the latest last
+    names_pools: bool = False
 
     def __str__(self) -> str:
         return str(self.table) if self.runs else "The pool has no runs."
@@ -74,16 +83,26 @@ class RunList:
             (r.run, r.job, r.user, r.node, r.state, r.queued, "yes" if r.fetched else "no")
             for r in self.runs
         ]
-        return Table(("RUN", "JOB", "USER", "NODE", "STATE", "QUEUED", "FETCHED"), rows)
+        columns = "RUN", "JOB", "USER", "NODE", "STATE", "QUEUED", "FETCHED"
+        if self.names_pools:
+            with_pools = [(*row, r.pool) for row, r in zip(rows, self.runs, strict=True)]
+            return Table((*columns, "POOL"), with_pools)
+        return Table(columns, rows)
 
 
 @dataclass(frozen=True)
 class Cancelled:
     run: str
     removed: int
+    pool: str
+    names_pool: bool = False
 
     def __str__(self) -> str:
         return (
-            f"Removed {self.removed} job(s) of run {self.run}. "
+            f"Removed {self.removed} job(s) of run {self.run}{_in(self.pool, self.names_pool)}. "
             f"`kiso-htcondor fetch --run {self.run}` gets what it has made."
         )
+
+
+def _in(pool: str, is_named: bool) -> str:
+    return f" in the pool {pool}" if is_named else ""

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kiso_htcondor.condor.records import HELD, StuckJob
-from kiso_htcondor.doctor.idle_jobs import Capacity
+from kiso_htcondor.condor.records import HELD, Shape
+from kiso_htcondor.doctor.flocking import prospects
 from kiso_htcondor.doctor.jobs import diagnose_jobs
+from kiso_htcondor.doctor.offers import Market
 from kiso_htcondor.doctor.queues import Queue, read_waiting
 from kiso_htcondor.doctor.sleepers import Reserve, diagnose_sleepers
 from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Pool
 from kiso_htcondor.pool import LivePool
+from kiso_htcondor.records import LinkRecord
 from kiso_htcondor.runs.stored import IS_DAGMAN, StoredRun
 
 _ABSENCE_SECONDS = 90  # a node that restarts is listed again within this time
+_SILENCE_SECONDS = 300  # of a pool that jobs could flock to
 _HAND_OVER_SECONDS = 20
 _NOT_A_RUNNING_DAGMAN = f"!({IS_DAGMAN} && JobStatus != {HELD})"
 
@@ -27,59 +30,79 @@ class Waiting:
     hopeless: bool = False
 
 
+class _Grace:
+    """The time that a fault has to mend itself."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._since: float | None = None
+
+    def lasts(self, fault: bool) -> bool:
+        self._since = (self._since or time.monotonic()) if fault else None
+        return self._since is not None and time.monotonic() - self._since <= self._seconds
+
+
 class Examiner:
     def __init__(
-        self, run: StoredRun, live: LivePool, pool: Pool, machines: Mapping[str, str]
+        self,
+        run: StoredRun,
+        live: LivePool,
+        pool: Pool,
+        machines: Mapping[str, str],
+        links: Sequence[LinkRecord],
+        pools: Sequence[Pool],
     ) -> None:
+        """`pools` has all of the file's."""
         self._run, self._live, self._pool = run, live, pool
-        self._collector = live.collector(pool, machines)
-        self._absent_since: float | None = None
+        self._machines, self._links = machines, links
+        self._always_awake = {
+            each.name: sum(m.executes and not m.options.autoscale for m in each.members)
+            for each in pools
+        }
+        self._absence, self._silence = _Grace(_ABSENCE_SECONDS), _Grace(_SILENCE_SECONDS)
         self._controlled_at = time.monotonic()
 
     def examine(self) -> Waiting:
         """Raises StepError if the queue cannot be read."""
-        schedd = self._run.schedd(_NOT_A_RUNNING_DAGMAN)
+        run, pool = self._run, self._pool
+        schedd = run.schedd(_NOT_A_RUNNING_DAGMAN)
         states = schedd.states()
         if not states.idle + states.held:
             return Waiting()
-        listing = self._collector.listing()
-        if listing.error or not listing.machines:
+        reserve = Reserve.read(self._live, pool) if pool.scaled else Reserve()
+        market = Market(run.host, pool, self._machines, reserve, self._links)
+        queue = read_waiting(schedd, run.host, market)
+        home = replace(queue.offers.home, controlled=self._is_controlled(reserve))
+        if home.error:
             cause = "the pool's slots cannot be listed, so its waiting jobs may not start"
-            raise StepError(cause, "Run `kiso-htcondor doctor`.", listing.error)
-        reserve = Reserve.read(self._live, self._pool) if self._pool.scaled else Reserve()
-        executors = [m for m in self._pool.members if m.executes and not reserve.view.is_away(m)]
-        slots = [slot for member in executors for slot in listing.job_slots(member)]
-        machines = sorted({slot.machine for slot in slots})
-        queue = read_waiting(schedd, self._run.host, machines, reserve.ads)
-        capacity = Capacity.of(
-            [*slots, *reserve.slots],
-            jobs_run=any(slot.state == "Claimed" for slot in slots),
-            controlled=self._is_controlled(reserve),
-        )
-        findings = diagnose_jobs(self._run.member.node, queue, capacity)
-
-        if all(listing.job_slots(member) for member in executors):
-            self._absent_since = None
-        else:
-            self._absent_since = self._absent_since or time.monotonic()
-        settled = not self._absent_since or time.monotonic() - self._absent_since > _ABSENCE_SECONDS
-        watched = schedd.under_policy()
-        hopeless = (
+            raise StepError(cause, "Run `kiso-htcondor doctor`.", home.error)
+        queue.offers = replace(queue.offers, home=home)
+        findings = diagnose_jobs(run.member.node, queue)
+        stalled = (
             not states.running
-            and len(queue.stuck) == states.idle + states.held
-            and all(
-                job.id not in watched
-                and (job.status == HELD or (settled and _fits_no_slot(job, queue, capacity)))
-                for job in queue.stuck
-            )
-            and not self._script_runs()
+            and queue.waiting == states.idle + states.held
+            and not any(job.restarting for job in queue.stuck)
+            and all(_fits_no_slot(shape, queue) for shape in queue.idle)
         )
-        if hopeless:
-            broken = [replace(finding, broken=True) for finding in findings]
-            return Waiting([*broken, *diagnose_sleepers(self._pool, reserve.view)], hopeless)
-        if len(watched) >= len(queue.stuck):
-            return Waiting()
-        return Waiting([finding for finding in findings if finding.broken])
+        settled = self._is_settled(queue, reserve) or not queue.idle
+        broken = [finding for finding in findings if finding.broken]
+        watched = schedd.under_policy() if stalled or broken else 0
+        if stalled and settled and not watched and not self._script_runs():
+            final = [replace(finding, broken=True) for finding in findings]
+            return Waiting([*final, *diagnose_sleepers(pool, reserve.view)], hopeless=True)
+        return Waiting([] if watched >= queue.waiting else broken)
+
+    def _is_settled(self, queue: Queue, reserve: Reserve) -> bool:
+        """Whether every slot that is to be expected has been seen, or has had its time."""
+        home, targets = queue.offers.home, queue.offers.targets
+        own = (m for m in self._pool.members if m.executes and not reserve.view.is_away(m))
+        absent = (
+            not {self._machines.get(member.name) for member in own} <= set(home.machines)
+            or (bool(self._pool.joins) and not home.machines)
+            or any(len(t.machines) < (self._always_awake.get(t.name) or 1) for t in targets)
+        )
+        silent = any(target.error for target in targets)
+        return not any([self._absence.lasts(absent), self._silence.lasts(silent)])
 
     def _is_controlled(self, reserve: Reserve) -> bool:
         """Controllers let go while `up` applies a change, and take a moment to come back."""
@@ -94,8 +117,10 @@ class Examiner:
         )
 
 
-def _fits_no_slot(job: StuckJob, queue: Queue, capacity: Capacity) -> bool:
-    match = queue.matches.get(job.shape)
-    if match is None:
-        return not capacity.sizes
-    return not match.willing or (match.willing == match.asleep and not capacity.controlled)
+def _fits_no_slot(shape: Shape, queue: Queue) -> bool:
+    if any(other.outlook not in ("never", "unread") for other in prospects(shape, queue)):
+        return False
+    home = queue.offers.home
+    if not (match := queue.match(shape, home)):
+        return not home.sizes
+    return not match.awake and not (match.asleep and home.controlled)

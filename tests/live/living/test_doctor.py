@@ -136,7 +136,7 @@ def job_findings(pool, status=1):
 
 
 def test_idle_jobs(pool):
-    memory = pool.manager.run("condor_status slot1@first -af Memory").stdout.strip()
+    memory = pool.manager.run("condor_status slot1@first -af TotalSlotMemory").stdout.strip()
     at_most = f"against at most {memory} MB"
     reasons = {
         "request_memory = 99999999": f"memory than any slot has: 99999999 MB, {at_most}",

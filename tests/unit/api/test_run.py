@@ -19,7 +19,7 @@ from kiso_htcondor.logbook import Job
 from kiso_htcondor.runs.results import RunResult
 from tests.manual import CHECKOUT
 
-GOOD = RunResult("r1", True, Path("/out"), [Job("7.0", "succeeded").row()], True, True)
+GOOD = RunResult("r1", "pool", True, Path("/out"), [Job("7.0", "succeeded").row()], True, True)
 FAILED = replace(
     GOOD, succeeded=False, jobs=[*GOOD.jobs * 99, Job("7.1", "failed", cause="<i>").row()]
 )

@@ -64,7 +64,7 @@ class Node(ShellNode):
 def watched(tmp_path, monkeypatch):
     """One node that is all three kinds, and the reports on it."""
     pool = World(tmp_path, {"lab": [[MANAGER, SUBMIT, "execute"]]}).pool
-    node = Node(tmp_path, condor_q="printf '2\\ttrue\\n'", condor_history="true", python3="exit 1")
+    node = Node(tmp_path, condor_q="echo 0 1 0", condor_history="true", python3="exit 1")
     node.set(condor_status=f"echo '{json.dumps(ADS)}'")
     own = pool.head.node
     member = MemberRecord(own.name, own.site, "ssh", own.address, [], "m", "token", own.login)

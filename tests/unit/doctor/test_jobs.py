@@ -4,37 +4,36 @@ from dataclasses import replace
 
 import pytest
 
-from kiso_htcondor.condor.ads import Ad
-from kiso_htcondor.condor.records import FinishedJob, History, StuckJob
-from kiso_htcondor.doctor.idle_jobs import Capacity
+from kiso_htcondor.condor.records import FinishedJob, History, Needs, Shape, Span, StuckJob
 from kiso_htcondor.doctor.jobs import diagnose_jobs
-from kiso_htcondor.doctor.queues import Match, Queue
+from kiso_htcondor.doctor.offers import Match, Offer, Offers
+from kiso_htcondor.doctor.queues import Queue
 from kiso_htcondor.on_node.matching import clauses
 from tests.stand_ins.nodes import make_node
 
-
-def slot(cpus, memory):
-    return Ad(total_cpus=cpus, total_memory=memory, state="Claimed")
-
-
-def job(cluster=7, process=0, **attributes):
-    return StuckJob(cluster, process, **{"status": 1, "folder": "/home/a", **attributes})
+SUBMITTER = make_node("submit-1", "ssh", "10.0.0.1")
+SIZES = [(1000, 8, 0, 0), (8000, 1, 0, 0)]
 
 
-def held(code, subcode, reason, process=0, **attributes):
-    return job(
-        7, process, status=5, hold_code=code, hold_subcode=subcode, hold_reason=reason, **attributes
+def job(cluster=7, process=0, overdue=False, **needs):
+    return Shape(Needs(**needs), [Span(cluster, process, process, 1)], overdue, f"{needs}")
+
+
+def held(code, subcode, reason, process=0, cluster=7, **attributes):
+    hold = {"hold_code": code, "hold_subcode": subcode, "hold_reason": reason}
+    return StuckJob(cluster, process, folder="/home/a", **hold, **attributes)
+
+
+def diagnose(jobs=(), history=(), match=None, sizes=SIZES, jobs_run=False, cut_short=False):
+    idle = [each for each in jobs if isinstance(each, Shape)]
+    queue = Queue(
+        [each for each in jobs if isinstance(each, StuckJob)],
+        idle,
+        history=History(history, cut_short),
+        offers=Offers(Offer(sizes=sizes, jobs_run=jobs_run)),
+        matches={(shape.ad, ""): match for shape in idle if match},
     )
-
-
-def diagnose(queue=(), history=(), match=None, slots=None, jobs_run=False, cut_short=False):
-    matches = {each.shape: match for each in queue if match}
-    slots = [slot(8, 1000), slot(1, 8000)] if slots is None else slots
-    return diagnose_jobs(
-        make_node("submit-1", "ssh", "10.0.0.1"),
-        Queue(queue, history=History(history, cut_short), matches=matches),
-        Capacity.of(slots, jobs_run=jobs_run),
-    )
+    return diagnose_jobs(SUBMITTER, queue)
 
 
 def test_jobs_with_one_cause_share_one_finding_and_one_command():
@@ -52,6 +51,54 @@ def test_a_fix_names_no_job_that_has_another_cause():
     assert "`condor_qedit 7.2 RequestMemory 8000`" in memory.fix
 
 
+def test_jobs_that_lie_between_others_are_found_by_their_cause():
+    odd = replace(job(request_cpus=9), spans=[Span(7, 1, 99, 50)])
+    even = replace(job(request_memory=9000), spans=[Span(7, 0, 98, 50)])
+    memory, cpus = diagnose([odd, even])
+    among = "ClusterId >= 7 && ClusterId <= 7"
+    assert f"-constraint 'JobStatus == 1 && RequestCpus > 8 && {among}' RequestCpus 8" in cpus.fix
+    assert "RequestMemory > 8000" in memory.fix
+
+
+CLUSTERS = range(1, 301)
+NO_FOLDER = "Details: writing to file /home/a/run{}/out: (errno 2) No such file"
+
+
+@pytest.mark.parametrize(
+    ("jobs", "fix"),
+    [
+        (
+            [held(34, 0, "over memory", cluster=n, memory_usage=700 + n) for n in CLUSTERS],
+            "condor_qedit -constraint 'JobStatus == 5 && HoldReasonCode =?= 34 && "
+            "HoldReasonSubCode =?= 0 && ClusterId >= 1 && ClusterId <= 300' RequestMemory 1300`",
+        ),
+        (
+            [held(12, 2, NO_FOLDER.format(n), cluster=n) for n in CLUSTERS],
+            "`mkdir -p /home/a/run1`, then `condor_release 1.0`. Do likewise for the others.",
+        ),
+        (
+            [held(6, 13, "", cluster=n, executable=f"tool{n}") for n in CLUSTERS],
+            "chmod +x /home/a/tool1`",
+        ),
+        ([StuckJob(n, 0, restarting=1) for n in CLUSTERS], "condor_hold -constraint 'NumShadow"),
+        ([job(n, request_cpus=8, request_memory=2000 + n) for n in CLUSTERS], "Ask for less"),
+    ],
+)
+def test_many_clusters_with_one_cause_are_one_short_finding_that_counts_them(jobs, fix):
+    [finding] = diagnose(jobs)
+    assert finding.cause.endswith("for 299 more, in 300 clusters from 1 to 300)")
+    assert fix in finding.fix
+    assert len(str(finding)) < 1500
+
+
+def test_many_failures_and_much_waste_are_one_note_each():
+    failed = [finished(n, exit_code=n, executable=f"tool{n}") for n in range(1, 101)]
+    greedy = [finished(n, request_memory=4000, memory_usage=n) for n in range(101, 201)]
+    findings = diagnose(history=[*failed, *greedy])
+    assert [finding.job for finding in findings] == ["1.0", "101.0"]
+    assert all("for 99 more" in f.cause and "and 95 more that" in f.evidence for f in findings)
+
+
 def test_requests_that_each_fit_some_slot_but_not_the_same_one():
     [finding] = diagnose([job(request_cpus=8, request_memory=8000)])
     assert "no one slot has all" in finding.cause
@@ -59,23 +106,23 @@ def test_requests_that_each_fit_some_slot_but_not_the_same_one():
 
 
 def test_a_pool_without_slots_is_the_cause():
-    assert "no execute node" in diagnose([job(request_cpus=9)], slots=[])[0].cause
+    assert "no execute node" in diagnose([job(request_cpus=9)], sizes=[])[0].cause
 
 
 @pytest.mark.parametrize(
-    ("match", "jobs_run", "waited", "expected"),
+    ("match", "jobs_run", "overdue", "expected"),
     [
-        (Match(2, 0, 0), True, 0, ("START policy", True)),
-        (Match(0, 0, 0), True, 0, ("together", True)),
-        (Match(1, 1, 1), True, 0, None),
-        (Match(1, 1, 1), False, 999, ("a free slot would take it", False)),
-        (Match(1, 1, 0), True, 999, ("the pool is busy", False)),
-        (Match(1, 1, 0), False, 0, ("though no job runs", False)),
-        (Match(1, 1, 0), False, 999, ("though no job runs", True)),
+        (Match(True), True, False, ("START policy", True)),
+        (Match(False), True, False, ("together", True)),
+        (Match(True, awake=True, free=True), True, False, None),
+        (Match(True, awake=True, free=True), False, True, ("a free slot would take it", False)),
+        (Match(True, awake=True), True, True, ("the pool is busy", False)),
+        (Match(True, awake=True), False, False, ("though no job runs", False)),
+        (Match(True, awake=True), False, True, ("though no job runs", True)),
     ],
 )
-def test_an_idle_job_is_judged_by_the_empty_pool(match, jobs_run, waited, expected):
-    findings = diagnose([job(seconds_in_status=waited)], match=match, jobs_run=jobs_run)
+def test_an_idle_job_is_judged_by_the_empty_pool(match, jobs_run, overdue, expected):
+    findings = diagnose([job(overdue=overdue)], match=match, jobs_run=jobs_run)
     assert [(expected[0] in f.cause, f.broken) for f in findings] == (
         [(True, expected[1])] if expected else []
     )

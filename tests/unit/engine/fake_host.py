@@ -112,7 +112,8 @@ def _runs(world, machine, **_):
 
 
 def _queue(world, machine, _):
-    return "".join(f"{2 if job.runs_on else 1}\ttrue\n" for job in machine.queue)
+    running = sum(bool(job.runs_on) for job in machine.queue)
+    return f"{len(machine.queue) - running}\t{running}\t0\n\n"
 
 
 def _reconfig(world, machine, _):

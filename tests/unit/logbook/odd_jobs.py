@@ -7,11 +7,13 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from kiso_htcondor.logbook import Logbook
+from kiso_htcondor.logbook.places import KnownPool, Places
 from kiso_htcondor.records import MemberRecord
 
 FOLDER = Path(__file__).with_name("captured")
 ZONES = {"23.9.6": ZoneInfo("America/Chicago"), "25.14.1": ZoneInfo("UTC")}
 MEMBERS = [MemberRecord("node-1", "far", "ssh", None, [], m, "", None) for m in ("old", "new")]
+PLACES = Places(KnownPool("home", MEMBERS))
 # State, exit code, signal, and each attempt's outcome.
 ENDINGS = {
     "3.0": ("succeeded", 0, None, ["evicted", "succeeded"]),
@@ -33,7 +35,7 @@ def endings(jobs):
 
 
 def book_of(version):
-    book = Logbook(MEMBERS, ZONES[version])
+    book = Logbook(PLACES, ZONES[version])
     for log in ("jobs.events", "nodes.events"):
         book.feed((FOLDER / version / log).read_bytes(), log)
     return book

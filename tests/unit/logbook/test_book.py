@@ -12,7 +12,7 @@ from kiso_htcondor.errors import StepError
 from kiso_htcondor.logbook import Logbook, group_by_cause, read_zone
 from kiso_htcondor.remote.channel import Result
 from tests.stand_ins.event_log import START, event, exited, held, started, submitted, sweep
-from tests.unit.logbook.odd_jobs import ENDINGS, FOLDER, MEMBERS, ZONES, book_of, endings
+from tests.unit.logbook.odd_jobs import ENDINGS, FOLDER, PLACES, ZONES, book_of, endings
 
 
 def fed(*events, **options):
@@ -45,11 +45,11 @@ def test_real_logs_tell_how_each_job_ended(version):
 @given(size=st.integers(1, 900))
 def test_any_chunks_give_the_same_jobs_and_true_counts(version, size):
     log = (FOLDER / version / "jobs.events").read_bytes().replace(b"missing", "é雪".encode())
-    book, told = Logbook(MEMBERS), {}
+    book, told = Logbook(PLACES), {}
     for start in range(0, len(log), size):
         told |= {job.id: job.state for job in book.feed(log[start : start + size])}
         assert +book.counts == Counter(told.values())
-    assert book.jobs == fed(log, members=MEMBERS).jobs
+    assert book.jobs == fed(log, places=PLACES).jobs
 
 
 def test_an_event_counts_only_once_it_is_whole_and_logs_do_not_mix():
@@ -77,7 +77,7 @@ def test_usage_is_read_by_column():
 
 
 def test_a_machine_that_left_the_pool_keeps_the_site_that_it_told():
-    job = fed(started("1.0", node="gone"), members=MEMBERS).jobs["1.0"]
+    job = fed(started("1.0", node="gone"), places=PLACES).jobs["1.0"]
     assert (job.node, job.site) == ("gone", "lab")
 
 

@@ -9,7 +9,7 @@ from kiso_htcondor.errors import StepError
 from kiso_htcondor.logbook.history import HistoryReader
 from kiso_htcondor.logbook.places import Places
 from tests.stand_ins.shell import ShellNode
-from tests.unit.logbook.odd_jobs import ENDINGS, FOLDER, MEMBERS, ZONES, book_of, endings
+from tests.unit.logbook.odd_jobs import ENDINGS, FOLDER, PLACES, ZONES, book_of, endings
 
 
 def accounts(version, name):
@@ -19,7 +19,7 @@ def accounts(version, name):
 
 @pytest.mark.parametrize("version", ZONES)
 def test_the_history_agrees_with_the_event_log(version):
-    reader = HistoryReader(Places(MEMBERS), "old")
+    reader = HistoryReader(PLACES, "old")
     jobs = reader.read(accounts(version, "jobs"), accounts(version, "attempts"))
 
     # It has DAGMan itself, and no word of a POST script.
@@ -33,7 +33,7 @@ def test_the_history_agrees_with_the_event_log(version):
 
 
 def test_attempts_that_htcondor_forgot_are_counted_and_the_last_is_kept():
-    reader = HistoryReader(Places([]), "old", "submit-2#")
+    reader = HistoryReader(Places(), "old", "submit-2#")
     jobs = {job.id: job for job in reader.read(accounts("23.9.6", "jobs"), [])}
 
     assert reader.forgotten_attempts == 2
@@ -50,7 +50,7 @@ def test_attempts_that_htcondor_forgot_are_counted_and_the_last_is_kept():
 def test_a_running_job_does_not_show_its_earlier_exit_code_or_a_secret():
     first, second = (a for a in accounts("25.14.1", "attempts") if a.cluster == 11)
     running = replace(second, status=2, stopped=None, exits=1, arguments="--token abc")
-    [job] = HistoryReader(Places([]), "new").read([running], [first])
+    [job] = HistoryReader(Places(), "new").read([running], [first])
 
     assert endings([job]) == {"11.0": ("running", None, None, ["failed", "running"])}
     assert job.row().arguments == "job.sh --token [secret]"

@@ -6,6 +6,7 @@ import subprocess
 import jwt
 import pytest
 
+from kiso_htcondor.condor.foreign_tokens import HEADING
 from kiso_htcondor.errors import InputError
 from kiso_htcondor.load import load
 from kiso_htcondor.runs.folder import credential_files, read_folder
@@ -95,3 +96,19 @@ def test_a_link_out_of_the_folder_goes_as_what_it_points_to(tmp_path):
     kinds = {name: given.target or given.kind for name, given in folder.inputs.items()}
     assert kinds == {"own": "file", "same": "own", "data": "folder", "data/set": "file"}
     assert folder.left_out.keys() == {"broken", "up", "data/again", "data/token"}
+
+
+def test_token_files_stay_whether_the_experiment_names_them_or_not(tmp_path):
+    site = "{kind: ssh, resources: {machines: [{labels: [a], address: 10.0.0.1}]}}"
+    entry = "{kind: submit, labels: [a], join: {manager: cm.example.org, token_file: named}}"
+    text = f"sites: [{site}]\ndeployment: {{htcondor: [{entry}]}}\n"
+    tokens = {
+        "named": f"{'# a long preface' * 2000}\n{TOKEN}\n",
+        "invited": f"{HEADING} for ann\n{TOKEN}\n",
+        "pasted": f"{HEADING} for ann\r\n  {TOKEN[:30]}\r\n  {TOKEN[30:]}\r\n",
+    }
+    write(tmp_path, {"experiment.yml": text, "notes.md": f"{HEADING}s\nAsk Ann.\n", **tokens})
+    credentials = credential_files(load(tmp_path / "experiment.yml"))
+    assert files_of(tmp_path, credentials) == {"experiment.yml", "notes.md"}
+    said = list(read_folder(tmp_path, credentials).omissions())
+    assert said == ["left out (credentials): invited, named, pasted"]

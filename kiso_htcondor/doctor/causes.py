@@ -1,0 +1,123 @@
+"""Making one finding of all the jobs that have one cause."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from kiso_htcondor.condor.records import Span
+from kiso_htcondor.errors import Finding
+
+MOST_VARIANTS = 5  # of one cause, that get a finding each
+_MOST_NAMES = 20  # of jobs or clusters, in a text or a command
+
+
+@dataclass(frozen=True)
+class Explained:
+    spans: Sequence[Span]
+    finding: Finding  # its fix may hold {job} for all such jobs, and {first} for one
+    cause: Hashable
+    detail: Hashable = None  # sets it apart from others of that cause with the same fix
+    constraint: str = "true"  # finds such jobs, where they are too many to name
+
+
+@dataclass
+class _Variant:
+    first: Explained  # it stands for the others, whose causes may differ in a name or a figure
+    spans: list[Span] = field(default_factory=list)
+    alike: bool = True
+
+
+def by_cause(explained: Iterable[Explained], sizes: Counter[int]) -> Iterator[Finding]:
+    """`sizes` counts each cluster's jobs that a command on the whole cluster would reach."""
+    causes: dict[Hashable, dict[Hashable, _Variant]] = {}
+    for each in explained:
+        variants = causes.setdefault(each.cause, {})
+        variant = variants.setdefault((each.finding.fix, each.detail), _Variant(each))
+        variant.spans += each.spans
+        variant.alike &= each.finding.cause == variant.first.finding.cause
+    for variants in causes.values():
+        if len(variants) > MOST_VARIANTS:
+            yield _merged(list(variants.values()), sizes)
+        else:
+            yield from (
+                _finding(v.first, v.spans, v.spans, v.alike, sizes) for v in variants.values()
+            )
+
+
+def _merged(variants: Sequence[_Variant], sizes: Counter[int]) -> Finding:
+    first, *others = variants
+    spans = [span for variant in variants for span in variant.spans]
+    same_fix = [v for v in variants if v.first.finding.fix == first.first.finding.fix]
+    mended = [span for variant in same_fix for span in variant.spans]
+    alike = all(v.alike and v.first.finding.cause == first.first.finding.cause for v in variants)
+    finding = _finding(first.first, spans, mended, alike, sizes)
+    lines = [finding.evidence, *map(_example, others[: MOST_VARIANTS - 1])]
+    lines.append(f"and {len(variants) - MOST_VARIANTS} more that differ in a name or a figure")
+    rest = " Do likewise for the others." if len(same_fix) < len(variants) else ""
+    return replace(finding, fix=finding.fix + rest, evidence="\n".join(filter(None, lines)))
+
+
+def _example(variant: _Variant) -> str:
+    finding, span = variant.first.finding, variant.first.spans[0]
+    details = " ".join(finding.evidence.split())[:200]
+    return f"job {span.cluster}.{span.first}: {finding.cause}" + (details and f" ({details})")
+
+
+def _finding(
+    first: Explained, spans: list[Span], mended: list[Span], alike: bool, sizes: Counter[int]
+) -> Finding:
+    finding, job = first.finding, f"{first.spans[0].cluster}.{first.spans[0].first}"
+    fix = finding.fix.replace("{job}", _selection(sorted(mended), sizes, first.constraint))
+    return replace(
+        finding,
+        cause=finding.cause + _others(spans, "so" if alike else "likewise"),
+        fix=fix.replace("{first}", job),
+        job=job,
+    )
+
+
+def _others(spans: Sequence[Span], how: str) -> str:
+    more, clusters = sum(span.jobs for span in spans) - 1, sorted({span.cluster for span in spans})
+    if not more:
+        return ""
+    if len(clusters) == 1:
+        return f" (and {how} for {more} more of its cluster)"
+    where = f"clusters {', '.join(map(str, clusters))}"
+    if len(clusters) > _MOST_NAMES:
+        where = f"{len(clusters)} clusters from {clusters[0]} to {clusters[-1]}"
+    return f" (and {how} for {more} more, in {where})"
+
+
+def _selection(spans: Sequence[Span], sizes: Counter[int], constraint: str) -> str:
+    """Name a whole cluster only if that takes in no job that waits for another cause."""
+    here, names = jobs_by_cluster(spans), dict[str, None]()
+    for span in spans:
+        if 1 < here[span.cluster] == sizes[span.cluster]:
+            names[str(span.cluster)] = None
+        elif processes := _processes(span):
+            names |= dict.fromkeys(f"{span.cluster}.{process}" for process in processes)
+        else:
+            break
+        if len(names) > _MOST_NAMES:
+            break
+    else:
+        return " ".join(names)
+    clusters = f"ClusterId >= {spans[0].cluster} && ClusterId <= {spans[-1].cluster}"
+    return f"-constraint '{constraint} && {clusters}'"
+
+
+def _processes(span: Span) -> Sequence[int]:
+    """Empty if they are too many, or not known."""
+    if span.jobs == 2:
+        return span.first, span.last
+    whole = range(span.first, span.last + 1)
+    return whole if span.jobs == len(whole) <= _MOST_NAMES else ()
+
+
+def jobs_by_cluster(spans: Iterable[Span]) -> Counter[int]:
+    counts = Counter[int]()
+    for span in spans:
+        counts[span.cluster] += span.jobs
+    return counts
