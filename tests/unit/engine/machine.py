@@ -76,7 +76,7 @@ class Machine:
             return False
         if other is self:
             return True
-        claims = _claims(other.token, self.signing_key)
+        claims = _claims(other.token.partition("\n")[0], self.signing_key)
         return (
             f"condor:/{right}" in claims.get("scope", "").split()
             and claims["jti"] not in self.settings["SEC_TOKEN_REVOCATION_EXPR"]
