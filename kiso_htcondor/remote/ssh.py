@@ -32,6 +32,7 @@ _RUN_AS_ROOT = (
     'sh -c "$(printf %b "$c")"; [ "$(id -u)" = 0 ] || set -- sudo -n "$@"; exec "$@"\''
 )
 _SESSIONS_AT_ONCE = 8  # sshd's MaxSessions is 10 by default, and it frees a session a moment late
+_FAILURE_AHEAD_SECONDS = 5  # a command that comes later, as after a wait for a lock, tries anew
 _CHECK_LOAD = "Check the node's load and disk, then run `up` again."
 
 
@@ -41,7 +42,7 @@ class SshChannel:
         self._dialer = dialer
         self._master: Master | None = None
         self._connecting = threading.Lock()
-        self._untold_failure: StepError | None = None
+        self._failure_ahead: tuple[StepError, float] | None = None
         self._sessions = threading.Semaphore(_SESSIONS_AT_ONCE)
 
     def run(
@@ -81,7 +82,7 @@ class SshChannel:
             try:
                 self._master = self._dialer.open(self._login)
             except StepError as error:
-                self._untold_failure = error
+                self._failure_ahead = error, time.monotonic()
             finally:
                 self._connecting.release()
 
@@ -94,9 +95,9 @@ class SshChannel:
 
     def _connected(self) -> Master:
         with self._connecting:
-            failure, self._untold_failure = self._untold_failure, None
-            if failure:
-                raise failure
+            failure, self._failure_ahead = self._failure_ahead, None
+            if failure and time.monotonic() < failure[1] + _FAILURE_AHEAD_SECONDS:
+                raise failure[0]
             if self._master is None or not self._master.logged_in:
                 self.close()
                 self._master = self._dialer.open(self._login)
