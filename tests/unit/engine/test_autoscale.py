@@ -7,7 +7,7 @@ import pytest
 
 from kiso_htcondor import node_files
 from kiso_htcondor.engine.autoscale.controller import Controller
-from kiso_htcondor.engine.revoke import revoke_node
+from kiso_htcondor.engine.revoke import revoke_holder
 from kiso_htcondor.errors import InputError, PoolError
 from kiso_htcondor.on_node import power
 from kiso_htcondor.pool import LivePool
@@ -229,7 +229,7 @@ def test_a_silent_node_is_stopped_only_once_no_job_is_on_it(scaled):
 
 
 def test_a_revoked_node_is_not_woken(asleep):
-    revoke_node(*asleep.begin(), "execute-1", asleep.progress)
+    revoke_holder(*asleep.begin(), "execute-1", asleep.progress)
     for _ in range(8):
         asleep.world.submit(S)
     Running(asleep).go_on(100)

@@ -53,7 +53,8 @@ class Pools:
         pools = [opened_to_guests(p, self.seen[p.head.name], policy) for p in experiment.pools]
         public = {m.name: PublicAddress(m.node.public_address) for p in pools for m in p.members}
         outside = Outside(admissions=read_tokens(experiment))
-        situation = Situation(Snapshot(self.seen), policy, pools, everyone_stays=False, outside=outside)
+        snapshot = Snapshot(self.seen)
+        situation = Situation(snapshot, policy, pools, everyone_stays=False, outside=outside)
         self.plans = {c.pool.name: c.plan for c in situation.without(without).plan(public)}
         return {n[0]: node for plan in self.plans.values() for n, node in plan.nodes.items()}
 
