@@ -29,13 +29,11 @@ class Roster:
 
     @cached_property
     def queue_ids(self) -> list[str]:
-        """The token ids of the submit nodes that lack the signing key."""
-        ids = sorted(
-            entry.token_id
-            for entry in self.members.values()
-            if Kind.SUBMIT.value in entry.kinds and Kind.MANAGER.value not in entry.kinds
-        )
-        return ids if len(ids) <= QUEUE_READERS else []
+        """The token ids of the submit nodes that lack the signing key, if there are several."""
+        queues = [each for each in self.members.values() if Kind.SUBMIT.value in each.kinds]
+        if not 1 < len(queues) <= QUEUE_READERS:
+            return []
+        return sorted(each.token_id for each in queues if Kind.MANAGER.value not in each.kinds)
 
     @property
     def token_ids(self) -> set[str]:

@@ -1,5 +1,6 @@
 """One pool over three sites behind NAT, two of them with the same range and host names."""
 
+import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -55,6 +56,21 @@ def test_jobs_run_from_each_submit_node_at_each_site_without_loop_back(pool):
     assert jobs_run_everywhere(pool)
     assert command(pool.lab, "doctor")["findings"] == []
     assert not up(pool.lab)["changed"]
+
+
+def test_each_submit_node_reads_the_others_queue_and_cannot_change_it(pool):
+    nodes = pool.manager, pool.submit
+    jobs = [Job.shell(node, "true", more="hold = true") for node in nodes]
+    for node, user in itertools.product(nodes, (USER, "root")):
+        listing = node.run("condor_q -global -allusers -af GlobalJobId", user=user).stdout
+        assert {line.partition("#")[0] for line in listing.split()} == {
+            pool.names[n] for n in nodes
+        }
+    address = pool.submit.run("head -n 1 $(condor_config_val SCHEDD_ADDRESS_FILE)").stdout.strip()
+    assert pool.manager.run(f"condor_rm -addr '{address}' -all", user=USER, check=False).returncode
+    assert jobs[1].get("JobStatus") == "5"
+    for held in jobs:
+        held.node.run(f"condor_rm {held.id}")
 
 
 def test_a_run_goes_to_the_submit_node_that_on_names(pool):

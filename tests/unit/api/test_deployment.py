@@ -25,7 +25,8 @@ def cli(*arguments):
 def test_every_command_has_a_method_and_every_flag_a_parameter(command):
     method = getattr(Deployment, command.replace("-", "_"))
     flags = {each.opts[0].lstrip("-").replace("-", "_") for each in main.commands[command].params}
-    assert flags - {"file", "local", "json", "watch"} <= set(signature(method).parameters)
+    flags = {"purposes" if flag == "for" else flag for flag in flags}  # a word of Python's
+    assert flags - {"file", "local", "pool", "json", "watch"} <= set(signature(method).parameters)
 
 
 @pytest.mark.parametrize("command", ["check", "plan"])

@@ -48,6 +48,7 @@ def test_plan_prints_the_fixed_keys(run):
         "site": "vagrant",
         "kinds": ["execute"],
         "needs_public_address": False,
+        "pool": "distributed",
     }
 
 
