@@ -24,3 +24,4 @@ STARTER = "/usr/local/libexec/kiso-htcondor-start"
 
 PROBE_USER = "condor-probe"
 RUNS_USER = "condor-runs"
+LONE_DOMAIN = "kiso-htcondor"  # of trust and of users, unless the pool must differ from another

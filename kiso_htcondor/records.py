@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from kiso_htcondor.login import EdgeLogin, SshLogin, host_and_port
-
-LONE_DOMAIN = "kiso-htcondor"  # of trust and of users, unless the pool must differ from another
+from kiso_htcondor.node_files import LONE_DOMAIN
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from kiso_htcondor.api import job_results, results
 from kiso_htcondor.api.advice import LOCAL_VARIABLE
+from kiso_htcondor.api.file_results import Check, Init
+from kiso_htcondor.api.on_first_use import OnFirstUse
 from kiso_htcondor.api.target import PathName, Target, Work, as_path
 from kiso_htcondor.errors import InputError, Place, PoolError, Problem
 
 if TYPE_CHECKING:
+    from kiso_htcondor.api import job_results, results
     from kiso_htcondor.engine.autoscale import Decision
     from kiso_htcondor.engine.report import UpReport
     from kiso_htcondor.runs.results import RunResult
+else:
+    job_results, results = OnFirstUse(".job_results"), OnFirstUse(".results")
 
 _STILL_UP = "the pool has not been taken down. When you are done, run `kiso-htcondor down`."
 
@@ -52,16 +56,16 @@ class Deployment:
         pool = f", pool={self.pool!r}" if self.pool else ""
         return f"Deployment({str(self.file)!r}, local={self.local}{pool})"
 
-    def init(self, *, layout: str = "distributed") -> results.Init:
+    def init(self, *, layout: str = "distributed") -> Init:
         """Write a commented file to start from. It never overwrites one."""
         from kiso_htcondor.engine.starter import write_starter
 
         with self._target.explained():
             write_starter(self.file, layout)
         text = f"Wrote {self.file}. Edit it, then run `kiso-htcondor up`."
-        return results.Init(self.file).shown_as(self._complete(text))
+        return Init(self.file).shown_as(self._complete(text))
 
-    def check(self) -> results.Check:
+    def check(self) -> Check:
         """Validate the file and its token files. Needs no node, network or testbed credentials."""
         from kiso_htcondor.engine.admission import read_tokens
         from kiso_htcondor.plan import overrides
@@ -74,7 +78,7 @@ class Deployment:
         text = f"{self.file} is valid: {_counted(pools, 'pool')}, {_counted(nodes, 'node')}."
         if work.experiment.names_pools:
             text += f" Pools: {', '.join(pool.name for pool in work.experiment.pools)}."
-        return results.Check(valid=True).shown_as(text)
+        return Check(valid=True).shown_as(text)
 
     @overload
     def plan(self, *, live: Literal[True]) -> results.LivePlan: ...
@@ -175,10 +179,15 @@ class Deployment:
 
     def watch_status(self) -> Generator[results.Status, None, None]:
         """Yield a new status whenever one is asked for, over the same connections."""
-        with self._target.working(live=False) as work:
+        from kiso_htcondor.engine.early_logins import GLANCE_SECONDS, logging_in
+
+        with (
+            self._target.working(live=False) as work,
+            logging_in(work.experiment, local=self.local, connect_seconds=GLANCE_SECONDS) as begun,
+        ):
             from kiso_htcondor.engine.status import watch_status
 
-            with contextlib.closing(watch_status(work.experiment, work.sites)) as reports:
+            with contextlib.closing(watch_status(work.experiment, work.sites, begun)) as reports:
                 for each in reports:
                     yield results.Status(
                         each.nodes,

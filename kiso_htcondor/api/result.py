@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kiso_htcondor.api.markup import html_table, html_text
 from kiso_htcondor.table import Table
 
 _ROWS_SHOWN = 60
@@ -37,6 +36,8 @@ class Result:
         return {"text/plain": str(self), "text/html": self._html()}
 
     def _html(self) -> str:
+        from kiso_htcondor.api.markup import html_table, html_text
+
         text, table, _ = self._shown()
         if table is None or not table.rows:
             return html_text(text)

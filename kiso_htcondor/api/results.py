@@ -20,16 +20,6 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Init(Result):
-    file: Path
-
-
-@dataclass(frozen=True)
-class Check(Result):
-    valid: bool
-
-
-@dataclass(frozen=True)
 class PlannedNode:
     name: str
     site: str

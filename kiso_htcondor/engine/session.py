@@ -17,7 +17,7 @@ from kiso_htcondor.model import Member
 from kiso_htcondor.pool import LivePool, Snapshot, connect
 from kiso_htcondor.pool.locks import local_lock
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.steps import Steps
 
 _LOGS_KEPT = 20
@@ -51,8 +51,10 @@ class Session:
 
 
 @contextlib.contextmanager
-def open_session(state_folder: Path, progress: Progress) -> Iterator[Session]:
-    with local_lock(state_folder, progress), connect(progress) as live:
+def open_session(
+    state_folder: Path, progress: Progress, begun: Connections | None = None
+) -> Iterator[Session]:
+    with local_lock(state_folder, progress), connect(progress, begun=begun) as live:
         for old in sorted(state_folder.glob("logs/ansible-*.log"))[:-_LOGS_KEPT]:
             old.unlink()
         log = state_folder / "logs" / time.strftime("ansible-%Y%m%d-%H%M%S.log")

@@ -10,6 +10,7 @@ from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN
 from kiso_htcondor.condor.records import QueueStates
+from kiso_htcondor.engine.early_logins import GLANCE_SECONDS
 from kiso_htcondor.engine.existing import located
 from kiso_htcondor.engine.identities import as_recorded
 from kiso_htcondor.engine.leases import LeaseWatch
@@ -22,7 +23,9 @@ from kiso_htcondor.observe import daemons
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.pool.power import PowerView
 from kiso_htcondor.records import PoolRecord
-from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.host import Host
+from kiso_htcondor.remote.python import find_python_function
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import parse_record
 from kiso_htcondor.verify.slots import closure, judge_closures
@@ -60,11 +63,13 @@ class _Glance:
     unread: str | None = None
 
 
-def watch_status(experiment: Experiment, sites: Sites) -> Generator[StatusReport, None, None]:
+def watch_status(
+    experiment: Experiment, sites: Sites, begun: Connections | None = None
+) -> Generator[StatusReport, None, None]:
     """Yield a new report each time, over the same connections."""
     experiment = located(experiment, sites)
     leases = LeaseWatch(sites)
-    with connect(connect_seconds=3) as live:
+    with connect(connect_seconds=GLANCE_SECONDS, begun=begun) as live:
         while True:
             glances = _glances(experiment, live)
             records = {
@@ -128,21 +133,41 @@ def _guests(pool: Pool, view: _View) -> Iterator[GuestStatus]:
 
 
 def _glance(live: LivePool, pool: Pool, member: Member) -> _Glance:
-    script = daemons.SCRIPT + (_RECORD if member.keeps_record else "")
-    answer = live.host(member).text_sections(script, timeout=15)
+    answer = _first_answer(live.host(member), member)
     glance = _Glance(daemons.parse(answer["processes"]))
-    if member.submits and "schedd" in glance.daemons:
-        schedd = live.schedd(member, seconds=5)
-        try:
-            glance.queue = schedd.states()
-            glance.failed = Failures.of(schedd.history())
-        except StepError as error:
-            glance.unread = _one_line(error)
-    if member.keeps_record:
+    schedd = live.schedd(member, seconds=5)
+
+    def view() -> None:
         glance.view = _view(live, replace(pool, head=member), answer["record"])
         if answer.get("sleepers", "").strip():
             glance.view = replace(glance.view, power=live.power(pool).read())
+
+    def queue() -> None:
+        glance.queue = schedd.states()
+
+    def history() -> None:
+        glance.failed = Failures.of(schedd.history())
+
+    questions = [view] if member.keeps_record else []
+    if member.submits and "schedd" in glance.daemons:
+        questions += [queue, history]
+    for question, error in for_each(questions, lambda question: question()):
+        if error and question is view:
+            raise error
+        if error and not glance.unread:
+            glance.unread = _one_line(error)
     return glance
+
+
+def _first_answer(host: Host, member: Member) -> dict[str, str]:
+    script = daemons.SCRIPT
+    if member.keeps_record:
+        script += _RECORD
+        if not host.python:  # spares the listing a round trip
+            script += f"{find_python_function()}section python; find_python\n"
+    answer = host.text_sections(script, timeout=15)
+    host.python = host.python or answer.get("python", "").strip() or None
+    return answer
 
 
 def _view(live: LivePool, pool: Pool, text: str) -> _View:

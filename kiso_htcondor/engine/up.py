@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from kiso_htcondor.engine.admission import read_tokens
-from kiso_htcondor.engine.identities import as_remembered
-from kiso_htcondor.engine.reconcile import reconcile
+from kiso_htcondor.engine.early_logins import logging_in
 from kiso_htcondor.engine.report import NodeReport, UpReport, pool_reports
-from kiso_htcondor.engine.session import open_session
 from kiso_htcondor.model import Experiment
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.wanted import Policy
@@ -28,9 +26,15 @@ def up(
     for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
     read_tokens(experiment)  # before any machine is made
-    with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
-        experiment = as_remembered(experiment, sites.create(progress), sites)
-        done = reconcile(session, experiment, sites, policy)
+    with logging_in(experiment, local=sites.local) as begun:
+        from kiso_htcondor.engine.identities import as_remembered
+        from kiso_htcondor.engine.reconcile import reconcile
+        from kiso_htcondor.engine.session import open_session
+
+        folder = state_folder(experiment.path, local=sites.local)
+        with open_session(folder, progress, begun) as session:
+            experiment = as_remembered(experiment, sites.create(progress), sites)
+            done = reconcile(session, experiment, sites, policy)
     nodes = [
         NodeReport.of(n.member, change.pool, n.changes, done.proofs[name])
         for change in done.changes

@@ -18,12 +18,13 @@ from kiso_htcondor.condor.tokens import (
 from kiso_htcondor.errors import Place
 from kiso_htcondor.login import host_and_port
 from kiso_htcondor.model import DeploymentEntry, Member, Setting
+from kiso_htcondor.node_files import LONE_DOMAIN
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import slots, workloads
 from kiso_htcondor.plan.flocking import FLOCK_FILE, flock_settings
 from kiso_htcondor.plan.footing import Footing
 from kiso_htcondor.plan.senders import PROBE_GUARD_FILE, SENDERS_FILE, probe_guard, sender_rules
-from kiso_htcondor.records import LONE_DOMAIN, Endpoint, LinkRecord
+from kiso_htcondor.records import Endpoint, LinkRecord
 
 POOL_FILE = "10-pool"
 REVOKED_FILE = "20-revoked"

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from kiso_htcondor.errors import InputError, Place, Problem
 from kiso_htcondor.model import DEFAULT_PORT, DeploymentEntry, Member, Pool, Statement
-from kiso_htcondor.records import LONE_DOMAIN
+from kiso_htcondor.node_files import LONE_DOMAIN
 
 _PORT_KNOBS = ("COLLECTOR_PORT", "SHARED_PORT_PORT")
 _MANAGER_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")

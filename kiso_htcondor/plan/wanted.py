@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.node_files import LONE_DOMAIN
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.records import LONE_DOMAIN, Endpoint, LinkRecord, PoolRecord
+from kiso_htcondor.records import Endpoint, LinkRecord, PoolRecord
 from kiso_htcondor.steps import Steps
 
 

@@ -86,9 +86,14 @@ class LivePool:
 
 
 @contextlib.contextmanager
-def connect(progress: Progress | None = None, *, connect_seconds: float = 10) -> Iterator[LivePool]:
+def connect(
+    progress: Progress | None = None,
+    *,
+    connect_seconds: float = 10,
+    begun: Connections | None = None,
+) -> Iterator[LivePool]:
     with (
-        contextlib.closing(Connections(connect_seconds)) as connections,
+        contextlib.closing(begun or Connections(connect_seconds)) as connections,
         contextlib.closing(ManagerLocks(connections, progress or Progress())) as locks,
     ):
         yield LivePool(connections, locks)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.errors import Finding, StepError
@@ -31,9 +30,16 @@ def check_reach(
     members: Sequence[Member],
 ) -> dict[str, Finding]:
     """Return at most one finding for each node, by name. The manager's collector must be up."""
+    submitters = [member for member in pool.members if member.submits]
+
+    def dial(member: Member) -> dict[str, Finding]:
+        peers = pool.members if member.submits else submitters
+        return _dial(
+            live, pool, member, list(_calls(member, peers, pool, endpoints, listing)), endpoints
+        )
 
     findings: dict[str, Finding] = {}
-    for member, outcome in for_each(members, partial(_dial, live, pool, endpoints, listing)):
+    for member, outcome in for_each(members, dial):
         if isinstance(outcome, StepError):
             outcome = {member.name: outcome.about(member.node)}
         for name, finding in outcome.items():
@@ -46,11 +52,14 @@ def check_reach(
 
 
 def _dial(
-    live: LivePool, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing, member: Member
+    live: LivePool,
+    pool: Pool,
+    member: Member,
+    calls: Sequence[Call],
+    endpoints: Mapping[str, Endpoint],
 ) -> dict[str, Finding]:
     if pool.joins and (finding := check_joined(live.host(member), member)):
         return {member.name: finding}
-    calls = list(_calls(member, pool, endpoints, listing))
     joined = [(pool.joins.host, pool.joins.port)] if pool.joins else []
     addresses = [*joined, *((call.address, call.port) for call in calls)]
     answer = live.host(member).call("dial", {"calls": addresses})
@@ -66,7 +75,11 @@ def _dial(
 
 
 def _calls(
-    member: Member, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing
+    member: Member,
+    peers: Sequence[Member],
+    pool: Pool,
+    endpoints: Mapping[str, Endpoint],
+    listing: Listing,
 ) -> Iterator[Call]:
     head = pool.head
     zone = endpoints[member.name].zone
@@ -75,7 +88,7 @@ def _calls(
         yield Call(head, manager.address_from(zone) or manager.address, manager.port)
         if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):
             yield Call(head, str(manager.public_address), manager.port)  # for CCB
-    for other in pool.members:
+    for other in peers:
         if other is member or other.manages or other.name not in endpoints:
             continue
         if member.submits and other.executes:

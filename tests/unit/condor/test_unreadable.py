@@ -16,6 +16,7 @@ from kiso_htcondor.observe import daemons
 from kiso_htcondor.pool import connect
 from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.python import find_python_function
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import format_record
 from tests.stand_ins.shell import ShellNode
@@ -54,9 +55,8 @@ class Node(ShellNode):
     cut_at = None
 
     def run(self, command, **options):
-        if "find_python" in command:
-            return Result(0, f"{sys.executable}\n".encode(), b"")
-        answer = super().run(command, **options)
+        finder = f"find_python() {{ echo {sys.executable}; }}\n"
+        answer = super().run(command.replace(find_python_function(), finder), **options)
         return replace(answer, stdout=answer.stdout[: self.cut_at])
 
 
