@@ -149,8 +149,9 @@ class Options:
     file_has_docker_and_pegasus: bool = False
     shared_dirs: tuple[str, ...] = ()
     autoscale: Autoscale | None = None
-    flock_to: tuple[str | Elsewhere, ...] = ()  # only on a submit node
-    join: Elsewhere | None = None
+    # Managers store digests of this class's repr, and no sleeping node has these two.
+    flock_to: tuple[str | Elsewhere, ...] = field(default=(), repr=False)  # only on a submit node
+    join: Elsewhere | None = field(default=None, repr=False)
     software: frozenset[str] = frozenset()  # "docker" and "apptainer", from `software:`
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Collection
 
 from kiso_htcondor.model import Member
 
@@ -25,6 +26,10 @@ def daemons(member: Member) -> list[str]:
         "startd": member.executes,
     }
     return [daemon for daemon in runs if runs[daemon]]
+
+
+def guest_identity(name: str, purposes: Collection[str]) -> str:
+    return f"{name}@{VISITOR_DOMAIN if 'flock' in purposes else GUEST_DOMAIN}"
 
 
 def guest_domain(identity: str) -> str:

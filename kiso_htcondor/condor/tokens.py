@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from kiso_htcondor.condor.foreign_tokens import SCOPES, needed_scopes
-from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN
+from kiso_htcondor.condor.names import VISITOR_DOMAIN, guest_identity
 from kiso_htcondor.model import Member
 from kiso_htcondor.node_files import KEY_NAME
 from kiso_htcondor.records import GuestRecord
@@ -65,12 +65,10 @@ class Issuer:
     def guest_tokens(self, name: str, guest: GuestRecord) -> list[str]:
         """The nodes' token and, for a guest that joins, one with which its users may read."""
         scopes, expiry = needed_scopes(guest.purposes), {"exp": guest.expires}
-        if guest.purposes == ["flock"]:
-            return [self._mint(f"{name}@{VISITOR_DOMAIN}", guest.token_id, scopes, expiry)]
-        return [
-            self._mint(f"{name}@{GUEST_DOMAIN}", guest.token_id, scopes, expiry),
-            self._mint(f"{name}@{READER_DOMAIN}", guest.token_id, ["READ"], expiry),
-        ]
+        tokens = [self._mint(guest_identity(name, guest.purposes), guest.token_id, scopes, expiry)]
+        if "flock" not in guest.purposes:
+            tokens.append(self._mint(f"{name}@{READER_DOMAIN}", guest.token_id, ["READ"], expiry))
+        return tokens
 
     def for_queue(self, token_id: str, readers: Iterable[str]) -> Issuer:
         """Another key of one submit node alone, with which it knows the pool's other users."""

@@ -65,6 +65,8 @@ class Preview:
                 self.changes[name].insert(0, f"stop flocking to {ending}, and await its jobs there")
             if old := snapshot.seen[name].config:
                 self.diffs[name] = _diff(old, node.config)
+        for member, lender in change.plan.unlinked:
+            self.changes[member.name].append(f"flock to {lender}, once that pool is up")
         waves = ([node.member.name for node in wave if node.steps] for wave in change.waves)
         for number, names in enumerate(filter(None, waves)):
             if number == len(self.waves):

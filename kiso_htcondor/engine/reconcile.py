@@ -30,6 +30,7 @@ from kiso_htcondor.errors import Finding, PoolError, StepError
 from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.plan.change import Change
 from kiso_htcondor.plan.departures import Departure
+from kiso_htcondor.plan.flocking import unknown_lender
 from kiso_htcondor.plan.pool import plan_without_manager
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import Snapshot
@@ -91,6 +92,7 @@ def reconcile(
     findings = snapshot.findings(experiment.members)
     findings += [finding for own in halted.values() for finding in own]
     findings += [finding for change in changes for finding in change.plan.findings]
+    findings += [unknown_lender(*each) for change in changes for each in change.plan.unlinked]
     findings += [*kept, *_install_meanwhile(session, headless, snapshot)]
     if changes:
         keep_copy(experiment, sites)

@@ -140,11 +140,14 @@ class Context:
         self, run: StoredRun, *, wind_down: bool
     ) -> contextlib.AbstractContextManager[None]:
         """Without a manager there is nothing to scale, and results can still be fetched."""
-        if not (self.pool_of(run.member).scaled and self.recorded_members(run.member)):
+        pool = self.pool_of(run.member)
+        if not (pool.scaled and self.recorded_members(run.member)):
             return contextlib.nullcontext()
         from kiso_htcondor.engine.autoscale import scaling_meanwhile
 
-        return scaling_meanwhile(self.declared, self.sites, self.progress, wind_down=wind_down)
+        return scaling_meanwhile(
+            self.declared, pool, self.sites, self.progress, wind_down=wind_down
+        )
 
     def pace(self) -> Pace:
         return Pace(self.progress, LeaseWatch(self.sites).first_end)

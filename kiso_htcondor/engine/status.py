@@ -8,7 +8,6 @@ from datetime import datetime, timezone
 
 from kiso_htcondor.condor import names
 from kiso_htcondor.condor.collector import Listing
-from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN
 from kiso_htcondor.condor.records import QueueStates
 from kiso_htcondor.engine.early_logins import GLANCE_SECONDS
 from kiso_htcondor.engine.existing import located
@@ -121,8 +120,7 @@ def _guests(pool: Pool, view: _View) -> Iterator[GuestStatus]:
     if not view.record:
         return
     for name, guest in view.record.guests.items():
-        domain = VISITOR_DOMAIN if "flock" in guest.purposes else GUEST_DOMAIN
-        machines = view.listing.machines_of(f"{name}@{domain}")
+        machines = view.listing.machines_of(names.guest_identity(name, guest.purposes))
         expires = datetime.fromtimestamp(guest.expires, timezone.utc)
         state = "present" if machines else "invited"
         if guest.token_id in view.record.revoked:

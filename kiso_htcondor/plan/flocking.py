@@ -19,7 +19,7 @@ FLOCK_FILE = "30-flock"
 class Links:
     records: list[LinkRecord] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list, repr=False)
-    findings: list[Finding] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # pools that gave no key, or no address
 
     @property
     def shortcuts(self) -> frozenset[Shortcut]:
@@ -38,10 +38,15 @@ def plan_links(member: Member, endpoint: Endpoint, seen: Observation, outside: O
             links.records.append(found[0])
             links.tokens.append(found[1])
         else:
-            cause = f"it cannot flock to {name}, whose manager does not answer or does not know it"
-            fix = f"Mend the pool {name}, then run `kiso-htcondor up` for all pools."
-            links.findings.append(member.node.finding(cause, fix))
+            links.unknown.append(name)
     return links
+
+
+def unknown_lender(member: Member, name: str) -> Finding:
+    return member.node.finding(
+        f"it cannot flock to {name}, whose manager does not answer or does not know it",
+        f"Mend the pool {name}, then run `kiso-htcondor up` for all pools.",
+    )
 
 
 def flock_settings(links: Sequence[LinkRecord], *, has_slots: bool) -> str:

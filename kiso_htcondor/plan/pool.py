@@ -94,15 +94,15 @@ def plan_pool(
             credentials=credentials(member, footing, outside, links[member.name].tokens),
         )
         nodes[member.name] = plan_node(wanted, observation, policy)
-    unlinked = (finding for each in links.values() for finding in each.findings)
     return PoolPlan(
         pool,
         nodes,
-        (*packages.findings, *sharing.findings, *unlinked),
+        (*packages.findings, *sharing.findings),
         tuple(packages.notes),
         (*sharing.warnings, *docker.warnings, *of_hosting),
         footing.issuer,
         record,
+        [(member, name) for member in present for name in links[member.name].unknown],
     )
 
 

@@ -90,6 +90,8 @@ def with_outsiders(
     }
     if invitation:
         name, purposes = invitation.name, list(invitation.purposes)
+        if name in guests and guests[name].expires > invitation.expires:
+            revoked.add(guests[name].token_id)  # or the old token would outlast the new one
         token_id = issuer.free_id(["guest", name, purposes], revoked)
         revoked |= {guests[name].token_id} - {token_id} if name in guests else set()
         guests[name] = GuestRecord(purposes, token_id, issuer.trust_domain, invitation.expires)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from kiso_htcondor.condor.names import GUEST_DOMAIN, GUEST_SUFFIX, VISITOR_DOMAIN
+from kiso_htcondor.condor.names import GUEST_DOMAIN, GUEST_SUFFIX, VISITOR_DOMAIN, guest_identity
 from kiso_htcondor.condor.tokens import NODE_DOMAIN
 from kiso_htcondor.model import Kind
 from kiso_htcondor.node_files import PROBE_USER
@@ -28,6 +28,8 @@ _OUTSIDERS = """\
 KISO_MEMBERS = {members}
 KISO_NOT_OUR_USER = !regexp("@.*@", Name) && splitUserName(Name)[1] != "$(UID_DOMAIN)" \\
   && !member(splitUserName(Name)[1], $(KISO_MEMBERS))
+# HTCondor lets a session outlive its token.
+KISO_EXPIRED = {expired}
 KISO_GUEST_DOMAIN = strcat(".", $(KISO_SENDER)[0], "{suffix}")
 KISO_FROM_GUEST = substr(Machine, -size($(KISO_GUEST_DOMAIN))) =?= $(KISO_GUEST_DOMAIN) \\
   && (!$(KISO_FOR_A_USER) || $(KISO_NOT_OUR_USER))
@@ -40,7 +42,8 @@ ACCOUNTANT_LOCAL_DOMAIN = $(UID_DOMAIN)
 _RULE = f"""\
 COLLECTOR_REQUIREMENTS = ($(COLLECTOR_REQUIREMENTS:true)) && ( \\
   !member($(KISO_SENDER)[1], {{"{NODE_DOMAIN}", "{GUEST_DOMAIN}", "{VISITOR_DOMAIN}"}}) \\
-  || $(KISO_OWN_NAME) && ($(KISO_SENDER)[1] == "{NODE_DOMAIN}" ? ($(KISO_FROM_NODE)) \\
+  || $(KISO_OWN_NAME) && !($(KISO_EXPIRED:false)) \\
+  && ($(KISO_SENDER)[1] == "{NODE_DOMAIN}" ? ($(KISO_FROM_NODE)) \\
     : $(KISO_SENDER)[1] == "{GUEST_DOMAIN}" ? ($(KISO_FROM_GUEST:false)) \\
     : ($(KISO_FROM_VISITOR:false))))
 """
@@ -49,7 +52,13 @@ COLLECTOR_REQUIREMENTS = ($(COLLECTOR_REQUIREMENTS:true)) && ( \\
 def sender_rules(roster: Roster) -> str:
     members = roster.members.values()
     submitters = _listed(each.machine for each in members if Kind.SUBMIT.value in each.kinds)
+    expired = (
+        f'AuthenticatedIdentity == "{guest_identity(name, guest.purposes)}" '
+        f"&& time() > {guest.expires}"
+        for name, guest in sorted(roster.valid_guests.items())
+    )
     outsiders = _OUTSIDERS.format(
+        expired=" || ".join(expired) or "false",
         members=_listed(each.machine for each in members),
         suffix=GUEST_SUFFIX,
         suffix_length=len(GUEST_SUFFIX),

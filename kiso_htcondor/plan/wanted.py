@@ -55,3 +55,4 @@ class PoolPlan:
     warnings: tuple[str, ...] = ()
     issuer: Issuer | None = None
     record: PoolRecord | None = None
+    unlinked: Sequence[tuple[Member, str]] = ()  # submit nodes, with a pool that is not there

@@ -14,7 +14,7 @@ from kiso_htcondor.engine.autoscale.look import Look, Looker
 from kiso_htcondor.engine.autoscale.subject import Subject
 from kiso_htcondor.engine.autoscale.transitions import Errand, Transitions
 from kiso_htcondor.errors import KisoHTCondorError, PoolError, StepError
-from kiso_htcondor.load import load
+from kiso_htcondor.load import choose, load
 from kiso_htcondor.model import Experiment, Member
 from kiso_htcondor.plan.scaling import Machine, decide
 from kiso_htcondor.pool import LivePool
@@ -45,8 +45,9 @@ class Controller:
         listener: Callable[[Decision], None],
         spawn: Spawn = in_thread,
     ) -> None:
-        self._live, self._log, self._spawn = live, Log(listener), spawn
+        self._live, self._spawn = live, spawn
         self._subject = Subject.find(live, declared, sites)
+        self._log = Log(listener, self._subject.pool.name, shown=declared.names_pools)
         self._book = live.power(self._subject.pool, secrets.token_hex(8))
         self._looker, self._transitions = Looker(live), Transitions(self._book, self._log)
         self._versions: object = None  # of the file and the records, when they were last read
@@ -124,7 +125,7 @@ class Controller:
             return
         self._subject = Subject.find(self._live, subject.declared, subject.sites)
         with contextlib.suppress(KisoHTCondorError):  # it is being edited
-            edited = load(subject.declared.path)
+            edited = choose(load(subject.declared.path), subject.declared.chosen)
             if any(pool.scaled for pool in edited.pools):
                 newer = Subject.find(self._live, edited, subject.sites)
                 self._subject = newer if newer.digest == view.record.file else self._subject

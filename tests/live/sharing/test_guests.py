@@ -101,6 +101,15 @@ def test_a_revoked_guest_is_cut_off_and_told_why_before_any_change(pool):
     assert not up(lab)["changed"]
 
 
+def test_a_guest_that_is_in_the_pool_drops_out_when_its_token_expires(pool):
+    lab = pool.lab
+    command(lab, "invite", "borrowed", "--output", "borrowed.token", "--days", str(70 / 86400))
+    up(lab, GUEST)
+    wait_until(lambda: guests(lab)["borrowed"] == ("expired", []), 180)
+    assert "expired on" in command(lab, "check", GUEST, status=2)["error"]
+    assert "expired on" in causes(command(lab, "doctor", GUEST, status=1))[pool.guest.address]
+
+
 def test_a_guest_comes_back_with_a_new_token_and_drains_when_it_leaves(pool):
     lab = pool.lab
     command(lab, "invite", "borrowed", "--output", "borrowed.token", "--days", "1")

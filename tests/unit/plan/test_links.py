@@ -148,10 +148,9 @@ def test_a_link_stays_while_either_end_is_left_out(pools):
     assert (pools.record("x").revoked, len(pools.record("x").visitors)) == ([], 1)
 
 
-def test_a_link_to_a_pool_that_was_never_seen_is_a_finding(pools):
+def test_a_link_to_a_pool_that_was_never_seen_is_left_out(pools):
     assert "FLOCK_TO" not in settings(pools.plan(FLOCKING, SOUTH, without=["south"])["a"])
-    [finding] = pools.plans["north"].findings
-    assert "cannot flock to south" in finding.cause
+    assert [(m.name, name) for m, name in pools.plans["north"].unlinked] == [("a-1", "south")]
 
 
 def invite(pools, *purposes, entries=NORTH):

@@ -4,10 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kiso_htcondor.load import load
 from kiso_htcondor.model import Autoscale
 from kiso_htcondor.plan import scaling
+from kiso_htcondor.plan.digests import file_digest
 from kiso_htcondor.plan.packing import Shape, Slot
 from kiso_htcondor.plan.scaling import Machine
+from tests.manual import CHECKOUT
 
 RULE = Autoscale(0, idle_seconds=100)
 ANY = frozenset(range(9))
@@ -139,3 +142,8 @@ def test_every_job_that_can_run_is_served_and_the_others_change_nothing(sizes, w
     assert len(wake) <= held <= possible
     if len({m.slots[0].takes for m in machines}) == 1:
         assert held == possible or len(wake) == len(machines)
+
+
+def test_the_digest_that_managers_have_stored_is_still_the_files():
+    [pool] = load(CHECKOUT / "examples/distributed/experiment.yml").pools
+    assert file_digest(pool) == "cbcbcef0082b3273"
