@@ -40,6 +40,7 @@ _USERS_JOB = f'Owner =!= "{PROBE_USER}"'
 _REAL_JOB = f"{_USERS_JOB} && IsNoopJob =!= true && JobStatus =!= undefined"
 _NEEDS_SLOT = "(JobUniverse != 7 && JobUniverse != 12)"
 _RUNNING = ("2", "6", "7")
+_RUNS = f"member(JobStatus, {{{','.join(_RUNNING)}}})"
 _TOTALS = ["Idle + SchedulerIdle", "Running + Suspended + SchedulerRunning", "Held + SchedulerHeld"]
 _NOT_ENDED = "JobStatus != 4 && (JobStatus != 3 || LeaveJobInQueue =!= true)"
 _TIMED_OUT = 124
@@ -74,7 +75,7 @@ class Schedd:
 
     def has_job_in_slot(self) -> bool:
         """DAGMan and local jobs run on the submit node."""
-        return bool(self._how_many(f"member(JobStatus, {{{','.join(_RUNNING)}}}) && {_NEEDS_SLOT}"))
+        return bool(self._how_many(f"{_RUNS} && {_NEEDS_SLOT}"))
 
     def sizes_of_runs(self) -> dict[str, int]:
         logs = (log for (log,) in self._rows(self._queued(), [_RUNS_LOG]))
@@ -150,7 +151,11 @@ class Schedd:
     def seconds_since_running(self, jobs: Collection[str]) -> dict[str, float]:
         """For those of the ids, the health check's included, that do not run. Unknown is inf."""
         columns = ['strcat(ClusterId, ".", ProcId)', "JobStatus", "time() - EnteredCurrentStatus"]
-        rows = list(self._rows(["condor_q", "-allusers", *jobs], columns)) if jobs else []
+        # The schedd would try each id on each job, so only those that do not run are named.
+        query = ["condor_q", "-allusers", "-constraint", _RUNS]
+        rows = list(self._rows(query, columns)) if jobs else []
+        if left := set(jobs).difference(job for job, *_ in rows):
+            rows += self._rows(["condor_q", "-allusers", *sorted(left)], columns)
         if left := set(jobs).difference(job for job, *_ in rows):
             limits = ["-limit", str(len(left)), "-scanlimit", str(HISTORY_JOBS)]
             rows += self._rows(["condor_history", *limits, *sorted(left)], columns)
