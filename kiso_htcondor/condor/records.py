@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
 
 IDLE, HELD = 1, 5
+DOMAIN_ATTRIBUTE = "KisoDomain"  # of our slots, which tells their pool in a job's log
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from datetime import timezone, tzinfo
 
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
+from kiso_htcondor.condor.records import DOMAIN_ATTRIBUTE
 from kiso_htcondor.logbook.causes import ending
 from kiso_htcondor.logbook.events import Event, EventLog, number
 from kiso_htcondor.logbook.jobs import ENDED, Attempt, Job, Outcome, State
@@ -18,7 +19,7 @@ _DAG_NODE = re.compile(r'\n    (?:DAG Node: (.*)|\[.*\bDAGNodeName = "((?:[^"\\]
 _SLOT = re.compile(r"\n\tSlotName: (\S+)")
 _ALIAS = re.compile(r"[?&]alias=([^&>]+)")
 _SITE = re.compile(rf'\n\t{SITE_ATTRIBUTE} = "(.*)"')
-_DOMAIN = re.compile(r'(?i)\n\tUidDomain = "(.*)"')
+_DOMAIN = re.compile(rf'\n\t{DOMAIN_ATTRIBUTE} = "(.*)"')
 _COLLECTOR = re.compile(r'(?i)\n\tCOLLECTOR_HOST_STRING = "(.*)"')
 _SLOT_CPUS = re.compile(r"\n\tCpus = (.*)")
 _MEMORY = re.compile(r"\n\t(\d+)  -  MemoryUsage")

@@ -59,14 +59,15 @@ class Places:
     def of_event(
         self, slot: str | None, site: str | None, domain: str | None, collector: str | None
     ) -> Whereabouts:
-        """An event has only the slot's word: its UID_DOMAIN, and its own name for its collector."""
-        is_guest = (slot or "").endswith(GUEST_SUFFIX)
-        return self._within(self._pool_of(domain, collector or "", is_guest), slot, site)
+        """An event has only the slot's word: its name for its collector, and of ours its domain."""
+        machine = (slot or "").rpartition("@")[2].lower()
+        pool = self._pool_of(machine, domain or "", collector) if collector else self._home
+        return self._within(pool, slot, site)
 
-    def _pool_of(self, domain: str | None, collector: str, is_guest: bool) -> KnownPool:
-        home = self._home
-        if not domain:
-            return home
+    def _pool_of(self, machine: str, domain: str, collector: str) -> KnownPool:
+        home, is_guest = self._home, machine.endswith(GUEST_SUFFIX)
+        if not (domain or self._links) and (home.name, machine) in self._members:
+            return home  # a node that `up` has not reached since an earlier release
         if linked := self._links.get(_endpoint(collector)):
             return linked
         others = list(self._links.values()) or self._others  # a link may have been taken out since
@@ -78,7 +79,7 @@ class Places:
             return home
         if known := _by_manager(collector, (p for p in others if is_guest or not p.domain)):
             return known
-        if (home.joined and not self._links) or (is_guest and not home.joined) or not collector:
+        if (home.joined and not self._links) or (is_guest and not home.joined):
             return home
         strangers = [pool for pool in self._links.values() if not pool.members]
         return strangers[0] if len(strangers) == 1 and not home.joined else _stranger(collector)

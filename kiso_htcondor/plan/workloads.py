@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
+from kiso_htcondor.condor.records import DOMAIN_ATTRIBUTE
 from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.runtimes import runtime_settings
@@ -22,7 +23,7 @@ JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) KisoNotePlace
 JOB_TRANSFORM_KisoNotePlace @=end
   REQUIREMENTS !stringListMember("COLLECTOR_HOST_STRING", UserLogExecuteEventAttrs ?: "")
   EVALSET UserLogExecuteEventAttrs \
-join(",", UserLogExecuteEventAttrs, "{SITE_ATTRIBUTE},UidDomain,COLLECTOR_HOST_STRING")
+join(",", UserLogExecuteEventAttrs, "{SITE_ATTRIBUTE},{DOMAIN_ATTRIBUTE},COLLECTOR_HOST_STRING")
 @end"""
 
 
@@ -43,6 +44,9 @@ def execute_settings(member: Member, observation: Observation, from_distro: bool
         "CLAIM_WORKLIFE = 20 * $(NEGOTIATOR_INTERVAL)",
         "# A job over its memory is held, rather than left to swap the node to a halt.",
         "DISABLE_SWAP_FOR_JOB = true",
+        "# For a job's log, from which the shadow leaves UidDomain out.",
+        f'{DOMAIN_ATTRIBUTE} = "$(UID_DOMAIN)"',
+        f"SYSTEM_STARTD_ATTRS = $(SYSTEM_STARTD_ATTRS) {DOMAIN_ATTRIBUTE}",
         *_container_limits(observation),
         *_accounts(member),
         *_file_system(member),

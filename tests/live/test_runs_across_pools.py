@@ -93,7 +93,8 @@ def test_a_run_waits_for_a_busy_pool_and_doctor_gives_each_cause(pools):
         "should_transfer_files = no": "the job does not transfer its files",
     }
     jobs = {Job(north, line).id: reason for line, reason in reasons.items()}
-    wide = wait_until(lambda: north.run("condor_q -all -const RequestCpus==4 -af:j").stdout).strip()
+    query = "condor_q -allusers -constraint RequestCpus==4 -af:j JobStatus"
+    wide, _ = wait_until(lambda: north.run(query).stdout).split()
 
     findings = job_findings(lab, "--pool", "north", status=1)
 
