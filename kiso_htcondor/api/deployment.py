@@ -221,7 +221,7 @@ class Deployment:
         lines = lines or [f"No problem found in the pool {pool.name}." for pool in named]
         lines = lines or ["No problem found."]
         if archive:
-            lines.append(f"Wrote {archive}.")
+            lines.append(f"Wrote {archive}, without keys or token files.")
         return results.Doctor(findings, archive).shown_as("\n".join(lines))
 
     def ssh(
@@ -350,7 +350,7 @@ class Deployment:
             from kiso_htcondor.engine.runs import cancel
 
             done = cancel(work.experiment, work.sites, work.progress, run=run)
-        return results.Cancel(done.run, done.removed).shown_as(self._complete(str(done)))
+        return results.Cancel(done.run, done.removed, done.pool).shown_as(self._complete(str(done)))
 
     def report(self, *, output: PathName | None = None) -> results.Report:
         """Write a table and a report of every job in the pool's history."""

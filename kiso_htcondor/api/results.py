@@ -140,6 +140,7 @@ class Run(Result):
     fetched: bool  # it has finished, and every result is here
     down: bool  # this call took the pool down
     findings: list[Finding]
+    pool: str  # that it was submitted to
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,7 @@ class Runs(Result):
 class Cancel(Result):
     run: str
     removed: int
+    pool: str
 
 
 @dataclass(frozen=True)
