@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+from dataclasses import replace
 
+from kiso_htcondor import load
 from kiso_htcondor.engine.identities import as_recorded, as_remembered, read_records
 from kiso_htcondor.errors import AsleepError, InputError, Place, PoolError, Problem, StepError
 from kiso_htcondor.model import Experiment, Node
@@ -30,6 +32,20 @@ def located(experiment: Experiment, sites: Sites) -> Experiment:
         fix = "Run `kiso up` first, or add --local for a rehearsal."
         raise InputError([Problem(node.place, message, fix)])
     return as_remembered(experiment, nodes, sites)
+
+
+def narrowed(experiment: Experiment, name: str | None, *, local: bool) -> Experiment:
+    """Choose a pool. A personal one has its node's name, which may not be the file's for it."""
+    personal = [pool for pool in experiment.pools if pool.head.personal]
+    distributed = [pool for pool in experiment.pools if not pool.head.personal]
+    if name is None or not personal or any(pool.name == name for pool in distributed):
+        return load.choose(experiment, name)
+    sites = Sites(experiment, local=local)
+    settled = as_remembered(experiment, sites.find(), sites)
+    load.choose(settled, name)  # refuses an unknown name
+    names = (pool.name for pool in settled.pools if pool.head.personal)
+    declared = dict(zip(names, personal, strict=False)).get(name, personal[-1])
+    return replace(load.choose(experiment, declared.name), chosen=name)
 
 
 def nodes_called(word: str, experiment: Experiment) -> list[Node]:

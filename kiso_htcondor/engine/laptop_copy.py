@@ -24,7 +24,7 @@ class Deployed:
     """A node that `up` may have changed, and that has not been cleaned since."""
 
     pool: str  # its name
-    head: str  # the node id of that pool's head
+    manager: str  # as in the node's own record
     record: MemberRecord
 
 
@@ -59,7 +59,7 @@ def as_deployed(pool: Pool) -> dict[str, Deployed]:
     return {
         node.id: Deployed(
             pool.name,
-            pool.head.node.id,
+            pool.joins.address if pool.joins else pool.head.node.id,
             MemberRecord(
                 *(node.name, node.site, node.testbed, node.address, member.kind_names),
                 machine=node.name,

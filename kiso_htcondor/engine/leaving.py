@@ -101,7 +101,7 @@ def _existing(
     """Leave out the machines that we or Kiso are known to have destroyed."""
     nodes = {node.id: node for node in experiment.nodes}
     former = {
-        node_id: orphan(node_id, each.record, each.head, experiment.path, nodes.get(node_id))
+        node_id: orphan(node_id, each.record, each.manager, experiment.path, nodes.get(node_id))
         for node_id, each in deployed.items()
         if not sites.went_with_kiso(node_id)
     }
@@ -115,6 +115,7 @@ def _orphans(
 ) -> list[Former]:
     """Return those of them that are this command's to clean."""
     pool_of = {m.node.id: pool.name for pool in experiment.all_pools for m in pool.members}
+    pool_of |= {pool.joins.address: pool.name for pool in experiment.all_pools if pool.joins}
     names = set(pool_of.values())
     existing = _existing(deployed, experiment, sites)
     disposable = {i for i, each in existing.items() if sites.is_disposable(each.member.node)}
@@ -123,7 +124,7 @@ def _orphans(
     orphans = []
     for node_id, each in existing.items():
         then = deployed[node_id]
-        pool = pool_of.get(then.head) or (then.pool if then.pool in names else None)
+        pool = pool_of.get(then.manager) or (then.pool if then.pool in names else None)
         in_reach = pool in pools if pool else experiment.chosen is None
         # `prune` looks at each machine's own queue, but knows of no pool that a queue needs.
         for_prune = node_id in doomed and (pool or Kind.PERSONAL in each.member.kinds)
@@ -147,7 +148,7 @@ def _on_their_records(
 ) -> dict[str, Deployed]:
     """A manager that has left knows the nodes that another computer gave it."""
     return {
-        node_id: Deployed("", each.member.node.id, record)
+        node_id: Deployed("", each.manager, record)
         for each in former
         if each.pool is None
         and (seen := snapshot.seen.get(each.member.name))

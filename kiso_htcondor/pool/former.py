@@ -19,7 +19,7 @@ class Former:
     pool: str | None  # its name; None for an orphan, whom no manager of the file has on record
     member: Member
     record: MemberRecord
-    manager: str  # the node id of the one that has the record, or had it
+    manager: str  # as the records of that pool's nodes name it
     taken_by: str | None = None  # another file, which has deployed it too
 
 
@@ -28,7 +28,10 @@ def former_members(pools: Sequence[Pool], snapshot: Snapshot) -> list[Former]:
     current = {member.node.id for pool in pools for member in pool.members}
     found = {
         (pool.name, node_id): Former(
-            pool.name, _beside(pool, node_id, record), record, keeper.node.id
+            pool.name,
+            _beside(pool, node_id, record),
+            record,
+            pool.joins.address if pool.joins else keeper.node.id,
         )
         for pool in pools
         for keeper in pool.members

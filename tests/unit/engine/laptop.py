@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, fields
 
 from kiso_htcondor import node_files
 from kiso_htcondor.engine.down import down
+from kiso_htcondor.engine.existing import narrowed
 from kiso_htcondor.engine.identities import as_remembered
 from kiso_htcondor.engine.preview import preview_up
 from kiso_htcondor.engine.reconcile import reconcile
 from kiso_htcondor.engine.session import open_session
 from kiso_htcondor.engine.status import watch_status
 from kiso_htcondor.engine.up import up
-from kiso_htcondor.load import choose, load
+from kiso_htcondor.load import load
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.sites import Sites
@@ -122,7 +123,7 @@ class Laptop:
         self.world.sleep(300)
         self.world.trace.clear()
         self.progress.lines.clear()
-        experiment = choose(self._experiment(), pool)
+        experiment = narrowed(self._experiment(), pool, local=False)
         if self.disposable:
             return experiment, FakeSites(experiment, self.world)
         for address in (node.address for node in experiment.nodes):

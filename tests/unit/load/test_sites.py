@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from kiso_htcondor.login import SshLogin
-from tests.unit.load.files import POOL, across, kinds, loaded, problem, site
+from tests.unit.load.files import POOL, across, kinds, loaded, problem, public, site
 
 HEAD = "{labels: [manager, submit], address: 203.0.113.1}"
 
@@ -176,3 +176,56 @@ def test_images_that_cannot_work_are_noticed(kind, on_site, on_machine, advice):
     machine = f"{{labels: [manager, submit, execute], {on_machine}}}"
     notices = loaded(across(site(kind, machine, on_site))).notices
     assert [advice in notice.fix for notice in notices] == ([True] if advice else [])
+
+
+VAGRANT = site("vagrant", "{labels: [execute], number: 2}")
+
+
+def own(machines=HEAD, keys=""):
+    return f"ssh_site: {{resources: {{machines: [{machines}]}}, {keys}}}"
+
+
+def test_an_ssh_site_in_an_entry_is_one_like_any_other():
+    head = "{labels: [manager, submit, execute], address: 203.0.113.1, port: 2222}"
+    inside = loaded(across(VAGRANT, submit=own(head, "user: alice, name: 7")))
+    outside = loaded(across(VAGRANT, site("ssh", head, "user: alice, name: 7")))
+
+    def described(experiment):
+        return [(n.name, n.id, n.zone, n.labels, n.login) for n in experiment.nodes]
+
+    assert described(inside) == described(outside)
+    assert inside.nodes[-1].login == SshLogin("203.0.113.1", "alice", 2222)
+    assert inside.nodes[-1].place.line == 6
+    assert public(inside) == ["manager-1"]
+
+
+def test_entries_may_share_an_ssh_site_or_have_one_each():
+    shared = own().replace("ssh_site:", "ssh_site: &own")
+    far = own("{labels: [execute], address: 10.0.0.2}")
+    nodes = loaded(across(VAGRANT, manager=shared, submit="ssh_site: *own", execute=far)).nodes
+    assert [node.id for node in nodes[2:]] == ["ssh/203.0.113.1", "ssh-2/10.0.0.2"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (own(keys="kind: vagrant"), "an `ssh_site` cannot be vagrant"),
+        (own(keys="usr: alice"), "unknown key"),
+        (own(keys="user: -oProxyCommand=x"), "is not a login name"),
+        (own("{labels: [manager, submit]}"), "has no `address`"),
+        ("ssh_site: {user: alice}", "`ssh_site` has no `resources`"),
+        ("ssh_site: [10.0.0.1]", "`ssh_site` must be a mapping"),
+        ("ssh_site: null", "`ssh_site` must be a mapping"),
+    ],
+)
+def test_a_mistake_in_an_ssh_site_is_the_only_problem(keys, message):
+    found = problem(across(VAGRANT, manager=keys))
+    assert message in found.message
+    assert found.place.line == 5
+
+
+def test_an_ssh_site_gives_its_machines_no_kind():
+    experiment = loaded(across(VAGRANT, manager=own(f"{HEAD}, {{labels: [x], address: 10.0.0.2}}")))
+    assert "x-1" not in kinds(experiment)
+    [notice] = experiment.notices
+    assert "no entry has a label of this machine" in notice.message

@@ -12,6 +12,8 @@ from click.testing import CliRunner
 from kiso_htcondor.engine import up as engine
 from kiso_htcondor.errors import Finding, InputError, PoolError
 from kiso_htcondor.load import assign, load
+from kiso_htcondor.login import SshLogin
+from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.kiso_record import known_hosts_file
 from kiso_htcondor.sites.sites import Sites
 from tests.stand_ins import kiso_hosts
@@ -228,3 +230,77 @@ def test_a_script_may_give_kiso_a_mapping(kiso, experiment_file):
     execute["gpu"] = False
     with pytest.raises(ValidationError):
         kiso.task.check(document)
+
+
+@pytest.fixture
+def with_a_server(kiso, experiment_file):
+    """Kiso's first machine runs no HTCondor, and the server does what it did."""
+    document = yaml.safe_load(experiment_file.read_text())
+    manager, submit, _ = document["deployment"]["htcondor"]
+    server = {"labels": ["server", "execute"], "address": "203.0.113.1"}
+    manager["ssh_site"] = {"user": "alice", "resources": {"machines": [server]}}
+    manager["labels"], submit["labels"] = ["server"], ["server"]
+    experiment_file.write_text(yaml.safe_dump(document))
+    return document
+
+
+@pytest.mark.parametrize("given", ["file", "mapping"])
+def test_an_ssh_site_shares_the_pool_with_kisos_hosts(kiso, experiment_file, with_a_server, given):
+    if given == "mapping":
+        experiment_file.unlink()
+    kiso.task.up(experiment_file if given == "file" else with_a_server, env="output")
+
+    [pool] = kiso.deployed.pools
+    assert [member.name for member in pool.members] == [
+        *(f"enos-1-{number}" for number in (1, 2, 3)),
+        "server-1",
+    ]
+    assert pool.head.node.login == SshLogin("203.0.113.1", "alice")
+    assert "kiso.execute.4" in pool.head.node.labels
+
+
+def test_an_ssh_site_may_change_without_kiso(kiso, experiment_file, with_a_server):
+    assert kiso.run("up").exit_code == 0
+    Path(".vagrant/machines/enos-0/libvirt").mkdir(parents=True)
+    Path(".vagrant/machines/enos-0/libvirt/id").touch()
+    site = with_a_server["deployment"]["htcondor"][0]["ssh_site"]
+    site["resources"]["machines"].append({"labels": ["execute"], "address": "10.0.0.2"})
+    experiment_file.write_text(yaml.safe_dump(with_a_server))
+
+    nodes = Sites(load(experiment_file)).create(Progress())
+
+    assert [node.name for node in nodes[3:]] == ["enos-1-3", "server-1", "execute-4"]
+
+
+@pytest.mark.parametrize("given", ["file", "mapping"])
+def test_check_refuses_a_vagrant_manager_of_an_ssh_site(
+    kiso, experiment_file, with_a_server, given
+):
+    with_a_server["deployment"]["htcondor"][0]["labels"] = ["manager"]
+    experiment_file.write_text(yaml.safe_dump(with_a_server) if given == "file" else "")
+    with pytest.raises(InputError, match="Vagrant machines have no public address"):
+        kiso.task.check(with_a_server)
+
+
+def test_check_minds_what_kiso_does_beside_an_ssh_site(kiso, experiment_file, with_a_server):
+    assert "copies" not in kiso.run("check").output
+    edit(experiment_file, "user: alice", "key: id_lab")
+    assert "the key id_lab is in the experiment's folder" in kiso.run("check").output
+
+    edit(experiment_file, "htcondor:", "htcondor_pool:")
+    workflow = "- {kind: pegasus, name: flow, main: x, submit_node_labels: [execute]}\n"
+    edit(experiment_file, "experiments:\n", f"experiments:\n{workflow}")
+    assert "experiment flow has no submit node" in kiso.run("check").output
+
+
+def test_a_bad_token_file_stops_kiso_before_it_makes_machines(kiso, experiment_file):
+    document = yaml.safe_load(experiment_file.read_text())
+    join = {"manager": "10.0.0.1", "token_file": "absent.token"}
+    document["deployment"]["htcondor"] = [{"kind": "execute", "labels": ["execute"], "join": join}]
+    experiment_file.write_text(yaml.safe_dump(document))
+
+    result = kiso.run("up")
+
+    assert result.exit_code == 2
+    assert "absent.token" in result.output
+    assert "is deploying" not in result.output
