@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.live.lab import CLI, Lab, wait_until
+from tests.live.lab import CLI, LAPTOP, Lab, wait_until
 from tests.manual import CHECKOUT
 
 BIN = Path(sys.executable).parent
@@ -40,6 +40,19 @@ if ! id vagrant; then
     chown -R vagrant: ~vagrant/.ssh
 fi
 exec /boot.sh
+"""
+# As under VirtualBox: the machines dial out as the laptop, and no other site can dial them.
+_BEHIND_THE_LAPTOP = f"""
+table ip laptop {{
+    chain inbound {{
+        type filter hook forward priority 0;
+        iifname "zone*" oifname != "zone*" ct state new drop
+    }}
+    chain outbound {{
+        type nat hook postrouting priority 100;
+        iifname != "zone*" oifname "zone*" snat to {LAPTOP}
+    }}
+}}
 """
 _BOX = """
 require "json"
@@ -134,7 +147,7 @@ class VagrantLab:
         data.mkdir()
         (data / "daemon.json").write_text("{}")
         # The hub's rules are for zones, and would drop traffic on Docker's bridges.
-        self.run("nft", "flush", "ruleset")
+        self.run("nft", "--file", "-", stdin=f"flush ruleset{_BEHIND_THE_LAPTOP}")
         with (data / "log").open("w") as log:
             daemon = self.lab.start(
                 *("timeout", _LIFETIME, "dockerd", "--iptables=false"),
