@@ -106,12 +106,12 @@ def _name_uncleaned(
     """Return those of them that a later command is to clean."""
     left = []
     for each in former:
-        member, error = each.member, snapshot.failed.get(each.member.name)
+        node, error = each.member.node, snapshot.failed.get(each.member.name)
         if each.taken_by:
             progress.warn(left_alone(each))
-        elif error and not sites.is_disposable(member.node):
-            last = force or has_ended(member, error, disposable=False)
-            progress.warn(not_cleaned(member, error, force=last))
+        elif error and not (sites.is_disposable(node) or sites.went_with_kiso(node.id)):
+            last = force or each.disowned or has_ended(each.member, error, disposable=False)
+            progress.warn(not_cleaned(each.member, error, last=last))
             left += [] if last else [each]
     return left
 

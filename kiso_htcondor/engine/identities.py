@@ -9,7 +9,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from kiso_htcondor import load
-from kiso_htcondor.engine.laptop_copy import Copy, as_deployed, read_copy, write_copy
+from kiso_htcondor.engine.laptop_copy import (
+    Copy,
+    as_deployed,
+    read_copy,
+    read_identities,
+    write_copy,
+)
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Member, Node
 from kiso_htcondor.node_files import POOL_RECORD, STATE_FOLDER
@@ -25,7 +31,7 @@ _RECORD = f"{STATE_FOLDER}/{POOL_RECORD}"
 
 def as_remembered(experiment: Experiment, nodes: Sequence[Node], sites: Sites) -> Experiment:
     """Form the pools of the nodes that `sites` gave, as this computer last knew them."""
-    known = read_copy(experiment, sites).identities
+    known = read_identities(experiment, sites)
     return load.assign(experiment, recognise(nodes, known, _describe(sites), keep_names_free=False))
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.login import SshLogin
 from kiso_htcondor.model import Experiment, Pool
+from kiso_htcondor.pool.former import manager_of
 from kiso_htcondor.records import MemberRecord
 from kiso_htcondor.sites.identity import Identity
 from kiso_htcondor.sites.sites import Sites
@@ -29,10 +30,19 @@ class Deployed:
 
 
 @dataclass(frozen=True)
-class Copy:
+class _Names:
     identities: list[Identity]  # of the file's nodes, at the last `up`
+
+
+@dataclass(frozen=True)
+class Copy(_Names):
     deployed: dict[str, Deployed] = field(default_factory=dict)  # by node id
     file: str = ""
+
+
+def read_identities(experiment: Experiment, sites: Sites) -> list[Identity]:
+    """Every command needs these, and the rest takes longer to read."""
+    return (read_record(_Names, _path(experiment, sites)) or _Names([])).identities
 
 
 def read_copy(experiment: Experiment, sites: Sites) -> Copy:
@@ -46,20 +56,11 @@ def write_copy(experiment: Experiment, sites: Sites, copy: Copy) -> None:
         _path(experiment, sites).unlink(missing_ok=True)
 
 
-def amend_copy(
-    experiment: Experiment, sites: Sites, *, forget: Collection[str], add: Mapping[str, Deployed]
-) -> None:
-    copy = read_copy(experiment, sites)
-    deployed = {i: each for i, each in {**add, **copy.deployed}.items() if i not in forget}
-    if deployed != copy.deployed:
-        write_copy(experiment, sites, replace(copy, deployed=deployed))
-
-
 def as_deployed(pool: Pool) -> dict[str, Deployed]:
     return {
         node.id: Deployed(
             pool.name,
-            pool.joins.address if pool.joins else pool.head.node.id,
+            manager_of(pool),
             MemberRecord(
                 *(node.name, node.site, node.testbed, node.address, member.kind_names),
                 machine=node.name,

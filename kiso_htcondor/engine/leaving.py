@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from kiso_htcondor.engine.laptop_copy import Deployed, amend_copy, files_with, read_copy
+from kiso_htcondor.engine.laptop_copy import Deployed, files_with, read_copy, write_copy
 from kiso_htcondor.engine.planning import Situation
-from kiso_htcondor.errors import AsleepError
+from kiso_htcondor.errors import AsleepError, StepError, UnreachableError
 from kiso_htcondor.model import Experiment, Kind, Pool
 from kiso_htcondor.plan.departures import Departure, is_still_ours, plan_departures
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import LivePool, Snapshot
-from kiso_htcondor.pool.former import Former, former_members, named_apart, orphan
+from kiso_htcondor.pool.former import Former, former_members, manager_of, named_apart, orphan
 from kiso_htcondor.sites.sites import Sites
 
 
@@ -53,14 +53,18 @@ def look_at_former(
     deployed = read_copy(experiment, sites).deployed
     remembered = {i: each for i, each in deployed.items() if i not in known}
     found = [each for each in recorded if each.pool in names]
-    found += _orphans(remembered, names, experiment, sites)
+    answering = {manager_of(pool) for pool in pools if snapshot.has_head(pool)}
+    found += [
+        replace(each, disowned=each.manager in answering)
+        for each in _orphans(remembered, names, experiment, sites)
+    ]
 
     former: list[Former] = []
-    while found := [each for each in found if not sites.went_with_kiso(each.member.node.id)]:
+    while found:
         found = named_apart([*former, *found])[len(former) :]
         members = {each.member.name: each.member for each in found}.values()
-        snapshot |= live.look(m for m in members if m.node.id not in asleep)
-        snapshot |= Snapshot({m.name: AsleepError() for m in members if m.node.id in asleep})
+        silent = {m.name: e for m in members if (e := _known_silence(m.node.id, sites, asleep))}
+        snapshot |= Snapshot(silent) | live.look(m for m in members if m.name not in silent)
         found = [_as_it_says(each, snapshot, deployed) for each in found]
         former += found
         known |= _ids(found) | deployed.keys()
@@ -81,14 +85,26 @@ def remember_only(
 ) -> None:
     """Of the nodes whose ids are `among` those given, keep the `left` in this computer's copy."""
     kept = {each.member.node.id: Deployed("", each.manager, each.record) for each in left}
-    deployed = read_copy(experiment, sites).deployed
-    gone = deployed.keys() - _existing(deployed, experiment, sites).keys()
-    amend_copy(experiment, sites, forget={*among, *gone} - kept.keys(), add=kept)
+    copy = read_copy(experiment, sites)
+    others = _existing(copy.deployed, experiment, sites).keys() - among
+    deployed = kept | {i: each for i, each in copy.deployed.items() if i in others or i in kept}
+    if deployed != copy.deployed:
+        write_copy(experiment, sites, replace(copy, deployed=deployed))
+
+
+def forget_destroyed(experiment: Experiment, sites: Sites) -> None:
+    remember_only((), (), experiment, sites)
 
 
 def retired(departures: Iterable[Departure]) -> set[str]:
     """Return the ids of the machines that may be destroyed without another look."""
     return _ids(departure.former for departure in departures if departure.retires)
+
+
+def _known_silence(node_id: str, sites: Sites, asleep: Collection[str]) -> StepError | None:
+    if sites.went_with_kiso(node_id):
+        return UnreachableError("Kiso has destroyed its machine", "Run `kiso up`.")
+    return AsleepError() if node_id in asleep else None
 
 
 def _ids(former: Iterable[Former]) -> set[str]:
@@ -115,7 +131,7 @@ def _orphans(
 ) -> list[Former]:
     """Return those of them that are this command's to clean."""
     pool_of = {m.node.id: pool.name for pool in experiment.all_pools for m in pool.members}
-    pool_of |= {pool.joins.address: pool.name for pool in experiment.all_pools if pool.joins}
+    pool_of |= {manager_of(pool): pool.name for pool in experiment.all_pools}
     names = set(pool_of.values())
     existing = _existing(deployed, experiment, sites)
     disposable = {i for i, each in existing.items() if sites.is_disposable(each.member.node)}

@@ -73,11 +73,11 @@ def left_alone(each: Former) -> str:
     return f"{each.record.name} has left the file, and is left alone: {each.taken_by} has it now"
 
 
-def not_cleaned(member: Member, error: StepError, *, force: bool) -> str:
+def not_cleaned(member: Member, error: StepError, *, last: bool) -> str:
     where = f"{member.name} ({member.node.address})" if member.node.address else member.name
     then = (
-        "It is forgotten, so remove HTCondor from it yourself."
-        if force
+        "It is now forgotten, so any HTCondor on it is yours to remove."
+        if last
         else "`up` and `down` try again, and with --force they forget it."
     )
     return f"{where} has left the file, and is not cleaned: {error.cause}. {then}"
@@ -86,12 +86,14 @@ def not_cleaned(member: Member, error: StepError, *, force: bool) -> str:
 def _plan_unseen(each: Former, error: StepError, policy: Policy, *, disposable: bool) -> Departure:
     member = each.member
     ended = has_ended(member, error, disposable=disposable)
+    if each.disowned:
+        return Departure(each, remark=not_cleaned(member, error, last=True), retires=False)
     if member.submits and not (ended or policy.force):
         return Departure(each, refusal=_unread(member, error, _LEFT))
     if each.pool is None:
         if ended or disposable:
             return Departure(each)
-        remark = not_cleaned(member, error, force=policy.force)
+        remark = not_cleaned(member, error, last=policy.force)
         return Departure(each, remark=remark, unfinished=True)
     state = "is dead" if isinstance(error, UnreachableError) else "cannot be cleaned"
     state = "is asleep" if isinstance(error, AsleepError) else f"{state} ({error.cause})"
@@ -172,7 +174,9 @@ def still_ours(former: Sequence[Former], snapshot: Snapshot) -> list[Member]:
 
     def is_ours(each: Former) -> bool:
         seen = snapshot.seen.get(each.member.name)
-        return not seen or (seen.identity not in staying and is_still_ours(each, seen))
+        if seen is None:
+            return not each.disowned
+        return seen.identity not in staying and is_still_ours(each, seen)
 
     ours = (each.member for each in former if not each.taken_by and is_ours(each))
     return list({member.name: member for member in ours}.values())

@@ -47,6 +47,7 @@ def check(entries: Entries, label_to_machines: Mapping[str, Any]) -> None:
 
 
 def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
+    from kiso_htcondor.engine.leaving import forget_destroyed
     from kiso_htcondor.engine.up import up
     from kiso_htcondor.sites.sites import Sites
 
@@ -58,6 +59,8 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
         nodes = hosts.undeclared(given, folder / _NO_FILE)
         experiment = _without_file(entries, folder, nodes, hosts.software(given))
     saved_env = Path(env["resultdir"], "env") if "providers" in env else None
+    # The new record will no longer show which machines `kiso down` has released.
+    forget_destroyed(experiment, Sites(experiment))
     remember(experiment, hosts.as_nodes(given, experiment), saved_env)
 
     advice = Advice(command_line.experiment_file() or path or Path(DEFAULT_FILE))

@@ -21,6 +21,7 @@ class Former:
     record: MemberRecord
     manager: str  # as the records of that pool's nodes name it
     taken_by: str | None = None  # another file, which has deployed it too
+    disowned: bool = False  # its manager has no record of it, as after another computer's `up`
 
 
 def former_members(pools: Sequence[Pool], snapshot: Snapshot) -> list[Former]:
@@ -31,7 +32,7 @@ def former_members(pools: Sequence[Pool], snapshot: Snapshot) -> list[Former]:
             pool.name,
             _beside(pool, node_id, record),
             record,
-            pool.joins.address if pool.joins else keeper.node.id,
+            manager_of(pool) if pool.joins else keeper.node.id,
         )
         for pool in pools
         for keeper in pool.members
@@ -40,6 +41,11 @@ def former_members(pools: Sequence[Pool], snapshot: Snapshot) -> list[Former]:
         if node_id not in current
     }
     return list(found.values())
+
+
+def manager_of(pool: Pool) -> str:
+    """As the records of its nodes name it."""
+    return pool.joins.address if pool.joins else pool.head.node.id
 
 
 def orphan(

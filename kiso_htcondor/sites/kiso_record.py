@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickletools
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -90,9 +90,17 @@ def has_machines(experiment_file: Path) -> bool:
     return _read_if_current(experiment_file) is not None
 
 
-def is_taken_down(experiment_file: Path) -> bool:
-    """Tell whether `kiso up` made this file's machines, and `kiso down` has run since."""
-    return _state_file(experiment_file).exists() and not has_machines(experiment_file)
+def released_by_kiso(experiment_file: Path) -> Callable[[str], bool]:
+    """Return a test for the ids of machines that `kiso down` or `kiso up --force` has destroyed."""
+    record = _read_if_current(experiment_file)
+    down = record is None and _state_file(experiment_file).exists()
+
+    def released(node_id: str) -> bool:
+        if record and node_id.startswith(f"{ID_PREFIX}vagrant/"):
+            return not _vagrant_has(record, node_id.rpartition("/")[2])
+        return down and node_id.startswith(ID_PREFIX)
+
+    return released
 
 
 def given_by_kiso(experiment: Experiment) -> Given | None:
@@ -158,11 +166,14 @@ def _read_if_current(experiment_file: Path) -> _Record | None:
     if record is None:
         return None
     if vagrant := [node.name for node in record.nodes if node.testbed == "vagrant"]:
-        machines = Path(record.vagrant_folder, "machines")
-        gone = not any(any((machines / name).glob("*/id")) for name in vagrant)
+        gone = not any(_vagrant_has(record, name) for name in vagrant)
     else:
         gone = record.saved_env is not None and _lost_its_providers(Path(record.saved_env))
     return None if gone else record
+
+
+def _vagrant_has(record: _Record, name: str) -> bool:
+    return any(Path(record.vagrant_folder, "machines", name).glob("*/id"))
 
 
 def _lost_its_providers(saved_env: Path) -> bool:

@@ -11,7 +11,7 @@ from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import Lease, Provider, PublicAddress
 from kiso_htcondor.sites.kiso import KisoSite
-from kiso_htcondor.sites.kiso_record import ID_PREFIX, Given, given_by_kiso, is_taken_down
+from kiso_htcondor.sites.kiso_record import ID_PREFIX, Given, given_by_kiso, released_by_kiso
 from kiso_htcondor.sites.leaving import reason_to_keep
 from kiso_htcondor.sites.ssh import SshSite
 from kiso_htcondor.state import state_folder
@@ -41,9 +41,10 @@ class Sites:
         """Tell whether `down` destroys its machine, rather than clean it."""
         return (self._rehearsal or self._open([node])).disposable
 
-    def went_with_kiso(self, node_id: str) -> bool:
-        """`kiso down` has released its machine, and the address may be anyone's by now."""
-        return node_id.startswith(ID_PREFIX) and self._kiso_is_down
+    @cached_property
+    def went_with_kiso(self) -> Callable[[str], bool]:
+        """Tells by a node's id that its machine is no more, and its address may be anyone's."""
+        return released_by_kiso(self._experiment.path)
 
     def find(self) -> list[Node]:
         return [node for provider in self._providers for node in provider.find()]
@@ -155,10 +156,6 @@ class Sites:
     @cached_property
     def _given(self) -> Given | None:
         return None if self.local else given_by_kiso(self._experiment)
-
-    @cached_property
-    def _kiso_is_down(self) -> bool:
-        return is_taken_down(self._experiment.path)
 
     @cached_property
     def _providers(self) -> list[Provider]:

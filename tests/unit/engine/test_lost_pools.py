@@ -257,3 +257,20 @@ def test_a_personal_pool_is_chosen_by_the_name_that_it_was_given(laptop, monkeyp
 
     assert is_gone(laptop, HEAD)
     assert laptop[ALONE].daemons
+
+
+@own_machines
+@up_and_down
+def test_a_submit_node_that_another_computer_removed_may_since_have_been_turned_off(pools, command):
+    pools.kinds[E1] = [SUBMIT, EXECUTE]
+    _, names = pools.save()
+    del pools.kinds[S]
+    pools.up()
+    pools.restore((pools.save()[0], names))
+    pools[S].alive = False
+
+    getattr(pools, command)()
+
+    assert f"({S}) has left the file, and is not cleaned" in said(pools)
+    getattr(pools, command)()
+    assert S not in asked(pools)

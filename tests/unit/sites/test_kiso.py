@@ -40,7 +40,7 @@ def kiso_up(kind):
     given = replace(
         node,
         name="enos-0",
-        id="given",
+        id=f"kiso/{kind}/{kind}/enos-0",
         address="10.0.0.1",
         login=SshLogin("127.0.0.1", port=2222),
         settings={"alias": "enos-0"},
@@ -99,3 +99,13 @@ def test_other_machines_are_forgotten_only_once_kiso_has_dropped_its_providers()
     assert has_machines(experiment("chameleon").path)
     Path("env").write_bytes(pickle.dumps({"labels": {}}))
     assert not has_machines(experiment("chameleon").path)
+
+
+@pytest.mark.parametrize("kind", ["vagrant", "chameleon"])
+def test_machines_that_kiso_has_destroyed_are_known_to_be_gone(kind):
+    given = kiso_up(kind)
+    ids = (given.id, "kiso/vagrant/vagrant/enos-1", "ssh/10.0.0.1")
+    assert list(map(Sites(experiment(kind)).went_with_kiso, ids)) == [False, True, False]
+    shutil.rmtree(".vagrant")
+    Path("env").write_bytes(pickle.dumps({"labels": {}}))
+    assert list(map(Sites(experiment(kind)).went_with_kiso, ids)) == [True, True, False]
