@@ -80,10 +80,14 @@ class Target:
     @contextlib.contextmanager
     def working(self, *, live: bool = True) -> Iterator[Work]:
         """Read the file afresh. `live` is for work that has steps to show."""
-        from kiso_htcondor.load import choose, load
+        from kiso_htcondor.load import load
 
         with self.explained():
-            experiment = choose(load(self.file), self.pool)
+            experiment = load(self.file)
+            if self.pool is not None:
+                from kiso_htcondor.engine.existing import narrowed
+
+                experiment = narrowed(experiment, self.pool, local=self.local)
             complete = self.advice.complete
             progress = open_progress(complete) if live else Progress(complete)
             with contextlib.closing(progress):
