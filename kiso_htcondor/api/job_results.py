@@ -24,7 +24,8 @@ def of_run(done: RunResult, advice: Advice, *, down: bool = False) -> Run:
         summary = f"The pool is down, so this run cannot be resumed. Run it anew.\n{summary}"
     return Run(
         *(done.run, done.succeeded, done.output, done.jobs),
-        *(done.finished, done.fetched, down, findings, done.pool),
+        *(done.finished, done.fetched, down, findings),
+        done.pool,
     ).shown_as("\n\n".join([*map(str, findings), summary]), _table(done.jobs), printed=False)
 
 
