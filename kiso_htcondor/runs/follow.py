@@ -19,7 +19,7 @@ from kiso_htcondor.runs.stored import StoredRun
 _WAIT_SECONDS = 2  # for an event, in one call
 _FETCH_SECONDS = 2  # after a job's end: more than the node gives a file to settle
 _QUIET_SECONDS = 3  # with no event, before the queue is asked
-_EXAMINE_SECONDS = 60  # between such questions at most
+_EXAMINE_SECONDS = 60  # between such questions, while events keep coming
 _UNREADABLE_SECONDS = 300
 
 
@@ -62,7 +62,7 @@ class Follower:
         events, began = self._events, time.monotonic()
         events.read()
         last_news = examined = began
-        pause, doubted = _QUIET_SECONDS, False
+        pause, doubted, examine_seconds = _QUIET_SECONDS, False, 0.0
         second_look = 2 * _QUIET_SECONDS if self._run.record.dag else 1
         while True:
             pace.show(events.counts)
@@ -73,7 +73,8 @@ class Follower:
             self._fetch_if_due()
             now = time.monotonic()
             quiet = min(now - last_news, now - examined) >= pause
-            if quiet or now - examined >= _EXAMINE_SECONDS:
+            # A large queue is slow to examine, and its schedd starts no job meanwhile.
+            if quiet or now - examined >= max(_EXAMINE_SECONDS, 20 * examine_seconds):
                 waiting = self._examine()
                 # DAGMan, or a factory, may be about to submit more: so it must be seen twice.
                 if waiting.hopeless and doubted and not events.read():
@@ -81,6 +82,7 @@ class Follower:
                 if not waiting.findings and quiet and (ending := self._ending()):
                     return ending
                 doubted, examined = waiting.hopeless, time.monotonic()
+                examine_seconds = examined - now
                 pause = second_look if doubted else min(2 * pause, _EXAMINE_SECONDS)
             if events.read(0.1 if events.all_ended else _WAIT_SECONDS):
                 last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
