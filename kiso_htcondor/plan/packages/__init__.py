@@ -64,6 +64,7 @@ def plan_packages(
     standing = standings(pool, facts, recorded)
     behind_nat = any(member.public_reason for member in pool.members)
     selection = select(requests, standing, behind_nat=behind_nat)
+    majors = selection.compatible_majors
 
     nodes, findings = {}, []
     notes: dict[str, list[str]] = defaultdict(list)
@@ -83,7 +84,7 @@ def plan_packages(
             findings.append(member.node.finding(error.cause, error.fix, error.evidence))
             continue
         nodes[name] = NodePackages(
-            _variables(request, choice, software, selection.compatible_majors),
+            _variables(request, choice, software, majors),
             (*_describe(request, choice), *software.changes),
             choice.replaces,
         )
