@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from kiso_htcondor import bundled, laptop
-from kiso_htcondor.apply.relay import Outcome, Relay, Work, ordered
+from kiso_htcondor.apply.relay import Outcome, Relay
 from kiso_htcondor.apply.wire import SOCKET_VARIABLE
+from kiso_htcondor.apply.work import Work, ordered
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.remote.connect import NODES_AT_ONCE, Connections
+from kiso_htcondor.remote.connect import Connections
 from kiso_htcondor.steps import Step
 
 _PLUGINS = Path(__file__).with_name("plugins")
@@ -44,7 +45,7 @@ def apply(
         (folder / "pool.yml").write_text(json.dumps([_play(steps)]))
         (folder / "ansible.cfg").write_text(_config_file(len(work)))
         with relay.listening(folder / "relay"):
-            _run_playbook(folder, min(len(work), NODES_AT_ONCE), output)
+            _run_playbook(folder, relay.workers, output)
     for outcome in relay.outcomes.values():
         if not outcome.finished and not outcome.error:
             outcome.error = StepError(

@@ -14,21 +14,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.apply.head_start import HeadStarts
 from kiso_htcondor.apply.wire import decode, encode
+from kiso_htcondor.apply.work import Work, ordered
 from kiso_htcondor.errors import StepError
-from kiso_htcondor.model import Node
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.remote.connect import Connections
-from kiso_htcondor.steps import Step, Steps
+from kiso_htcondor.remote.connect import NODES_AT_ONCE, Connections
+from kiso_htcondor.steps import Step
+
+__all__ = ["Outcome", "Relay", "Work"]
 
 _TASK_SECONDS = 3600  # a task may wait for a package lock, then for a slow mirror
-
-
-@dataclass(frozen=True)
-class Work:
-    node: Node
-    python: str
-    steps: Steps = field(repr=False)
 
 
 @dataclass
@@ -42,7 +38,9 @@ class Outcome:
 
 class Relay:
     def __init__(self, work: Sequence[Work], connections: Connections, progress: Progress) -> None:
-        self._work = {each.node.name: each for each in work}
+        self.workers = min(len(work), NODES_AT_ONCE)
+        self._head_starts = HeadStarts(work, self.workers, connections, progress)
+        self._work = {each.node.name: each for each in self._head_starts.order}
         self._connections, self._progress = connections, progress
         self.outcomes = {name: Outcome() for name in self._work}
 
@@ -55,6 +53,7 @@ class Relay:
             try:
                 yield
             finally:
+                self._head_starts.close()
                 with contextlib.suppress(OSError):
                     server.shutdown(socket.SHUT_RDWR)
 
@@ -82,9 +81,12 @@ class Relay:
 
         work = self._work[node]
         drain = work.steps.get(Step.DRAIN, {}).get("htcondor_service_drain_timeout", 0)
+        module = decode(stdin)
+        if module and self.outcomes[node].step is Step.INSTALL:
+            command = self._head_starts.command_for(work, command, module)
         try:
             result = self._connections.host(work.node).run(
-                command, stdin=decode(stdin), timeout=_TASK_SECONDS + drain, on_stderr_line=show
+                command, stdin=module, timeout=_TASK_SECONDS + drain, on_stderr_line=show
             )
         except StepError as error:
             self.outcomes[node].error = error
@@ -104,6 +106,7 @@ class Relay:
         outcome = self.outcomes[node]
         if outcome.step and not failed:
             outcome.done.add(outcome.step)
+            self._head_starts.note_done(self._work[node], outcome.done)
         outcome.finished = outcome.step is ordered(self._work[node].steps)[-1]
         for note in result.get("notes", ()):
             self._progress.warn(f"{node}: {note}")
@@ -114,10 +117,6 @@ class Relay:
             self._progress.step(node, "failed")
         elif outcome.finished:
             self._progress.step(node, "done")
-
-
-def ordered(steps: Mapping[Step, Any] | set[Step]) -> list[Step]:
-    return [step for step in Step if step in steps]
 
 
 def _host_variables(work: Work) -> dict[str, Any]:

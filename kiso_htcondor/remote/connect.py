@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import resource
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -18,9 +19,10 @@ from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.ssh import SshChannel
 from kiso_htcondor.remote.ssh_master import Dialer
 
-# These stay well below macOS's limits of 256 open files and some 700 processes.
-NODES_AT_ONCE = 32
-OPEN_CONNECTIONS = 96
+NODES_AT_ONCE = 32  # well within macOS's 256 open files
+# An idle connection takes no open file of ours, but up to three processes. A Mac may allow 700.
+_PROCESSES = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+OPEN_CONNECTIONS = 256 if _PROCESSES < 0 else min(max(96, _PROCESSES // 8), 256)
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -1,0 +1,20 @@
+"""What Ansible is to do on one node."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from kiso_htcondor.model import Node
+from kiso_htcondor.steps import Step, Steps
+
+
+@dataclass(frozen=True)
+class Work:
+    node: Node
+    python: str
+    steps: Steps = field(repr=False)
+
+
+def ordered(steps: Container[Step]) -> list[Step]:
+    return [step for step in Step if step in steps]
