@@ -7,12 +7,17 @@ from benchmarks.figures import summary
 from benchmarks.files import files
 from benchmarks.first_release import commands
 from benchmarks.jobs import jobs
+from benchmarks.large import large
+from benchmarks.large_queue import large_queue
 from benchmarks.planning import planning
 from benchmarks.pools import deploy, grow, pools
 from benchmarks.record import record
 from benchmarks.runs import runs
 
-PARTS = (deploy, pools, grow, commands, jobs, files, planning, runs, record, waking, scaling)
+PARTS = (
+    *(deploy, pools, grow, commands, jobs, files, planning, large, large_queue),
+    *(runs, record, waking, scaling),
+)
 
 
 def main():
@@ -21,6 +26,7 @@ def main():
     parser.add_argument("--only", choices=list(parts), help="run one part, not all")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--nodes", type=int, nargs="+", default=[4, 16])
+    parser.add_argument("--simulated", type=int, nargs="+", default=[1, 100, 256, 1000])
     parser.add_argument("--delay", type=int, default=0, help="round trip to the laptop, in ms")
     options = parser.parse_args()
     for _ in range(options.runs):

@@ -1,12 +1,14 @@
 """Planning large pools, against the engine tests' simulated machines, which answer at once."""
 
 import contextlib
+import gc
 import tempfile
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
 from benchmarks.figures import timed
+from kiso_htcondor.__main__ import OBJECTS_BETWEEN_COLLECTIONS
 from tests.unit.engine import fake_roles
 from tests.unit.engine.conftest import InTurn
 from tests.unit.engine.fake_host import FakeChannel, FakeHost
@@ -44,9 +46,24 @@ def answering_at_once(world):
         yield
 
 
+@contextlib.contextmanager
+def collecting_as_the_program_does():
+    before = gc.get_threshold()
+    gc.collect()  # what the last size left
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
 def planning(_):
     for count in (1000, 10000):
-        with simulated_laptop(count) as laptop, answering_at_once(laptop.world):
+        with (
+            collecting_as_the_program_does(),
+            simulated_laptop(count) as laptop,
+            answering_at_once(laptop.world),
+        ):
             laptop.begin()  # which reads the file, once
             timed(f"plan --live, {count} bare nodes", "ours", laptop.preview)
             laptop.up()

@@ -5,6 +5,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+import psutil
+
 from benchmarks import contenders
 from benchmarks.delay import add_delay
 from benchmarks.figures import record, timed
@@ -58,21 +60,19 @@ def grow(_):
 
 
 @contextlib.contextmanager
-def peak_memory(work):
-    """Sample the proportional set size of our command and its Ansible."""
+def peak_memory(work, *, own=False):
+    """Sample the proportional set size of our command and its Ansible. `own` is this process."""
     samples, done = [], threading.Event()
 
     def sample():
-        while not done.wait(1):
+        while not done.wait(3):
             total = 0
-            for process in Path("/proc").glob("[0-9]*"):
-                with contextlib.suppress(OSError, IndexError):
-                    command = (process / "cmdline").read_bytes()
-                    if b"kiso_htcondor\0up" in command or b"ansible.cli.playbook" in command:
-                        total += int(
-                            (process / "smaps_rollup").read_text().split("Pss:")[1].split()[0]
-                        )
-            samples.append(total / 1024)
+            for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+                with contextlib.suppress(psutil.Error):
+                    command = " ".join(process.cmdline())
+                    if own or "kiso_htcondor up" in command or "ansible.cli.playbook" in command:
+                        total += process.memory_full_info().pss
+            samples.append(total / 2**20)
 
     threading.Thread(target=sample, daemon=True).start()
     yield
