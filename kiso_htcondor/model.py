@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -222,7 +223,7 @@ class Pool:
     def joins(self) -> Elsewhere | None:
         return self.head.options.join
 
-    @property
+    @cached_property  # `flock_to` asks, once for each node
     def submitters(self) -> list[Member]:
         return [member for member in self.members if member.submits]
 
