@@ -104,7 +104,8 @@ def _free_machines(place: list[Any], attribute: str) -> list[str]:
         if names:
             break
         time.sleep(0.5)
-    return sorted(set(names))
+    # Another guest's network is no fault of this node or of the pool.
+    return sorted({name for name in names if not name.endswith(".guest")} or set(names))
 
 
 def _in_child(user: str, targets: dict[str, str], attribute: str, seconds: int) -> Any:

@@ -40,15 +40,15 @@ def visit(
 
 def _failure(submitter: Member, place: str, job: Mapping[str, str]) -> Finding:
     reach = (
-        f"That pool must reach {submitter.name} on its HTCondor port: see to its `public_address`, "
-        "and to the firewalls between."
+        f"That pool's manager and execute nodes must reach {submitter.name} on its HTCondor port: "
+        "see to its `public_address`, and to the firewalls between."
     )
     cause, fix = {
         "failed": ("failed there", "Show the evidence to that pool's administrator."),
         "matched": ("was matched there and never started", reach),
         "idle": (
-            f"was not matched within {_SECONDS} s, though a slot there is free",
-            f"{reach} If it does, ask its administrator which jobs its policy takes.",
+            f"did not start within {_SECONDS} s, though a slot there is free",
+            f"{reach} If they do, ask its administrator which jobs its policy takes.",
         ),
     }[job["state"]]
     return submitter.node.finding(f"its test job for {place} {cause}", fix, job["detail"])

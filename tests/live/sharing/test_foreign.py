@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.live.lab import USER
-from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, causes, command, listed, snapshot, up
+from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, causes, command, listed, up
 from tests.live.runs.folders import job, results
 
 pytestmark = pytest.mark.long
@@ -21,6 +21,11 @@ ALLOW_ADVERTISE_SCHEDD = $(ALLOW_DAEMON) guest@campus.example
 ENABLE_KERNEL_TUNING = false
 """
 SCOPES = ("READ", "ADVERTISE_MASTER", "ADVERTISE_STARTD", "ADVERTISE_SCHEDD")
+FILES = "find /etc/condor -type f -printf '%p %T@\\n' | sort"
+
+
+def slots(manager):
+    return set(manager.run("condor_status -af Machine").stdout.split())
 
 
 @pytest.fixture(scope="module")
@@ -64,21 +69,21 @@ def test_a_bare_node_learns_that_its_token_is_of_another_pool(campus):
 
 
 def test_a_token_that_the_manager_does_not_authorise_changes_nothing(campus):
-    before = snapshot(campus.first)[0]
+    before = campus.first.run(FILES).stdout
     campus.issue(identity="stranger@campus.example")
     [finding] = up(campus.lab, status=1)["findings"]
     assert "denies it ADVERTISE_MASTER and ADVERTISE_STARTD" in finding["cause"]
     assert "add stranger@campus.example to ALLOW_ADVERTISE_MASTER" in finding["fix"]
-    assert snapshot(campus.first)[0] == before
+    assert campus.first.run(FILES).stdout == before
 
 
 def test_our_nodes_join_run_a_job_and_leave_the_manager_untouched(campus):
     lab, manager = campus.lab, campus.manager
-    before = snapshot(manager)[0]
+    before = manager.run(FILES).stdout
     campus.issue()
     campus.write({campus.first: [EXECUTE]})
     assert "no job ran" in up(lab)["nodes"][0]["proof"]
-    assert "first.guest.guest" in listed(manager)
+    assert "first.guest.guest" in slots(manager)
 
     campus.write({campus.first: [EXECUTE], campus.second: [SUBMIT]})
     proofs = [node["proof"] for node in up(lab)["nodes"]]
@@ -89,11 +94,11 @@ def test_our_nodes_join_run_a_job_and_leave_the_manager_untouched(campus):
 
     campus.write({campus.second: [SUBMIT]})
     assert up(lab)["removed"] == ["first.guest.guest"]
-    assert listed(manager) == {"cm.campus.example"}
+    assert slots(manager) == {"cm.campus.example"}
     command(lab, "down")
     assert listed(manager, "master") == {"cm.campus.example"}
     assert listed(manager, "schedd") == set()
-    assert snapshot(manager)[0] == before
+    assert manager.run(FILES).stdout == before
 
 
 def test_a_pool_of_ours_flocks_there(campus):
