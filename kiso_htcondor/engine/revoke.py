@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from kiso_htcondor.condor.collector import Collector, advertise_now
 from kiso_htcondor.engine.existing import existing, nodes_called
 from kiso_htcondor.engine.identities import as_observed, read_records
 from kiso_htcondor.engine.session import open_session
 from kiso_htcondor.errors import InputError, Place, PoolError, Problem
 from kiso_htcondor.load.report import listed
-from kiso_htcondor.model import Experiment, Pool
+from kiso_htcondor.model import Experiment, Member, Pool
 from kiso_htcondor.plan.undo import revoke
-from kiso_htcondor.pool import connect
+from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.records import PoolRecord
+from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.state import state_folder
 
@@ -23,7 +25,7 @@ def revoke_holder(
 ) -> tuple[str, Pool, bool]:
     """Return its name, its pool, and whether it is a guest.
 
-    Only the manager is touched: the node may be in other hands.
+    Only the manager is changed, and the node is not even asked: it may be in other hands.
     """
     experiment = existing(experiment, sites)
     if host := _pool_of_guest(experiment, word.lower()):
@@ -89,9 +91,20 @@ def _void(
             raise PoolError([manager.node.finding("it has no pool yet", "Run `kiso-htcondor up`.")])
         if not (void := token_id(record)):
             return
+        known = {m: record.members[m.node.id] for m in pool.members if m.node.id in record.members}
+        collector = session.live.collector(pool, {m.name: own.machine for m, own in known.items()})
+        before = collector.listing()
         if findings := session.play_or_find({manager: revoke(seen, record, void)}, snapshot):
             raise PoolError(findings)
-        own_name = {manager.name: record.members[manager.node.id].machine}
-        if session.live.collector(pool, own_name).listing([manager], 60).missing(manager):
+        if collector.listing([manager], 60).missing(manager):
             cause = "the token is revoked, but the manager's daemons have not come back"
             raise PoolError([manager.node.finding(cause, "Run `kiso-htcondor doctor`.")])
+        others = [m for m, own in known.items() if own.token_id != void and not before.missing(m)]
+        _call_back(session.live, collector, others)
+
+
+def _call_back(live: LivePool, collector: Collector, members: list[Member]) -> None:
+    """Or the pool would look broken until their next updates, the first of which is lost."""
+    for seconds in (0, 3, 10):
+        listing = collector.listing(members, seconds)
+        for_each([live.host(m) for m in members if listing.missing(m)], advertise_now)

@@ -90,7 +90,7 @@ def test_a_revoked_guest_is_cut_off_and_told_why_before_any_change(pool):
     lab = pool.lab
     assert command(lab, "revoke", "borrowed")["revoked"] == "borrowed"
     assert allowed(pool.guest, pool.head.public_address, "READ") == set()
-    wait_until(lambda: listed(pool.head) == {"worker"})
+    assert MACHINE not in pool.head.run("condor_status -any -af Machine").stdout
     assert guests(lab)["borrowed"] == ("revoked", [])
     assert not command(lab, "status", GUEST, status=1)["healthy"]
     before = snapshot(pool.guest)
