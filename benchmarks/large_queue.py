@@ -38,6 +38,8 @@ def large_queue(_):
         for jobs, nodes in SIZES:
             ads = "\n".join(_busy_copy(slot, number) for number in range(nodes))
             head.run("condor_advertise -multiple UPDATE_STARTD_AD", stdin=ads)
+            listed = head.run("condor_status -af Machine").stdout.count("copy")
+            assert listed == nodes, head.run("tail -n 20 /var/log/condor/CollectorLog").stdout
             for number in range(queued // CLUSTER, jobs // CLUSTER):
                 needs = {"memory": 100 + number, "requirements": number % 10 > 0 or "HasTeapot"}
                 head.run("condor_submit -", user=USER, stdin=JOBS.format(**needs, count=CLUSTER))
@@ -52,7 +54,7 @@ def _busy_copy(slot, number):
     own = {
         "Name": f'"slot1@copy{number}"',
         "Machine": f'"copy{number}"',
-        "MyAddress": '"<127.0.0.1:9>"',
+        **dict.fromkeys(("MyAddress", "StartdIpAddr"), '"<127.0.0.1:9>"'),
         "Cpus": 0,
         "TotalSlotCpus": 64,
         "TotalSlotDisk": 10**8 + number,
