@@ -55,7 +55,7 @@ def sender_rules(roster: Roster) -> str:
     expired = (
         f'AuthenticatedIdentity == "{guest_identity(name, guest.purposes)}" '
         f"&& time() > {guest.expires}"
-        for name, guest in sorted(roster.valid_guests.items())
+        for name, guest in sorted(roster.guests.items())
     )
     outsiders = _OUTSIDERS.format(
         expired=" || ".join(expired) or "false",

@@ -15,6 +15,7 @@ from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.footing import Outside
 from kiso_htcondor.plan.hosting import opened_to_guests
+from kiso_htcondor.plan.undo import revoke
 from kiso_htcondor.plan.wanted import Invitation, Policy
 from kiso_htcondor.pool import Snapshot
 from kiso_htcondor.sites.base import PublicAddress
@@ -213,3 +214,12 @@ def test_a_queues_key_changes_when_a_submit_node_leaves(pools):
     assert [len(pools.seen[f"{n}-1"].user_token.splitlines()) for n in "abcd"] == [3, 1, 2, 2]
     pools.up(NORTH, [{**more[0], "labels": ["c"]}])
     assert sum(pools.seen["c-1"].own_keys[name] != key for name, key in keys.items()) == 1
+
+
+def test_revoking_a_guest_leaves_nothing_for_up_to_change(pools):
+    invite(pools, "execute")
+    manager, record = pools.seen["a-1"], pools.record("a")
+    steps = revoke(manager, record, record.guests["bob"].token_id)
+    pools.seen["a-1"] = replace(manager, **_effect(Step.CONFIGURE, steps[Step.CONFIGURE], None))
+    assert pools.record("a").revoked
+    assert actions(pools.up(NORTH)) == {}
