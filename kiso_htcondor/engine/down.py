@@ -34,6 +34,8 @@ class DownReport:
     cleaned: list[str]
     destroyed: list[str]
     released: list[str]
+    pools: Sequence[str] = ()  # where the file has several, or names one
+    left: Sequence[str] = ()  # the pools that we had joined
 
     def __str__(self) -> str:
         done = {
@@ -42,7 +44,9 @@ class DownReport:
             "Released": self.released,
         }
         lines = [f"{verb} {', '.join(names)}." for verb, names in done.items() if names]
-        return "\n".join([*lines, "The pool is down."])
+        verdicts = [f"The pool {name} is down." for name in self.pools]
+        verdicts += [f"Our nodes have left the pool {name}." for name in self.left]
+        return "\n".join([*lines, *(verdicts or ["The pool is down."])])
 
 
 def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: bool) -> DownReport:
@@ -92,7 +96,9 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         remember_only(left, ids, experiment, sites)
         if whole:
             drop_copy(experiment, sites)
-    return DownReport([member.name for member in work], destroyed, released)
+    names = [p.name for p in experiment.pools if experiment.names_pools and not p.joins]
+    left = [pool.name for pool in experiment.pools if pool.joins]
+    return DownReport([member.name for member in work], destroyed, released, names, left)
 
 
 def _lasting(members: Iterable[Member], sites: Sites) -> list[Member]:

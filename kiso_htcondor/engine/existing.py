@@ -49,15 +49,18 @@ def narrowed(experiment: Experiment, name: str | None, *, local: bool) -> Experi
 
 
 def nodes_called(word: str, experiment: Experiment) -> list[Node]:
-    """Return the nodes that have this name, address or label."""
-    if nodes := [n for n in experiment.nodes if word in (n.name, n.address)]:
+    """Return the nodes that have this name, address or label. With --pool, only that pool's."""
+    among = [m.node for m in experiment.members] if experiment.chosen else experiment.nodes
+    if nodes := [n for n in among if word in (n.name, n.address)]:
         return nodes
-    if nodes := [n for n in experiment.nodes if word in n.labels]:
+    if nodes := [n for n in among if word in n.labels]:
         return nodes
-    words = {word for node in experiment.nodes for word in (node.name, *node.labels)}
+    words = {word for node in among for word in (node.name, *node.labels)}
     nearest = difflib.get_close_matches(word, words, 1)
     fix = f"Did you mean {nearest[0]}?" if nearest else "`kiso-htcondor plan` lists the nodes."
-    raise InputError([Problem(Place(experiment.path.name), f"no node is called {word}", fix)])
+    scope = f" of the pool {experiment.chosen}" if experiment.chosen else ""
+    message = f"no node{scope} is called {word}"
+    raise InputError([Problem(Place(experiment.path.name), message, fix)])
 
 
 def asleep(experiment: Experiment) -> set[str]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kiso_htcondor.engine.existing import nodes_called
 from kiso_htcondor.errors import InputError
 from kiso_htcondor.load import choose
 from tests.unit.load.files import loaded, problem, problems, public, site
@@ -35,6 +36,12 @@ def test_each_name_is_a_pool_with_its_own_keys():
     assert [m.options.version for m in experiment.members] == ["24.0", "24.0", None, None]
     assert public(experiment) == []
     assert shape(choose(experiment, "s")) == {"s": ["x-1", "y-1"]}
+    assert [node.name for node in nodes_called("chameleon", choose(experiment, "s"))] == [
+        "x-1",
+        "y-1",
+    ]
+    with pytest.raises(InputError, match="no node of the pool s is called a"):
+        nodes_called("a", choose(experiment, "s"))
     with pytest.raises(InputError, match="Name one of n, s"):
         choose(experiment, "west")
 
