@@ -97,8 +97,8 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         if whole:
             drop_copy(experiment, sites)
     names = [p.name for p in experiment.pools if experiment.names_pools and not p.joins]
-    left = [pool.name for pool in experiment.pools if pool.joins]
-    return DownReport([member.name for member in work], destroyed, released, names, left)
+    joined = [pool.name for pool in experiment.pools if pool.joins]
+    return DownReport([member.name for member in work], destroyed, released, names, joined)
 
 
 def _lasting(members: Iterable[Member], sites: Sites) -> list[Member]:
