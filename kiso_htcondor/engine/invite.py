@@ -16,7 +16,8 @@ from kiso_htcondor.engine.session import open_session
 from kiso_htcondor.errors import InputError, Place, PoolError, Problem
 from kiso_htcondor.load import choose
 from kiso_htcondor.load.addresses import is_public
-from kiso_htcondor.load.report import listed
+from kiso_htcondor.load.grouping import refuse_rights
+from kiso_htcondor.load.report import Report, listed
 from kiso_htcondor.login import host_and_port
 from kiso_htcondor.model import Experiment, Pool
 from kiso_htcondor.plan.wanted import Invitation, Policy, PoolPlan
@@ -62,6 +63,9 @@ def invite(
         message = f"a node is called {invitation.name}, so `revoke` could not tell the two apart"
         raise InputError([Problem(Place("NAME"), message, "Give the guest another name.")])
     experiment = choose(experiment, _host_pool(experiment).name)
+    if invitation.purposes != ("execute",):
+        refuse_rights(experiment.pools[0], report := Report())
+        report.finish()
     with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
         experiment = as_remembered(experiment, sites.find(), sites)
         head = experiment.pools[0].head

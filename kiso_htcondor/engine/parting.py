@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kiso_htcondor.engine.session import Session
 from kiso_htcondor.errors import Finding, PoolError
@@ -13,6 +14,9 @@ from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.steps import Step
 
 _DAEMONS = ("master", "schedd", "startd")
+_AFTER_JOBS = (
+    "Run `down` again later, or evict the jobs with --force; they go back to the queue."
+)
 
 
 def refuse_while_visited(
@@ -56,7 +60,10 @@ def leave_joined(session: Session, pools: Sequence[Pool], *, force: bool) -> Non
         stop = {Step.STOP: {"htcondor_service_state": "stopped"}}
         work = {m: drain_step(snapshot.seen[m.name], Policy(force=force)) | stop for m in joined}
         if (failures := session.play_or_find(work, snapshot)) and not force:
-            raise PoolError(failures)
+            raise PoolError(
+                replace(each, fix=_AFTER_JOBS) if "still run" in each.cause else each
+                for each in failures
+            )
         # A token may remove only the ads of its own kind, and a dead node removes none.
         known = [each for seen in snapshot.seen.values() for each in seen.members.values()]
         machines = {each.machine for each in known} | {r.endpoint.machine for r in records.values()}

@@ -127,7 +127,7 @@ def link(pools: Sequence[Pool], report: Report) -> list[Pool]:
     for pool in pools:
         guests = visitors[pool.name]
         if guests or (pool.joins and any(member.executes for member in pool.members)):
-            _refuse_rights(pool, report)
+            refuse_rights(pool, report)
         meets_strangers = outside and (guests or pool.flock_to)
         linked.append(
             replace(
@@ -189,14 +189,15 @@ def rights_of_jobs(pool: Pool) -> dict[str, Place]:
 
 
 def refusal_of_visitors(pool: Pool, key: str) -> tuple[str, str]:
+    without = f"write `{key}: false`" if key == "docker_for_jobs" else f"remove `{key}`"
     return (
         f"the pool {quoted(pool.name)} takes jobs from others' submit nodes, and they would get "
         f"what `{key}` gives",
-        f"remove `{key}`, or write `trust_visitors: true` in one of the pool's entries",
+        f"{without}, or write `trust_visitors: true` in one of the pool's entries",
     )
 
 
-def _refuse_rights(pool: Pool, report: Report) -> None:
+def refuse_rights(pool: Pool, report: Report) -> None:
     for key, place in rights_of_jobs(pool).items():
         if not pool.trusts_visitors:
             report.error(place, *refusal_of_visitors(pool, key))

@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import replace
 from functools import lru_cache
 
-from kiso_htcondor.model import DeploymentEntry, Member, Options, Pool
+from kiso_htcondor.model import DeploymentEntry, Member, Options, Pool, name_of
 
 
 def settings_digest(member: Member) -> str:
@@ -15,7 +15,11 @@ def settings_digest(member: Member) -> str:
 
 
 def file_digest(pool: Pool) -> str:
-    return _digest(sorted((member.node.id, settings_digest(member)) for member in pool.members))
+    members = sorted((member.node.id, settings_digest(member)) for member in pool.members)
+    targets = sorted((m.node.id, *map(name_of, m.options.flock_to)) for m in pool.submitters)
+    links = [targets, sorted(n.id for n in pool.visitors), pool.needs_own_domain, pool.network_tag]
+    # A pool with no link keeps the digest that its manager has stored.
+    return _digest([members, links] if pool.flock_to or pool.visitors else members)
 
 
 @lru_cache(maxsize=256)

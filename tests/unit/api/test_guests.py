@@ -122,3 +122,9 @@ def test_an_advised_command_keeps_to_the_chosen_pool():
     complete = Advice(Path("experiment.yml"), pool="north").complete
     assert complete("Run `kiso-htcondor down`.").endswith(" down --pool north`.")
     assert complete("Run `kiso-htcondor up` for all pools.").endswith(" up` for all pools.")
+
+
+def test_a_guest_that_would_gain_a_right_is_refused_before_any_node_is_asked():
+    Path("experiment.yml").write_text(pool(manager="docker_for_jobs: true"))
+    with pytest.raises(InputError, match="docker_for_jobs: false`, or write `trust_visitors"):
+        Deployment().invite("bob", output="t", purposes="flock")

@@ -12,6 +12,7 @@ from kiso_htcondor.engine.unlinking import ending_links
 from kiso_htcondor.errors import InputError
 from kiso_htcondor.load import load
 from kiso_htcondor.observe import Observation, Shortcut
+from kiso_htcondor.plan.digests import file_digest
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.footing import Outside
 from kiso_htcondor.plan.hosting import opened_to_guests
@@ -223,3 +224,11 @@ def test_revoking_a_guest_leaves_nothing_for_up_to_change(pools):
     pools.seen["a-1"] = replace(manager, **_effect(Step.CONFIGURE, steps[Step.CONFIGURE], None))
     assert pools.record("a").revoked
     assert actions(pools.up(NORTH)) == {}
+
+
+def test_a_controller_cannot_take_a_new_link_for_one_that_up_has_made(pools):
+    def digests(*entries):
+        pools.plan(*entries)
+        return {file_digest(plan.pool) for plan in pools.plans.values()}
+
+    assert digests(NORTH, SOUTH).isdisjoint(digests(FLOCKING, SOUTH))
