@@ -6,17 +6,17 @@ from benchmarks.autoscale import scaling, waking
 from benchmarks.figures import summary
 from benchmarks.files import files
 from benchmarks.first_release import commands
-from benchmarks.jobs import jobs
-from benchmarks.large import large
+from benchmarks.jobs import jobs, throughput
+from benchmarks.large import large, stragglers
 from benchmarks.large_queue import large_queue
 from benchmarks.planning import planning
-from benchmarks.pools import deploy, grow, pools
+from benchmarks.pools import deploy, grow, installed, local, pools
 from benchmarks.record import record
 from benchmarks.runs import runs
 
 PARTS = (
-    *(deploy, pools, grow, commands, jobs, files, planning, large, large_queue),
-    *(runs, record, waking, scaling),
+    *(deploy, installed, local, pools, grow, commands, jobs, throughput, files),
+    *(planning, large, stragglers, large_queue, runs, record, waking, scaling),
 )
 
 
@@ -28,6 +28,7 @@ def main():
     parser.add_argument("--nodes", type=int, nargs="+", default=[4, 16])
     parser.add_argument("--simulated", type=int, nargs="+", default=[1, 100, 256, 1000])
     parser.add_argument("--delay", type=int, default=0, help="round trip to the laptop, in ms")
+    parser.add_argument("--no-built-in", action="store_true", help="deploy without that contender")
     options = parser.parse_args()
     for _ in range(options.runs):
         for name in [options.only] if options.only else parts:

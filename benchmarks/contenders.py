@@ -6,6 +6,8 @@ import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import yaml
+
 from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.load import load
 from tests.live.built_in import EMPTY_PEGASUS, offline_playbook
@@ -67,6 +69,16 @@ def write_file(lab, nodes):
 def ours(lab, nodes):
     """Each contender prepares, and returns the deployment to time."""
     write_file(lab, nodes)
+    return lambda: lab.cli("up", check=True, timeout=1800)
+
+
+def one_setting(lab):
+    """Every node of the deployed file gets it, and none has to restart."""
+    path = lab.folder / "experiment.yml"
+    document = yaml.safe_load(path.read_text())
+    for entry in document["deployment"]["htcondor"]:
+        entry["config"] = {"MAX_DEFAULT_LOG": "20 MB"}
+    path.write_text(yaml.safe_dump(document))
     return lambda: lab.cli("up", check=True, timeout=1800)
 
 

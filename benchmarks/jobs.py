@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from functools import partial
 
 from benchmarks import contenders
 from benchmarks.figures import timed
@@ -27,6 +28,11 @@ DAG = "".join(f"JOB {step} step.sub\n" for step in STEPS) + "".join(
 CHAIN = """rm -f chain.dag.*; condor_submit_dag chain.dag
 until grep -q "return value 0" chain.dag.dagman.log; do sleep 0.1; done
 """
+THOUSAND = """
+condor_submit executable=/bin/true should_transfer_files=yes log=many.log -queue 1000 </dev/null
+condor_wait many.log
+[ "$(grep -c "return value 0" many.log)" = 1000 ]
+"""
 
 
 def jobs(_):
@@ -48,3 +54,11 @@ def jobs(_):
             node.write("/etc/condor/kiso-htcondor/90-defaults", text)
             node.run("condor_reconfig")
         timed("a DAG of ten jobs, with HTCondor's intervals", "ours", run(CHAIN))
+
+
+def throughput(_):
+    for who, deployment in {"built-in": contenders.built_in, "ours": contenders.ours}.items():
+        with fresh_nodes(4) as (lab, nodes):
+            deployment(lab, nodes)()
+            batch = partial(nodes[0].run, THOUSAND, user=USER, timeout=1800)
+            timed("1,000 jobs on three execute nodes", who, batch)

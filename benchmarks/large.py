@@ -13,12 +13,14 @@ from benchmarks.pools import peak_memory
 from kiso_htcondor.apply import head_start
 from kiso_htcondor.apply.playbook import apply
 from kiso_htcondor.apply.work import ordered
+from kiso_htcondor.errors import PoolError
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.steps import Step
 from tests.unit.engine import fake_roles
 from tests.unit.engine.fake_host import FakeChannel, FakeHost
 
 INSTALL_SECONDS = 60
+CONNECT_SECONDS = 10  # for which `up` dials a node that does not answer
 LOGIN_TRIPS, COMMAND_TRIPS = 8, 3
 OPEN_FILES = 256
 
@@ -29,12 +31,15 @@ class Site:
     def __init__(self, world, round_trip):
         self.world, self.round_trip = world, round_trip
         self.lock, self.counts = threading.RLock(), Counter()
-        self.work, self.steps_left, self.installed_at = {}, {}, {}
+        self.work, self.steps_left, self.installed_at, self.started_at = {}, {}, {}, {}
+        self.slow = set()
 
     def travel(self, channel):
         with self.lock:
             logs_in, channel.logged_in = not channel.logged_in, True
             self.counts.update(logins=logs_in, commands=1)
+        if not self.world.machines[channel.address].alive:
+            time.sleep(CONNECT_SECONDS)
         time.sleep(self.round_trip * (COMMAND_TRIPS + LOGIN_TRIPS * logs_in))
 
     def apply(self, work, connections, *rest):
@@ -44,7 +49,8 @@ class Site:
         return apply(work, connections, *rest)
 
     def begin_install(self, address):
-        return self.installed_at.setdefault(address, time.monotonic() + INSTALL_SECONDS)
+        seconds = INSTALL_SECONDS * (2 if address in self.slow else 1)
+        return self.installed_at.setdefault(address, time.monotonic() + seconds)
 
     def run_module(self, address):
         work, step = self.work[address], self.steps_left[address].pop(0)
@@ -54,6 +60,8 @@ class Site:
         with self.lock:
             [outcome] = fake_roles.apply(self.world, [one_step], None, None, None).values()
         assert not outcome.error, outcome.error
+        if step is Step.START:
+            self.started_at[address] = time.monotonic()
         return Result(0, b'{"changed": true}', b"")
 
 
@@ -109,3 +117,18 @@ def large(options):
                 timed(f"unchanged, {size}", "ours", laptop.up)
                 timed(f"status, {size}", "ours", laptop.status)
                 assert laptop.status().healthy
+
+
+def stragglers(_):
+    """The time until HTCondor has started on all nodes but the second."""
+    for trouble in ("well", "slow", "dead"):
+        with simulated_laptop(100) as laptop:
+            site, second = Site(laptop.world, 0.1), list(laptop.kinds)[1]
+            site.slow = {second} if trouble == "slow" else set()
+            laptop.begin()
+            laptop.world.machines[second].alive = trouble != "dead"
+            began = time.monotonic()
+            with at_a_distance(site), contextlib.suppress(PoolError):
+                laptop.up()
+            others = [site.started_at[address] for address in laptop.kinds if address != second]
+            record(f"99 simulated nodes started, beside a {trouble} one", "ours", max(others) - began)

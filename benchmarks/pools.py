@@ -1,6 +1,9 @@
 """Deploying pools, and growing one."""
 
 import contextlib
+import os
+import shutil
+import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -10,12 +13,18 @@ import psutil
 from benchmarks import contenders
 from benchmarks.delay import add_delay
 from benchmarks.figures import record, timed
-from tests.live.lab import Lab
+from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.local.image import ensure_image_with_condor
+from tests.live.lab import CLI, Lab
+from tests.live.turns import turn_for_hosts
+from tests.manual import CHECKOUT
 
 
 @contextlib.contextmanager
-def fresh_nodes(count, delay=0):
+def fresh_nodes(count, delay=0, *, with_condor=False):
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
+        if with_condor:
+            lab.image = ensure_image_with_condor(Progress())
         nodes = lab.add(*(f"node{number}" for number in range(count)))
         if delay:
             add_delay(lab, nodes[0].site, delay)
@@ -32,10 +41,38 @@ def deploy(options):
             timed(f"fresh, {size}", "ours", up)
             timed(f"unchanged, {size}", "ours", up)
             timed(f"status, {size}", "ours", lambda: lab.cli("status", check=True))
+            timed(f"one setting changed, {size}", "ours", contenders.one_setting(lab))
+        if options.no_built_in:
+            continue
         with fresh_nodes(count, options.delay) as (lab, nodes):
             install = contenders.built_in(lab, nodes)
             timed(f"fresh, {size}", "built-in", install)
             timed(f"unchanged, {size}", "built-in", lambda again=install: again(job=False))
+
+
+def installed(options):
+    work = "4 nodes whose image has the package"
+    with fresh_nodes(4, options.delay) as (lab, nodes):
+        timed(work, "floor", contenders.floor(lab, nodes))
+    with fresh_nodes(4, options.delay, with_condor=True) as (lab, nodes):
+        timed(work, "ours", contenders.ours(lab, nodes))
+
+
+def local(_):
+    ensure_image_with_condor(Progress())
+    with tempfile.TemporaryDirectory() as folder, turn_for_hosts():
+        file = shutil.copy(CHECKOUT / "examples/distributed/experiment.yml", folder)
+        env = os.environ | {"XDG_STATE_HOME": folder}
+
+        def command(*words):
+            words = [*CLI, *words, "--local", file]
+            return lambda: subprocess.run(words, env=env, capture_output=True, check=True)
+
+        for who, flags in {"--bare": ["--bare"], "ours": []}.items():
+            try:
+                timed("up --local, 4 new nodes", who, command("up", *flags))
+            finally:
+                command("down", "--force")()
 
 
 def pools(options):

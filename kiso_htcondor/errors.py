@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Protocol
+
+_ALIKE_IN_FULL = 8
 
 
 class Addressed(Protocol):
@@ -63,6 +66,22 @@ class Finding:
         return "\n".join(lines)
 
 
+def by_cause(findings: Sequence[Finding]) -> list[str]:
+    """Word the findings. A cause that many nodes share stands once, with all their names."""
+    alike = defaultdict(list)
+    for finding in findings:
+        alike[finding.cause, finding.fix].append(finding)
+    texts = {finding: str(finding) for finding in findings}
+    for group in alike.values():
+        of_nodes = [finding for finding in group if finding.node and not finding.job]
+        if len(of_nodes) > _ALIKE_IN_FULL:
+            first, *others = of_nodes
+            names = ", ".join(str(other.node) for other in others)
+            texts[first] += f"\n  the same on {len(others)} more nodes: {names}"
+            texts |= dict.fromkeys(others, "")
+    return list(filter(None, texts.values()))
+
+
 class KisoHTCondorError(Exception):
     """Root of the errors that end a command with a message instead of a traceback."""
 
@@ -89,7 +108,7 @@ class PoolError(KisoHTCondorError):
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = list(dict.fromkeys(findings))
-        super().__init__("\n".join(map(str, self.findings)))
+        super().__init__("\n".join(by_cause(self.findings)))
 
 
 class StepError(PoolError):

@@ -5,11 +5,15 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 _CHANGED_SECONDS, _UNCHANGED_SECONDS = 10, 60  # between a log's lines about jobs
 _ENDED = ("succeeded", "failed", "removed")
+_NODES_ONE_BY_ONE = 32  # past these, a log counts the nodes at each step
+_TALLY_SECONDS = 5
+_STEPS_COUNTED, _NODES_NAMED = 6, 3
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,21 @@ def duration(seconds: float) -> str:
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
+def tally(steps: Iterable[tuple[str, str]]) -> str:
+    """Count the nodes at each step. The few that the others have left behind are named."""
+    nodes = defaultdict(list)
+    for node, doing in steps:
+        nodes[doing].append(node)
+    groups = sorted(nodes.items(), key=lambda group: -len(group[1]))
+    parts = [
+        f"{', '.join(names) if len(names) <= _NODES_NAMED else f'{len(names)} nodes'}: {doing}"
+        for doing, names in groups[:_STEPS_COUNTED]
+    ]
+    if others := sum(len(names) for _, names in groups[_STEPS_COUNTED:]):
+        parts.append(f"{others} at other steps")
+    return "; ".join(parts)
+
+
 class Progress:
     """Plain lines, for a log or a pipe. Safe to call from any thread."""
 
@@ -58,13 +77,21 @@ class Progress:
         self._steps: dict[str, str] = {}
         self._jobs: JobCounts | None = None
         self._jobs_said = self._started
-        self._lock = threading.Lock()
+        self._tally_due: threading.Timer | None = None
+        self._lock = threading.RLock()
 
     def step(self, node: str, doing: str) -> None:
         """Say what one node is doing now."""
-        if self._steps.get(node) != doing:
+        with self._lock:
+            if self._steps.get(node) == doing:
+                return
             self._steps[node] = doing
-            self.note(f"{node}: {doing}")
+            if len(self._steps) <= _NODES_ONE_BY_ONE:
+                self.note(f"{node}: {doing}")
+            elif self._tally_due is None:
+                self._tally_due = threading.Timer(_TALLY_SECONDS, self._say_tally)
+                self._tally_due.daemon = True
+                self._tally_due.start()
 
     def jobs(self, counts: JobCounts) -> None:
         """Say how a run stands. Call it at any rate: a log gets a line only now and then."""
@@ -80,9 +107,11 @@ class Progress:
 
     def next_stage(self) -> None:
         """Forget the nodes' steps."""
+        self._say_tally()
         self._steps.clear()
 
     def note(self, text: str) -> None:
+        self._say_tally()
         self._write(f"[{time.monotonic() - self._started:5.1f}s] {self._complete_commands(text)}")
 
     def warn(self, text: str) -> None:
@@ -90,6 +119,15 @@ class Progress:
 
     def close(self) -> None:
         """Give the terminal back."""
+        self._say_tally()
+
+    def _say_tally(self) -> None:
+        """If there is news since the last one."""
+        with self._lock:
+            due, self._tally_due = self._tally_due, None
+            if due:
+                due.cancel()
+                self.note(tally(self._steps.items()))
 
     def _write(self, line: str) -> None:
         with self._lock:

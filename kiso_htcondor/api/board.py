@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from kiso_htcondor.progress import JobCounts, Progress
+from kiso_htcondor.progress import JobCounts, Progress, tally
 
 RESTING = ("done", "failed")
 
@@ -34,5 +34,5 @@ class Board(Progress):
             for node, doing in steps[:room]
         ]
         if len(steps) > room:
-            rows.append((f"and {len(steps) - room} more", "", ""))
+            rows.append((f"and {len(steps) - room} more", tally(steps[room:]), ""))
         return rows

@@ -96,13 +96,25 @@ class Deployment:
             return planned.from_preview(preview_up(work.experiment, work.sites, work.progress))
 
     def up(
-        self, *, drain_timeout: int = 600, force: bool = False, wake: bool = False
+        self,
+        *,
+        drain_timeout: int = 600,
+        force: bool = False,
+        wake: bool = False,
+        bare: bool = False,
     ) -> results.Up:
-        """Make the pool match the file, then prove it with real jobs. `wake` takes in sleepers."""
+        """Make the pool match the file, then prove it with real jobs.
+
+        `wake` takes in sleepers. With `bare`, a rehearsal's new nodes start without HTCondor.
+        """
+        if bare and not self.local:
+            fix = "Add --local, or leave --bare out."
+            raise InputError([Problem(Place("--bare"), "it is only for a rehearsal", fix)])
         if drain_timeout < 0:
             fix = "Give the seconds that running jobs may take, or 0."
             raise InputError([Problem(Place("drain_timeout"), "it is negative", fix)])
         with self._target.working() as work:
+            work.bare = bare
             return self._of_up(self._up(work, drain_timeout=drain_timeout, force=force, wake=wake))
 
     def rotate_key(self) -> results.Up:

@@ -31,13 +31,14 @@ class Work:
     experiment: Experiment
     local: bool
     progress: Progress
+    bare: bool = False
 
     @property
     def sites(self) -> Sites:
         """New each time, since `up` and `down` change what there is to find."""
         from kiso_htcondor.sites.sites import Sites
 
-        return Sites(self.experiment, local=self.local, progress=self.progress)
+        return Sites(self.experiment, local=self.local, bare=self.bare, progress=self.progress)
 
 
 class Target:

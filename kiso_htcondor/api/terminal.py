@@ -13,7 +13,7 @@ from rich.text import Text
 
 from kiso_htcondor.api.board import Board
 
-_MARKS = {"done": Text("✓", "green"), "failed": Text("✗", "red"), "": Text()}
+_MARKS = {"done": Text("✓", "green"), "failed": Text("✗", "red")}
 
 
 class TerminalProgress(Board):
@@ -38,7 +38,8 @@ class TerminalProgress(Board):
     def _render(self) -> Table | Group:
         nodes = Table.grid(padding=(0, 2))
         for node, doing, seconds in self._rows(max(3, self._console.height - 6)):
-            nodes.add_row(_MARKS.get(doing, self._spinner), Text(node), Text(doing), seconds)
+            mark = self._spinner if seconds else _MARKS.get(doing, Text())
+            nodes.add_row(mark, Text(node), Text(doing), seconds)
         if (counts := self._jobs) is None:
             return nodes
         jobs = Table.grid(padding=(0, 2))

@@ -22,6 +22,7 @@ from kiso_htcondor.cli.common import file_argument, json_option, local_option, p
 )
 @click.option("--force", is_flag=True, help="Do not wait for jobs, nor keep a queue's node.")
 @click.option("--wake", is_flag=True, help="Wake the sleeping nodes too, and prove them.")
+@click.option("--bare", is_flag=True, help="With --local: start new nodes without HTCondor.")
 @pool_option
 @local_option
 @json_option
@@ -30,6 +31,7 @@ def up(
     drain_timeout: int,
     force: bool,
     wake: bool,
+    bare: bool,
     pool: str | None,
     local: bool | None,
     as_json: bool,
@@ -37,7 +39,7 @@ def up(
     """Make the pool match the file, then prove it with real jobs."""
     perform(
         lambda: Deployment(file, local=local, pool=pool).up(
-            drain_timeout=drain_timeout, force=force, wake=wake
+            drain_timeout=drain_timeout, force=force, wake=wake, bare=bare
         ),
         as_json,
         ready=False,

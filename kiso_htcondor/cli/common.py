@@ -16,7 +16,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from kiso_htcondor.api.result import Result
-from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError
+from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError, by_cause
 
 Shown = TypeVar("Shown", bound=Result)
 
@@ -92,15 +92,15 @@ def explained(
 
 def _fail(error: KisoHTCondorError, document: dict[str, Any] | None) -> NoReturn:
     if isinstance(error, InputError):
-        items: list[Any] = error.problems
-        details = {
-            "problems": [{**asdict(p.place), "message": p.message, "fix": p.fix} for p in items]
-        }
+        texts = list(map(str, error.problems))
+        problems = [{**asdict(p.place), "message": p.message, "fix": p.fix} for p in error.problems]
+        details = {"problems": problems}
     else:
-        items = error.findings if isinstance(error, PoolError) else [error]
-        details = {"findings": [asdict(finding) for finding in items]}
-    for item in items:
-        click.echo(f"{click.style('error:', fg='red', bold=True)} {item}", err=True)
+        assert isinstance(error, PoolError)
+        texts = by_cause(error.findings)
+        details = {"findings": [asdict(finding) for finding in error.findings]}
+    for text in texts:
+        click.echo(f"{click.style('error:', fg='red', bold=True)} {text}", err=True)
     if document is not None:
         click.echo(json.dumps({**document, "error": str(error), **details}, indent=2))
     sys.exit(error.exit_status)

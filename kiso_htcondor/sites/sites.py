@@ -23,7 +23,12 @@ class Sites:
     """What the engine asks of the testbeds. One site's failure with an address stops no other."""
 
     def __init__(
-        self, experiment: Experiment, *, local: bool = False, progress: Progress | None = None
+        self,
+        experiment: Experiment,
+        *,
+        local: bool = False,
+        bare: bool = False,  # a rehearsal's new nodes start without HTCondor
+        progress: Progress | None = None,
     ) -> None:
         self._experiment, self._progress = experiment, progress or Progress()
         self.local = local
@@ -31,7 +36,7 @@ class Sites:
         if local:
             from kiso_htcondor.sites.local import Rehearsal
 
-            self._rehearsal = Rehearsal(experiment)
+            self._rehearsal = Rehearsal(experiment, bare=bare)
 
     def afresh(self, experiment: Experiment) -> Sites:
         """Providers remember where machines are, and one that has slept may have moved."""

@@ -17,6 +17,7 @@ _OWNER_LABEL = "kiso-htcondor.sandbox"
 _NUMBER_LABEL = "kiso-htcondor.node"
 _BOOT_SECONDS = 90
 _PODMAN = ("podman", "--runtime=runc")
+_LIMITS = ("--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096")
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,7 @@ class Containers:
             *_apparmor_options(),
             "--tmpfs=/run",
             f"--volume={seed}:/run/seed:ro",
-            "--ulimit=nofile=4096:4096",
-            "--ulimit=nproc=4096:4096",
+            *_LIMITS,
             "--env=_CONDOR_ENABLE_KERNEL_TUNING=false",
             "--stop-signal=SIGRTMIN+3",  # systemd's signal to shut down
             image,
@@ -118,6 +118,18 @@ class Containers:
     def remove(self, containers: Iterable[Container]) -> None:
         if ids := [container.id for container in containers]:
             run(*_PODMAN, "rm", "--force", "--ignore", "--time=0", *ids)
+
+
+def derive_image(base: str, script: str, image: str) -> None:
+    """One at a time: the container has a fixed name, so the next build clears a killed one's."""
+    name, fix = "kiso-htcondor-image", "Check `podman info`, and the free space."
+    options = ["--replace", f"--name={name}", "--pull=never", "--network=none", "--no-hosts"]
+    options += ["--http-proxy=false", *_LIMITS]
+    try:
+        run(*_PODMAN, "run", *options, base, "sh", "-ec", script, fix=fix)
+        run(*_PODMAN, "commit", "--quiet", name, image, fix=fix)
+    finally:
+        run(*_PODMAN, "rm", "--force", "--ignore", "--time=0", name)
 
 
 def _apparmor_options() -> list[str]:

@@ -1,14 +1,16 @@
-"""The image of a local node: Debian with systemd and sshd, and HTCondor ready to be installed."""
+"""The images of local nodes: Debian with systemd and sshd, bare or with HTCondor installed."""
 
 from __future__ import annotations
 
 import hashlib
 import shlex
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from kiso_htcondor.progress import Progress
+from kiso_htcondor.sites.local.containers import derive_image
 from kiso_htcondor.sites.local.tools import RUNTIME, locked, run
 
 USER = "debian"
@@ -26,22 +28,39 @@ _OFFERED = (
 )
 _BOOT = Path(__file__).with_name("boot.sh")
 _CUSTOMIZE = Path(__file__).with_name("customize.sh")
+# What `up` would install. No daemon is to start before it has its configuration.
+_INSTALL = """export DEBIAN_FRONTEND=noninteractive
+apt-get update -q
+apt-get install -qy --no-install-recommends -o Dpkg::Options::=--force-unsafe-io condor curl
+systemctl disable condor
+"""
 
 
 def ensure_image(progress: Progress, more_packages: Iterable[str] = ()) -> str:
-    """Return the image's name, building it unless podman has one from the same recipe.
+    """Return the bare image's name, building it unless podman has one from the same recipe.
 
     `more_packages` are added to the node's apt repository, and are not installed.
     """
     offered = sorted({*_OFFERED, *more_packages})
     recipe = [_SUITE, _INSTALLED, USER, offered, _BOOT.read_bytes(), _CUSTOMIZE.read_bytes()]
+    doing = "building the image for local nodes, which happens once and takes a minute"
+    return _ensure(recipe, lambda image: _build(image, offered), doing, progress)
+
+
+def ensure_image_with_condor(progress: Progress) -> str:
+    bare = ensure_image(progress)
+    doing = "adding HTCondor to the image for local nodes, which happens once"
+    return _ensure([bare, _INSTALL], partial(derive_image, bare, _INSTALL), doing, progress)
+
+
+def _ensure(recipe: object, build: Callable[[str], None], doing: str, progress: Progress) -> str:
     digest = hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]
     image = f"localhost/kiso-htcondor-node:{digest}"
     if not _exists(image):
-        progress.note("building the image for local nodes, which happens once and takes a minute")
+        progress.note(doing)
         with locked(RUNTIME / "image.lock"):
             if not _exists(image):
-                _build(image, offered)
+                build(image)
     return image
 
 

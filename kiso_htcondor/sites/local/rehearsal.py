@@ -12,7 +12,7 @@ from kiso_htcondor.model import Experiment, Node
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.sites.base import Provider, PublicAddress
 from kiso_htcondor.sites.leaving import must_be_kept
-from kiso_htcondor.sites.local.image import USER, ensure_image
+from kiso_htcondor.sites.local.image import USER, ensure_image, ensure_image_with_condor
 from kiso_htcondor.sites.local.layout import Layout
 from kiso_htcondor.sites.local.sandbox import Host, Sandbox
 from kiso_htcondor.sites.local.tools import check_this_machine, locked
@@ -25,8 +25,9 @@ class Rehearsal(Provider):
     disposable = True
     lends_addresses = True
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, *, bare: bool = False) -> None:
         check_this_machine()
+        self._ensure_image = ensure_image if bare else ensure_image_with_condor
         self._declared = experiment.nodes
         # These are ids as declared.
         self._member_ids = {m.node.id for pool in experiment.all_pools for m in pool.members}
@@ -57,7 +58,7 @@ class Rehearsal(Provider):
             layout.describe(nodes)
             missing = [node for node in members if not _runs(layout.host(node), running)]
             if missing:
-                image = ensure_image(progress)
+                image = self._ensure_image(progress)
                 for node in missing:
                     progress.step(node.name, "starting a container")
                 running |= self._start(missing, layout, image)
@@ -75,7 +76,7 @@ class Rehearsal(Provider):
             host, found = layout.host(node), self.sandbox.containers.find()
             container = found.get(host.number) if host else None
             if container is None:
-                self._start([node], layout, ensure_image(Progress()))
+                self._start([node], layout, self._ensure_image(Progress()))
             elif not container.running:
                 self.sandbox.containers.power_on(container)
             running = self._running()
