@@ -25,13 +25,15 @@ grep -qi '^{attribute} = true' "$_CONDOR_MACHINE_AD" && echo probe-slot || echo 
 grep '^Machine = ' "$_CONDOR_MACHINE_AD" || true
 """
 # A slot that someone else holds is never taken. Naming Arch and OpSys stops condor_submit from
-# asking for the submit node's own, which a script does not need.
+# asking for the submit node's own, which a script does not need. Unless a job names its output
+# files, its starter sleeps for a second so as to tell the new ones by their time.
 JOB = """
 executable = job.sh
 input = word
 output = out.$(Process)
 error = err.$(Process)
 log = log
+transfer_output_files = ""
 periodic_remove = time() - QDate > {lifetime}
 requirements = $(need) && TARGET.{attribute} =!= true \\
     && (TARGET.RemoteOwner ?: MY.User) == MY.User && TARGET.Arch =!= "" && TARGET.OpSys =!= ""

@@ -20,7 +20,7 @@ from kiso_htcondor.login import host_and_port
 from kiso_htcondor.model import DeploymentEntry, Member, Setting
 from kiso_htcondor.node_files import LONE_DOMAIN
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan import slots, workloads
+from kiso_htcondor.plan import slots, transfer_plugins, workloads
 from kiso_htcondor.plan.flocking import FLOCK_FILE, flock_settings
 from kiso_htcondor.plan.footing import Footing
 from kiso_htcondor.plan.senders import PROBE_GUARD_FILE, SENDERS_FILE, probe_guard, sender_rules
@@ -44,6 +44,7 @@ class PoolSettings:
     oldest_fresh_ad: int
     has_slots: bool
     takes_visitors: bool
+    may_run_credd: bool
 
 
 def config_files(
@@ -57,6 +58,7 @@ def config_files(
     from_distro: bool,
 ) -> dict[str, str]:
     footing = pool.footing
+    may_get_oauth = pool.may_run_credd or pool.takes_visitors
     sections = [
         [f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"],
         _network(member, endpoint, footing.manager),
@@ -67,6 +69,7 @@ def config_files(
         _earlier_jobs(member, observation, footing.domain),
         workloads.submit_settings() if member.submits else [],
         workloads.execute_settings(member, observation, from_distro) if member.executes else [],
+        transfer_plugins.WITHOUT_OAUTH if member.executes and not may_get_oauth else [],
         _apart_from_namesakes(member, footing.domain),
         sharing,
     ]

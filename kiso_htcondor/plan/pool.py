@@ -15,6 +15,7 @@ from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
+from kiso_htcondor.plan.transfer_plugins import may_run_credd
 from kiso_htcondor.plan.wanted import Policy, PoolPlan
 from kiso_htcondor.records import MemberRecord, PoolRecord
 from kiso_htcondor.sites.base import PublicAddress
@@ -60,6 +61,7 @@ def plan_pool(
         oldest_fresh_ad(pool),
         has_slots=any(member.executes for member in pool.members),
         takes_visitors=hosting.takes_visitors(pool, footing),
+        may_run_credd=may_run_credd(pool),
     )
 
     nodes = {}
