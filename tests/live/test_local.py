@@ -118,6 +118,18 @@ def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
     assert bystander.containers() == untouched
 
 
+def test_new_nodes_have_htcondor_unless_bare_ones_are_asked_for(rehearse):
+    def installed_on(*flags):
+        nodes = json.loads(pool.cli("up", "--json", *flags).stdout)["nodes"]
+        assert all(node["proof"] for node in nodes)
+        return [n["address"] for n in nodes if any("install" in text for text in n["changes"])]
+
+    pool = rehearse(site("lab", MANAGER, WORKER))
+    assert installed_on() == []
+    pool.write(site("lab", MANAGER, WORKER, machine("10.71.0.13", "execute")))
+    assert installed_on("--bare") == ["10.213.1.13"]
+
+
 @pytest.mark.long
 def test_two_sites_behind_nat_form_one_pool(rehearse):
     pool = rehearse(site("home", MANAGER, WORKER), site("away", FAR_WORKER))

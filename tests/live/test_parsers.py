@@ -122,3 +122,35 @@ def test_every_slot_has_an_account_and_the_probe_has_a_slot(trial, tmp_path, tex
     assert accounts["slot_accounts"](values) == [f"condor-{slot}" for slot in slots.split()]
     if slots == DEFAULT and "use" not in text:
         assert values["SLOT_TYPE_1"] == "auto"
+
+
+OAUTH = {"box_plugin.py", "gdrive_plugin.py", "onedrive_plugin.py"}
+MINE = "FILETRANSFER_PLUGINS = $(FILETRANSFER_PLUGINS), /opt/mine\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "nodes_own", "dropped", "added"),
+    [
+        ({}, "", OAUTH, set()),
+        ({"execute": {"config_file": "mine.conf"}}, "", OAUTH, {"mine"}),
+        ({}, MINE, set(), set()),
+        ({"submit": {"config": {"DAEMON_LIST": "$(DAEMON_LIST) CREDD"}}}, "", set(), set()),
+        ({"submit": {"config_file": "oauth.conf"}}, "", set(), set()),
+    ],
+)
+def test_only_plugins_that_cannot_work_are_left_out(
+    trial, tmp_path, keys, nodes_own, dropped, added
+):
+    def plugins(files):
+        listed = trial["try_out"](files, [])[0]["FILETRANSFER_PLUGINS"]
+        return {path.rpartition("/")[2] for path in re.findall(r"[^ ,]+", listed)}
+
+    (tmp_path / "mine.conf").write_text(MINE)
+    (tmp_path / "oauth.conf").write_text("use feature : OAUTH\n")
+    (tmp_path / "system/10-own").write_text(nodes_own)
+    # The parser lists only what a file sets.
+    listing = {"0": "FILETRANSFER_PLUGINS = $(FILETRANSFER_PLUGINS) ,\n"}
+    before = plugins(listing)
+    assert before > OAUTH
+    files = World(tmp_path, **keys).plan().nodes["execute-1"].config
+    assert plugins({**files, "99": listing["0"]}) == before - dropped | added

@@ -59,6 +59,7 @@ def test_it_works_in_an_event_loop_and_off_the_main_thread(tmp_path):
     [
         (lambda deployment: deployment.up(), "cannot read the file"),
         (lambda deployment: deployment.up(drain_timeout=-1), "drain_timeout"),
+        (lambda deployment: deployment.up(bare=True), "Add --local"),
         (lambda deployment: deployment.init(layout="huge"), "multi-testbed"),
         (lambda deployment: deployment.pull("a b"), "not a Docker image"),
         (lambda deployment: deployment.run("a.sub", detach=True, down=True), "--detach"),

@@ -8,6 +8,8 @@ import time
 
 import pytest
 
+from kiso_htcondor.api.board import Board
+from kiso_htcondor.errors import Finding, PoolError
 from kiso_htcondor.progress import JobCounts, Progress
 from tests.manual import CHECKOUT
 
@@ -48,6 +50,49 @@ def test_a_log_gets_a_line_now_and_then_and_the_last_one(monkeypatch, capsys):
         progress.jobs(JobCounts({"idle": 25 - ended, "succeeded": ended}))
     seconds = [float(line[1:6]) for line in capsys.readouterr().err.splitlines()]
     assert seconds == [0, 10, 20, 80, 96]
+
+
+def test_a_log_counts_many_nodes_and_names_those_left_behind(capsys):
+    progress = Progress()
+    for doing in ("installing", "configuring", "done"):
+        for number in range(1000):
+            if number != 7 or doing == "installing":
+                progress.step(f"n{number}", doing)
+    progress.note("next")
+    progress.close()
+    lines = [line[9:] for line in capsys.readouterr().err.splitlines()]
+    assert lines[:32] == [f"n{number}: installing" for number in range(32)]
+    assert lines[-2:] == ["999 nodes: done; n7: installing", "next"]
+    assert len(lines) < 40
+
+
+def test_a_log_gets_the_count_while_nothing_more_happens(monkeypatch, capsys):
+    monkeypatch.setattr("kiso_htcondor.progress._TALLY_SECONDS", 0.01)
+    progress, said = Progress(), ""
+    for number in range(33):
+        progress.step(f"n{number}", "installing")
+    deadline = time.monotonic() + 60
+    while "33 nodes: installing" not in (said := said + capsys.readouterr().err):
+        assert time.monotonic() < deadline, said
+        time.sleep(0.01)
+
+
+def test_a_board_counts_the_nodes_that_it_has_no_room_for():
+    board = Board(str)
+    for number in range(100):
+        board.step(f"n{number}", "done" if number % 2 else "installing")
+    assert board._rows(10)[-1] == ("and 90 more", "50 nodes: done; 40 nodes: installing", "")
+
+
+def test_a_cause_that_many_nodes_share_is_told_once():
+    many = [Finding("no answer", "Start it.", node=f"n{number}") for number in range(9)]
+    other = Finding("the disk is full", "Free it.", node="full")
+    error = PoolError([many[0], other, *many[1:]])
+    assert str(error) == (
+        f"{many[0]}\n  the same on 8 more nodes: n1, n2, n3, n4, n5, n6, n7, n8\n{other}"
+    )
+    assert len(error.findings) == 10
+    assert str(PoolError(many[:8])) == "\n".join(map(str, many[:8]))
 
 
 def test_a_terminal_gets_the_counts():
