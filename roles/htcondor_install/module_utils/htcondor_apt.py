@@ -35,6 +35,13 @@ case " $* " in *" condor.service "* | *" condor "*) exit 0 ;; esac
 PATH={PATH}
 exec "${{0##*/}}" "$@"
 """
+# Each Python package starts five interpreters to compile itself. One run for all is far quicker.
+PYTHON_MODULES = "/usr/lib/python3/dist-packages"
+COMPILE_LATER = f"""#!/bin/sh
+[ $# = 2 ] && [ "$1" = -p ] && exit 0
+PATH={PATH}
+exec py3compile "$@"
+"""
 
 ENVIRONMENT = {
     "DEBIAN_FRONTEND": "noninteractive",
@@ -120,6 +127,9 @@ class Apt:
         for command in GUARDED:
             if shutil.which(command, path=PATH):
                 write_whole(GUARDS / command, GUARD.encode(), 0o755)
+        compiles = shutil.which("py3compile", path=PATH)
+        if compiles:
+            write_whole(GUARDS / "py3compile", COMPILE_LATER.encode(), 0o755)
         # Not syncing each file is safe only while there is no working copy to lose.
         forced = KEEP_CONFIGURATION + ([] if "condor" in installed else ["--force-unsafe-io"])
         flags = ["--no-install-recommends", "--allow-downgrades"]
@@ -132,6 +142,9 @@ class Apt:
             with self.note.asking_for(new, self._present):
                 self._install_despite_mishaps(flags, wanted, doing)
         finally:
+            if compiles:
+                (GUARDS / "py3compile").unlink()
+                run([compiles, PYTHON_MODULES])  # modules that it fails on work all the same
             if self._has_old_pegasus_key:  # the node's own updates would stumble over it
                 self._remove_repository(PEGASUS)
 
