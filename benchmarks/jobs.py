@@ -19,6 +19,8 @@ HTCONDOR_DEFAULTS = {
     "UPDATE_INTERVAL": 300,
     "CLAIM_WORKLIFE": 1200,
 }
+STEP = "executable = /bin/true\nqueue\n"
+NO_OUTPUTS = 'transfer_output_files = ""\nqueue'
 STEPS = [f"step{number}" for number in range(10)]
 DAG = "".join(f"JOB {step} step.sub\n" for step in STEPS) + "".join(
     f"PARENT {parent} CHILD {child}\n" for parent, child in itertools.pairwise(STEPS)
@@ -39,7 +41,7 @@ def jobs(_):
     with fresh_nodes(2) as (lab, nodes):
         contenders.ours(lab, nodes)()
         submit = nodes[0]
-        submit.write("step.sub", "executable = /bin/true\nqueue\n", user=USER)
+        submit.write("step.sub", STEP, user=USER)
         submit.write("chain.dag", DAG, user=USER)
 
         def run(script):
@@ -49,6 +51,9 @@ def jobs(_):
             time.sleep(pause)
             timed("one job, from submit to its end", "ours", run(contenders.FIRST_JOB))
         timed("a DAG of ten jobs", "ours", run(CHAIN))
+        submit.write("step.sub", STEP.replace("queue", NO_OUTPUTS), user=USER)
+        timed("a DAG of ten jobs that name their outputs", "ours", run(CHAIN))
+        submit.write("step.sub", STEP, user=USER)
         text = "".join(f"{name} = {value}\n" for name, value in HTCONDOR_DEFAULTS.items())
         for node in nodes:
             node.write("/etc/condor/kiso-htcondor/90-defaults", text)

@@ -131,4 +131,6 @@ def stragglers(_):
             with at_a_distance(site), contextlib.suppress(PoolError):
                 laptop.up()
             others = [site.started_at[address] for address in laptop.kinds if address != second]
-            record(f"99 simulated nodes started, beside a {trouble} one", "ours", max(others) - began)
+            record(
+                f"99 simulated nodes started, beside a {trouble} one", "ours", max(others) - began
+            )

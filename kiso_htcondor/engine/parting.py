@@ -14,9 +14,7 @@ from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.steps import Step
 
 _DAEMONS = ("master", "schedd", "startd")
-_AFTER_JOBS = (
-    "Run `down` again later, or evict the jobs with --force; they go back to the queue."
-)
+_AFTER_JOBS = "Run `down` again later, or evict the jobs with --force; they go back to the queue."
 
 
 def refuse_while_visited(

@@ -62,6 +62,14 @@ def test_up_reports_a_job_on_each_node_and_leaves_none_queued(pool):
     assert pool.submit.run("condor_q -allusers -af ClusterId").stdout == ""
 
 
+def test_the_python_packages_that_came_with_htcondor_are_compiled(pool):
+    folder = "/usr/lib/python3/dist-packages/requests"
+    sources, compiled = (
+        pool.submit.run(f"find {folder} -name '*.{end}'").stdout.split() for end in ("py", "pyc")
+    )
+    assert len(sources) == len(compiled) > 0
+
+
 def test_an_account_made_later_can_query_and_run_a_job_as_a_slot_account(pool):
     assert "slot1@second" in pool.submit.run("condor_status; condor_q", user="alice").stdout
     assert Job.shell(pool.submit, "id -un", user="alice").output() == "condor-slot1_1"
