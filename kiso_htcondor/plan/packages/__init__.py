@@ -141,7 +141,7 @@ def _remarks(request: Request, choice: Choice, behind_nat: bool) -> Iterator[str
     options, installed = request.member.options, request.facts.condor_version
     if choice.note:
         yield choice.note
-    if is_offline(request.member) and choice.changes:
+    if is_offline(request.member):
         other_version = not satisfies(choice.version or "", options.version)
         if other_version or options.source not in ("auto", DISTRO):
             yield "a rehearsal has no network, so `version` and `source` are not followed"

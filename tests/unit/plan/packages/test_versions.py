@@ -190,6 +190,9 @@ def test_a_rehearsal_takes_what_the_image_has_and_says_so():
     planned = plan(facts(reach={}), version="25.0", source="vendor", offline=True)
     assert choices(planned) == [("distro", "23.[1-9]*")]
     assert "not followed" in planned.notes[0]
+    from_image = installed("23.9.6", source=None, reach={})
+    assert "not followed" in plan(from_image, version="25.0", offline=True).notes[0]
+    assert plan(from_image, offline=True).notes == []
 
 
 RELEASES = ["25.13.2", "25.0.13", "25.0.9", "24.12.23", "24.0.23", "23.9.6", "23.4.0"]
