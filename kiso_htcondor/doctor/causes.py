@@ -20,6 +20,7 @@ class Explained:
     cause: Hashable
     detail: Hashable = None  # sets it apart from others of that cause with the same fix
     constraint: str = "true"  # finds such jobs, where they are too many to name
+    most_variants: int = MOST_VARIANTS
 
 
 @dataclass
@@ -38,7 +39,7 @@ def by_cause(explained: Iterable[Explained], sizes: Counter[int]) -> Iterator[Fi
         variant.spans += each.spans
         variant.alike &= each.finding.cause == variant.first.finding.cause
     for variants in causes.values():
-        if len(variants) > MOST_VARIANTS:
+        if len(variants) > next(iter(variants.values())).first.most_variants:
             yield _merged(list(variants.values()), sizes)
         else:
             yield from (

@@ -19,6 +19,7 @@ from kiso_htcondor.doctor.queues import Queue
 from kiso_htcondor.errors import Finding
 from kiso_htcondor.model import Node
 
+_MOST_CLAUSES = 50  # unmet ones, that get a finding each: no one command mends them all
 _NUMBER = re.compile(r"\d+")
 _TOO_LARGE = re.compile(r"more (\w+) than any slot has: \d+\D*, against at most (\d+)")
 
@@ -80,7 +81,9 @@ def _idle(queue: Queue) -> Iterator[Explained]:
         at_home = explain_idle(shape, queue.match(shape, home), home)
         if finding := with_flocking(at_home, shape, queue):
             cause = finding.cause.partition(":")[0], finding.broken
-            yield Explained(shape.spans, finding, cause, finding.evidence, _asks_too_much(finding))
+            most = _MOST_CLAUSES if "no slot meets" in finding.cause else MOST_VARIANTS
+            constraint = _asks_too_much(finding)
+            yield Explained(shape.spans, finding, cause, finding.evidence, constraint, most)
 
 
 def _asks_too_much(finding: Finding) -> str:

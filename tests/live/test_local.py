@@ -118,6 +118,7 @@ def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
     assert bystander.containers() == untouched
 
 
+@pytest.mark.long
 def test_new_nodes_have_htcondor_unless_bare_ones_are_asked_for(rehearse):
     def installed_on(*flags):
         nodes = json.loads(pool.cli("up", "--json", *flags).stdout)["nodes"]
