@@ -143,7 +143,7 @@ class Apt:
                 self._install_despite_mishaps(flags, wanted, doing)
         finally:
             if compiles:
-                (GUARDS / "py3compile").unlink()
+                (GUARDS / "py3compile").unlink(missing_ok=True)  # a killed `up` may have, too
                 run([compiles, PYTHON_MODULES])  # modules that it fails on work all the same
             if self._has_old_pegasus_key:  # the node's own updates would stumble over it
                 self._remove_repository(PEGASUS)
