@@ -66,8 +66,8 @@ class Finding:
         return "\n".join(lines)
 
 
-def by_cause(findings: Sequence[Finding]) -> list[str]:
-    """Word the findings. A cause that many nodes share stands once, with all their names."""
+def worded(findings: Sequence[Finding]) -> list[str]:
+    """A cause that many nodes share stands once, with all their names."""
     alike = defaultdict(list)
     for finding in findings:
         alike[finding.cause, finding.fix].append(finding)
@@ -108,7 +108,7 @@ class PoolError(KisoHTCondorError):
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = list(dict.fromkeys(findings))
-        super().__init__("\n".join(by_cause(self.findings)))
+        super().__init__("\n".join(worded(self.findings)))
 
 
 class StepError(PoolError):

@@ -16,7 +16,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from kiso_htcondor.api.result import Result
-from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError, by_cause
+from kiso_htcondor.errors import InputError, KisoHTCondorError, PoolError, worded
 
 Shown = TypeVar("Shown", bound=Result)
 
@@ -97,7 +97,7 @@ def _fail(error: KisoHTCondorError, document: dict[str, Any] | None) -> NoReturn
         details = {"problems": problems}
     else:
         assert isinstance(error, PoolError)
-        texts = by_cause(error.findings)
+        texts = worded(error.findings)
         details = {"findings": [asdict(finding) for finding in error.findings]}
     for text in texts:
         click.echo(f"{click.style('error:', fg='red', bold=True)} {text}", err=True)
