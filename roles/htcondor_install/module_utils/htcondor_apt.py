@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from ansible.module_utils.htcondor_commands import (
@@ -143,7 +144,8 @@ class Apt:
                 self._install_despite_mishaps(flags, wanted, doing)
         finally:
             if compiles:
-                (GUARDS / "py3compile").unlink(missing_ok=True)  # a killed `up` may have, too
+                with suppress(FileNotFoundError):  # the install of a killed `up` may remove it too
+                    (GUARDS / "py3compile").unlink()
                 run([compiles, PYTHON_MODULES])  # modules that it fails on work all the same
             if self._has_old_pegasus_key:  # the node's own updates would stumble over it
                 self._remove_repository(PEGASUS)
