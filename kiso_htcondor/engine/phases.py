@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.apply.relay import Outcome
@@ -12,11 +12,11 @@ from kiso_htcondor.engine.watch import Findings, Watch, by_node
 from kiso_htcondor.errors import Finding, InputError, Problem
 from kiso_htcondor.model import Member
 from kiso_htcondor.plan.change import Change
-from kiso_htcondor.plan.config import users_place
+from kiso_htcondor.plan.config import POOL_FILE, users_files, users_place
 from kiso_htcondor.plan.departures import Departure
-from kiso_htcondor.plan.undo import trial_for
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.pool import Snapshot
+from kiso_htcondor.remote.connect import Item, for_each
 from kiso_htcondor.steps import Step
 from kiso_htcondor.verify import effective
 
@@ -33,22 +33,28 @@ def try_configuration(session: Session, changes: Sequence[Change], snapshot: Sna
         installed = [n for name, n in change.plan.nodes.items() if snapshot.seen[name].installed]
         for warning in effective.judge(session.live, change.pool, installed):
             session.progress.warn(str(warning))
-    trials = {member: steps for change in changes for member, steps in change.trials.items()}
-    outcomes = session.play(trials, snapshot)
-    if problems := [p for member in trials if (p := _rejection(member, outcomes[member.name]))]:
-        raise InputError(problems)
+
+    def ask(node: NodePlan) -> Problem | None:
+        host = session.host_with_python(node.member, snapshot)
+        return effective.try_on(host, node.member, node.config, node.set_aside)
+
+    _refuse_rejected((node for change in changes for node in change.trials), ask)
 
 
 def try_for_sleepers(
     session: Session, changes: Sequence[Change], outdated: Sequence[Member], snapshot: Snapshot
 ) -> None:
     """The manager's parser stands in for theirs, or a mistake would show only when they wake."""
-    for pool in (change.pool for change in changes):
-        alike = {m.entries: m for m in outdated if m.statements and m in pool.members}
-        for member in alike.values():
-            trial = {pool.head: trial_for(member, snapshot.seen[pool.head.name])}
-            if problem := _rejection(member, session.play(trial, snapshot)[pool.head.name]):
-                raise InputError([problem])
+    heads = {m.name: change.pool.head for change in changes for m in change.pool.scaled}
+    alike = {m.entries: m for m in outdated if m.statements and m.name in heads}
+
+    def ask(member: Member) -> Problem | None:
+        head = heads[member.name]
+        own = {n: text for n, text in snapshot.seen[head.name].config.items() if n == POOL_FILE}
+        host = session.host_with_python(head, snapshot)
+        return effective.try_on(host, member, own | users_files(member))
+
+    _refuse_rejected(alike.values(), ask)
 
 
 def play_departures(
@@ -102,6 +108,12 @@ def roll_back(
             "Correct the change, then run `kiso-htcondor up` again.",
         ),
     ]
+
+
+def _refuse_rejected(items: Iterable[Item], ask: Callable[[Item], Problem | None]) -> None:
+    """A node that cannot be asked tries its files again before it takes them."""
+    if problems := [answer for _, answer in for_each(items, ask) if isinstance(answer, Problem)]:
+        raise InputError(problems)
 
 
 def _play_wave(

@@ -18,6 +18,7 @@ from kiso_htcondor.pool import LivePool, Snapshot, connect
 from kiso_htcondor.pool.locks import local_lock
 from kiso_htcondor.progress import Progress
 from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.host import Host
 from kiso_htcondor.steps import Steps
 
 _LOGS_KEPT = 20
@@ -29,15 +30,19 @@ class Session:
     progress: Progress
     log: Path
 
-    def play(self, work: Mapping[Member, Steps], snapshot: Snapshot) -> dict[str, Outcome]:
-        """Run the steps, first installing Python where Ansible would find none."""
+    def host_with_python(self, member: Member, snapshot: Snapshot) -> Host:
+        """Install Python where there is none."""
+        host = self.live.host(member)
+        if not host.python:
+            say = partial(self.progress.step, member.name)
+            host.python = ensure_python(host, snapshot.seen[member.name].packages, say)
+        return host
 
+    def play(self, work: Mapping[Member, Steps], snapshot: Snapshot) -> dict[str, Outcome]:
         def prepare(member: Member) -> Work:
-            host = self.live.host(member)
-            if not host.python:
-                say = partial(self.progress.step, member.name)
-                host.python = ensure_python(host, snapshot.seen[member.name].packages, say)
-            return Work(member.node, host.python, work[member])
+            python = self.host_with_python(member, snapshot).python
+            assert python
+            return Work(member.node, python, work[member])
 
         prepared = for_each([member for member in work if work[member]], prepare)
         ready = [outcome for _, outcome in prepared if isinstance(outcome, Work)]

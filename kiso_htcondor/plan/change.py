@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kiso_htcondor.model import Member, Pool
+from kiso_htcondor.model import Pool
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.config import users_place
@@ -15,13 +15,13 @@ from kiso_htcondor.plan.pool import plan_pool
 from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan
 from kiso_htcondor.pool.snapshot import Snapshot
 from kiso_htcondor.sites.base import PublicAddress
-from kiso_htcondor.steps import Step, Steps
+from kiso_htcondor.steps import Steps
 
 
 @dataclass(frozen=True)
 class Change:
     plan: PoolPlan
-    trials: Mapping[Member, Steps] = field(repr=False)  # HTCondor's parser, before anything changes
+    trials: Sequence[NodePlan]  # for HTCondor's parser, before anything changes
     departures: Sequence[Departure]
     waves: Sequence[Sequence[NodePlan]]  # each must be back in the pool before the next begins
     way_back: Mapping[str, Steps] = field(repr=False)  # by node name
@@ -72,7 +72,7 @@ def plan_change(
     return Change(plan, _trials(nodes, seen), departures, tuple(_waves(nodes)), way_back)
 
 
-def _trials(nodes: Sequence[NodePlan], seen: Mapping[str, Observation]) -> dict[Member, Steps]:
+def _trials(nodes: Sequence[NodePlan], seen: Mapping[str, Observation]) -> list[NodePlan]:
     """One node stands for all that have the same release and the same new files of the user's."""
     distinct = {}
     for node in nodes:
@@ -80,11 +80,7 @@ def _trials(nodes: Sequence[NodePlan], seen: Mapping[str, Observation]) -> dict[
         users = {n: text for n, text in node.config.items() if users_place(node.member, n, 1)}
         if own.installed and not users.items() <= own.config.items():
             distinct[(own.packages.condor_version, *users.items())] = node
-    only_check = {"htcondor_configure_check_only": True}
-    return {
-        node.member: {Step.CONFIGURE: {**node.steps[Step.CONFIGURE], **only_check}}
-        for node in distinct.values()
-    }
+    return list(distinct.values())
 
 
 def _waves(nodes: Sequence[NodePlan]) -> Iterator[list[NodePlan]]:

@@ -7,16 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from kiso_htcondor import node_files
-from kiso_htcondor.model import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import strays
 from kiso_htcondor.plan.config import (
-    POOL_FILE,
     REVOKED_FILE,
     ROSTER_FILES,
     flock_file,
     revoked_file,
-    users_files,
     without_roster,
 )
 from kiso_htcondor.plan.disruption import Action
@@ -54,13 +51,6 @@ def restart(seen: Observation, policy: Policy) -> Steps:
     """Change no file. The configure step only takes the drain's marker away."""
     variables = _as_observed(seen, seen.config, Action.RESTART)
     return {Step.CONFIGURE: variables, **service_steps(seen, Action.RESTART, policy)}
-
-
-def trial_for(member: Member, other: Observation) -> Steps:
-    """Have another node parse the member's settings, and change nothing."""
-    own = {name: text for name, text in other.config.items() if name == POOL_FILE}
-    variables = _as_observed(other, own | users_files(member), Action.NOTHING)
-    return {Step.CONFIGURE: {**variables, "htcondor_configure_check_only": True}}
 
 
 def revoke(manager: Observation, record: PoolRecord, token_id: str) -> Steps:

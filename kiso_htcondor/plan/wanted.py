@@ -11,7 +11,7 @@ from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.node_files import LONE_DOMAIN
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.records import Endpoint, LinkRecord, PoolRecord
-from kiso_htcondor.steps import Steps
+from kiso_htcondor.steps import Step, Steps
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,14 @@ class NodePlan:
     upgrade: bool = False
     links: Sequence[LinkRecord] = ()
     domain: str = LONE_DOMAIN
+
+    @property
+    def set_aside(self) -> Sequence[str]:
+        """The node's other files, which HTCondor is no longer to read."""
+        paths: Sequence[str] = self.steps.get(Step.CONFIGURE, {}).get(
+            "htcondor_configure_set_aside", []
+        )
+        return paths
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from kiso_htcondor import bundled
 from kiso_htcondor.errors import InputError, Place, Problem, StepError
@@ -12,7 +12,7 @@ from kiso_htcondor.plan.config import users_place
 from kiso_htcondor.plan.wanted import NodePlan
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.steps import Step
+from kiso_htcondor.remote.host import Host
 
 _TRIAL = bundled.ROLES / "htcondor_configure/module_utils/htcondor_trial.py"
 
@@ -39,6 +39,16 @@ def judge(live: LivePool, pool: Pool, nodes: Iterable[NodePlan]) -> list[Problem
     return sorted(warnings)
 
 
+def try_on(
+    host: Host, member: Member, files: Mapping[str, str], leave_out: Sequence[str] = ()
+) -> Problem | None:
+    """Have a node parse the member's files, and return the user's line that it rejects."""
+    question = {"files": dict(files), "leave_out": leave_out}
+    answer = host.call(_TRIAL, question, function="rejection")
+    place = users_place(member, answer["file"], answer["line"]) if answer else None
+    return rejected_line(place, answer["complaint"]) if place else None
+
+
 def rejected_line(place: Place, complaint: str) -> Problem:
     detail = " ".join(
         line.strip() for line in complaint.splitlines() if "while reading" not in line
@@ -58,7 +68,7 @@ def _users_settings(live: LivePool, node: NodePlan) -> list[Statement] | Problem
     question = {
         "files": dict(node.config),
         "users": [name for name in node.config if users_place(member, name, 1)],
-        "leave_out": node.steps.get(Step.CONFIGURE, {}).get("htcondor_configure_set_aside", []),
+        "leave_out": node.set_aside,
     }
     answer = host.call(_TRIAL, question, function="users_settings")
     if "complaint" in answer:

@@ -30,6 +30,9 @@ class RejectedError(Exception):
         super().__init__(complaint)
         self.file, self.line = file, line
 
+    def answer(self) -> dict[str, Any]:
+        return {"complaint": str(self), "file": self.file, "line": self.line}
+
 
 def hook_text(folder: Path) -> str:
     return (
@@ -46,6 +49,15 @@ def try_out(files: dict[str, str], leave_out: list[Path]) -> tuple[dict[str, str
     return {**values, **own}, unreadable
 
 
+def rejection(files: dict[str, str], leave_out: list[str]) -> dict[str, Any]:
+    """Return nothing if `try_out` accepts the files."""
+    try:
+        try_out(files, [Path(path) for path in leave_out])
+    except RejectedError as error:
+        return error.answer()
+    return {}
+
+
 def users_settings(files: dict[str, str], users: list[str], leave_out: list[str]) -> dict[str, Any]:
     """Return the settings that the files named in `users` make, by whatever means."""
     left_out = [Path(path) for path in leave_out]
@@ -53,7 +65,7 @@ def users_settings(files: dict[str, str], users: list[str], leave_out: list[str]
         effective, _ = _try_out(files, left_out, "MASTER")
         ours, _ = _try_out({n: files[n] for n in files if n not in users}, left_out, "MASTER")
     except RejectedError as error:
-        return {"complaint": str(error), "file": error.file, "line": error.line}
+        return error.answer()
     origins = {(setting.name, setting.file, setting.line) for setting in ours}
     return {"settings": [s for s in effective if (s.name, s.file, s.line) not in origins]}
 

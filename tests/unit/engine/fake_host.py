@@ -9,7 +9,7 @@ from kiso_htcondor import node_files
 from kiso_htcondor.errors import StepError
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.host import Host
-from tests.unit.engine import fake_power
+from tests.unit.engine import fake_power, fake_roles
 from tests.unit.engine.machine import CRASH
 from tests.unit.engine.world import World
 
@@ -46,6 +46,8 @@ class FakeHost(Host):
     def call(self, program, arguments=None, function="main", **_):
         if program == "power":
             return self._do(program, fake_power.book, function, **arguments)
+        if function == "rejection":
+            return self._do("trial", fake_roles.rejection, **arguments)
         return self._do(program, _PROGRAMS[program], **arguments or {})
 
     def put(self, path, content, **_):

@@ -27,8 +27,7 @@ def apply(world, work, connections, progress, log):
             continue
         own = {name.removeprefix(f"{step.role}_"): v for name, v in each.steps[step].items()}
         try:
-            what = "TRIAL" if own.get("check_only") else step.name
-            with world.operation(each.node.address, what) as machine:
+            with world.operation(each.node.address, step.name) as machine:
                 _ROLES[step](world, machine, **own)
         except StepError as error:
             outcome.error, outcome.rejected = error, getattr(error, "place", None)
@@ -62,12 +61,17 @@ def _install(world, machine, channel, **_):
     machine.version = f"{channel}.13"
 
 
-def _configure(world, machine, files, takes, records, check_only=False, **secrets):
+def rejection(world, machine, files, leave_out=()):
     for name, text in files.items():
         if UNPARSABLE in text:
-            raise RejectedError(name, text[: text.index(UNPARSABLE)].count("\n") + 1)
-    if check_only:
-        return
+            line = text[: text.index(UNPARSABLE)].count("\n") + 1
+            return {"complaint": "", "file": name, "line": line}
+    return {}
+
+
+def _configure(world, machine, files, takes, records, **secrets):
+    if rejected := rejection(world, machine, files):
+        raise RejectedError(rejected["file"], rejected["line"])
     replaced = (f"{node_files.CONFIG_FOLDER}/", f"{node_files.OWN_KEY_FOLDER}/")
     wanted = {
         **{path: data for path, data in machine.files.items() if not path.startswith(replaced)},

@@ -111,7 +111,7 @@ class Laptop:
         """Return the roles' steps that the last command began, by address."""
         steps = {}
         for address, what in self.world.trace:
-            if what.isupper() and what != "TRIAL":
+            if what.isupper():
                 steps.setdefault(address, []).append(what)
         return steps
 

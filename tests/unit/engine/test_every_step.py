@@ -17,7 +17,7 @@ def with_each_fault(laptop, command):
     command(laptop)
     for position, operation in enumerate(laptop.world.trace[:]):
         # A question changes nothing, so the other faults there are as those at the next change.
-        is_question = operation[1] in ("observe", "count", "ads", "dial", "look", "vitals", "TRIAL")
+        is_question = operation[1] in ("observe", "count", "ads", "dial", "look", "vitals", "trial")
         for fault in [Fault.FAILS] if is_question else Fault:
             laptop.restore(saved)
             laptop.world.faults[position] = fault
@@ -78,7 +78,7 @@ def test_up(laptop, change):
     for address, what in with_each_fault(laptop, attempt_up):
         error = attempt_up(laptop)
         assert not laptop.world.faults
-        if what.isupper() and what != "TRIAL" and not isinstance(error, Killed):
+        if what.isupper() and not isinstance(error, Killed):
             assert address in {finding.address for finding in error.findings}
         laptop.world.mend()
         laptop.config[SUBMIT].clear()
