@@ -11,7 +11,7 @@ from kiso_htcondor.errors import Finding, StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import Snapshot
-from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.connect import for_each, side_by_side
 from kiso_htcondor.verify import jobs
 from kiso_htcondor.verify.reach import check_reach
 from kiso_htcondor.verify.shared_dirs import check_shared_dirs
@@ -46,9 +46,8 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
     proof.proven = dict(recorded)
     unproven = _unproven(watch, working, recorded, proof)
     by_jobs = _prove_as_guests if pool.joins else _prove_by_jobs
-    if by_jobs(watch, working, unproven, proof):
+    if ran_jobs := by_jobs(watch, working, unproven, proof):
         proof.proven = _proven(watch, working, recorded, proof)
-        jobs.save_proofs(live.host(manager), proof.proven)
     for member in working if pool.senders or pool.flock_to else ():
         proof.states[member.node.id] = jobs.fingerprint(watch.plans[member.name], proof.listing)
     for member in working:
@@ -58,11 +57,16 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
 
     unshared = check_shared_dirs(live, pool, before.seen, working)
     proof.findings = by_node(unshared) | proof.findings
+    last = [lambda: jobs.save_proofs(live.host(manager), proof.proven)] if ran_jobs else []
     if late := [member for member in working if proof.listing.missing(member)]:
-        watch.advertise_now(late)
-        _, unlisted = watch.narrowed_to(member.name for member in working).await_daemons()
-        proof.findings = unlisted | proof.findings
+        last += [lambda: watch.advertise_now(late), lambda: _await_late(watch, working, proof)]
+    side_by_side(*last)
     return proof
+
+
+def _await_late(watch: Watch, working: Sequence[Member], proof: Proof) -> None:
+    _, unlisted = watch.narrowed_to(member.name for member in working).await_daemons()
+    proof.findings = unlisted | proof.findings
 
 
 def _without_job(pool: Pool) -> str:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from kiso_htcondor.condor.collector import Collector
 from kiso_htcondor.condor.names import GUEST_SUFFIX
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.condor.timing import oldest_fresh_ad
 from kiso_htcondor.condor.unfetched import unfetched_runs
+from kiso_htcondor.errors import StepError
 from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.observe import Observation, observe
 from kiso_htcondor.pool.locks import ManagerLocks
 from kiso_htcondor.pool.power import PowerBook
 from kiso_htcondor.pool.snapshot import Snapshot
 from kiso_htcondor.progress import Progress
-from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.connect import Connections, Outcome, for_each
 from kiso_htcondor.remote.host import Host
 
 _OTHERS_CLOCK_SECONDS = 120  # by which the clock of another's manager may differ from our nodes'
@@ -53,8 +54,17 @@ class LivePool:
         if self._locks.wait_for_busy():
             self._locks.try_to_take(manager.node)  # raises, if the wait has failed
 
+    def on_each(
+        self, members: Iterable[Member], work: Callable[[Member], Outcome]
+    ) -> list[tuple[Member, Outcome | StepError]]:
+        """As `for_each`, but those go first whose logins the others' would displace."""
+        given = list(members)
+        turns = sorted(given, key=lambda member: not self.connections.is_open_to(member.node))
+        outcomes = {member.name: outcome for member, outcome in for_each(turns, work)}
+        return [(member, outcomes[member.name]) for member in given]
+
     def look(self, members: Iterable[Member]) -> Snapshot:
-        return Snapshot({member.name: seen for member, seen in for_each(members, self._observe)})
+        return Snapshot({m.name: seen for m, seen in self.on_each(members, self._observe)})
 
     def lock_and_look(self, members: Sequence[Member]) -> Snapshot:
         """Lock the managers among the members until the command ends."""

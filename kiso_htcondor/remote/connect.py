@@ -82,6 +82,9 @@ class Connections:
             with self._lock:
                 self._users[login] -= 1
 
+    def is_open_to(self, node: Node) -> bool:
+        return node.login in self._channels
+
     def log_in_ahead(self, nodes: Iterable[Node]) -> None:
         """Begin the logins of nodes that are about to be asked, while the caller gets ready."""
         for node in itertools.islice(nodes, NODES_AT_ONCE):
@@ -123,3 +126,10 @@ def for_each(
     finally:
         # Ctrl-C must not wait for slow nodes: closing the connections ends the threads.
         threads.shutdown(wait=False, cancel_futures=True)
+
+
+def side_by_side(*tasks: Callable[[], None]) -> None:
+    """For tasks that would each wait for a round trip. Raises the first one's failure."""
+    for _, error in for_each(tasks, lambda task: task()):
+        if error:
+            raise error

@@ -11,7 +11,6 @@ from kiso_htcondor.model import Member, Pool
 from kiso_htcondor.plan.network import LOOPBACK
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.records import Endpoint
-from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.links import check_joined
 
 
@@ -39,7 +38,7 @@ def check_reach(
         )
 
     findings: dict[str, Finding] = {}
-    for member, outcome in for_each(members, dial):
+    for member, outcome in live.on_each(members, dial):
         if isinstance(outcome, StepError):
             outcome = {member.name: outcome.about(member.node)}
         for name, finding in outcome.items():

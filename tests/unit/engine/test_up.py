@@ -1,8 +1,11 @@
 """A pool is made, left alone, grown, reconfigured and upgraded."""
 
+from unittest import mock
+
 import pytest
 
 from kiso_htcondor.errors import InputError, PoolError
+from kiso_htcondor.remote import connect
 from tests.unit.engine.checks import assert_as_in_file, assert_converges, losing_nothing
 from tests.unit.engine.laptop import E1, E2, EXECUTE, NEW, SUBMIT, M, S
 from tests.unit.engine.world import Fault
@@ -22,6 +25,15 @@ def test_an_unchanged_pool_is_only_asked(pool):
     report = pool.up()
     assert not report.changed
     assert {what for _, what in pool.world.trace} == {"observe", "ads", "dial"}
+
+
+def test_past_the_limit_on_logins_a_second_pass_begins_with_those_that_are_open(pool, monkeypatch):
+    open_channel = mock.Mock(wraps=connect.open_channel)
+    monkeypatch.setattr(connect, "open_channel", open_channel)
+    monkeypatch.setattr(connect, "OPEN_CONNECTIONS", 3)
+    pool.up()
+    logins = [call.args[0].host for call in open_channel.call_args_list]
+    assert logins[-6:] == [M, S, E1, E2, M, S]  # the look at all, the listing, and the dials
 
 
 def test_a_node_that_has_restarted_needs_a_new_proof(pool):
