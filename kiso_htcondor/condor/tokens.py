@@ -26,6 +26,7 @@ KEY_BYTES = 64
 NODE_DOMAIN = "nodes.kiso-htcondor"
 READER_DOMAIN = "readers.kiso-htcondor"
 ADMINISTRATOR = "root@manager.kiso-htcondor"
+KEY_HOLDER = "condor@password"  # HTCondor's name for a daemon that signs a token for itself
 
 _SCRAMBLE = bytes.fromhex("deadbeef")
 

@@ -12,6 +12,7 @@ from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN, daemons, sa
 from kiso_htcondor.condor.timing import intervals
 from kiso_htcondor.condor.tokens import (
     ADMINISTRATOR,
+    KEY_HOLDER,
     NODE_DOMAIN,
     READER_DOMAIN,
 )
@@ -219,6 +220,10 @@ def _security(member: Member, footing: Footing) -> list[str]:
     guests, visitors = (
         f", *@{each}" if collects else "" for each in (GUEST_DOMAIN, VISITOR_DOMAIN)
     )
+    readers = f"*@$(UID_DOMAIN), *@{NODE_DOMAIN}, *@{READER_DOMAIN}{guests}{visitors}"
+    if collects:
+        # FS may refuse a call through NAT, as the manager's own calls through CCB are.
+        readers += f", {KEY_HOLDER}"
     return [
         *lines,
         f"TRUST_DOMAIN = {footing.trust_domain}",
@@ -229,7 +234,7 @@ def _security(member: Member, footing: Footing) -> list[str]:
         "# No second key named POOL: neither made, nor honoured.",
         "SEC_TOKEN_POOL_SIGNING_KEY_FILE =",
         "COLLECTOR_BOOTSTRAP_SSL_CERTIFICATE = false",
-        f"ALLOW_READ = *@$(UID_DOMAIN), *@{NODE_DOMAIN}, *@{READER_DOMAIN}{guests}{visitors}",
+        f"ALLOW_READ = {readers}",
         f"ALLOW_WRITE = {'*@$(UID_DOMAIN)' if member.submits else local}",
         *(f"ALLOW_{level} = {local}" for level in ("DAEMON", "NEGOTIATOR")),
         f"ALLOW_ADMINISTRATOR = {local}, {ADMINISTRATOR}",

@@ -58,6 +58,11 @@ def test_jobs_run_from_each_submit_node_at_each_site_without_loop_back(pool):
     assert not up(pool.lab)["changed"]
 
 
+def test_root_on_the_manager_calls_a_node_behind_nat(pool):
+    slots = pool.manager.run("condor_status -direct lone -af Name").stdout.split()
+    assert "slot1@lone" in slots
+
+
 def test_each_submit_node_reads_the_others_queue_and_cannot_change_it(pool):
     nodes = pool.manager, pool.submit
     jobs = [Job.shell(node, "true", more="hold = true") for node in nodes]
