@@ -55,7 +55,10 @@ def value(node, knob, daemon=None):
 
 
 def listed(manager, daemon="startd"):
-    return set(manager.run(f"condor_status -{daemon} -af Machine", check=False).stdout.split())
+    query = f"condor_status -{daemon} -af Machine"
+    if daemon == "startd":  # its own ad follows its slots' by a second or two
+        query += "; condor_status -af Machine"
+    return set(manager.run(query, check=False).stdout.split())
 
 
 def daemon_ids(node):
