@@ -52,10 +52,10 @@ def test_a_bare_root_is_installed_and_configured(module_lab, repositories, suite
 
     def observe_and_plan():
         with host_at(node.login()) as host:
-            seen = observe(host, pool.manager)
-        planned = plan_pool(pool, {pool.manager.name: seen}, {}, b"k" * 32, Policy())
+            seen = observe(host, pool.head)
+        planned = plan_pool(pool, {pool.head.name: seen}, {}, b"k" * 32, Policy())
         assert not planned.findings
-        return seen, planned.nodes[pool.manager.name]
+        return seen, planned.nodes[pool.head.name]
 
     seen, planned = observe_and_plan()
     assert seen.packages.python is None
