@@ -28,6 +28,13 @@ PROGRAMS = sorted(p for p in Path(on_node.__file__).parent.glob("[!_]*.py") if p
 MODULES = sorted(ROLES.glob("*/library/*.py"))
 # For the programs that a healthy pool never calls.
 ARGUMENTS = {
+    "admission": {
+        "host": "127.0.0.1",
+        "port": 9618,
+        "collector": "127.0.0.1:9618",
+        "levels": ["READ"],
+        "token": "none",
+    },
     "dial": {"calls": [["127.0.0.1", 9618]]},
     "docker_refusals": {"jobs": [["nobody", ["/etc/passwd"]]]},
     "free_slots": {"slots": {"slot9_9": 1}},
