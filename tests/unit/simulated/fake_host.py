@@ -10,9 +10,9 @@ from kiso_htcondor.condor.closed_queue import CLOSED_FILE
 from kiso_htcondor.model import node_files
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.host import Host
-from tests.unit.engine import fake_power, fake_roles
-from tests.unit.engine.machine import CRASH
-from tests.unit.engine.world import World
+from tests.unit.simulated import fake_power, fake_roles
+from tests.unit.simulated.machine import CRASH
+from tests.unit.simulated.world import World
 
 VENDOR = "http://vendor.invalid"
 _CLOSED = f"{node_files.CONFIG_FOLDER}/{CLOSED_FILE}"

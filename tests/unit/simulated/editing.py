@@ -3,7 +3,7 @@
 import json
 
 from kiso_htcondor.load import load
-from tests.unit.engine.laptop import Laptop
+from tests.unit.simulated.laptop import Laptop
 
 
 def edit_file(laptop, change):

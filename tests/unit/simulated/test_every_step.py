@@ -5,10 +5,10 @@ import contextlib
 import pytest
 
 from kiso_htcondor.base.errors import PoolError
-from tests.unit.engine.checks import assert_converges, attempt_up
-from tests.unit.engine.laptop import E1, E2, EXECUTE, NEW, SUBMIT, S
-from tests.unit.engine.machine import CRASH
-from tests.unit.engine.world import Fault, Killed
+from tests.unit.simulated.checks import assert_converges, attempt_up
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, NEW, SUBMIT, S
+from tests.unit.simulated.machine import CRASH
+from tests.unit.simulated.world import Fault, Killed
 
 
 def with_each_fault(laptop, command):

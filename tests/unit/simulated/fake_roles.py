@@ -6,7 +6,7 @@ from kiso_htcondor.apply.relay import Outcome
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.model import node_files
 from kiso_htcondor.model.steps import Step
-from tests.unit.engine.machine import UNPARSABLE
+from tests.unit.simulated.machine import UNPARSABLE
 
 _PENDING = f"{node_files.STATE_FOLDER}/{node_files.PENDING}"
 _SCRIPTS = f"{node_files.STATE_FOLDER}/{node_files.SCRIPTS}"

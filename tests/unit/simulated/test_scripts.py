@@ -6,8 +6,8 @@ from kiso_htcondor.base.errors import InputError, PoolError
 from kiso_htcondor.inventory.identities import as_remembered
 from kiso_htcondor.reconcile.scripts import name_skipped_software
 from kiso_htcondor.sites.sites import Sites
-from tests.unit.engine.editing import edit_file
-from tests.unit.engine.laptop import E1, E2, EXECUTE, NEW, SUBMIT, M, S
+from tests.unit.simulated.editing import edit_file
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, NEW, SUBMIT, M, S
 
 pytestmark = pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
 

@@ -6,9 +6,9 @@ import pytest
 
 from kiso_htcondor.base.errors import InputError, PoolError
 from kiso_htcondor.remote import connect
-from tests.unit.engine.checks import assert_as_in_file, assert_converges, losing_nothing
-from tests.unit.engine.laptop import E1, E2, EXECUTE, NEW, SUBMIT, M, S
-from tests.unit.engine.world import Fault
+from tests.unit.simulated.checks import assert_as_in_file, assert_converges, losing_nothing
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, NEW, SUBMIT, M, S
+from tests.unit.simulated.world import Fault
 
 SET_UP = ["INSTALL", "CONFIGURE", "START"]
 

@@ -7,8 +7,8 @@ import pytest
 from kiso_htcondor.base.errors import PoolError
 from kiso_htcondor.load import load
 from kiso_htcondor.model.steps import Step
-from tests.unit.engine import fake_roles
-from tests.unit.engine.laptop import E1, E2, S
+from tests.unit.simulated import fake_roles
+from tests.unit.simulated.laptop import E1, E2, S
 
 RESULT = ["/data/result.txt", 12, 1_000]
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.model import node_files
 from kiso_htcondor.on_node import power
-from tests.unit.engine.fake_provider import API
+from tests.unit.simulated.fake_provider import API
 
 CPUS = 4
 VISITOR = "10.9.0.1"  # the address of another pool's submit node

@@ -6,10 +6,10 @@ import random
 import pytest
 
 from kiso_htcondor.base.errors import KisoHTCondorError
-from tests.unit.engine.checks import assert_converges, attempt_up, losing_nothing
-from tests.unit.engine.laptop import EXECUTE, MANAGER, SUBMIT, M
-from tests.unit.engine.machine import CRASH, UNPARSABLE
-from tests.unit.engine.world import Fault, Killed
+from tests.unit.simulated.checks import assert_converges, attempt_up, losing_nothing
+from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, M
+from tests.unit.simulated.machine import CRASH, UNPARSABLE
+from tests.unit.simulated.world import Fault, Killed
 
 SEEDS, ROUNDS = 15, 8
 ADDRESSES = [f"10.0.0.{number}" for number in range(1, 7)]

@@ -19,9 +19,9 @@ from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.reconcile.pools import reconcile
 from kiso_htcondor.reconcile.session import open_session
 from kiso_htcondor.sites.sites import Sites
-from tests.unit.engine.fake_provider import FakeSites
-from tests.unit.engine.machine import Machine
-from tests.unit.engine.world import World
+from tests.unit.simulated.fake_provider import FakeSites
+from tests.unit.simulated.machine import Machine
+from tests.unit.simulated.world import World
 
 MANAGER, SUBMIT, EXECUTE, PERSONAL = "central-manager", "submit", "execute", "personal"
 M, S, E1, E2, NEW = (f"10.0.0.{number}" for number in range(1, 6))

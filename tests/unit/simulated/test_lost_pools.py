@@ -6,11 +6,11 @@ import copy
 import pytest
 
 from kiso_htcondor.base.errors import PoolError
-from tests.unit.engine.checks import assert_as_in_file
-from tests.unit.engine.laptop import E1, E2, EXECUTE, MANAGER, NEW, PERSONAL, SUBMIT, M, S
-from tests.unit.engine.test_departures import is_gone
-from tests.unit.engine.test_every_step import with_each_fault
-from tests.unit.engine.world import Killed
+from tests.unit.simulated.checks import assert_as_in_file
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, MANAGER, NEW, PERSONAL, SUBMIT, M, S
+from tests.unit.simulated.test_every_step import with_each_fault
+from tests.unit.simulated.test_removal import is_gone
+from tests.unit.simulated.world import Killed
 
 HEAD, WORKER, SPARE, ALONE = (f"10.0.0.{number}" for number in range(11, 15))
 SOUTH = (HEAD, WORKER, SPARE)

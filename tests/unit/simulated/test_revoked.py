@@ -8,8 +8,8 @@ from kiso_htcondor.base.errors import InputError, PoolError
 from kiso_htcondor.commands.invite import invitation_for, invite
 from kiso_htcondor.commands.revoke import lift_revocation, revoke_holder
 from kiso_htcondor.model import node_files
-from tests.unit.engine.checks import assert_converges
-from tests.unit.engine.laptop import E1, E2, EXECUTE, MANAGER, NEW, SUBMIT, M, S
+from tests.unit.simulated.checks import assert_converges
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, MANAGER, NEW, SUBMIT, M, S
 
 pytestmark = pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
 

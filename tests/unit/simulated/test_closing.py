@@ -5,10 +5,10 @@ import re
 import pytest
 
 from kiso_htcondor.base.errors import PoolError
-from tests.unit.engine.checks import assert_converges
-from tests.unit.engine.laptop import E1, EXECUTE, SUBMIT, M, S
-from tests.unit.engine.machine import Job
-from tests.unit.engine.world import Fault, Killed
+from tests.unit.simulated.checks import assert_converges
+from tests.unit.simulated.laptop import E1, EXECUTE, SUBMIT, M, S
+from tests.unit.simulated.machine import Job
+from tests.unit.simulated.world import Fault, Killed
 
 
 @pytest.fixture

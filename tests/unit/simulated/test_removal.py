@@ -5,9 +5,14 @@ import copy
 import pytest
 
 from kiso_htcondor.base.errors import PoolError
-from tests.unit.engine.checks import assert_as_in_file, assert_converges, attempt_up, losing_nothing
-from tests.unit.engine.laptop import E1, E2, EXECUTE, MANAGER, NEW, SUBMIT, M, S
-from tests.unit.engine.world import Fault
+from tests.unit.simulated.checks import (
+    assert_as_in_file,
+    assert_converges,
+    attempt_up,
+    losing_nothing,
+)
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, MANAGER, NEW, SUBMIT, M, S
+from tests.unit.simulated.world import Fault
 
 
 @pytest.fixture

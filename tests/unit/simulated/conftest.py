@@ -4,11 +4,11 @@ import pytest
 
 from kiso_htcondor.model.releases import advisories
 from kiso_htcondor.observe.packages import Offer
-from tests.unit.engine import fake_roles
-from tests.unit.engine.fake_host import FakeChannel, FakeHost
-from tests.unit.engine.laptop import Laptop
+from tests.unit.simulated import fake_roles
+from tests.unit.simulated.fake_host import FakeChannel, FakeHost
+from tests.unit.simulated.laptop import Laptop
 
-pytest.register_assert_rewrite("tests.unit.engine.checks")
+pytest.register_assert_rewrite("tests.unit.simulated.checks")
 
 # The simulated machines get x.0.13.
 ADVISORIES = replace(advisories.table(), last_open={"24.0": "24.0.12", "25.0": "25.0.12"})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from kiso_htcondor.base.errors import StepError, UnreachableError
-from tests.unit.engine.machine import Job, Machine
+from tests.unit.simulated.machine import Job, Machine
 
 
 class Killed(BaseException):

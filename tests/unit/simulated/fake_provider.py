@@ -6,7 +6,7 @@ from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.base import Provider
 from kiso_htcondor.sites.decommission import must_be_kept
 from kiso_htcondor.sites.sites import Sites
-from tests.unit.engine.machine import Machine
+from tests.unit.simulated.machine import Machine
 
 API = "the site's API"  # it can fail as a machine does
 MADE = "lab"  # the site whose machines it makes

@@ -3,8 +3,8 @@
 import contextlib
 
 from kiso_htcondor.base.errors import KisoHTCondorError
-from tests.unit.engine.laptop import EXECUTE, MANAGER, SUBMIT
-from tests.unit.engine.world import Killed
+from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT
+from tests.unit.simulated.world import Killed
 
 DAEMONS = {MANAGER: {"collector", "negotiator"}, SUBMIT: {"schedd"}, EXECUTE: {"startd"}}
 

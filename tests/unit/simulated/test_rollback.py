@@ -3,10 +3,10 @@
 import pytest
 
 from kiso_htcondor.base.errors import InputError, PoolError
-from tests.unit.engine.checks import assert_as_in_file, assert_converges, attempt_up
-from tests.unit.engine.laptop import E1, E2, EXECUTE, MANAGER, NEW, SUBMIT, M, S
-from tests.unit.engine.machine import CRASH, UNPARSABLE
-from tests.unit.engine.world import Fault
+from tests.unit.simulated.checks import assert_as_in_file, assert_converges, attempt_up
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, MANAGER, NEW, SUBMIT, M, S
+from tests.unit.simulated.machine import CRASH, UNPARSABLE
+from tests.unit.simulated.world import Fault
 
 
 def test_a_line_that_htcondor_rejects_changes_no_node(pool):

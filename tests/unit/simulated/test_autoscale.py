@@ -12,13 +12,13 @@ from kiso_htcondor.model import node_files
 from kiso_htcondor.on_node import power
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import Connections
-from tests.unit.engine import fake_power
-from tests.unit.engine.conftest import Clock
-from tests.unit.engine.editing import edit_file
-from tests.unit.engine.fake_provider import API
-from tests.unit.engine.laptop import E1, E2, EXECUTE, SUBMIT, M, S
-from tests.unit.engine.machine import CRASH, UNPARSABLE, Machine
-from tests.unit.engine.world import Fault, Killed
+from tests.unit.simulated import fake_power
+from tests.unit.simulated.conftest import Clock
+from tests.unit.simulated.editing import edit_file
+from tests.unit.simulated.fake_provider import API
+from tests.unit.simulated.laptop import E1, E2, EXECUTE, SUBMIT, M, S
+from tests.unit.simulated.machine import CRASH, UNPARSABLE, Machine
+from tests.unit.simulated.world import Fault, Killed
 
 pytestmark = pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
 
