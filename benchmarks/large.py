@@ -16,8 +16,8 @@ from kiso_htcondor.apply.work import ordered
 from kiso_htcondor.base.errors import PoolError
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.remote.channel import Result
-from tests.unit.engine import fake_roles
-from tests.unit.engine.fake_host import FakeChannel, FakeHost
+from tests.unit.simulated import fake_roles
+from tests.unit.simulated.fake_host import FakeChannel, FakeHost
 
 INSTALL_SECONDS = 60
 CONNECT_SECONDS = 10  # for which `up` dials a node that does not answer

@@ -9,11 +9,11 @@ from unittest import mock
 
 from benchmarks.figures import timed
 from kiso_htcondor.__main__ import OBJECTS_BETWEEN_COLLECTIONS
-from tests.unit.engine import fake_roles
-from tests.unit.engine.conftest import InTurn
-from tests.unit.engine.fake_host import FakeChannel, FakeHost
-from tests.unit.engine.laptop import EXECUTE, MANAGER, SUBMIT, Laptop
-from tests.unit.engine.machine import Machine
+from tests.unit.simulated import fake_roles
+from tests.unit.simulated.conftest import InTurn
+from tests.unit.simulated.fake_host import FakeChannel, FakeHost
+from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, Laptop
+from tests.unit.simulated.machine import Machine
 
 
 @contextlib.contextmanager
