@@ -1,1 +1,1 @@
-"""Timings on local nodes. `scripts/benchmark` runs them, and docs/speed.md explains them."""
+"""Timings on local nodes. See scripts/benchmark and docs/internals/speed.md."""

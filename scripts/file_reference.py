@@ -1,11 +1,11 @@
-"""Rewrites the key tables of docs/file.md from the schema. Run it after changing the schema."""
+"""Rewrites the key tables of docs/reference/file.md. Run it after changing the schema."""
 
 import re
 from pathlib import Path
 
 from kiso_htcondor.load.schema import definition, file_schema
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "file.md"
+PAGE = Path(__file__).resolve().parent.parent / "docs/reference/file.md"
 TABLE = re.compile(r"(<!-- keys: (\w+) -->\n)(?:\|.*\n)*")
 
 

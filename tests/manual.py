@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 
 # As after activating the environment. Tests that need root already have it.
 _SHELL = f'PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH; sudo() {{ "$@"; }}\n'

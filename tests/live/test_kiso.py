@@ -96,7 +96,7 @@ def test_a_personal_pool_that_first_fails(vagrant):
     # Kiso's older Ansible would evaluate this, were it not marked as text.
     document["deployment"]["htcondor"][0]["config"] = {"TEXT": "{{ 6 * 7 }} {% x %}"}
     vagrant.write(document)
-    check_up_run, status, down = commands("docs/kiso.md", "kiso check")
+    check_up_run, status, down = commands("docs/guides/kiso.md", "kiso check")
     vagrant.run(*check_up_run)
     assert f"slot1@{MANAGER}" in experiments_output(vagrant)
     assert "1 of 1 nodes are ready" in vagrant.run(*status).stdout

@@ -145,7 +145,7 @@ def test_two_sites_behind_nat_form_one_pool(rehearse):
 
     daemons = ("ssh", "submit", "--", "pgrep", "^condor_(master|schedd|collector)")
     before = pool.cli(*daemons).stdout
-    *look, down = commands("docs/local.md", "up --local")
+    *look, down = commands("docs/guides/local.md", "up --local")
     for command in look:
         pool.run(command)
     assert pool.containers() == containers

@@ -51,7 +51,7 @@ def is_clean(node):
 @pytest.mark.kiso
 def test_the_example_under_kiso(vagrant, server):
     vagrant.write(own_machines_example())
-    up_and_run, status, kiso_down, down = commands("docs/kiso.md", "kiso-and-own-machines")
+    up_and_run, status, kiso_down, down = commands("docs/guides/kiso.md", "kiso-and-own-machines")
 
     vagrant.run(*up_and_run)
 

@@ -92,7 +92,7 @@ def test_firewall_scenario(module_lab):
 @pytest.mark.long
 def test_the_manuals_playbooks_make_and_remove_a_pool(module_lab):
     lab = module_lab
-    deploy, remove = blocks("docs/roles.md", "yaml")
+    deploy, remove = blocks("docs/reference/roles.md", "yaml")
     manager, worker = lab.add("head", "worker")
     hosts = inventory(lab, {"manager": [manager], "execute": [worker]})
 

@@ -164,7 +164,9 @@ def test_a_blocked_port_is_named_with_both_nodes(pool):
 
 @pytest.mark.long
 def test_revoking_cuts_one_node_off_and_rotating_voids_every_token(pool):
-    [revoke, undo], [rotate] = (commands("docs/security.md", w) for w in ("revoke", "rotate"))
+    [revoke, undo], [rotate] = (
+        commands("docs/reference/security.md", w) for w in ("revoke", "rotate")
+    )
     pool.lab.run(*revoke, check=True)
     assert pool.lone.run("condor_status", check=False).returncode != 0
     assert pool.lone.run("condor_status", user="debian", check=False).returncode != 0

@@ -21,7 +21,7 @@ def addresses(vagrant):
 @pytest.mark.long
 def test_up_makes_the_machines_and_down_destroys_them(vagrant):
     file = vagrant.write(example("distributed", workers=1))
-    up, condor_status, down = commands("docs/vagrant.md", "kiso-htcondor up")
+    up, condor_status, down = commands("docs/guides/vagrant.md", "kiso-htcondor up")
 
     vagrant.run(*up)
 
@@ -118,7 +118,7 @@ def test_plain_vagrant_up_ends_with_a_working_pool(vagrant):
     file = vagrant.folder / "examples/distributed/experiment.yml"
     file.parent.mkdir(parents=True)
     file.write_text(yaml.safe_dump(example("distributed", workers=1)))
-    up, condor_status, destroy = commands("docs/vagrant.md", "vagrant up")
+    up, condor_status, destroy = commands("docs/guides/vagrant.md", "vagrant up")
 
     vagrant.run(*up)
 

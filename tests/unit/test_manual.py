@@ -36,9 +36,10 @@ def test_links_and_commands_exist(page):
 
 
 def test_every_page_command_and_flag_is_listed():
-    readme, manual = PAGES[0].read_text(), "".join(page.read_text() for page in PAGES)
-    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme]
-    table = (CHECKOUT / "docs/commands.md").read_text()
+    docs, manual = CHECKOUT / "docs", "".join(page.read_text() for page in PAGES)
+    index = (docs / "README.md").read_text()
+    assert not [page for page in docs.glob("*/*.md") if f"({page.relative_to(docs)})" not in index]
+    table = (CHECKOUT / "docs/reference/commands.md").read_text()
     assert not [command for command in main.commands if f"| `{command}" not in table]
     options = {flag for command in main.commands for flag in flags(command) if flag[0] == "-"}
     assert not [flag for flag in options if flag not in manual]
@@ -49,17 +50,17 @@ def output(command, folder):
 
 
 def test_the_completion_line_sets_completion_up(tmp_path):
-    [[*shell, script]] = commands("docs/commands.md", "COMPLETE")
+    [[*shell, script]] = commands("docs/reference/commands.md", "COMPLETE")
     assert "_completion" in output([*shell, f"{script}; complete -p kiso-htcondor"], tmp_path)
 
 
 def test_the_roles_line_prints_their_folder(tmp_path):
-    [command] = commands("docs/roles.md", "import ROLES")
+    [command] = commands("docs/reference/roles.md", "import ROLES")
     assert Path(output(command, tmp_path).strip()) == ROLES
 
 
 def test_the_testbeds_page_plans_its_example():
-    plan, *_ = commands("docs/testbeds.md", "kiso-htcondor plan")
+    plan, *_ = commands("docs/guides/testbeds.md", "kiso-htcondor plan")
     assert "yes: " in output(plan, CHECKOUT / "examples/fabric-chameleon")
 
 

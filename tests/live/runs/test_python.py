@@ -89,6 +89,6 @@ def test_printed_commands_work_from_the_folder_they_were_printed_in(pool):
 
 
 def test_the_manuals_command_on_every_node(pool):
-    [command] = commands("docs/commands.md", "--all")
+    [command] = commands("docs/reference/commands.md", "--all")
     lines = pool.lab.run(*command, check=True).stdout.splitlines()
     assert lines[0].startswith("execute-1: Filesystem")

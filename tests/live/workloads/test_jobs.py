@@ -36,7 +36,7 @@ def test_sweep_example(pool):
     lab = pool.head.lab
     ignore = shutil.ignore_patterns("experiment.yml")
     shutil.copytree(EXAMPLES / "sweep", lab.folder, ignore=ignore, dirs_exist_ok=True)
-    for command in commands("docs/workloads.md", "sweep.sub"):
+    for command in commands("docs/guides/workloads.md", "sweep.sub"):
         lab.run(*command, check=True)
     balances = sorted(lab.folder.glob("results/*/files/balance-*"))
     assert [f"{file.name}:{file.read_text().strip()}" for file in balances] == [
@@ -116,7 +116,7 @@ def test_a_second_user_need_not_wait_for_a_long_queue(pool):
 
 
 def test_only_the_administrator_sets_priorities(pool):
-    pool.head.run("\n".join(lines("docs/workloads.md", "condor_userprio")), user=USER)
+    pool.head.run("\n".join(lines("docs/guides/workloads.md", "condor_userprio")), user=USER)
     pool.head.run("condor_userprio -setfactor alice@kiso-htcondor 1", user="alice", check=False)
     query = "condor_userprio -negotiator -allusers -af Name PriorityFactor"
     factors = dict(map(str.split, pool.head.run(query, user="bob").stdout.splitlines()))
@@ -125,7 +125,7 @@ def test_only_the_administrator_sets_priorities(pool):
 
 
 def test_pull_says_that_no_node_has_docker(pool):
-    [pull] = commands("docs/workloads.md", "kiso-htcondor pull")
+    [pull] = commands("docs/guides/workloads.md", "kiso-htcondor pull")
     result = pool.head.lab.run(*pull)
     assert result.returncode == 1
     assert "no execute node has Docker" in result.stderr

@@ -19,7 +19,7 @@ def test_the_tables_are_those_of_the_schema():
     assert {name for _, name in TABLE.findall(TEXT)} == {"file", *with_keys}
 
 
-@pytest.mark.parametrize("example", blocks("docs/file.md", "yaml"), ids=lambda _: "")
+@pytest.mark.parametrize("example", blocks("docs/reference/file.md", "yaml"), ids=lambda _: "")
 def test_an_example_loads_with_no_notice(example):
     experiment = loaded(example)
     assert (len(experiment.pools), experiment.notices) == (1, ())
