@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Protocol
+
+from kiso_htcondor.base.codes import Code
 
 _ALIKE_IN_FULL = 8
 
@@ -45,8 +47,12 @@ class Problem:
 
 @dataclass(frozen=True)
 class Finding:
-    """Something wrong with a node, a job or a testbed."""
+    """Something wrong with a node, a job or a testbed.
 
+    The words are for people. Programs, ours too, go by the `code` and the other fields.
+    """
+
+    code: Code = field(kw_only=True, default="uncoded")
     cause: str
     fix: str
     evidence: str = ""
@@ -114,18 +120,23 @@ class PoolError(KisoHTCondorError):
 class StepError(PoolError):
     """One step failed. A caller that knows the node adds its name, with `about`."""
 
-    def __init__(self, cause: str, fix: str, evidence: str = "") -> None:
-        self.cause, self.fix, self.evidence = cause, fix, evidence
-        super().__init__([Finding(cause, fix, evidence)])
+    def __init__(self, cause: str, fix: str, evidence: str = "", *, code: Code = "uncoded") -> None:
+        self.code, self.cause, self.fix, self.evidence = code, cause, fix, evidence
+        super().__init__([Finding(cause, fix, evidence, code=code)])
 
     def about(self, node: Addressed) -> Finding:
-        return Finding(self.cause, self.fix, self.evidence, node.name, node.address)
+        return Finding(self.cause, self.fix, self.evidence, node.name, node.address, code=self.code)
 
 
 class UnreachableError(StepError):
     """A node does not answer at all, so it may be dead."""
 
+    def __init__(
+        self, cause: str, fix: str, evidence: str = "", *, code: Code = "unreachable"
+    ) -> None:
+        super().__init__(cause, fix, evidence, code=code)
+
 
 class AsleepError(UnreachableError):
     def __init__(self) -> None:
-        super().__init__("it is asleep", "Run `kiso-htcondor up --wake`.")
+        super().__init__("it is asleep", "Run `kiso-htcondor up --wake`.", code="asleep")
