@@ -1,10 +1,7 @@
 # shellcheck shell=bash
-# What scripts/demo and scripts/test share. Sourcing it makes the script root, in the checkout.
+# What the scripts share. Sourcing it moves to the top of the checkout.
 
-if [ "$(id -u)" != 0 ]; then
-    echo "Local nodes need root, so this goes on under sudo." >&2
-    exec sudo bash "$0" "$@"
-fi
+script=$(realpath "$0")
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -15,6 +12,18 @@ local_node_packages=(
 )
 
 say() { printf '\n== %s\n' "$*" >&2; }
+
+# Usage: become_root "$@"
+become_root() {
+    if [ "$(id -u)" != 0 ]; then
+        echo "Local nodes need root, so this goes on under sudo." >&2
+        exec sudo bash "$script" "$@"
+    fi
+    # The checkout's owner can then use the environments and caches without root.
+    if [ "$(stat -c %u .)" = "${SUDO_UID:-}" ]; then
+        trap 'chown -hR --from=0 --reference=. .' EXIT
+    fi
+}
 
 # Installs those that are missing. It starts no service and removes no package.
 install_packages() {

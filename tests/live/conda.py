@@ -1,8 +1,11 @@
 """Programs from conda-forge, which are fetched once and kept."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
+
+import pytest
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiso-htcondor-tests"
 
@@ -11,6 +14,8 @@ def environment(name, package, version, *options):
     """Return the folder that holds bin/."""
     prefix = CACHE / f"{name}-{version}"
     if not any(prefix.glob(f"conda-meta/{package}-{version}.*.json")):
+        if not shutil.which("micromamba"):
+            pytest.skip("needs micromamba on PATH")
         create = ["micromamba", "create", "--quiet", "--yes", "--prefix", prefix, *options]
         wanted = ["--override-channels", "--channel=conda-forge", f"{package}={version}"]
         subprocess.run([*create, *wanted], check=True)
