@@ -9,7 +9,7 @@ from collections.abc import Callable
 from html import escape
 
 from kiso_htcondor.api.board import Board
-from kiso_htcondor.api.markup import html_table, html_text
+from kiso_htcondor.base.markup import html_table, html_text
 
 _REDRAW_SECONDS = 0.5
 _NODES_SHOWN = 20

@@ -36,7 +36,7 @@ class Result:
         return {"text/plain": str(self), "text/html": self._html()}
 
     def _html(self) -> str:
-        from kiso_htcondor.api.markup import html_table, html_text
+        from kiso_htcondor.base.markup import html_table, html_text
 
         text, table, _ = self._shown()
         if table is None or not table.rows:

@@ -9,7 +9,6 @@ import contextlib
 import hashlib
 import json
 import os
-import threading
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import dacite
 
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.base.files import atomic_write
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -88,9 +88,8 @@ def read_record(shape: type[Record], path: Path) -> Record | None:
 
 def write_record(path: Path, record: DataclassInstance) -> None:
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
-    draft.write_text(format_record(record), encoding="utf-8")
-    draft.replace(path)
+    with atomic_write(path) as file:
+        file.write(format_record(record))
 
 
 def _damaged(where: str, evidence: str) -> StepError:

@@ -1,0 +1,71 @@
+"""What the commands' results share: JSON, the printed text, and a notebook's view."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from kiso_htcondor.base.table import Table
+
+_ROWS_SHOWN = 60
+
+
+def for_text(default: Any) -> Any:
+    """Declare a field that serves only the wording, and is no key of the JSON."""
+    return field(default=default, kw_only=True, repr=False, compare=False, metadata={"json": False})
+
+
+@dataclass(frozen=True)
+class Result:
+    """Its fields are the keys of the command's JSON, and `str` gives what the command prints."""
+
+    prints_table: ClassVar[bool] = True  # False leaves the table to notebooks
+    completed_summary: str | None = for_text(None)  # by the API, so that its commands work
+
+    @property
+    def table(self) -> Table | None:
+        return None
+
+    @property
+    def summary(self) -> str:
+        """Our own words, below the table."""
+        return ""
+
+    @property
+    def text(self) -> str:
+        """All that stands below the table. A subclass adds what nodes and jobs have said."""
+        return self.completed_summary or self.summary
+
+    def to_json(self) -> dict[str, Any]:
+        keys = (each.name for each in fields(self) if each.metadata.get("json", True))
+        return {key: _plain(getattr(self, key)) for key in keys}
+
+    def __str__(self) -> str:
+        table = self.table if self.prints_table else None
+        return "\n\n".join(filter(None, [str(table or ""), self.text]))
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from kiso_htcondor.base.markup import html_table, html_text
+
+        html = ""
+        if (table := self.table) and table.rows:
+            html = html_table(table.headings, table.rows[:_ROWS_SHOWN])
+            if len(table.rows) > _ROWS_SHOWN:
+                html += f"<p>The first {_ROWS_SHOWN} of {len(table.rows)} rows.</p>"
+        return {"text/plain": str(self), "text/html": html + html_text(self.text)}
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    if isinstance(value, Path):
+        return str(value)
+    if is_dataclass(value):
+        return {each.name: _plain(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value]
