@@ -1,6 +1,7 @@
 """Real nodes for live tests, from the fixtures `lab` (one test) and `module_lab` (one file).
 
     manager, worker = lab.add("manager", "worker")       # booted Debian 13, in the site "lab"
+    lab.install(STABLE)                                  # later nodes have HTCondor, to save time
     lab.site("far", subnet="10.71.1.0/24", direct=False) # the laptop has no route to this one
     [remote] = lab.add("worker", site="far")             # ranges and host names may repeat
     manager.attach_floating(); manager.site.set(hairpin=True)
@@ -27,20 +28,24 @@ import sys
 import time
 from ipaddress import IPv4Network
 
+import pytest
 import yaml
 
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.local.containers import BOOT
-from kiso_htcondor.sites.local.image import USER, ensure_image
+from kiso_htcondor.sites.local.image import USER, ensure_image, ensure_image_with_condor
 from kiso_htcondor.sites.local.network import FLOATING_RANGE, LAPTOP, Floating, Zone
 from kiso_htcondor.sites.local.sandbox import Host, Sandbox
 from kiso_htcondor.sites.local.tools import check_this_machine
+from tests.live import newest_release
 from tests.live.turns import turn_for_hosts
 
-__all__ = ["CLI", "LAPTOP", "USER", "Lab", "wait_until"]
+__all__ = ["CLI", "LAPTOP", "RELEASES", "STABLE", "USER", "Lab", "wait_until"]
 
 CLI = (sys.executable, "-m", "kiso_htcondor")
+STABLE, UNSTABLE = "23.9.6", "25.14"  # Debian's HTCondor
+RELEASES = [STABLE, pytest.param(UNSTABLE, marks=pytest.mark.long)]
 
 # Seconds after which podman stops a node, should the test run be killed outright.
 _LIFETIME = 3600
@@ -170,12 +175,12 @@ class LabNode:
             self.lab.sandbox.containers.wait_for_logins([self.host.number])
 
     def replace(self, *, same_host_key=False):
-        """Put a fresh machine at the same address, by default with a new SSH host key."""
+        """Put a bare machine at the same address, by default with a new SSH host key."""
         key = "/etc/ssh/ssh_host_ed25519_key"
         if same_host_key:
             seed = self.lab.sandbox.folder / f"node{self.host.number}"
             old = {key + end: (seed / f"host_key{end}").read_text() for end in ("", ".pub")}
-        self.lab.boot([self])
+        self.lab.boot([self], self.lab.image)
         if same_host_key:
             for path, text in old.items():
                 (seed / f"host_key{path.removeprefix(key)}").write_text(text)
@@ -192,7 +197,7 @@ class Lab:
 
     def __init__(self, folder, packages=()):
         check_this_machine()
-        self.image = ensure_image(Progress(), packages)
+        self.image = self._image_of_new_nodes = ensure_image(Progress(), packages)
         self.sandbox = Sandbox(f"lab{secrets.token_hex(4)}")
         self.key, self.hub = self.sandbox.key, self.sandbox.network.hub
         self.folder, self.home = folder / "experiment", folder / "home"
@@ -228,6 +233,14 @@ class Lab:
             self.sites[name] = Site(self, name, zone)
         return self.sites[name]
 
+    def install(self, release=STABLE):
+        """Give the nodes that are added from now on this HTCondor, not yet configured."""
+        if release == STABLE:
+            self._image_of_new_nodes = ensure_image_with_condor(Progress())
+        else:
+            self._image_of_new_nodes = newest_release.image(self.image)
+            self.allows_vulnerable = True  # a mirror of unstable may lack the latest fixes
+
     def add(self, *hostnames, site="lab", systemd=True):
         """Boot nodes, all at once. Without `systemd` a node runs nothing, not even sshd."""
         site = self.site(site)
@@ -237,11 +250,11 @@ class Lab:
             for number, hostname in enumerate(hostnames, len(self.nodes) + 1)
         ]
         self.nodes += added
-        self.boot(added)
+        self.boot(added, self._image_of_new_nodes)
         return added
 
-    def boot(self, nodes):
-        self.sandbox.start([node.host for node in nodes], self.image, _LIFETIME)
+    def boot(self, nodes, image):
+        self.sandbox.start([node.host for node in nodes], image, _LIFETIME)
         self.sandbox.containers.wait_for_logins(
             node.host.number for node in nodes if node.host.command == BOOT
         )

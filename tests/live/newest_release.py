@@ -1,9 +1,13 @@
 """Debian unstable's HTCondor, offered to a Debian 13 node in place of its own."""
 
+import hashlib
 import os
 import subprocess
 import tempfile
 from pathlib import Path
+
+from kiso_htcondor.sites.local.containers import derive_image
+from kiso_htcondor.sites.local.image import INSTALL_CONDOR
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiso-htcondor-tests"
 # mmdebstrap only lends its apt set-up: the hook downloads, and no root is kept.
@@ -12,6 +16,7 @@ export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG; apt-get update
 apt-get install --yes --download-only -o Dir::Cache::Archives={folder} condor curl
 cd {folder}; dpkg-scanpackages . >index; mv index Packages; : >"$1/var/lib/dpkg/status"
 """
+_ADD_SOURCE = "echo 'deb [trusted=yes] file:/srv/unstable ./' >>/etc/apt/sources.list"
 # A mirror of unstable may be weeks old. Its signature is still checked.
 _OPTIONS = ["--variant=extract", "--include=base-files", "--aptopt=Acquire::Check-Valid-Until 0"]
 
@@ -34,5 +39,20 @@ def download(image):
 def offer(node, folder):
     node.lab.allows_vulnerable = True  # a mirror of unstable may lack the latest fixes
     subprocess.run(["podman", "cp", folder, f"{node.container_id}:/srv/unstable"], check=True)
-    node.run("echo 'deb [trusted=yes] file:/srv/unstable ./' >>/etc/apt/sources.list")
-    node.run("apt-get update")
+    node.run(f"{_ADD_SOURCE}; apt-get update")
+
+
+def image(bare):
+    """The bare image with that package installed, as `up` would install it."""
+    folder = download(bare)
+    digest = hashlib.sha256((folder / "Packages").read_bytes() + bare.encode()).hexdigest()
+    name = f"localhost/kiso-htcondor-unstable:{digest[:12]}"
+    if subprocess.run(["podman", "image", "exists", name], check=False).returncode:
+        made = subprocess.check_output(["podman", "create", bare, "true"], text=True).strip()
+        try:
+            subprocess.run(["podman", "cp", folder, f"{made}:/srv/unstable"], check=True)
+            subprocess.run(["podman", "commit", "--quiet", made, f"{name}-bare"], check=True)
+        finally:
+            subprocess.run(["podman", "rm", made], check=True)
+        derive_image(f"{name}-bare", f"{_ADD_SOURCE}\n{INSTALL_CONDOR}", name)
+    return name

@@ -62,6 +62,17 @@ def listed(manager, daemon="startd"):
     return set(manager.run(query, check=False).stdout.split())
 
 
+def negotiate(manager):
+    """Wait for a whole negotiation cycle, after which a job that is idle has been passed over."""
+
+    def cycles():
+        log = manager.run("cat $(condor_config_val NEGOTIATOR_LOG)").stdout
+        return log.count("Finished Negotiation Cycle")
+
+    before = cycles()
+    wait_until(lambda: cycles() >= before + 2, 150)
+
+
 def daemon_ids(node):
     """The master and its children; theirs come and go with each query."""
     return node.run("master=$(pgrep -o condor_master); echo $master; pgrep -P $master").stdout

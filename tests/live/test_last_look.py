@@ -168,6 +168,7 @@ def test_queues_and_runs_outlive_a_restart_of_this_machine(pool):
 def test_files_that_jobs_made_in_a_volume_keep_its_machine(pool):
     pool.submit("echo fetched >/data/of-a-run.txt")
     pool.cli("fetch", "--wait")
+    # The times of files tell whose they are, so this one must lie between the jobs.
     pool.on(EXECUTE, "sleep 3; echo given >/data/input.txt; sleep 2")
     job = "executable=/bin/sh transfer_executable=false should_transfer_files=yes log=made.log"
     script = "mkdir '/data/a b'; echo 42 >'/data/a b/answer'"

@@ -24,6 +24,7 @@ def record(lab):
 
 
 def test_the_report_has_the_machines_that_left_and_says_what_is_lost(lab):
+    lab.install()
     head, worker = lab.add("head", "worker")
     labels, execute = {head: [MANAGER, SUBMIT, EXECUTE]}, {"config": {"NUM_CPUS": 3}}
     lab.write_experiment(labels | {worker: [EXECUTE]}, entries(execute=execute))

@@ -19,6 +19,7 @@ UNTIL_FLAG = "until [ -e /run/flag ]; do sleep 0.2; done; hostname"
 @pytest.fixture(scope="module")
 def pool(module_lab):
     lab = module_lab
+    lab.install()
     manager, submit, near = lab.add("manager", "submit", "near")
     [far] = lab.add("far", site="far")
     manager.attach_floating()

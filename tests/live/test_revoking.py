@@ -2,8 +2,6 @@
 
 import pytest
 
-from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.sites.local.image import ensure_image_with_condor
 from tests.live.lab import USER, wait_until
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, changed, command, listed, snapshot, up
 from tests.live.runs.folders import job, results
@@ -48,7 +46,7 @@ def queues_read_by(node):
 
 
 def test_a_revoked_submit_node_reads_no_queue_and_stays_out_until_undo(lab):
-    lab.image = ensure_image_with_condor(Progress())
+    lab.install()
     lost, other, head = lab.add("lost", "other", "head")
     lab.write_experiment({lost: [SUBMIT], other: [SUBMIT], head: [MANAGER, SUBMIT, EXECUTE]})
     up(lab)

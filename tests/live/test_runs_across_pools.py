@@ -9,12 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.live.lab import Lab, wait_until
+from tests.live.lab import RELEASES, Lab, wait_until
 from tests.live.pool import EXECUTE, SUBMIT, Job, command, up
 from tests.live.runs.folders import job, results, said
-from tests.live.sharing.pools import RELEASES, behind_nat, entries_of, offer
-
-pytestmark = pytest.mark.long
+from tests.live.sharing.pools import behind_nat, entries_of
 
 GUEST = "guest.yml"
 WIDE = "request_cpus = 4"  # only south's worker has as many
@@ -23,12 +21,12 @@ WIDE = "request_cpus = 4"  # only south's worker has as many
 @pytest.fixture(scope="module", params=RELEASES)
 def pools(request, tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.install(request.param)
         north, _ = behind_nat(lab, "north")
         south, south_worker = behind_nat(lab, "south")
         labels = {node: [f"{node.site.name}-{node.hostname}"] for node in lab.nodes}
         lab.site("home", subnet="10.71.3.0/24")
         [desk] = lab.add("worker", site="home")
-        offer(request.param, lab.nodes)
         entries = entries_of("two-pools/experiment.yml")
         entries[-1]["config"]["NUM_CPUS"] = 4
         lab.write_experiment(labels, entries)
@@ -82,6 +80,7 @@ def test_a_run_and_a_report_say_where_each_job_ran(pools):
     assert command(lab, "cancel")["pool"] == "south"
 
 
+@pytest.mark.long
 def test_a_run_waits_for_a_busy_pool_and_doctor_gives_each_cause(pools):
     lab, north = pools.lab, pools.north
     wait_until(lambda: "Claimed" not in pools.south.run("condor_status -af State").stdout)
@@ -147,6 +146,7 @@ def test_a_guests_slot_counts_and_its_own_runs_keep_its_token_at_home(pools):
     assert signature not in record + bundle
 
 
+@pytest.mark.long
 def test_a_pool_that_does_not_answer_is_not_taken_for_an_empty_one(pools):
     pools.south.run("systemctl stop condor")
     wide = Job(pools.north, "request_cpus = 64")

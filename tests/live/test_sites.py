@@ -28,6 +28,7 @@ def pool(module_lab):
     lab = module_lab
     lab.site("a", subnet="10.71.1.0/24", direct=False)
     lab.site("b", subnet="10.71.1.0/24", direct=False)
+    lab.install()
     manager, near = lab.add("head", "worker", site="a")
     submit, far = lab.add("head", "worker", site="b")
     [lone] = lab.add("lone", site="c")
@@ -94,8 +95,9 @@ def test_with_loop_back_and_the_manager_started_last(pool):
         node.run("systemctl stop condor")
     for node in pool.lab.nodes[1:]:
         node.run("systemctl start condor")
-    # Long enough for a daemon that does not wait to have advertised itself without CCB.
-    pool.lone.run("sleep 5")
+    # Between two tries to find the manager, no daemon has started without CCB.
+    wait_until(lambda: pool.lone.run("pgrep -x sleep", check=False).stdout)
+    assert pool.lone.run("pgrep condor_master", check=False).stdout == ""
     pool.manager.run("systemctl start condor")
     wait_until(lambda: len(listed(pool.manager, "schedd")) == 2)
     assert jobs_run_everywhere(pool)

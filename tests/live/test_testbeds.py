@@ -67,6 +67,7 @@ FIRST_CARD, SECOND_CARD = "203.0.113.130", "203.0.113.131"
 @pytest.fixture(scope="module")
 def world(module_lab):
     lab, router = module_lab, LabRouter(module_lab)
+    lab.install()
     manager, worker = lab.add("manager", "worker", site="fabric")
     [cloud] = lab.add("cloud", site="chameleon")
     with (

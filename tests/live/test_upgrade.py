@@ -53,6 +53,7 @@ def secrets(node):
 
 
 def test_the_pool_and_the_runs_of_the_last_release_are_taken_over(last_release, lab):
+    lab.install()
     manager, worker = lab.add("manager", "worker")
     lab.write_experiment({manager: [MANAGER, SUBMIT], worker: [EXECUTE]})
     up(lab, env=last_release)

@@ -29,7 +29,7 @@ _OFFERED = (
 _BOOT = Path(__file__).with_name("boot.sh")
 _CUSTOMIZE = Path(__file__).with_name("customize.sh")
 # What `up` would install. No daemon is to start before it has its configuration.
-_INSTALL = """export DEBIAN_FRONTEND=noninteractive
+INSTALL_CONDOR = """export DEBIAN_FRONTEND=noninteractive
 apt-get update -q
 apt-get install -qy --no-install-recommends -o Dpkg::Options::=--force-unsafe-io condor curl
 systemctl disable condor
@@ -50,7 +50,7 @@ def ensure_image(progress: Progress, more_packages: Iterable[str] = ()) -> str:
 def ensure_image_with_condor(progress: Progress) -> str:
     bare = ensure_image(progress)
     doing = "adding HTCondor to the image for local nodes, which happens once"
-    return _ensure([bare, _INSTALL], partial(derive_image, bare, _INSTALL), doing, progress)
+    return _ensure([bare, INSTALL_CONDOR], partial(derive_image, bare, INSTALL_CONDOR), doing, progress)
 
 
 def _ensure(recipe: object, build: Callable[[str], None], doing: str, progress: Progress) -> str:

@@ -86,6 +86,16 @@ class Scaled:
         nodes = command(self.lab, "status", status=status)["nodes"]
         return {node["name"]: node["state"] for node in nodes if node["name"] in self.workers}
 
+    def await_looks(self, count):
+        """The controller renews its lease at each look."""
+        renewals = set()
+
+        def renewed():
+            renewals.add(self.head.run("stat -c %Y /run/kiso-htcondor-autoscale").stdout)
+            return len(renewals) > count
+
+        wait_until(renewed)
+
     def all_asleep(self):
         record = json.loads(self.head.run("cat /var/lib/kiso-htcondor/power.json").stdout)
         return {power["state"] for power in record["nodes"].values()} == {"asleep"}

@@ -4,23 +4,19 @@ import signal
 
 import pytest
 
-from tests.live import newest_release
 from tests.live.autoscale.scaled import Scaled
-from tests.live.lab import USER, Lab, wait_until
+from tests.live.lab import RELEASES, USER, Lab, wait_until
 from tests.live.pool import Job, command, up
 from tests.live.runs.folders import job, said
 
 pytestmark = pytest.mark.long
 
 
-@pytest.fixture(scope="module", params=["stable", "unstable"])
+@pytest.fixture(scope="module", params=RELEASES)
 def deployed(request, tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("lab"))
-    newest = request.param == "unstable" and newest_release.download(lab.image)
-    with lab:
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.install(request.param)
         head, *workers = lab.add("head", "one", "two")
-        for node in lab.nodes if newest else ():
-            newest_release.offer(node, newest)
         pool = Scaled(lab, head, workers)
         workers[1].power_off()
         assert [node["proof"] for node in up(lab)["nodes"][1:]] == ["ran a job"] * 2
@@ -143,7 +139,7 @@ def test_a_queue_that_cannot_be_read_stops_no_node(pool):
     wait_until(lambda: pool.head.run("condor_q", check=False).returncode)
     controller = pool.controller()
     assert "queue of central-manager-1 cannot be read" in controller.says("hold")["reason"]
-    pool.head.run("sleep 8")
+    pool.await_looks(4)  # which outlast idle_seconds
     assert not controller.nodes("sleep")
     pool.head.run("condor_on -daemon schedd")
     controller.says("asleep")

@@ -3,8 +3,6 @@
 import pytest
 import yaml
 
-from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.sites.local.image import ensure_image_with_condor
 from tests.live.autoscale.scaled import Scaled
 from tests.live.lab import USER
 from tests.live.pool import EXECUTE, MANAGER, Job, changed, command, up
@@ -27,7 +25,7 @@ def notes(node):
 
 
 def test_the_gateway_never_sleeps_and_a_woken_node_runs_new_scripts_first(lab):
-    lab.image = ensure_image_with_condor(Progress())
+    lab.install()
     lab.site("far", direct=False)
     head, gateway, worker = lab.add("head", "gateway", "worker", site="far")
     gateway.attach_floating()

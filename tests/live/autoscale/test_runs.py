@@ -51,6 +51,7 @@ def test_a_rehearsal_goes_from_no_execute_node_to_several_and_back(rehearse):  #
 
 @pytest.mark.long
 def test_the_example_goes_on_from_its_checkpoint_when_its_node_is_lost_behind_nat(lab):
+    lab.install()
     [head], workers = lab.add("head"), lab.add("one", "two", site="far")
     head.attach_floating()
     pool = Scaled(lab, head, workers)

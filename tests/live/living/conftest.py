@@ -9,6 +9,7 @@ from tests.live.pool import EXECUTE, MANAGER, SUBMIT, entries, up
 class Pool:
     def __init__(self, lab):
         self.lab = lab
+        lab.install()
         self.manager, self.first, self.second = lab.add("manager", "first", "second")
         self.nodes = [self.manager, self.first, self.second]
 

@@ -7,21 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.live import newest_release
-from tests.live.lab import Lab
+from tests.live.lab import RELEASES, Lab
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT, up
 
 
-@pytest.fixture(
-    scope="package", params=["stable", pytest.param("unstable", marks=pytest.mark.long)]
-)
+@pytest.fixture(scope="package", params=RELEASES)
 def pools(request, tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("lab"))
-    newest = request.param == "unstable" and newest_release.download(lab.image)
-    with lab:
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.install(request.param)
         solo, head, worker = lab.add("solo", "head", "worker")
-        for node in lab.nodes if newest else ():
-            newest_release.offer(node, newest)
         for node in (solo, head):
             node.run("useradd -m -s /bin/bash alice; chmod 700 /home/alice")
 
@@ -39,7 +33,7 @@ def pools(request, tmp_path_factory):
 
         write()
         report = up(lab)
-        assert worker.run("condor_version").stdout.startswith("$CondorVersion: 23.") != bool(newest)
+        assert request.param in worker.run("condor_version").stdout
         yield SimpleNamespace(
             lab=lab, solo=solo, head=head, worker=worker, write=write, first_report=report
         )

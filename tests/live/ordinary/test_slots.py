@@ -6,6 +6,7 @@ from tests.live.lab import USER, wait_until
 from tests.live.pool import Job, causes, command, up
 
 ON_WORKER = 'requirements = Machine == "worker"'
+PREEMPTING = """condor_status -constraint 'State == "Preempting"' -af Name"""
 
 
 def jobs_in_slots(pools):
@@ -65,7 +66,7 @@ def test_a_job_that_ends_during_a_partition_keeps_its_output(pools):
     pools.worker.partition()
     try:
         job.let_finish()
-        pools.worker.run("sleep 25; pgrep condor_starter")
+        pools.worker.run("sleep 25; pgrep condor_starter")  # longer than a stuck slot is given
     finally:
         pools.worker.heal()
     assert job.finishes_undisturbed()
@@ -89,8 +90,10 @@ def test_a_stuck_slot_is_shown_explained_and_freed(pools):
     slot = wait_until(lambda: job.get("RemoteHost")).partition("@")[0]
     starter = pools.worker.run(f"pgrep -f '^condor_starter .* -a {slot} '").stdout.split()[0]
     pools.worker.run(f"kill -STOP {starter}")
-    pools.head.run(f"condor_rm {job.id}; sleep 2; condor_rm -forcex {job.id} || :; sleep 15")
-    wait_until(lambda: pools.lab.cli("status").returncode)
+    pools.head.run(f"condor_rm {job.id}")
+    wait_until(lambda: f"{slot}@worker" in pools.head.run(PREEMPTING).stdout)
+    pools.head.run(f"condor_rm -forcex {job.id}", check=False)
+    wait_until(lambda: pools.lab.cli("status").returncode, 90)
 
     assert states(pools, 1) == {"solo-1": "ready", "head-1": "ready", "worker-1": "stuck"}
     [finding] = command(pools.lab, "doctor", status=1)["findings"]

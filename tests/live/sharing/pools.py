@@ -1,17 +1,16 @@
 """What the tests of several pools share."""
 
 import secrets
-import time
 
 import yaml
 
-from tests.live import newest_release
+from tests.live.lab import wait_until
 from tests.manual import CHECKOUT
 
 TOKEN = "/etc/condor/tokens.d/kiso-htcondor"
 LEVELS = ["READ", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR"]
 LEVELS += ["ADVERTISE_STARTD", "ADVERTISE_SCHEDD"]
-RELEASES = ["23.9.6", "25.14"]
+_AWAITING_A_HANG_UP = "ss -Htn state fin-wait-1 state fin-wait-2 dport = :9618"
 
 
 def entries_of(example):
@@ -24,11 +23,6 @@ def behind_nat(lab, site):
     head, worker = lab.add("head", "worker", site=site)
     head.attach_floating(open_ports=[22, 9618])
     return head, worker
-
-
-def offer(release, nodes):
-    for node in nodes if release == "25.14" else ():
-        newest_release.offer(node, newest_release.download(node.lab.image))
 
 
 def allowed(node, collector, *levels):
@@ -47,7 +41,8 @@ def advertises(node, manager, kind, **attributes):
     near = node.site is manager.site or not manager.public_address
     send = f"condor_advertise -pool {manager.address if near else manager.public_address}"
     node.run(f"{send} UPDATE_{kind}_AD", stdin=ad)
-    time.sleep(1)
+    # The collector logs no refusal, but it hangs up only once it has judged the ad.
+    wait_until(lambda: not node.run(_AWAITING_A_HANG_UP).stdout, 30)
     listed = mark in manager.run("condor_status -any -af Mark").stdout
     query = f'MyType = "Query"\nTargetType = "{attributes["MyType"]}"\n'
     query += f'Requirements = Mark == "{mark}"\n'

@@ -1,21 +1,18 @@
 """The example `two-pools`: behind NAT on both sides, with no loop-back, and with the same names."""
 
-import time
 from types import SimpleNamespace
 
 import pytest
 
-from tests.live.lab import Lab, wait_until
-from tests.live.pool import Job, causes, command, turn_on_nftables, up, value
+from tests.live.lab import RELEASES, Lab, wait_until
+from tests.live.pool import Job, causes, command, negotiate, turn_on_nftables, up, value
 from tests.live.sharing.pools import (
     LEVELS,
-    RELEASES,
     TOKEN,
     advertises,
     allowed,
     behind_nat,
     entries_of,
-    offer,
 )
 
 pytestmark = pytest.mark.long
@@ -28,9 +25,9 @@ AT_HOME = AWAY.replace("=!=", "=?=")
 @pytest.fixture(scope="module", params=RELEASES)
 def pools(request, tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.install(request.param)
         north, north_worker = behind_nat(lab, "north")
         south, south_worker = behind_nat(lab, "south")
-        offer(request.param, lab.nodes)
         for node in (north, south, south_worker):
             node.run("useradd -m -s /bin/bash alice; chmod 700 /home/alice")
         turn_on_nftables(north)
@@ -178,7 +175,7 @@ def test_a_removed_link_is_revoked_once_its_jobs_have_finished(pools):
     process = lab.start_cli("up")
     while "waiting for 1 job(s) that run in south" not in (line := process.stderr.readline()):
         assert line
-    time.sleep(5)
+    negotiate(south)
     assert job.finishes_undisturbed()
     assert process.wait(300) == 0, process.stderr.read()
 

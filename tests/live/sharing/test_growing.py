@@ -27,6 +27,7 @@ def pool_of(name, head, worker, **keys):
 @pytest.fixture(scope="module")
 def pools(module_lab):
     lab = module_lab
+    lab.install()
     head, worker, second, third = lab.add("head", "worker", "second", "third")
 
     def write(nodes, *entries, **more):

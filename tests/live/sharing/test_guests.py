@@ -7,16 +7,14 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from tests.live.lab import USER, Lab, wait_until
+from tests.live.lab import RELEASES, USER, Lab, wait_until
 from tests.live.pool import EXECUTE, SUBMIT, Job, causes, command, listed, snapshot, up, value
 from tests.live.sharing.pools import (
     LEVELS,
-    RELEASES,
     advertises,
     allowed,
     behind_nat,
     entries_of,
-    offer,
 )
 
 pytestmark = pytest.mark.long
@@ -27,10 +25,10 @@ GUEST, MACHINE = "guest.yml", "worker.borrowed.guest"
 @pytest.fixture(scope="module", params=RELEASES)
 def pool(request, tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.install(request.param)
         head, worker = behind_nat(lab, "campus")
         lab.site("home", subnet="10.71.2.0/24")
         guest, desk = lab.add("worker", "head", site="home")
-        offer(request.param, lab.nodes)
         lab.write_experiment(
             {head: ["head"], worker: ["worker"]}, entries_of("guest/experiment.yml")
         )

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.long
 
 
 def test_one_command_scales_both_and_a_run_only_its_own(lab):
+    lab.install()
     north, south, *workers = lab.add("north", "south", "north-worker", "south-worker")
     scaled = Scaled(lab, north, workers)
     entries = [

@@ -2,8 +2,6 @@
 
 import pytest
 
-from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.sites.local.image import ensure_image_with_condor
 from tests.live.autoscale.scaled import Scaled
 from tests.live.lab import wait_until
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT, Job, up
@@ -12,7 +10,7 @@ pytestmark = pytest.mark.long
 
 
 def test_the_owners_job_wakes_a_node_and_the_visitors_runs_on(lab):
-    lab.image = ensure_image_with_condor(Progress())
+    lab.install()
     owner, visitor, *workers = lab.add("owner", "visitor", "worker-a", "worker-b")
     scaled = Scaled(lab, owner, workers)
     entries = [

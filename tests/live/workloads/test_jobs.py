@@ -17,6 +17,7 @@ GPU_STAND_IN = {"GPU_DISCOVERY_EXTRA": "-extra -simulate:1,2"}
 
 @pytest.fixture(scope="module")
 def pool(module_lab):
+    module_lab.install()
     head, gpu, desktop = module_lab.add("head", "gpu", "desktop")
     head.run("useradd -m -s /bin/sh alice; useradd -m -s /bin/sh bob")
     entries = example_file("gpu")["deployment"]["htcondor"]

@@ -37,6 +37,7 @@ chmod 755 /usr/bin/docker
 @pytest.fixture(scope="module")
 def pools(module_lab):
     """A manager that also submits and executes, a worker behind NAT, and a personal pool."""
+    module_lab.install()
     head, alone = module_lab.add("head", "alone")
     [far] = module_lab.add("far", site="far")
     head.attach_floating()
