@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import Finding, Place, Problem
 from kiso_htcondor.model.login import Login, host_and_port
 
@@ -39,8 +40,10 @@ class Node:
     public_address: str | None = None  # only where the file or Kiso already gives one
     login: Login | None = None
 
-    def finding(self, cause: str, fix: str, evidence: str = "") -> Finding:
-        return Finding(cause, fix, evidence, node=self.name, address=self.address)
+    def finding(
+        self, cause: str, fix: str, evidence: str = "", *, code: Code = "uncoded"
+    ) -> Finding:
+        return Finding(cause, fix, evidence, self.name, self.address, code=code)
 
 
 @dataclass(frozen=True)
