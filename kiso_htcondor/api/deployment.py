@@ -160,6 +160,8 @@ class Deployment:
         with self._target.working() as work:
             self._say_if_rehearsal(work)
             done = invite(work.experiment, work.sites, work.progress, wanted, as_path(output))
+        if not hasattr(done, "invitation"):
+            return replace(done, completed_summary=self._complete(done.summary))  # type: ignore
         revoke = self._complete(f"`kiso-htcondor revoke {wanted.name}`")
         return of_invited(done, as_path(output), revoke)
 
