@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
+
+from ansible.release import __version__ as ansible_version
 
 OUR_LEAST_PYTHON = (3, 7)
+# By release of ansible-core, up to 2.22. A test compares it with the one that is installed.
+_LEAST_PYTHON_SINCE = {(2, 18): (3, 8), (2, 20): (3, 9)}
 
 
 def find_python_function(least: tuple[int, int] | None = None) -> str:
@@ -31,12 +31,8 @@ def find_python_function(least: tuple[int, int] | None = None) -> str:
 """
 
 
-@cache
 def least_python() -> tuple[int, int]:
-    """Read the bound from ansible-core's source: importing it would slow every `status`."""
-    spec = find_spec("ansible")
-    if spec and spec.origin:
-        source = (Path(spec.origin).parent / "module_utils/basic.py").read_text(encoding="utf-8")
-        if found := re.search(r"^_PY_MIN = \((\d+), (\d+)\)", source, re.MULTILINE):
-            return max(OUR_LEAST_PYTHON, (int(found[1]), int(found[2])))
-    return OUR_LEAST_PYTHON
+    """The oldest Python on which the installed ansible-core runs modules."""
+    release = tuple(map(int, ansible_version.split(".")[:2]))
+    raised = (python for since, python in _LEAST_PYTHON_SINCE.items() if release >= since)
+    return max(raised, default=OUR_LEAST_PYTHON)

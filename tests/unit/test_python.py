@@ -3,10 +3,12 @@
 from types import SimpleNamespace
 
 import pytest
+from ansible.module_utils import basic
 
 from kiso_htcondor.apply import python
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.python import OUR_LEAST_PYTHON, least_python
 from tests.unit.plan.packages.pools import facts
 
 LOCKED = Result(1, b"", b"E: Could not get lock /x. It is held by process 7 (apt)")
@@ -42,3 +44,7 @@ def test_what_does_not_pass_is_named(monkeypatch, answers, cause):
     with pytest.raises(StepError) as caught:
         ensure(*answers)
     assert cause in caught.value.cause
+
+
+def test_the_least_python_is_the_one_that_ansible_itself_demands():
+    assert least_python() == max(OUR_LEAST_PYTHON, getattr(basic, "_PY_MIN", ()))
