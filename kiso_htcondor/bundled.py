@@ -7,3 +7,6 @@ _ROOT = _PACKAGE if (_PACKAGE / "roles").is_dir() else _PACKAGE.parent
 
 ROLES = _ROOT / "roles"
 SCHEMAS = _ROOT / "schemas"
+# The roles' own code, which the engine also runs on nodes so that the two cannot disagree.
+FIREWALLS_PROGRAM = ROLES / "htcondor_firewall/module_utils/htcondor_firewalls.py"
+TRIAL_PROGRAM = ROLES / "htcondor_configure/module_utils/htcondor_trial.py"
