@@ -1,9 +1,5 @@
 """Progress and results in a log, on a terminal and in a real notebook kernel."""
 
-import os
-import pty
-import subprocess
-import sys
 import time
 
 import pytest
@@ -12,16 +8,16 @@ from kiso_htcondor.api.board import Board
 from kiso_htcondor.base.errors import Finding, PoolError
 from kiso_htcondor.base.progress import JobCounts, Progress
 from tests.manual import CHECKOUT
+from tests.terminal import screen_of
 
 AT_WORK = """
-import contextlib, time
+import contextlib
 from kiso_htcondor.api.display import open_progress
 from kiso_htcondor.base.progress import JobCounts
 with contextlib.closing(open_progress()) as progress:
     progress.note("<b>a note")
     progress.step("a-1", "uploading")
     progress.jobs(JobCounts({"idle": 3, "succeeded": 1}, 0.5, 6))
-    time.sleep(0.3)
 """
 COUNTS = "1 of 4 jobs ended (3 idle, 1 succeeded), 30 a minute, about 6 s left"
 
@@ -96,10 +92,7 @@ def test_a_cause_that_many_nodes_share_is_told_once():
 
 
 def test_a_terminal_gets_the_counts():
-    ours, theirs = pty.openpty()
-    env = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "24"}
-    subprocess.run([sys.executable, "-c", AT_WORK], stderr=theirs, env=env, check=True)
-    assert COUNTS in os.read(ours, 1 << 16).decode(errors="replace")
+    assert COUNTS in screen_of(f"{AT_WORK}    input()", COUNTS)
 
 
 def test_a_notebook_gets_one_display_a_table_and_no_traceback(tmp_path, monkeypatch):

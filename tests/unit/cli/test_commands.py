@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kiso_htcondor import __version__
+from tests.terminal import screen_of
 
 EXAMPLES = sorted(Path(__file__).parents[3].glob("examples/*/experiment.yml"))
 DISTRIBUTED = Path(__file__).parents[3] / "examples/distributed/experiment.yml"
@@ -94,13 +94,10 @@ def test_shell_completion(run):
 
 def test_a_terminal_gets_a_live_line_for_each_node():
     script = (
-        "import contextlib, time\nfrom kiso_htcondor.api.display import open_progress\n"
+        "import contextlib\nfrom kiso_htcondor.api.display import open_progress\n"
         "with contextlib.closing(open_progress()) as progress:\n"
-        "    progress.step('[red]-1', 'installing'); progress.step('b-1', 'done'); time.sleep(0.6)"
+        "    progress.step('[red]-1', 'installing'); progress.step('b-1', 'done'); input()"
     )
-    ours, theirs = pty.openpty()
-    env = os.environ | {"TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
-    subprocess.run([sys.executable, "-c", script], stderr=theirs, env=env, check=True)
-    screen = os.read(ours, 1 << 16).decode(errors="replace")
+    screen = screen_of(script, "[red]-1  installing", "✓")
     assert "[red]-1  installing" in screen
     assert "✓" in screen

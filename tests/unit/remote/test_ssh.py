@@ -2,7 +2,6 @@
 
 import random
 import subprocess
-import time
 from contextlib import closing
 
 import pytest
@@ -159,7 +158,8 @@ def test_a_key_that_cannot_be_used_is_named(serve, connections, dot_ssh):
     assert f"ssh-add {key}" in failure(connections, node).fix
 
 
-def test_a_jump_hosts_failure_is_shared_by_one_round_only(serve, connections):
+def test_a_jump_hosts_failure_is_shared_by_one_round_only(serve, connections, monkeypatch):
+    monkeypatch.setattr(ssh_master, "_FAILURE_SECONDS", 600)
     gate, server = serve("refuses key"), serve()
     nodes = [node_at(server, user=f"u{n}", gateway=f"127.0.0.1:{gate.port}") for n in range(4)]
 
@@ -171,7 +171,7 @@ def test_a_jump_hosts_failure_is_shared_by_one_round_only(serve, connections):
     assert all("at its jump host, the SSH key was refused" in e.cause for e in ask_all())
     assert len(gate.connections) == 1
     gate.fault = None
-    time.sleep(ssh_master._FAILURE_SECONDS + 0.1)
+    monkeypatch.setattr(ssh_master, "_FAILURE_SECONDS", 0)
     assert [result.status for result in ask_all()] == [0] * 4
     assert len(gate.connections) == 2
 
