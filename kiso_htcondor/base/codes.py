@@ -63,9 +63,15 @@ Code = Literal[
     "job_refused",  # by a START policy
     "job_waiting",  # for its turn, its time or a node that wakes
     "job_stalled",  # it is idle, though no job runs or a slot is free
-    "job_held",
+    "job_held",  # on purpose, or for a reason that has no code of its own
+    "executable_unusable",
+    "input_missing",
+    "output_missing",  # the job did not write it
+    "log_folder_missing",
+    "memory_exceeded",
     "job_restarting",
     "job_failed",
+    "dag_refused",
     "job_removed",
     "job_not_queued",
     "docker_refused",
