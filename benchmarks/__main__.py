@@ -5,7 +5,6 @@ import argparse
 from benchmarks.autoscale import scaling, waking
 from benchmarks.figures import summary
 from benchmarks.files import files
-from benchmarks.first_release import commands
 from benchmarks.jobs import jobs, throughput
 from benchmarks.large import large, stragglers
 from benchmarks.large_queue import large_queue
@@ -15,7 +14,7 @@ from benchmarks.record import record
 from benchmarks.runs import runs
 
 PARTS = (
-    *(deploy, installed, local, pools, grow, commands, jobs, throughput, files),
+    *(deploy, installed, local, pools, grow, jobs, throughput, files),
     *(planning, large, stragglers, large_queue, runs, record, waking, scaling),
 )
 

@@ -24,7 +24,7 @@ from tests.manual import CHECKOUT
 def fresh_nodes(count, delay=0, *, with_condor=False):
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
         if with_condor:
-            lab.image = ensure_image_with_condor(Progress())
+            lab.install()
         nodes = lab.add(*(f"node{number}" for number in range(count)))
         if delay:
             add_delay(lab, nodes[0].site, delay)
