@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import shlex
-
-from ansible.release import __version__ as ansible_version
+from functools import cache
+from importlib.metadata import version
 
 OUR_LEAST_PYTHON = (3, 7)
 # By release of ansible-core, up to 2.22. A test compares it with the one that is installed.
@@ -31,8 +31,12 @@ def find_python_function(least: tuple[int, int] | None = None) -> str:
 """
 
 
+@cache
 def least_python() -> tuple[int, int]:
-    """The oldest Python on which the installed ansible-core runs modules."""
-    release = tuple(map(int, ansible_version.split(".")[:2]))
+    """The oldest Python on which the installed ansible-core runs modules.
+
+    Importing Ansible to ask would slow every `status`.
+    """
+    release = tuple(map(int, version("ansible-core").split(".")[:2]))
     raised = (python for since, python in _LEAST_PYTHON_SINCE.items() if release >= since)
     return max(raised, default=OUR_LEAST_PYTHON)
