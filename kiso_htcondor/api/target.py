@@ -76,7 +76,7 @@ class Target:
                 raise
             fix = "Check that path's owner and mode, and that its disk has room."
             cause = f"cannot use {error.filename} on this machine: {error.strerror}"
-            raise StepError(cause, fix) from error
+            raise StepError(cause, fix, code="local_file_unusable") from error
 
     @contextlib.contextmanager
     def working(self, *, live: bool = True) -> Iterator[Work]:

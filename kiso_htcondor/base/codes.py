@@ -52,6 +52,7 @@ Code = Literal[
     "node_lost",
     "test_job_failed",
     "link_broken",  # flocking
+    "runtime_broken",  # Docker or Apptainer
     "image_unusable",  # it cannot be pulled, or differs between nodes
     "collector_unreadable",
     "queue_unreadable",

@@ -30,7 +30,9 @@ def start(*command: str | Path, shielded: bool = True, **options: Any) -> subpro
         if error.filename != command[0]:
             raise
         raise StepError(
-            f"`{command[0]}` is not installed on this machine", "Install it, or put it on PATH."
+            f"`{command[0]}` is not installed on this machine",
+            "Install it, or put it on PATH.",
+            code="local_tool_missing",
         ) from error
 
 
@@ -55,11 +57,15 @@ def run(
         except subprocess.TimeoutExpired:
             process.kill()
             raise StepError(
-                f"`{name}` did not finish within {timeout:g} s on this machine", fix
+                f"`{name}` did not finish within {timeout:g} s on this machine",
+                fix,
+                code="local_tool_failed",
             ) from None
     if check and process.returncode:
         last_lines = (complaint or output).strip().splitlines()[-15:]
-        raise StepError(f"`{name}` failed on this machine", fix, "\n".join(last_lines))
+        raise StepError(
+            f"`{name}` failed on this machine", fix, "\n".join(last_lines), code="local_tool_failed"
+        )
     return subprocess.CompletedProcess(command, process.returncode, output, complaint)
 
 

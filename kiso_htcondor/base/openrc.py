@@ -30,6 +30,7 @@ def read_rc_file(rc_file: Path) -> dict[str, str]:
                 raise StepError(
                     f"{where}: {name} comes from ${other[1]}, which is not set",
                     f"Source the file first. Or: {NEW_CREDENTIAL.format(rc_file)}",
+                    code="site_credentials",
                 )
         variables[name] = value
     return {name: value for name, value in variables.items() if value}
@@ -53,7 +54,9 @@ def _assignments(rc_file: Path) -> list[tuple[str, str, str]]:
             lines = file.read(_MOST_CHARACTERS).splitlines()
     except OSError as error:
         raise StepError(
-            f"cannot read the rc_file {rc_file}: {error.strerror}", NEW_CREDENTIAL.format(rc_file)
+            f"cannot read the rc_file {rc_file}: {error.strerror}",
+            NEW_CREDENTIAL.format(rc_file),
+            code="site_credentials",
         ) from error
     return [
         (f"{rc_file}:{number}", assignment[1], assignment[2])
@@ -67,5 +70,7 @@ def _first_word(where: str, name: str, written: str) -> str:
         return next(iter(shlex.split(written)), "")
     except ValueError:
         raise StepError(
-            f"{where}: the value of {name} is not closed", "Correct its quotes."
+            f"{where}: the value of {name} is not closed",
+            "Correct its quotes.",
+            code="site_credentials",
         ) from None

@@ -55,6 +55,7 @@ def parse_state(text: str, where: str) -> dict[str, Any]:
         raise StepError(
             f"{where} has format {stored_format}, and this release reads up to {FORMAT}",
             "Upgrade kiso-htcondor.",
+            code="stored_state_unreadable",
         )
     return document
 
@@ -94,4 +95,4 @@ def write_record(path: Path, record: DataclassInstance) -> None:
 
 def _damaged(where: str, evidence: str) -> StepError:
     fix = "Restore the file, or move it away and run `up`."
-    return StepError(f"{where} is damaged", fix, evidence)
+    return StepError(f"{where} is damaged", fix, evidence, code="stored_state_unreadable")

@@ -71,7 +71,9 @@ def _examine_pool(
             endpoints[member.name] = record.endpoint
         elif seen:
             cause = f"it has not been set up as {' and '.join(member.kind_names)}"
-            findings[member.name] = member.node.finding(cause, "Run `kiso-htcondor up`.")
+            findings[member.name] = member.node.finding(
+                cause, "Run `kiso-htcondor up`.", code="not_set_up"
+            )
     deployed = [member for member in pool.members if member.name in endpoints]
     machines = {name: endpoint.machine for name, endpoint in endpoints.items()}
     if pool.head not in deployed:
@@ -110,6 +112,7 @@ def _lacks_accounts(member: Member, accounts: Sequence[str]) -> Finding:
         "accounts that its jobs run under are missing",
         "Run `kiso-htcondor up`, which makes them again.",
         ", ".join(accounts),
+        code="not_set_up",
     )
 
 

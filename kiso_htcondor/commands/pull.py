@@ -56,6 +56,7 @@ def pull_image(
                 "Check the name, and that the node reaches the registry; for a private image, "
                 "run `sudo docker login` on the node.",
                 answer.complaint,
+                code="image_unusable",
             )
         image_id = short_id(answer.text.strip())
         progress.step(member.name, f"has {image_id}" if image_id else "has no Docker")
@@ -68,4 +69,4 @@ def pull_image(
     if pulled := {member.name: str(image_id) for member, image_id in outcomes if image_id}:
         return pulled
     fix = "Put the execute nodes' label under `software: docker`, and run `kiso-htcondor up`."
-    raise PoolError([Finding("no execute node has Docker", fix)])
+    raise PoolError([Finding("no execute node has Docker", fix, code="node_unsupported")])

@@ -34,16 +34,25 @@ def _awake(pool: Pool, member: Member, seen: Observation, own: NodePackages) -> 
     if own.replaces_condor:
         to = f" to {own.build}" if own.build else ""
         fix = f"Run `kiso-htcondor up`, which updates it{to} once its jobs have finished."
-        yield member.node.finding(cause, fix)
+        yield member.node.finding(cause, fix, code="vulnerable_build")
     elif is_exempt(pool):
         return
     elif is_shut_in(member) or is_fenced(seen):
         ways = ways_to_a_sound_build(member, seen.packages, own)
         cause += ", but only the pool's own nodes may reach its port"
-        yield Finding(cause, ways, node=member.name, address=member.node.address, broken=False)
+        yield Finding(
+            cause,
+            ways,
+            node=member.name,
+            address=member.node.address,
+            broken=False,
+            code="vulnerable_build",
+        )
     else:
         fix = "Run `kiso-htcondor up`, which closes the port to them or names the ways out."
-        yield member.node.finding(f"{cause}, and strangers may reach its port", fix)
+        yield member.node.finding(
+            f"{cause}, and strangers may reach its port", fix, code="vulnerable_build"
+        )
 
 
 def _asleep(
@@ -70,4 +79,5 @@ def _asleep(
             yield member.node.finding(
                 f"it sleeps, and its HTCondor, {own.open_build}, has {the_flaw()}",
                 "It is updated when it wakes. `kiso-htcondor up --wake` does that now.",
+                code="vulnerable_build",
             )

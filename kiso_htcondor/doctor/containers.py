@@ -82,7 +82,9 @@ def _fault(member: Member, runtime: str, cause: str, fix: str, evidence: str) ->
     """A runtime that the file does not ask for may be of no use to this pool."""
     options, node = member.options, member.node
     needed = runtime in options.software or (runtime == "docker" and bool(options.docker_volumes))
-    return Finding(cause, fix, evidence, node.name, node.address, broken=needed)
+    return Finding(
+        cause, fix, evidence, node.name, node.address, broken=needed, code="runtime_broken"
+    )
 
 
 def parse_images(text: str) -> Images:
@@ -115,6 +117,7 @@ def differing_images(images: Mapping[Member, Images], listing: Listing) -> Itera
                     f"{short_id(names[0])} on {', '.join(member.name for member in nodes)}"
                     for names, nodes in known
                 ),
+                code="image_unusable",
             )
 
 

@@ -51,6 +51,7 @@ def _not_all_read(submitter: Member) -> Finding:
     finding = submitter.node.finding(
         f"only {_MOST_JOBS} held and {_MOST_JOBS} failed jobs were checked for refusals by Docker",
         "Look for `docker.sock` in the others' `error` files.",
+        code="not_analysed",
     )
     return replace(finding, broken=False)
 
@@ -97,5 +98,7 @@ def explain(
     cause = "it was refused at Docker's socket"
     if others:
         cause += f" (and so for {len(others)} more)"
-    finding = submitter.node.finding(cause, fixes[first.machine], first.message)
+    finding = submitter.node.finding(
+        cause, fixes[first.machine], first.message, code="docker_refused"
+    )
     return [replace(finding, job=first.job, broken=any(refusal.held for refusal in unmended))]

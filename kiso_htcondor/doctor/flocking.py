@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.condor.records import Shape
-from kiso_htcondor.doctor.idle_jobs import BECAUSE, not_analysed, why_no_slot
+from kiso_htcondor.doctor.idle_jobs import NOT_ANALYSED, Idle, beside_free_slot, why_no_slot
 from kiso_htcondor.doctor.offers import Match, Offer
 from kiso_htcondor.doctor.queues import Queue
 
@@ -30,6 +29,7 @@ class Prospect:
     why: str
     fix: str = ""
     evidence: str = ""
+    largest: Mapping[str, int] = field(default_factory=dict)  # as in `Idle`
 
     def __str__(self) -> str:
         details = (f"  {line}" for line in self.evidence.splitlines())
@@ -82,36 +82,36 @@ def _by_slots(shape: Shape, target: Offer, match: Match | None) -> Prospect:
     fix = (
         f"Ask whoever runs {name} what START admits." if match and match.suitable else mismatch.fix
     )
-    return Prospect(name, "never", mismatch.cause.removeprefix(BECAUSE), fix, mismatch.evidence)
+    return Prospect(name, "never", mismatch.in_full, fix, mismatch.evidence, mismatch.largest)
 
 
-def with_flocking(at_home: Finding | None, shape: Shape, queue: Queue) -> Finding | None:
+def with_flocking(at_home: Idle | None, shape: Shape, queue: Queue) -> Idle | None:
     """Add the other pools' word to that of the job's own. None if it is about to start."""
     if not at_home or not (others := list(prospects(shape, queue))):
         return at_home
     by_outlook = {other.outlook: other for other in reversed(others)}
-    own = Prospect("", "never", re.sub(r"^it is idle,? (because )?", "", at_home.cause))
-    lines = [f"its own pool: {own.why}", *(f"  {n}" for n in at_home.evidence.splitlines())]
+    lines = [f"its own pool: {at_home.in_full}", *(f"  {n}" for n in at_home.evidence.splitlines())]
     evidence = "\n".join([*lines, *map(str, others)])
     if free := by_outlook.get("free"):
-        cause = f"it is idle, though a free slot of the pool {free.pool} would take it"
-        fix = (
-            "If it stays so, look for `concurrency_limits` or `deferral_time` in its submit file, "
-            f"and in /var/log/condor/NegotiatorLog on the manager of {free.pool}."
-        )
-        return Finding(cause, fix, evidence, broken=False) if shape.overdue else None
+        slot, manager = f"a free slot of the pool {free.pool}", f"the manager of {free.pool}"
+        return beside_free_slot(slot, manager, evidence) if shape.overdue else None
     if busy := by_outlook.get("busy"):
-        cause = f"{BECAUSE}the pool {busy.pool}, where it can flock, is busy"
-        return Finding(cause, "Wait, or add execute nodes.", evidence, broken=False)
+        why = f"the pool {busy.pool}, where it can flock, is busy"
+        return Idle("job_waiting", why, "Wait, or add execute nodes.", evidence, broken=False)
     if "unmatched" in by_outlook:
-        return not_analysed()
+        return NOT_ANALYSED
     match = queue.match(shape, queue.offers.home)
     if queue.offers.home.error or (match and match.willing):
-        return replace(at_home, cause=f"{at_home.cause}, and it does not flock", evidence=evidence)
+        why = f"{at_home.in_full}, and it does not flock"
+        return replace(at_home, why=why, figures="", evidence=evidence)
+    largest: dict[str, int] = {}
+    for each in (at_home.largest, *(other.largest for other in others)):
+        largest |= {name: max(amount, largest.get(name, 0)) for name, amount in each.items()}
     if unread := by_outlook.get("unread"):
-        cause = f"{BECAUSE}its own pool has no slot for it, and {unread.pool} cannot be asked"
-        return Finding(cause, unread.fix, evidence)
+        why = f"its own pool has no slot for it, and {unread.pool} cannot be asked"
+        return Idle("link_broken", why, unread.fix, evidence, largest=largest)
     fixes = [at_home.fix] if queue.offers.home.sizes else []
     fixes += [f"To run in {o.pool}: {o.fix}" for o in others if o.fix and o.fix != at_home.fix]
-    cause = f"{BECAUSE}neither its own pool nor one that it flocks to takes it"
-    return Finding(cause, " ".join(fixes) or "Give its own pool an execute node.", evidence)
+    fix = " ".join(fixes) or "Give its own pool an execute node."
+    why = "neither its own pool nor one that it flocks to takes it"
+    return Idle("job_unmatched", why, fix, evidence, largest=largest)

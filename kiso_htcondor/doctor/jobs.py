@@ -16,13 +16,12 @@ from kiso_htcondor.doctor.failing_jobs import diagnose_failing
 from kiso_htcondor.doctor.finished_jobs import explain_failure, wasteful
 from kiso_htcondor.doctor.flocking import with_flocking
 from kiso_htcondor.doctor.held_jobs import explain_held, is_over_memory
-from kiso_htcondor.doctor.idle_jobs import RESOURCES, explain_idle
+from kiso_htcondor.doctor.idle_jobs import explain_idle
 from kiso_htcondor.doctor.queues import Queue
 from kiso_htcondor.model.experiment import Node
 
 _MOST_CLAUSES = 50  # unmet ones, that get a finding each: no one command mends them all
 _NUMBER = re.compile(r"\d+")
-_TOO_LARGE = re.compile(r"more (\w+) than any slot has: \d+\D*, against at most (\d+)")
 
 
 def diagnose_jobs(submitter: Node, queue: Queue) -> list[Finding]:
@@ -36,7 +35,9 @@ def diagnose_jobs(submitter: Node, queue: Queue) -> list[Finding]:
     ]
     if queue.history.cut_short:
         cause = f"only the last {HISTORY_JOBS} finished jobs were looked at"
-        findings.append(Finding(cause, "`condor_history` lists the others.", broken=False))
+        findings.append(
+            Finding(cause, "`condor_history` lists the others.", broken=False, code="not_analysed")
+        )
     return [replace(f, node=submitter.name, address=submitter.address) for f in findings]
 
 
@@ -51,9 +52,10 @@ def _restarting(queue: Queue) -> Iterator[Explained]:
             "Run `condor_hold {job}`, mend what its log or /var/log/condor/ShadowLog names, "
             "then run `condor_release {job}`.",
             queue.logged_errors.get(str(job.cluster)) or job.start_error,
+            code="job_restarting",
         )
         detail = _NUMBER.sub("", finding.evidence)
-        yield Explained([_span(job)], finding, "restarting", detail, STARTS_IN_VAIN)
+        yield Explained([_span(job)], finding, finding.code, detail, STARTS_IN_VAIN)
 
 
 def _held(queue: Queue) -> Iterator[Explained]:
@@ -66,8 +68,7 @@ def _held(queue: Queue) -> Iterator[Explained]:
     offers = [queue.offers.home, *queue.offers.targets]
     for job in held:
         finding = explain_held(job, peaks[job.cluster], queue.missing_folders, offers)
-        # The first words of a cause come before any name or figure.
-        cause = job.hold_code, job.hold_subcode, *finding.cause.split()[:6]
+        cause = job.hold_code, job.hold_subcode, finding.code
         constraint = f"JobStatus == {HELD} && HoldReasonCode =?= {_literal(job.hold_code)}"
         constraint += f" && HoldReasonSubCode =?= {_literal(job.hold_subcode)}"
         yield Explained([_span(job)], finding, cause, None, constraint)
@@ -81,26 +82,19 @@ def _idle(queue: Queue) -> Iterator[Explained]:
     for shape in sorted(queue.idle, key=lambda shape: shape.spans[0]):
         home = queue.offers.home
         at_home = explain_idle(shape, queue.match(shape, home), home)
-        if finding := with_flocking(at_home, shape, queue):
-            cause = finding.cause.partition(":")[0], finding.broken
-            most = _MOST_CLAUSES if "no slot meets" in finding.cause else MOST_VARIANTS
-            constraint = _asks_too_much(finding)
-            yield Explained(shape.spans, finding, cause, finding.evidence, constraint, most)
-
-
-def _asks_too_much(finding: Finding) -> str:
-    """A constraint for the one fix of idle jobs that is a command on all of them."""
-    attributes = {resource: attribute for attribute, resource, _ in RESOURCES}
-    most: dict[str, int] = {}
-    for resource, amount in _TOO_LARGE.findall(f"{finding.cause}\n{finding.evidence}"):
-        most[attributes[resource]] = max(most.get(attributes[resource], 0), int(amount))
-    return " && ".join([f"JobStatus == {IDLE}", *(f"{name} > {n}" for name, n in most.items())])
+        if idle := with_flocking(at_home, shape, queue):
+            most = _MOST_CLAUSES if idle.unmet_clause else MOST_VARIANTS
+            too_much = (f"{request} > {amount}" for request, amount in idle.largest.items())
+            constraint = " && ".join([f"JobStatus == {IDLE}", *too_much])
+            cause = idle.why, idle.broken
+            yield Explained(shape.spans, idle.finding(), cause, idle.evidence, constraint, most)
 
 
 def _finished(queue: Queue) -> Iterator[Explained]:
     for job in sorted(queue.history.failures, key=lambda job: job.key):
         finding = explain_failure(job, queue.logged_errors.get(str(job.cluster), ""))
-        detail = finding.cause, job.executable
-        yield Explained([_span(job)], finding, _NUMBER.sub("", finding.cause), detail)
+        cause = finding.code, job.is_dag, bool(job.failed_nodes), job.signal
+        detail = job.exit_code, job.failed_nodes, job.executable
+        yield Explained([_span(job)], finding, cause, detail)
     for job, finding in wasteful(queue.history.jobs):
         yield Explained([_span(job)], finding, "wasteful", job.cluster)

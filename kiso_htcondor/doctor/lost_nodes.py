@@ -40,5 +40,5 @@ def explain_lost(lost: LostNode, submitter: Node, nodes: Mapping[str, Node]) -> 
             fix += f" To move a run's jobs at once: {', '.join(resumes)}."
     evidence = jobs_and_wait(lost, submitter.name)
     if node := nodes.get(lost.machine):
-        return node.finding(cause, fix, evidence)
-    return Finding(cause, fix, evidence, node=lost.machine)
+        return node.finding(cause, fix, evidence, code="node_lost")
+    return Finding(cause, fix, evidence, node=lost.machine, code="node_lost")

@@ -73,6 +73,7 @@ def not_listed(member: Member, listing: Listing) -> Finding:
         f"its {', '.join(missing)} did not appear in `condor_status`",
         f"Take back your last change to the configuration, or see {_log(missing[-1])} on the node.",
         listing.error,
+        code="not_in_collector",
     )
 
 
@@ -83,18 +84,21 @@ def on_the_node(member: Member, vitals: Vitals) -> Finding | None:
             "HTCondor cannot read its configuration",
             f"{_UP}, which restores its own files and sets a broken one aside.",
             vitals.config_error,
+            code="config_invalid",
         )
     if full := vitals.full:
         return finding(
             "the disk is full",
             f"Free some space in {next(iter(full))}, then run `kiso-htcondor up`.",
             "\n".join(f"{folder} has {free} kB free" for folder, free in full.items()),
+            code="disk_full",
         )
     if member.executes and vitals.execute_fault:
         return finding(
             f"the execute folder {vitals.execute} cannot be used",
             "Make it a writable folder of the user condor, with mode 755, or set EXECUTE to one.",
             f"it {vitals.execute_fault}",
+            code="folder_unusable",
         )
     return _daemon_fault(member, vitals)
 
@@ -111,17 +115,21 @@ def _daemon_fault(member: Member, vitals: Vitals) -> Finding | None:
         if unit.get("SubState") == "auto-restart" or unit.get("ActiveState") == "failed":
             last_words = last_words or vitals.journal
         elif unit.get("ActiveState") != "active":
-            return finding("HTCondor is stopped", f"{_UP}.", "condor_master does not run")
+            return finding(
+                "HTCondor is stopped", f"{_UP}.", "condor_master does not run", code="daemon_down"
+            )
     if last_words:
         return finding(
             f"condor_{daemon} keeps crashing",
             f"Mend what the evidence names (more in {_log(daemon)}), then run `kiso-htcondor up`.",
             last_words,
+            code="daemon_down",
         )
     return finding(
         f"condor_{daemon} is stopped or frozen",
         f"{_UP}. If it stays so, run `sudo systemctl restart condor` on the node.",
         "these run: " + (", ".join(sorted(vitals.daemons)) or "none"),
+        code="daemon_down",
     )
 
 
@@ -131,6 +139,7 @@ def _clock_skew(member: Member, seconds: float) -> Finding:
         f"its clock is {abs(seconds):.0f} s {direction} the manager's, "
         "which breaks leases and security sessions",
         "Run `sudo timedatectl set-ntp true` on whichever is wrong.",
+        code="clock_skew",
     )
 
 

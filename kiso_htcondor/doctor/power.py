@@ -38,13 +38,16 @@ def diagnose_sleepers(pool: Pool, view: PowerView) -> Iterator[Finding]:
             yield member.node.finding(
                 f"it was left {power.state}, so its machine may be running, and no controller is",
                 "Run `kiso-htcondor autoscale`, or `kiso-htcondor up`.",
+                code="controller_stopped",
             )
         elif power.cause:
             failures = max(power.failures, power.stop_failures)
             what = f"try {failures} of {FAILURES_ALLOWED} failed"
             if not failures:
                 what = "it does not answer, but may still be running"
-            finding = member.node.finding(f"{what}: {power.cause}", power.fix, power.evidence)
+            finding = member.node.finding(
+                f"{what}: {power.cause}", power.fix, power.evidence, code="power_failed"
+            )
             yield replace(finding, broken=False)
         elif power.settings != settings_digest(member):
             outdated.append(member.name)
@@ -54,4 +57,5 @@ def diagnose_sleepers(pool: Pool, view: PowerView) -> Iterator[Finding]:
             "If a job needs the change, run `kiso-htcondor up --wake`.",
             ", ".join(outdated),
             broken=False,
+            code="asleep",
         )

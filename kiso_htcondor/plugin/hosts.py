@@ -132,7 +132,7 @@ def as_nodes(hosts: Sequence[Labelled], experiment: Experiment) -> list[KisoNode
             # Its first address would do for SSH, but under VirtualBox every machine has that one.
             cause = "the machine has no address on a network of the experiment"
             fix = "Add one under `networks`, such as 192.168.56.0/24, and run `kiso up --force`."
-            raise PoolError([node.finding(cause, fix)])
+            raise PoolError([node.finding(cause, fix, code="wrong_address")])
         nodes.append(KisoNode(node, declared.id))
     return nodes
 
@@ -156,6 +156,7 @@ def _declaration(host: Labelled, candidates: Sequence[Node], experiment: Experim
         "Run `kiso up` again. If that does not help, `kiso up --force` rebuilds the machines.",
         f"its labels are {', '.join(sorted(host.labels))}",
         node=host.name,
+        code="pool_conflict",
     )
     raise PoolError([finding])
 

@@ -78,6 +78,7 @@ def _keep_off_our_pools(built_in: Any) -> None:
                 raise StepError(
                     "Kiso's own installer would restart this pool, and kill its jobs",
                     f"{_RENAME}. To use Kiso's installer all the same, set {_SWITCH}=0.",
+                    code="pool_conflict",
                 )
         return install(*arguments, **keywords)
 

@@ -14,6 +14,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.openrc import NEW_CREDENTIAL, read_rc_file
 
@@ -27,7 +28,8 @@ class ApiError(StepError):
     """A call failed. `status` is the HTTP status, or None when nothing answered."""
 
     def __init__(self, cause: str, fix: str, evidence: str, status: int | None) -> None:
-        super().__init__(cause, fix, evidence)
+        code: Code = "site_credentials" if status in (401, 403) else "site_failed"
+        super().__init__(cause, fix, evidence, code=code)
         self.status = status
 
     @property
@@ -78,6 +80,7 @@ class Cloud:
             raise StepError(
                 f"{self.region} runs no containers",
                 f"Replace {self._rc_file} with credentials from CHI@Edge; each site has its own.",
+                code="site_credentials",
             ) from error
 
     @contextmanager
@@ -142,7 +145,10 @@ def _session(rc_file: Path, variables: dict[str, str]) -> Any:
         auth = loader.load_from_options(**options)
     except failures.AuthPluginException as error:
         raise StepError(
-            f"{rc_file} is not a complete openrc file", NEW_CREDENTIAL.format(rc_file), str(error)
+            f"{rc_file} is not a complete openrc file",
+            NEW_CREDENTIAL.format(rc_file),
+            str(error),
+            code="site_credentials",
         ) from error
     session = _library("keystoneauth1.session").Session(
         auth=auth, verify=variables.get("OS_CACERT", True), timeout=_REQUEST_SECONDS
@@ -160,4 +166,5 @@ def _library(name: str) -> Any:
             "Chameleon's client libraries are not installed",
             "Run `pip install 'kiso[chameleon]'` in the environment of kiso-htcondor.",
             str(error),
+            code="local_tool_missing",
         ) from error

@@ -56,6 +56,7 @@ class EdgeChannel:
                         f"a command did not finish within {timeout:g} s",
                         "Check the load on the device and its network, then try again.",
                         output.stderr[-2000:].decode(errors="replace"),
+                        code="command_failed",
                     )
                 report = self._poll(folder, len(output.stdout), len(output.stderr))
                 output.add(report)
@@ -169,12 +170,19 @@ def _root_only_archive(folder_name: str, files: dict[str, bytes]) -> bytes:
 
 def _unfit(lacking: str) -> StepError:
     if lacking == "root":
-        return StepError("its container does not run as root", "Use an image whose USER is root.")
+        return StepError(
+            "its container does not run as root",
+            "Use an image whose USER is root.",
+            code="node_unsupported",
+        )
     if lacking == "space":
         return StepError(
             f"cannot write to {edge_script.FOLDER_PARENT} in its container",
             "Free some space on the device, and use an image in which that folder is writable.",
+            code="disk_full",
         )
     return StepError(
-        f"its container has no `{lacking}`", "Use an image based on Debian, Ubuntu or Rocky Linux."
+        f"its container has no `{lacking}`",
+        "Use an image based on Debian, Ubuntu or Rocky Linux.",
+        code="node_unsupported",
     )

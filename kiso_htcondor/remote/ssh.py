@@ -159,7 +159,11 @@ class Session:
         """Return the next line of output; an empty one if the command has ended."""
         self._await_start(timeout)
         if not self._wait(lambda: b"\n" in self._stdout, timeout):
-            raise StepError(f"a command gave no answer within {timeout:.0f} s", _CHECK_LOAD)
+            raise StepError(
+                f"a command gave no answer within {timeout:.0f} s",
+                _CHECK_LOAD,
+                code="command_failed",
+            )
         line, ended, self._stdout[:] = self._stdout.partition(b"\n")
         if not ended:
             raise self._cut_short()
@@ -183,9 +187,17 @@ class Session:
         self._no_more_input = True
         self._await_start(timeout)
         if not self._wait(lambda: bool(_ENDING.search(self._stdout[-_ENDING_BYTES:])), timeout):
-            raise StepError(f"a command did not finish within {timeout:.0f} s", _CHECK_LOAD)
+            raise StepError(
+                f"a command did not finish within {timeout:.0f} s",
+                _CHECK_LOAD,
+                code="command_failed",
+            )
         if not self._wait(lambda: False, min(timeout, self._answer_seconds)):
-            raise StepError("a command ended, but SSH did not close its session", _CHECK_LOAD)
+            raise StepError(
+                "a command ended, but SSH did not close its session",
+                _CHECK_LOAD,
+                code="command_failed",
+            )
         output, marker, rest = self._stdout.rpartition(_ENDED.encode())
         if not (ending := _ENDING.match(marker + rest)):
             raise self._cut_short()
@@ -210,6 +222,7 @@ class Session:
                 f"SSH logs in, but no command starts within {seconds:.0f} s",
                 "Check the node's load and disk, and that no login script waits for input.",
                 self.complaint,
+                code="command_failed",
             )
         if marker not in self._stdout:
             raise self._cut_short()
@@ -272,27 +285,32 @@ class Session:
             )
         if "Session open refused" in self.complaint:
             fix = "Raise `MaxSessions` in the node's sshd_config to 10, its default."
-            return StepError("sshd refused one more session", fix)
+            return StepError("sshd refused one more session", fix, code="command_failed")
         if not self._started and "sudo" in self.complaint:
             return StepError(
                 "the login cannot run commands as root",
                 "Log in as root, or give the user sudo without a password: "
                 "`USER ALL=(ALL) NOPASSWD: ALL` in a file in /etc/sudoers.d.",
                 self.complaint,
+                code="login_failed",
             )
         if not self._started:
             return StepError(
                 "the login's shell ended before it ran a command",
                 "Check the site's `user`, and that `ssh` to the node gives that user a shell.",
                 self.complaint + self._stdout[-500:].decode(errors="replace"),
+                code="login_failed",
             )
         return StepError(
             "the node's shell ended in the middle of a command",
             "Check the node's memory and system log, then run `up` again.",
             self.complaint,
+            code="command_failed",
         )
 
 
 def _stalled() -> StepError:
     cause = f"a transfer made no progress for {STALL_SECONDS} s"
-    return StepError(cause, "Check the network, and the node's load and disk.")
+    return StepError(
+        cause, "Check the network, and the node's load and disk.", code="command_failed"
+    )

@@ -50,11 +50,17 @@ def resolve(login: SshLogin, depth: int = 0) -> Route:
         raise StepError(
             f"the jump host {login.host} is reached through itself",
             f"Put `ProxyJump none` under `Host {login.host}`, at the top of ~/.ssh/config.",
+            code="login_failed",
         )
     ssh = ["ssh", *_given_options(login)]
     answer = laptop.run(*ssh, "-G", "--", login.host, timeout=30, check=False)
     if answer.returncode:
-        raise StepError("ssh rejects its configuration", "Correct ~/.ssh/config.", answer.stderr)
+        raise StepError(
+            "ssh rejects its configuration",
+            "Correct ~/.ssh/config.",
+            answer.stderr,
+            code="login_failed",
+        )
     every: defaultdict[str, list[str]] = defaultdict(list)
     for line in answer.stdout.splitlines():
         name, _, value = line.partition(" ")

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from kiso_htcondor.base import laptop
+from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.remote.ssh_config import Route
 
@@ -17,21 +18,30 @@ _DROPPED = re.compile(r"Connection (closed|reset)|Broken pipe|Received disconnec
 _SSHD_LOG = "Try again. If it repeats, sshd's log on that machine says why."
 
 
+class JumpHostError(StepError):
+    """No UnreachableError, since the nodes behind a dead jump host may be alive."""
+
+    def __init__(self, cause: str, fix: str, evidence: str, *, code: Code) -> None:
+        super().__init__(f"at its jump host, {cause}", fix, evidence, code=code)
+
+
 def explain(route: Route, said: str) -> StepError:
     evidence = "\n".join(said.strip().splitlines()[-4:])
     greeted = not _NO_GREETING.search(said)
     if _REFUSED.search(said) or _HOST_KEY in said:
         if not greeted:  # so it is the proxy command's own ssh that speaks
             fix = "Run the `ProxyCommand` yourself, until it logs in without a question."
-            return StepError("at its jump host, the login failed", fix, evidence)
+            return JumpHostError("the login failed", fix, evidence, code="login_failed")
         return _host_key(route, said) if _HOST_KEY in said else _refusal(route, evidence)
     if "Unable to negotiate" in said:
         fix = f"Allow one that it offers, under `Host {route.login.host}` in ~/.ssh/config."
-        return StepError(f"ssh has no algorithm in common with {route.host}", fix, evidence)
+        return StepError(
+            f"ssh has no algorithm in common with {route.host}", fix, evidence, code="login_failed"
+        )
     if _DROPPED.search(said):
         cause = f"{route.host} dropped the connection during login"
         if greeted:
-            return StepError(cause, _SSHD_LOG, evidence)
+            return StepError(cause, _SSHD_LOG, evidence, code="login_failed")
         if not route.jump and not route.has_proxy_command:
             return UnreachableError(cause, _SSHD_LOG, evidence)
     return no_answer(route, evidence)
@@ -54,13 +64,19 @@ def _host_key(route: Route, said: str) -> StepError:
             f"the host key of {route.host} has changed",
             f"If the machine was rebuilt, run `{forget}`. If not, find out who answers there.",
             f"it now shows {shown[0]}" if shown else "",
+            code="host_key",
         )
     if "REVOKED" in said:
-        return StepError(f"the host key of {route.host} is revoked", "Find out who answers there.")
+        return StepError(
+            f"the host key of {route.host} is revoked",
+            "Find out who answers there.",
+            code="host_key",
+        )
     return StepError(
         f"the host key of {route.host} is not known, and `StrictHostKeyChecking` is on",
         f"Add its key as {route.host_key_name}, or its `@cert-authority`, to your known_hosts.",
         said,
+        code="host_key",
     )
 
 
@@ -73,24 +89,28 @@ def _refusal(route: Route, evidence: str) -> StepError:
             return StepError(
                 f"ssh ignores the key {file}, because others can read it",
                 f"Run `chmod 600 {shlex.quote(file)}`.",
+                code="login_failed",
             )
         if _is_locked(file, in_agent.stdout):
             return StepError(
                 f"the SSH key {file} has a passphrase or is not a private key, "
                 f"and {login} took no other",
                 f"Run `ssh-add {file}`, or set `key` to the private key's file.",
+                code="login_failed",
             )
     if not files and (route.login.key or in_agent.returncode):
         return StepError(
             f"there is no SSH key to log in as {login} with",
             "Set the site's `key` to your private key's file, or add the key with `ssh-add`.",
             "looked for " + ", ".join(route.keys),
+            code="login_failed",
         )
     return StepError(
         f"the SSH key was refused for {login}",
         "Check the site's `user` and `key`, and that the public key is in that user's "
         "~/.ssh/authorized_keys on the node.",
         f"{evidence}\noffered " + (", ".join(files) or "the agent's keys"),
+        code="login_failed",
     )
 
 

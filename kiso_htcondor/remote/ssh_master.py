@@ -18,6 +18,7 @@ from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.remote import ssh_failures
 from kiso_htcondor.remote.ssh_config import Route, as_options, in_namespace, resolve
+from kiso_htcondor.remote.ssh_failures import JumpHostError
 
 # Nothing is written to this pipe. It ends when we do, even by kill -9, and each guard then
 # removes its master's folder and kills its group, proxy commands included.
@@ -139,10 +140,10 @@ class Dialer:
             try:
                 jumps.append(self.open(login, depth))
                 return jumps[-1]
+            except JumpHostError as error:  # one that comes before it
+                failure = error
             except StepError as error:
-                # Not UnreachableError: the nodes behind a dead jump host may be alive.
-                cause = "at its jump host, " + error.cause.removeprefix("at its jump host, ")
-                failure = StepError(cause, error.fix, error.evidence)
+                failure = JumpHostError(error.cause, error.fix, error.evidence, code=error.code)
         self._jump_failures[login] = failure, time.monotonic()
         raise failure
 

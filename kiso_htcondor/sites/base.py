@@ -68,7 +68,9 @@ class Provider(ABC):
         It need not have booted yet. `create` leaves such machines off.
         """
         raise StepError(
-            "it is stopped, and its site cannot start it", "Start the machine yourself."
+            "it is stopped, and its site cannot start it",
+            "Start the machine yourself.",
+            code="power_failed",
         )
 
     def stop(self, node: Node, seconds: float) -> None:

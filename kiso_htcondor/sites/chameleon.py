@@ -43,7 +43,9 @@ class ChameleonSite(FloatingSite):
         name, wanted = node.settings["alias"], "ACTIVE" if on else "SHUTOFF"
         if not (network_port := self._network_port(node)):
             raise StepError(
-                f"{self._cloud.region} no longer has the server {name}", "Run `kiso up`."
+                f"{self._cloud.region} no longer has the server {name}",
+                "Run `kiso up`.",
+                code="machine_missing",
             )
         deadline, asked = time.monotonic() + seconds, False
         with self._cloud.asking(f"{'start' if on else 'stop'} the server {name}"):
@@ -56,6 +58,7 @@ class ChameleonSite(FloatingSite):
                     raise StepError(
                         f"the server {name} is {server.status}, and has not become {wanted}",
                         f"Look at its action log in the dashboard of {self._cloud.region}.",
+                        code="power_failed",
                     )
                 if at_rest:
                     (server.start if on else server.stop)()
@@ -81,6 +84,7 @@ class ChameleonSite(FloatingSite):
                 f"{len(ports)} servers at {self._cloud.region} have this address and the name "
                 f"{name}",
                 "Delete the stale ones, or give this site a `prefix` of its own.",
+                code="site_failed",
             )
         return ports[0] if ports else None
 

@@ -58,6 +58,7 @@ class FloatingSite(ABC):
             raise StepError(
                 f"{self._cloud.region} has no lease {self._lease} that has begun",
                 "Run `kiso up` again.",
+                code="lease_ended",
             )
         running = [_end(each) for each in begun if each["status"] != "TERMINATED"]
         return min(running) if running else max(map(_end, begun))
@@ -73,6 +74,7 @@ class FloatingSite(ABC):
             raise StepError(
                 f"{self._cloud.region} no longer has this node on a network",
                 "Its lease may have ended. Run `kiso up` again.",
+                code="machine_missing",
             )
         self._admit(node, network_port, port, progress)
         addresses = self._list()
@@ -84,6 +86,7 @@ class FloatingSite(ABC):
             raise StepError(
                 f"{self._cloud.region} failed to route {floating['floating_ip_address']}",
                 "Release that floating IP in the dashboard, and run `up` again.",
+                code="site_failed",
             )
         return self._describe(floating)
 
@@ -155,6 +158,7 @@ class FloatingSite(ABC):
                 f"{self._cloud.region} shows no external network named `public`",
                 "Attach a floating IP to this node in the dashboard, and run `up` again.",
                 "external networks: " + (", ".join(n["name"] for n in networks) or "none"),
+                code="no_public_address",
             )
         return str(candidates[0]["id"])
 

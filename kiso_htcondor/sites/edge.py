@@ -40,4 +40,5 @@ class EdgeSite(FloatingSite):
             f'Add "{port}" to `container.exposed_ports` at {node.place}. Then run `kiso down` and '
             "`kiso up`, because a running container keeps its ports.",
             "exposed ports: " + (", ".join(map(str, exposed)) or "none"),
+            code="port_blocked",
         )

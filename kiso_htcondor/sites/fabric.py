@@ -42,6 +42,7 @@ class FabricSite:
         raise StepError(
             f"you have no FABRIC slice {self._slice_name}, so it may have ended",
             "Run `kiso up` again.",
+            code="lease_ended",
         )
 
     def find(self, node: Node) -> PublicAddress | None:
@@ -99,6 +100,7 @@ class FabricSite:
             raise StepError(
                 f"you have no FABRIC slice {self._slice_name} with a node {name}",
                 "Its lease may have ended. Run `kiso up` again.",
+                code="machine_missing",
             )
         return fabric_slice
 

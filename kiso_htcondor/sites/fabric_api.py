@@ -28,6 +28,7 @@ class Fabric:
                 "FABRIC's client library is not installed",
                 "Run `pip install 'kiso[fabric]'` in the environment of kiso-htcondor.",
                 str(error),
+                code="local_tool_missing",
             ) from error
         with self.asking("sign in"):
             # With SSH, fablib would reconfigure every node's network after each change.
@@ -70,22 +71,28 @@ class Fabric:
                 f"the FABRIC token that {self._rc_file} names is expired or missing",
                 "Create a token in FABRIC's portal, and save it at FABRIC_TOKEN_LOCATION.",
                 evidence,
+                code="site_credentials",
             )
         if kind == "ConfigException":
             return StepError(
-                f"{self._rc_file} is incomplete", "Add the settings named above.", evidence
+                f"{self._rc_file} is incomplete",
+                "Add the settings named above.",
+                evidence,
+                code="site_credentials",
             )
         if kind == "SliceTimeoutError":
             return StepError(
                 f"FABRIC has not finished changing the slice after {CHANGE_SECONDS // 60} minutes",
                 "Run the command again once FABRIC's portal shows the slice as stable.",
                 evidence,
+                code="site_failed",
             )
         if isinstance(error, ConnectionError) or kind == "OrchestratorError":
             return StepError(
                 f"cannot {to}: FABRIC does not answer",
                 f"Check your network, the hosts in {self._rc_file} and FABRIC's outages.",
                 evidence,
+                code="site_failed",
             )
         return refusal(to, evidence)
 
@@ -96,6 +103,7 @@ def refusal(to: str, evidence: str) -> StepError:
             "its FABRIC site has no free public address",
             "Release one that you hold there, or move this node to another site.",
             evidence,
+            code="no_public_address",
         )
     if PERMISSION in evidence:
         return no_permission(evidence)
@@ -103,6 +111,7 @@ def refusal(to: str, evidence: str) -> StepError:
         f"cannot {to} at FABRIC",
         "Look at the slice in FABRIC's portal, then run the command again.",
         evidence,
+        code="site_failed",
     )
 
 
@@ -112,4 +121,5 @@ def no_permission(evidence: str = "") -> StepError:
         "Have the project's lead request it in FABRIC's portal and then create a new token, or "
         "move the central manager and the submit nodes to another testbed.",
         evidence,
+        code="site_credentials",
     )

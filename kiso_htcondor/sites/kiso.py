@@ -113,7 +113,7 @@ class KisoSite(Provider):
                 if address := question(lender, node):
                     addresses[node.name] = address
             except StepError as error:
-                findings.append(node.finding(error.cause, error.fix, error.evidence))
+                findings.append(error.about(node))
         if findings:
             raise PoolError(findings)
         return addresses

@@ -86,7 +86,9 @@ class Sites:
             "Or `kiso-htcondor down --force` gives up all that it holds."
         )
         return [
-            Finding(f"it has left the file, but {reason}", fix, node=node_id)
+            Finding(
+                f"it has left the file, but {reason}", fix, node=node_id, code="queue_not_empty"
+            )
             for node_id, login in self.unwanted_logins().items()
             if node_id not in checked and (reason := reason_to_keep(login, closing=closing))
         ]
@@ -142,7 +144,7 @@ class Sites:
                 released += provider.release_public(own, progress)
             except StepError as error:
                 cause = f"cannot release the public addresses of {own[0].site}: {error.cause}"
-                findings.append(own[0].finding(cause, error.fix, error.evidence))
+                findings.append(own[0].finding(cause, error.fix, error.evidence, code=error.code))
         if findings and any(member.public_reason for member in self._experiment.members):
             raise PoolError(findings)
         # This file needs no address, so only an earlier version of it can have left one.
@@ -219,4 +221,5 @@ def _no_address_to_lend(node: Node) -> Finding:
     return node.finding(
         f"other sites must reach this node, and `kind: {node.testbed}` lends no public addresses",
         f"Set `public_address` at {node.place}, or give its kinds to a node that has one.",
+        code="no_public_address",
     )

@@ -30,5 +30,10 @@ def switch(
         output.seek(0)
         said = output.read().decode(errors="replace")
     if fault:
-        raise StepError(fault, fix, redact("\n".join(said.strip().splitlines()[-5:]))[-1000:])
+        raise StepError(
+            fault,
+            fix,
+            redact("\n".join(said.strip().splitlines()[-5:]))[-1000:],
+            code="power_failed",
+        )
     return said

@@ -51,6 +51,7 @@ def _rc_file(node: Node, experiment_folder: Path) -> Path:
         raise StepError(
             "its site has no `rc_file`",
             f"Set `rc_file` to your credentials for {node.testbed}, in the site of {node.place}.",
+            code="site_credentials",
         )
     path = expand_home(written)
     candidates = [experiment_folder / path, path.absolute()]
@@ -61,4 +62,5 @@ def _rc_file(node: Node, experiment_folder: Path) -> Path:
     raise StepError(
         f"the rc_file {candidates[0]} does not exist",
         "Download your credentials from the testbed to that path, or correct `rc_file`.",
+        code="site_credentials",
     )

@@ -109,6 +109,7 @@ class Containers:
                         "Run `kiso-htcondor down --local`, and check that this machine "
                         "has cgroup2 and is not itself a container.",
                         run("sh", "-c", 'podman logs --tail=15 "$0" 2>&1', container.id),
+                        code="power_failed",
                     )
                 time.sleep(0.05)
 

@@ -114,5 +114,7 @@ def _first_free(candidates: range, taken: Collection[int], what: str) -> int:
         if candidate not in taken:
             return candidate
     raise StepError(
-        f"a rehearsal has room for {len(taken)} {what}", f"Rehearse a file with fewer {what}."
+        f"a rehearsal has room for {len(taken)} {what}",
+        f"Rehearse a file with fewer {what}.",
+        code="site_failed",
     )

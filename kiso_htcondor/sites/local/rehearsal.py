@@ -74,7 +74,9 @@ class Rehearsal(Provider):
 
     def start(self, node: Node, seconds: float) -> Node:
         if not self._exists():
-            raise StepError("the rehearsal is down", "Run `kiso-htcondor up`.")
+            raise StepError(
+                "the rehearsal is down", "Run `kiso-htcondor up`.", code="machine_missing"
+            )
         with self._changing() as layout:
             if not _runs(layout.host(node), self._running()):
                 self._start([node], layout, Progress())
@@ -267,6 +269,7 @@ def _refuse_to_lose(nodes: Sequence[Node], layout: Layout, logins: Mapping[str, 
             f"it has moved to another network, and so needs a new container, but {reason}",
             f"Put it back in the network {layout.seats[node.id].zone}, and fetch what it holds. "
             "Or `kiso-htcondor down --force` gives up the whole rehearsal.",
+            code="queue_not_empty",
         )
         for node in nodes
         if node.id in logins and (reason := reason_to_keep(logins[node.id], closing=True))

@@ -75,7 +75,9 @@ class VagrantMachines(Provider):
 
     def start(self, node: Node, seconds: float) -> Node:
         if not (machine := self._layout.machines.get(node.id)):
-            raise StepError("the machine does not exist", "Run `kiso-htcondor up`.")
+            raise StepError(
+                "the machine does not exist", "Run `kiso-htcondor up`.", code="machine_missing"
+            )
         self._switch().run("up", machine.name, seconds)
         settings = self._program().ssh_settings([machine])[machine.name]
         with _recording:  # others are being started, each with its own copy of the record
@@ -245,8 +247,8 @@ def _admit(node: Node, login: SshLogin, user: str) -> None:
     try:
         result = _run(login, shlex.join(["sh", "-c", _ADMIT_USER, "sh", str(login.user), user]))
     except StepError as error:
-        raise PoolError([node.finding(error.cause, error.fix, error.evidence)]) from error
+        raise PoolError([error.about(node)]) from error
     if result.status:
         cause = f"cannot log in as {user}, the file's `user`"
         fix = f"Set `user` to an account that the box has, such as {login.user}."
-        raise PoolError([node.finding(cause, fix, result.complaint)])
+        raise PoolError([node.finding(cause, fix, result.complaint, code="login_failed")])

@@ -94,6 +94,7 @@ def failure(log: str, evidence: str) -> StepError | None:
             "Run `kiso-htcondor down`, and give `box` the address or the path of a box that was "
             "built for VirtualBox on ARM.",
             evidence,
+            code="box_unusable",
         )
     box = next((b for b in _ADDING.findall(log) if f"Successfully added box '{b}'" not in log), "")
     if not box:
@@ -101,18 +102,23 @@ def failure(log: str, evidence: str) -> StepError | None:
     if is_registry_name(box) and re.search(r"Adding box '.*' \(v0\)", log) is None:
         if registry := own_registry():
             cause = f"the box {box} is not on this computer, and cannot be had from {registry}"
-            return StepError(cause, WRITE_OWN_BOX, evidence)
-        return StepError(registry_has_closed(box), WRITE_OWN_BOX, evidence)
+            return StepError(cause, WRITE_OWN_BOX, evidence, code="box_unusable")
+        return StepError(registry_has_closed(box), WRITE_OWN_BOX, evidence, code="box_unusable")
     if re.search(r"checksum of the\s+downloaded box did not match", log):
         fix = "Run the command again. If that does not help, something alters this download."
-        return StepError(f"the download of the box {box} has the wrong checksum", fix, evidence)
+        return StepError(
+            f"the download of the box {box} has the wrong checksum",
+            fix,
+            evidence,
+            code="box_unusable",
+        )
     fix = f"Check the box's address and backend, and that this computer reaches it. {WRITE_OWN_BOX}"
     if box == OWN_BOX:
         fix = (
             f"Check that this computer reaches {urlsplit(_ADDRESS).hostname}, and that `backend` "
             "is virtualbox or libvirt. Or give `box` the address or the path of a .box file."
         )
-    return StepError(f"Vagrant could not add the box {box}", fix, evidence)
+    return StepError(f"Vagrant could not add the box {box}", fix, evidence, code="box_unusable")
 
 
 def _own_setup(backends: Sequence[str], users_ruby: str, place: Place) -> str:
