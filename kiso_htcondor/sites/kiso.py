@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,13 +9,14 @@ from datetime import datetime
 
 from kiso_htcondor.base.errors import Finding, Place, PoolError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.base import Provider, PublicAddress
 from kiso_htcondor.sites.chameleon import ChameleonSite
 from kiso_htcondor.sites.kiso_record import Given, census, remember_login
 from kiso_htcondor.sites.testbed_api import LENDERS, TestbedApi, open_lender
-from kiso_htcondor.sites.vagrant_switch import VagrantSwitch
+from kiso_htcondor.sites.vagrant.program import LOG, Program
 
 
 class KisoSite(Provider):
@@ -61,9 +61,8 @@ class KisoSite(Provider):
             return node
         if node.testbed != "vagrant" or not isinstance(node.login, SshLogin):
             return super().start(node, seconds)
-        vagrant, machine = self._vagrant(), node.settings["alias"]
-        vagrant.run("up", machine, seconds)
-        node = replace(node, login=vagrant.moved(node.login, machine))
+        ssh = self._vagrant().start(node.settings["alias"], seconds)
+        node = replace(node, login=replace(node.login, host=ssh["HostName"], port=int(ssh["Port"])))
         remember_login(self._file, node)
         return node
 
@@ -71,7 +70,7 @@ class KisoSite(Provider):
         if node.testbed == "chameleon":
             self._chameleon(node).switch(node, seconds, on=False)
         else:
-            self._vagrant().run("halt", node.settings["alias"], seconds)
+            self._vagrant().halt(node.settings["alias"], seconds)
 
     def lease_end(self) -> datetime:
         return self._lender(self._nodes).lease_end()
@@ -96,9 +95,9 @@ class KisoSite(Provider):
         assert isinstance(site, ChameleonSite)
         return site
 
-    def _vagrant(self) -> VagrantSwitch:
+    def _vagrant(self) -> Program:
         assert self._given
-        return VagrantSwitch(self._given.vagrant_folder, os.environ)
+        return Program(self._given.vagrant_folder, state_folder(self._file) / LOG)
 
     def _ask(
         self, nodes: Sequence[Node], question: Callable[[TestbedApi, Node], PublicAddress | None]

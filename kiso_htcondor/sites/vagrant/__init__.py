@@ -21,8 +21,7 @@ from kiso_htcondor.remote.ssh_config import resolve
 from kiso_htcondor.sites.base import Provider
 from kiso_htcondor.sites.decommission import must_be_kept
 from kiso_htcondor.sites.vagrant.layout import Layout, Machine
-from kiso_htcondor.sites.vagrant.program import Program, environment
-from kiso_htcondor.sites.vagrant_switch import VagrantSwitch
+from kiso_htcondor.sites.vagrant.program import Program
 
 _recording = threading.Lock()
 
@@ -78,8 +77,7 @@ class VagrantMachines(Provider):
             raise StepError(
                 "the machine does not exist", "Run `kiso-htcondor up`.", code="machine_missing"
             )
-        self._switch().run("up", machine.name, seconds)
-        settings = self._program().ssh_settings([machine])[machine.name]
+        settings = self._program().start(machine.name, seconds)
         with _recording:  # others are being started, each with its own copy of the record
             self._layout = Layout(self._experiment)
             self._record_login(self._layout.machines[node.id], node, settings)
@@ -87,7 +85,7 @@ class VagrantMachines(Provider):
 
     def stop(self, node: Node, seconds: float) -> None:
         if machine := self._layout.machines.get(node.id):
-            self._switch().run("halt", machine.name, seconds)
+            self._program().halt(machine.name, seconds)
 
     def unwanted(self) -> dict[str, str]:
         self._layout.refuse_to_guess()
@@ -140,11 +138,7 @@ class VagrantMachines(Provider):
         }
 
     def _program(self) -> Program:
-        return Program(self._layout.folder, self._experiment.path.parent)
-
-    def _switch(self) -> VagrantSwitch:
-        folder = self._experiment.path.parent
-        return VagrantSwitch(folder, environment(self._layout.folder, folder))
+        return Program.of_layout(self._layout.folder, self._experiment.path.parent)
 
     def _is_ready(self, node: Node) -> bool:
         return _answers(node) and not self._layout.machines[node.id].has_new_user

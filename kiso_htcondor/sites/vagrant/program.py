@@ -1,4 +1,4 @@
-"""Runs Vagrant, keeps its output in a log, and explains its failures."""
+"""Runs Vagrant, for our machines and for Kiso's, keeps a log, and explains its failures."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
+from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.sites.switch import switch
 from kiso_htcondor.sites.vagrant import boxes
 from kiso_htcondor.sites.vagrant.layout import Machine
+
+LOG = "vagrant.log"
+Report = Callable[[str, str], None]  # hears a machine's name, and what is done to it
 
 _INSTALL = {
     "virtualbox": "VirtualBox (https://www.virtualbox.org/wiki/Downloads)",
@@ -32,111 +35,135 @@ _FIXES = {
     r"config_extra": "Correct the Ruby in `config_extra` or `config_extra_vm`.",
 }
 _HEADLINE = re.compile(r"==> (?P<name>[\w-]+): (?P<doing>\S.*\.\.\.)")
+# A line of --machine-readable. Plugins and `config_extra` may print others in between.
+_STATUS = re.compile(r"(?m)^\d+,([^,]+),(state|provider-name),(\S+)")
+_SSH_CONFIG_SECONDS = 120
 
 
 class Program:
-    def __init__(self, folder: Path, experiment_folder: Path) -> None:
+    """Vagrant, run in `folder`. python-vagrant cannot limit the time, nor skip foreign lines."""
+
+    def __init__(self, folder: Path, log: Path, variables: Mapping[str, str] | None = None) -> None:
         if shutil.which("vagrant") is None:
             raise StepError(
                 "Vagrant is not installed, or not on PATH",
                 "Install Vagrant (https://developer.hashicorp.com/vagrant/install), and either "
                 f"{' or '.join(_INSTALL.values())}. {_OR_REHEARSE}",
+                code="local_tool_missing",
             )
-        import vagrant  # late, because it complains when it is imported without the program
+        self._folder, self._log = folder, log
+        self._environment = {**os.environ, "VAGRANT_NO_COLOR": "1", **(variables or {})}
 
-        class Client(vagrant.Vagrant):  # type: ignore[misc]
-            def _parse_machine_readable_output(self, output: str) -> Any:
-                # Plugins and `config_extra` may print lines of their own.
-                lines = [line for line in output.splitlines() if re.match(r"\d+,[^,]*,", line)]
-                return super()._parse_machine_readable_output("\n".join(lines))
-
-        self._log = folder.parent / "vagrant.log"
-        to_log = vagrant.make_file_cm(self._log)
-        self._client = Client(
-            root=experiment_folder,
-            out_cm=to_log,
-            err_cm=to_log,
-            env=environment(folder, experiment_folder),
-        )
+    @classmethod
+    def of_layout(cls, state_folder: Path, experiment_folder: Path) -> Program:
+        variables = {
+            # Paths in `config_extra` are relative to the experiment, which stays untouched.
+            "VAGRANT_CWD": str(experiment_folder),
+            "VAGRANT_VAGRANTFILE": str(state_folder / "Vagrantfile"),
+            "VAGRANT_DOTFILE_PATH": str(state_folder / ".vagrant"),
+        }
+        return cls(experiment_folder, state_folder.parent / LOG, variables)
 
     def running(self, machines: Sequence[Machine]) -> set[str]:
         """Return the names of those that run, having checked that the others can be made."""
-        with self._explained("status", machines):
-            statuses = {status.name: status for status in self._client.status(_select(machines))}
+        said = self._run("status", machines, "--machine-readable")
+        status = {(name, key): value for name, key, value in _STATUS.findall(said)}
         for machine in machines:
-            status = statuses[machine.name]
             # Vagrant falls back on any provider that it finds, for which the box will not exist.
-            chosen = status.provider in (*machine.backends, os.getenv("VAGRANT_DEFAULT_PROVIDER"))
-            if status.state == "not_created" and not chosen:
-                raise _no_provider([machine], f"Vagrant would use {status.provider} instead")
-        return {name for name, status in statuses.items() if status.state == "running"}
+            provider = status[machine.name, "provider-name"]
+            chosen = provider in (*machine.backends, os.getenv("VAGRANT_DEFAULT_PROVIDER"))
+            if status[machine.name, "state"] == "not_created" and not chosen:
+                raise _no_provider([machine], f"Vagrant would use {provider} instead")
+        return {machine.name for machine in machines if status[machine.name, "state"] == "running"}
 
-    def boot(
-        self, command: str, machines: Sequence[Machine], report: Callable[[str, str], None]
-    ) -> None:
+    def boot(self, command: str, machines: Sequence[Machine], report: Report) -> None:
         """Run `vagrant up` or `vagrant reload`."""
-        with self._explained(command, machines):
-            for line in getattr(self._client, command)(_select(machines), stream_output=True):
-                self._append(line)
-                if headline := _HEADLINE.match(line):
-                    report(headline["name"], headline["doing"].rstrip("."))
+        self._run(command, machines, report=report)
 
     def ssh_settings(self, machines: Sequence[Machine]) -> dict[str, dict[str, str]]:
-        with self._explained("ssh-config", machines):
-            text = self._client.ssh_config(_select(machines))
-        blocks = [self._client.conf(block) for block in re.split(r"(?m)^(?=Host )", text)[1:]]
-        return {block["Host"]: block for block in blocks}
+        return _hosts(self._run("ssh-config", machines))
 
     def destroy(self, machines: Sequence[Machine]) -> None:
-        with self._explained("destroy", machines):
-            self._client.destroy(_select(machines))
+        self._run("destroy", machines, "--force")
 
-    def _append(self, text: str) -> None:
-        with self._log.open("a", encoding="utf-8") as log:
-            log.write(text)
+    def start(self, name: str, seconds: float) -> dict[str, str]:
+        """Return its SSH settings: while it was halted, its port may have gone to another."""
+        self._run_within(seconds, "up", name)
+        return _hosts(self._run_within(_SSH_CONFIG_SECONDS, "ssh-config", name))[name]
 
-    @contextmanager
-    def _explained(self, command: str, machines: Sequence[Machine]) -> Iterator[None]:
-        self._append(f"\n$ vagrant {command} {' '.join(machine.name for machine in machines)}\n")
-        start = self._log.stat().st_size
-        try:
-            yield
-        except subprocess.CalledProcessError as error:
-            self._append(_readable((error.output or b"").decode(errors="replace")))
+    def halt(self, name: str, seconds: float) -> None:
+        self._run_within(seconds, "halt", name)
+
+    def _run_within(self, seconds: float, command: str, name: str) -> str:
+        return switch(
+            *("vagrant", command, name),
+            name=f"`vagrant {command}`",
+            fix="Correct what Vagrant reports.",
+            seconds=seconds,
+            cwd=self._folder,
+            env=self._environment,
+        )
+
+    def _run(
+        self, command: str, machines: Sequence[Machine], *flags: str, report: Report | None = None
+    ) -> str:
+        """Return its standard output. It has no time limit, since it may download a box."""
+        lines = []
+        with self._log.open("a", buffering=1, encoding="utf-8") as log:
+            log.write(f"\n$ vagrant {command} {' '.join(machine.name for machine in machines)}\n")
+            start = self._log.stat().st_size
+            with laptop.start(
+                *("vagrant", command, *flags, _select(machines)),
+                shielded=False,
+                cwd=self._folder,
+                env=self._environment,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                encoding="utf-8",
+                errors="replace",
+            ) as process:
+                for line in process.stdout or ():
+                    lines.append(line)
+                    log.write(_readable(line))
+                    if report and (headline := _HEADLINE.match(line)):
+                        report(headline["name"], headline["doing"].rstrip("."))
+        if process.returncode:
             said = self._log.read_bytes()[start:].decode(errors="replace")
-            tail = [line for line in said.splitlines() if line.strip()][-15:]
-            evidence = "\n".join([*tail, f"The whole log is {self._log}"])
-            if _NO_PROVIDER.search(said):
-                raise _no_provider(machines, evidence) from error
-            if explained := boxes.failure(said, evidence):
-                raise explained from error
-            fix = next(
-                (fix for pattern, fix in _FIXES.items() if re.search(pattern, said)),
-                "Correct what Vagrant reports, then run the same command again.",
-            )
-            raise StepError(f"`vagrant {command}` failed", fix, evidence) from error
+            raise self._failure(command, machines, said)
+        return "".join(lines)
+
+    def _failure(self, command: str, machines: Sequence[Machine], said: str) -> StepError:
+        tail = [line for line in said.splitlines() if line.strip()][-15:]
+        evidence = "\n".join([*tail, f"The whole log is {self._log}"])
+        if _NO_PROVIDER.search(said):
+            return _no_provider(machines, evidence)
+        fix = next(
+            (fix for pattern, fix in _FIXES.items() if re.search(pattern, said)),
+            "Correct what Vagrant reports, then run the same command again.",
+        )
+        return boxes.failure(said, evidence) or StepError(
+            f"`vagrant {command}` failed", fix, evidence, code="local_tool_failed"
+        )
 
 
-def environment(folder: Path, experiment_folder: Path) -> dict[str, str]:
+def _hosts(ssh_config: str) -> dict[str, dict[str, str]]:
+    blocks = re.findall(r"(?m)^Host (\S+)\n((?: .*\n?)*)", ssh_config)
     return {
-        **os.environ,
-        # Paths in `config_extra` are relative to the experiment, which stays untouched.
-        "VAGRANT_CWD": str(experiment_folder),
-        "VAGRANT_VAGRANTFILE": str(folder / "Vagrantfile"),
-        "VAGRANT_DOTFILE_PATH": str(folder / ".vagrant"),
-        "VAGRANT_NO_COLOR": "1",
+        host: {key: value.strip('"') for key, value in re.findall(r"(?m)^ +(\w+) (.*)", settings)}
+        for host, settings in blocks
     }
 
 
 def _select(machines: Sequence[Machine]) -> str:
-    """Name several machines in the one argument that python-vagrant passes on."""
+    """As a pattern, since Vagrant would take a plain name for the start of any machine's id."""
     return f"/^({'|'.join(machine.name for machine in machines)})$/"
 
 
-def _readable(machine_readable: str) -> str:
-    errors = re.findall(r"(?m)^\d+,[^,]*,error-exit,[^,]*,(.*)$", machine_readable)
-    text = "\n".join(errors) if errors else machine_readable
-    return text.replace("\\n", "\n").replace("%!(VAGRANT_COMMA)", ",")
+def _readable(line: str) -> str:
+    """Of the lines of --machine-readable, only the last error is for people."""
+    if error := re.match(r"\d+,[^,]*,error-exit,[^,]*,(.*\n?)", line):
+        return error[1].replace("\\n", "\n").replace("%!(VAGRANT_COMMA)", ",")
+    return "" if re.match(r"\d+,[^,]*,", line) else line
 
 
 def _no_provider(machines: Sequence[Machine], evidence: str) -> StepError:
@@ -149,4 +176,5 @@ def _no_provider(machines: Sequence[Machine], evidence: str) -> StepError:
         f"Vagrant cannot use {' or '.join(backends)} on this computer",
         f"Install and start {software}, or set `backend` to one that you have. {_OR_REHEARSE}",
         evidence,
+        code="local_tool_missing",
     )

@@ -73,7 +73,9 @@ def boot(declared):
     layout = Layout(declared)
     layout.follow_file()
     folder = declared.path.parent
-    Program(layout.folder, folder).boot("up", [*layout.machines.values()], lambda *_: None)
+    Program.of_layout(layout.folder, folder).boot(
+        "up", [*layout.machines.values()], lambda *_: None
+    )
     return json.loads((folder / "seen.json").read_text())
 
 

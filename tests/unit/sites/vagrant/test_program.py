@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.sites.vagrant import VagrantMachines
 from kiso_htcondor.sites.vagrant.layout import Layout
+from kiso_htcondor.sites.vagrant.program import Program
 
 MACHINE = {"labels": ["a"], "backend": "libvirt"}
 REPORT = """
@@ -80,3 +82,35 @@ def test_vagrant_gets_the_files_text_as_text(experiment):
 
     seen = json.loads((layout.folder / "seen.json").read_text())
     assert seen == [box, "a-1", ["172.16.255.245"], [3, 3072]]
+
+
+@pytest.fixture
+def scripted(tmp_path, monkeypatch):
+    """Return Vagrant's driver over a program that prints the given text."""
+
+    def program(output):
+        (tmp_path / "output").write_text(output)
+        (tmp_path / "vagrant.sh").write_text(f"#!/bin/sh\ncat {tmp_path}/output\n")
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "vagrant.sh").chmod(0o755)
+        (tmp_path / "bin/vagrant").symlink_to(tmp_path / "vagrant.sh")
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+        return Program(tmp_path, tmp_path / "log")
+
+    return program
+
+
+def test_lines_of_plugins_do_not_disturb_the_status(scripted):
+    machines = [SimpleNamespace(name=name, backends=["libvirt"]) for name in "ab"]
+    program = scripted(
+        "hello from a plugin\n1,a,provider-name,libvirt\n1,a,state,running\nx,y\n"
+        "1,b,provider-name,libvirt\n1,b,state,shutoff\n1,b,state-human-short,running\n"
+    )
+    assert program.running(machines) == {"a"}
+
+
+def test_a_started_machine_tells_its_own_settings(scripted):
+    program = scripted(
+        'hello\nHost a\n  Port 2200\n  IdentityFile "/my keys/a"\n\nHost b\n  Port 2201\n'
+    )
+    assert program.start("a", 30) == {"Port": "2200", "IdentityFile": "/my keys/a"}
