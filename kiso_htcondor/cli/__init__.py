@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from kiso_htcondor import __version__
+from kiso_htcondor.base.version import __version__
 from kiso_htcondor.cli import autoscale, change, files, guests, inspect, runs, shell
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kiso_htcondor import __version__
 from kiso_htcondor.base.errors import Finding, StepError
+from kiso_htcondor.base.version import __version__
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.lost_jobs import LostJobs
 from kiso_htcondor.doctor.bundle import left_out, write_bundle

@@ -9,10 +9,11 @@ from typing import Any
 
 import yaml
 
-from kiso_htcondor import __version__, load
+from kiso_htcondor import load
 from kiso_htcondor.api.advice import DEFAULT_FILE, Advice
 from kiso_htcondor.base.errors import InputError, KisoHTCondorError, Place, Problem
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.version import __version__
 from kiso_htcondor.model.experiment import Experiment, Kind, Node
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.wanted import Policy
