@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.cli.common import file_argument, json_option, local_option, perform, pool_option
+from kiso_htcondor.cli.common import (
+    file_argument,
+    perform,
+    pool_options,
+)
 
 
 @click.command()
@@ -23,74 +28,67 @@ from kiso_htcondor.cli.common import file_argument, json_option, local_option, p
 @click.option("--force", is_flag=True, help="Do not wait for jobs, nor keep a queue's node.")
 @click.option("--wake", is_flag=True, help="Wake the sleeping nodes too, and prove them.")
 @click.option("--bare", is_flag=True, help="With --local: start new nodes without HTCondor.")
-@pool_option
-@local_option
-@json_option
-def up(
-    file: Path | None,
-    drain_timeout: int,
-    force: bool,
-    wake: bool,
-    bare: bool,
-    pool: str | None,
-    local: bool | None,
-    as_json: bool,
-) -> None:
+@pool_options
+def up(**flags: Any) -> None:
     """Make the pool match the file, then prove it with real jobs."""
-    perform(
-        lambda: Deployment(file, local=local, pool=pool).up(
-            drain_timeout=drain_timeout, force=force, wake=wake, bare=bare
-        ),
-        as_json,
-        ready=False,
-    )
+    perform(Deployment.up, flags, ready=False)
 
 
 @click.command("rotate-key")
 @file_argument
-@pool_option
-@local_option
-@json_option
-def rotate_key(file: Path | None, pool: str | None, local: bool | None, as_json: bool) -> None:
+@pool_options
+def rotate_key(**flags: Any) -> None:
     """Do `up` with a new signing key, which voids every token."""
-    perform(lambda: Deployment(file, local=local, pool=pool).rotate_key(), as_json, ready=False)
+    perform(Deployment.rotate_key, flags, ready=False)
 
 
 @click.command()
 @click.argument("node")
 @file_argument
 @click.option("--undo", is_flag=True, help="Let a revoked node back in, and do `up`.")
-@pool_option
-@local_option
-@json_option
-def revoke(
-    node: str, file: Path | None, undo: bool, pool: str | None, local: bool | None, as_json: bool
-) -> None:
+@pool_options
+def revoke(**flags: Any) -> None:
     """Cut one node or guest off from the pool at once, without touching it."""
-    perform(lambda: Deployment(file, local=local, pool=pool).revoke(node, undo=undo), as_json)
+    perform(Deployment.revoke, flags)
 
 
 @click.command()
 @click.argument("image")
 @file_argument
-@pool_option
-@local_option
-@json_option
-def pull(
-    image: str, file: Path | None, pool: str | None, local: bool | None, as_json: bool
-) -> None:
+@pool_options
+def pull(**flags: Any) -> None:
     """Fetch a Docker image afresh on every execute node that has Docker."""
-    perform(lambda: Deployment(file, local=local, pool=pool).pull(image), as_json)
+    perform(Deployment.pull, flags)
 
 
 @click.command()
 @file_argument
 @click.option("--force", is_flag=True, help="Go ahead despite queued jobs and unfetched results.")
-@pool_option
-@local_option
-@json_option
-def down(
-    file: Path | None, force: bool, pool: str | None, local: bool | None, as_json: bool
-) -> None:
+@pool_options
+def down(**flags: Any) -> None:
     """Remove what `up` made. Refuses while jobs are queued or results are not fetched."""
-    perform(lambda: Deployment(file, local=local, pool=pool).down(force=force), as_json)
+    perform(Deployment.down, flags)
+
+
+@click.command()
+@click.argument("name")
+@file_argument
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    required=True,
+    help="Where to write the guest's token file.",
+)
+@click.option(
+    "--for",
+    "purposes",
+    type=click.Choice(["execute", "submit", "flock"]),
+    multiple=True,
+    default=["execute"],
+    help="Execute nodes that join (the default), submit nodes that join, or a pool that flocks.",
+)
+@click.option("--days", type=float, default=30, show_default=True, help="How long the token lasts.")
+@pool_options
+def invite(**flags: Any) -> None:
+    """Write a token file for the guest NAME, and print the lines for the guest's file."""
+    perform(Deployment.invite, flags)

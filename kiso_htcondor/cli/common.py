@@ -15,10 +15,12 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
+from kiso_htcondor.api import Deployment
 from kiso_htcondor.api.result import Result
 from kiso_htcondor.base.errors import InputError, KisoHTCondorError, PoolError, worded
 
 Shown = TypeVar("Shown", bound=Result)
+Command = TypeVar("Command", bound=Callable[..., None])
 
 file_argument = click.argument(
     "file", required=False, type=click.Path(path_type=Path, readable=False)
@@ -32,6 +34,11 @@ pool_option = click.option("--pool", metavar="NAME", help="Act on this pool alon
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
+
+
+def pool_options(command: Command) -> Command:
+    """Add the flags of every command that acts on a pool and has one result."""
+    return pool_option(local_option(json_option(command)))
 
 
 class PassingOn(click.Command):
@@ -49,12 +56,22 @@ class PassingOn(click.Command):
 
 
 def perform(
-    method: Callable[[], Shown], as_json: bool, *, repeatable: bool = True, **on_failure: Any
+    method: Callable[..., Shown],
+    flags: dict[str, Any],
+    *,
+    repeatable: bool = True,
+    **on_failure: Any,
 ) -> Shown:
-    """Call a method of `Deployment` and print its result, or end with its failure."""
+    """Call a method of `Deployment` and print its result, or end with its failure.
+
+    The flags that name no deployment are the method's arguments.
+    """
+    arguments = dict(flags)
+    as_json = arguments.pop("as_json", False)
+    target = {name: arguments.pop(name, None) for name in ("file", "local", "pool")}
     with explained(as_json=as_json, repeatable=repeatable, **on_failure):
         with results_only():
-            result = method()
+            result = method(Deployment(**target), **arguments)
         show(result, as_json=as_json)
     return result
 

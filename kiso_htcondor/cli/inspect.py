@@ -6,6 +6,7 @@ import contextlib
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,10 +14,8 @@ from kiso_htcondor.api import Deployment
 from kiso_htcondor.cli.common import (
     explained,
     file_argument,
-    json_option,
-    local_option,
     perform,
-    pool_option,
+    pool_options,
     results_only,
     show,
 )
@@ -27,9 +26,7 @@ _WATCH_SECONDS = 2
 @click.command()
 @file_argument
 @click.option("--watch", is_flag=True, help="Keep showing it, until Ctrl-C.")
-@pool_option
-@local_option
-@json_option
+@pool_options
 def status(
     file: Path | None, watch: bool, pool: str | None, local: bool | None, as_json: bool
 ) -> None:
@@ -62,14 +59,7 @@ def status(
     is_flag=True,
     help="Also write configuration and logs, without secrets, to an archive.",
 )
-@pool_option
-@local_option
-@json_option
-def doctor(
-    file: Path | None, bundle: bool, pool: str | None, local: bool | None, as_json: bool
-) -> None:
+@pool_options
+def doctor(**flags: Any) -> None:
     """Find why the pool or a job is stuck. Changes nothing."""
-    result = perform(
-        lambda: Deployment(file, local=local, pool=pool).doctor(bundle=bundle), as_json
-    )
-    sys.exit(any(finding.broken for finding in result.findings))
+    sys.exit(any(finding.broken for finding in perform(Deployment.doctor, flags).findings))

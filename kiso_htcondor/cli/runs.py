@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,10 +12,8 @@ from kiso_htcondor.api import Deployment
 from kiso_htcondor.cli.common import (
     PassingOn,
     file_argument,
-    json_option,
-    local_option,
     perform,
-    pool_option,
+    pool_options,
 )
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -38,54 +37,24 @@ class _WithArguments(PassingOn):
 @click.option("--down", is_flag=True, help="Take the pool down once every result is here.")
 @click.option("--on", metavar="LABEL", help="The submit node to use.")
 @click.option("--env", metavar="NAME[=VALUE]", multiple=True, help="A variable for every job.")
-@pool_option
-@local_option
-@json_option
+@pool_options
 @click.pass_context
-def run(
-    context: click.Context,
-    job: Path,
-    file: Path | None,
-    output: Path | None,
-    detach: bool,
-    up: bool,
-    down: bool,
-    on: str | None,
-    env: tuple[str, ...],
-    pool: str | None,
-    local: bool | None,
-    as_json: bool,
-) -> None:
+def run(context: click.Context, /, **flags: Any) -> None:
     """Run a submit file or DAG on the pool, and fetch its results.
 
     The folder of JOB is uploaded. ARGUMENTS go to condor_submit or condor_submit_dag.
     """
-    result = perform(
-        lambda: Deployment(file, local=local, pool=pool).run(
-            job,
-            context.meta["passed_on"],
-            output=output,
-            detach=detach,
-            up=up,
-            down=down,
-            on=on,
-            env=env,
-        ),
-        as_json,
-        repeatable=False,
-        succeeded=False,
-    )
-    sys.exit(not (detach or result.succeeded) or down != result.down)
+    flags["arguments"] = context.meta["passed_on"]
+    result = perform(Deployment.run, flags, repeatable=False, succeeded=False)
+    sys.exit(not (flags["detach"] or result.succeeded) or flags["down"] != result.down)
 
 
 @click.command()
 @file_argument
-@pool_option
-@local_option
-@json_option
-def runs(file: Path | None, pool: str | None, local: bool | None, as_json: bool) -> None:
+@pool_options
+def runs(**flags: Any) -> None:
     """List the pool's runs, and whether each has been fetched."""
-    perform(lambda: Deployment(file, local=local, pool=pool).runs(), as_json)
+    perform(Deployment.runs, flags)
 
 
 @click.command()
@@ -93,25 +62,11 @@ def runs(file: Path | None, pool: str | None, local: bool | None, as_json: bool)
 @_run_option
 @_output_option
 @click.option("--wait", is_flag=True, help="Follow the run to its end.")
-@pool_option
-@local_option
-@json_option
-def fetch(
-    file: Path | None,
-    run: str | None,
-    output: Path | None,
-    wait: bool,
-    pool: str | None,
-    local: bool | None,
-    as_json: bool,
-) -> None:
+@pool_options
+def fetch(**flags: Any) -> None:
     """Fetch what a run has made so far."""
-    result = perform(
-        lambda: Deployment(file, local=local, pool=pool).fetch(run, output=output, wait=wait),
-        as_json,
-        succeeded=False,
-    )
-    sys.exit(wait and not result.succeeded)
+    result = perform(Deployment.fetch, flags, succeeded=False)
+    sys.exit(flags["wait"] and not result.succeeded)
 
 
 @click.command()
@@ -119,49 +74,26 @@ def fetch(
 @_run_option
 @_output_option
 @_detach_option
-@pool_option
-@local_option
-@json_option
-def resume(
-    file: Path | None,
-    run: str | None,
-    output: Path | None,
-    detach: bool,
-    pool: str | None,
-    local: bool | None,
-    as_json: bool,
-) -> None:
+@pool_options
+def resume(**flags: Any) -> None:
     """Run again only what failed, with what you have edited since."""
-    result = perform(
-        lambda: Deployment(file, local=local, pool=pool).resume(run, output=output, detach=detach),
-        as_json,
-        repeatable=False,
-        succeeded=False,
-    )
-    sys.exit(not (detach or result.succeeded))
+    result = perform(Deployment.resume, flags, repeatable=False, succeeded=False)
+    sys.exit(not (flags["detach"] or result.succeeded))
 
 
 @click.command()
 @file_argument
 @_run_option
-@pool_option
-@local_option
-@json_option
-def cancel(
-    file: Path | None, run: str | None, pool: str | None, local: bool | None, as_json: bool
-) -> None:
+@pool_options
+def cancel(**flags: Any) -> None:
     """Remove a run's jobs, and keep its results."""
-    perform(lambda: Deployment(file, local=local, pool=pool).cancel(run), as_json)
+    perform(Deployment.cancel, flags)
 
 
 @click.command()
 @file_argument
 @click.option("--output", type=_PATH, metavar="DIR", help="Default: results/report beside FILE.")
-@pool_option
-@local_option
-@json_option
-def report(
-    file: Path | None, output: Path | None, pool: str | None, local: bool | None, as_json: bool
-) -> None:
+@pool_options
+def report(**flags: Any) -> None:
     """Write a table and a report of every job in the pool's history."""
-    perform(lambda: Deployment(file, local=local, pool=pool).report(output=output), as_json)
+    perform(Deployment.report, flags)
