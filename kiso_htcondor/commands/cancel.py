@@ -16,4 +16,5 @@ def cancel(
         stored = context.find(run)
         with context.advising(stored.member, f"Then: `kiso-htcondor cancel --run {stored.id}`."):
             pool = context.pool_of(stored.member)
-            return Cancelled(stored.id, stored.remove_jobs(), pool.name, experiment.names_pools)
+            removed = stored.remove_jobs()
+    return Cancelled(stored.id, removed, pool.name, names_pool=experiment.names_pools)

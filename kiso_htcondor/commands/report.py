@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from kiso_htcondor.accounting import STATES, Job, JobRow, Run, gather_setup, warm_up, write_files
 from kiso_htcondor.accounting.history import HistoryReader, history_gap, read_post_scripts
@@ -14,32 +13,39 @@ from kiso_htcondor.accounting.job_locations import read_job_locations
 from kiso_htcondor.accounting.summary import in_pools
 from kiso_htcondor.base.errors import PoolError, StepError
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.result import Result, for_text
+from kiso_htcondor.base.table import Table
 from kiso_htcondor.inventory.identities import read_records
 from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.runs.results import job_table
 
 _HISTORY_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class HistoryReport:
-    output: str
-    jobs: list[JobRow]
-    names_pools: bool = False
+class HistoryReport(Result):
+    prints_table = False
 
-    def to_json(self) -> dict[str, Any]:
-        return {"output": self.output, "jobs": [dict(vars(job)) for job in self.jobs]}
+    output: Path
+    jobs: list[JobRow] = field(repr=False)
+    names_pools: bool = for_text(False)
 
-    def __str__(self) -> str:
+    @property
+    def table(self) -> Table:
+        return job_table(self.jobs)
+
+    @property
+    def summary(self) -> str:
         counts = Counter(job.state for job in self.jobs)
         states = ", ".join(f"{counts[s]:,} {s}" for s in reversed(STATES) if counts[s])
         lines = [f"Jobs: {states or 'none yet'}."]
         pools = Counter(job.pool for job in self.jobs if job.pool)
         if pools and self.names_pools:
             lines.append(f"Jobs by pool: {in_pools(pools)}.")
-        return "\n".join([*lines, f"The report is {Path(self.output, 'report.html')}"])
+        return "\n".join([*lines, f"The report is {self.output / 'report.html'}"])
 
 
 def report(
@@ -69,7 +75,7 @@ def report(
     names = ", ".join(pool.name for pool in experiment.pools)
     setup = replace(first.with_nodes_of(others), pool=names)
     write_files(folder, jobs, setup, Run(notes=notes))
-    return HistoryReport(str(folder), [job.row() for job in jobs], experiment.names_pools)
+    return HistoryReport(folder, [job.row() for job in jobs], names_pools=experiment.names_pools)
 
 
 def _read(

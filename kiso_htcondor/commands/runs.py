@@ -35,7 +35,7 @@ def list_runs(experiment: Experiment, sites: Sites, progress: Progress) -> RunLi
                 raise PoolError([states.about(run.member.node)])
             pool = context.pool_of(run.member).name
             summaries.append(_summary(run, pool, queues[run.member], states))
-    return RunList(summaries, experiment.names_pools)
+    return RunList(summaries, names_pools=experiment.names_pools)
 
 
 def _states(run: StoredRun) -> dict[str, int]:

@@ -83,7 +83,8 @@ class Recorder:
         stalled = bool(ending.findings) and not ending.finished
         return RunResult(
             *(run.id, self._pool.name, succeeded, output.path, rows),
-            *(ending.finished, is_here, findings, stalled),
+            *(ending.finished, is_here, findings),
+            stalled=stalled,
             notes=[*fetched.notes, *_put_aside(output)],
         )
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kiso_htcondor.accounting import JobRow
 from kiso_htcondor.accounting.summary import in_pools
 from kiso_htcondor.base.errors import Finding
+from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
 
 
 @dataclass(frozen=True)
-class RunResult:
+class RunResult(Result):
+    prints_table = False
+
     run: str
     pool: str  # that it was submitted to
     succeeded: bool
@@ -22,18 +25,30 @@ class RunResult:
     jobs: list[JobRow] = field(repr=False)
     finished: bool  # no job of it is left in the queue
     fetched: bool  # it has finished, and every result is here
-    findings: list[Finding] = field(default_factory=list, repr=False)
-    stalled: bool = False
-    names_pool: bool = False
+    findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on where results are, and what was left
+    down: bool = False  # this command took the pool down
+    stalled: bool = for_text(False)
+    names_pool: bool = for_text(False)
 
-    def __str__(self) -> str:
+    @property
+    def table(self) -> Table:
+        return job_table(self.jobs)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join([*map(str, self.findings), super().text])
+
+    @property
+    def summary(self) -> str:
         counts = Counter[str](job.state for job in self.jobs)
         states = _by_state(counts)
         verdict = "succeeded" if self.succeeded else "failed"
         if not self.succeeded and self.finished and counts.keys() == {"succeeded"}:
             states = f"its {len(self.jobs)} job(s) succeeded, and the cause is above"
-        lines = [f"{finding}\n" for finding in self.findings]
+        lines = []
+        if self.down and not self.succeeded:
+            lines.append("The pool is down, so this run cannot be resumed. Run it anew.")
         name = self.run + _in(self.pool, self.names_pool)
         lines.append(
             f"Run {name} {verdict if self.finished else 'has not finished'}"
@@ -74,15 +89,18 @@ class RunSummary:
 
 
 @dataclass(frozen=True)
-class RunList:
+class RunList(Result):
     runs: list[RunSummary]  # the latest last
-    names_pools: bool = False
-
-    def __str__(self) -> str:
-        return str(self.table) if self.runs else "The pool has no runs."
+    names_pools: bool = for_text(False)
 
     @property
-    def table(self) -> Table:
+    def summary(self) -> str:
+        return "" if self.runs else "The pool has no runs."
+
+    @property
+    def table(self) -> Table | None:
+        if not self.runs:
+            return None
         rows = [
             (
                 r.run,
@@ -103,17 +121,28 @@ class RunList:
 
 
 @dataclass(frozen=True)
-class Cancelled:
+class Cancelled(Result):
     run: str
     removed: int
     pool: str
-    names_pool: bool = False
+    names_pool: bool = for_text(False)
 
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> str:
         return (
             f"Removed {self.removed} job(s) of run {self.run}{_in(self.pool, self.names_pool)}. "
             f"`kiso-htcondor fetch --run {self.run}` gets what it has made."
         )
+
+
+def job_table(jobs: Sequence[JobRow]) -> Table:
+    """Only the first rows are shown, so the jobs that did not succeed come first."""
+    width = 7 if len({job.pool for job in jobs} - {None}) > 1 else 6
+    rows = [
+        (job.id, job.state, job.exit_code, job.node, job.seconds, job.cause, job.pool)[:width]
+        for job in sorted(jobs, key=lambda job: job.state == "succeeded")
+    ]
+    return Table(("JOB", "STATE", "EXIT CODE", "NODE", "SECONDS", "CAUSE", "POOL")[:width], rows)
 
 
 def _by_state(counts: Mapping[str, int]) -> str:
