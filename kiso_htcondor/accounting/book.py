@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from datetime import timezone, tzinfo
 
-from kiso_htcondor.accounting.events import Event, EventLog, number
+from kiso_htcondor.accounting.clock import Clock
 from kiso_htcondor.accounting.jobs import ENDED, Attempt, Job, Outcome, State
 from kiso_htcondor.accounting.places import Places
+from kiso_htcondor.accounting.usage import copy_usage, number
+from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
 from kiso_htcondor.condor.records import DOMAIN_ATTRIBUTE
+from kiso_htcondor.on_node.event_log import Event, EventLog, EventType
 
-_SUBMITTED, _POST_SCRIPT, _CLUSTER_SUBMITTED, _CLUSTER_ENDED = 0, 16, 35, 36
-_DAG_NODE = re.compile(r'\n    (?:DAG Node: (.*)|\[.*\bDAGNodeName = "((?:[^"\\]|\\.)*)")')
 _SLOT = re.compile(r"\n\tSlotName: (\S+)")
 _ALIAS = re.compile(r"[?&]alias=([^&>]+)")
 _SITE = re.compile(rf'\n\t{SITE_ATTRIBUTE} = "(.*)"')
@@ -51,32 +52,40 @@ class JobLog:
         self._superseded: dict[str, Job] = {}
         self._awaited: dict[str, str] = {}  # an id not yet seen, to the one that it supersedes
         self._handlers: dict[int, Callable[[Job, Event], None]] = {
-            1: self._started,
-            2: self._lost,  # its executable could not start
-            4: self._evicted,
-            5: self._terminated,
-            6: self._measured,
-            7: self._lost,  # a shadow exception
-            9: self._removed,
-            12: self._held,
-            13: self._released,
-            14: self._started,  # one node of a parallel job
-            24: self._lost,  # its node did not come back
-            46: self._skipped,
+            EventType.EXECUTE: self._started,
+            EventType.NODE_EXECUTE: self._started,
+            EventType.IMAGE_SIZE: self._measured,
+            EventType.JOB_EVICTED: self._evicted,
+            EventType.JOB_TERMINATED: self._terminated,
+            EventType.EXECUTABLE_ERROR: self._lost,
+            EventType.SHADOW_EXCEPTION: self._lost,
+            EventType.JOB_RECONNECT_FAILED: self._lost,
+            EventType.JOB_ABORTED: self._removed,
+            EventType.JOB_HELD: self._held,
+            EventType.JOB_RELEASED: self._released,
+            EventType.DATAFLOW_JOB_SKIPPED: self._skipped,
         }
 
-    def feed(self, chunk: bytes, log: str = "") -> list[Job]:
+    def feed(self, chunk: bytes, log: str = "", ignoring: Container[str] = ()) -> list[Job]:
         """Return the jobs that appeared or changed state.
 
         Within one `log`, a job supersedes an earlier one for the same DAG node.
         """
         if log not in self._logs:
-            self._logs[log] = EventLog(log, self._zone)
-        changed: dict[str, Job] = {}
-        for event in self._logs[log].feed(chunk):
+            self._logs[log] = EventLog(Clock(self._zone).read)
+        events, changed = self._logs[log].feed(chunk), dict[str, Job]()
+        if self._logs[log].unfinished.startswith((b"<", b"{")):
+            raise StepError(
+                f"the event log {log} is in XML or JSON, and only text can be read",
+                "Take `log_xml` out of the submit file.",
+                code="run_unreadable",
+            )
+        for event in events:
             if event is None:
                 self.unreadable += 1
-            elif event.code == _POST_SCRIPT:
+            elif event.job in ignoring:
+                continue
+            elif event.type == EventType.POST_SCRIPT_TERMINATED:
                 changed |= {job.id: job for job in self._judged(event)}
             elif job := self._apply(event, log):
                 changed[job.id] = job
@@ -116,13 +125,13 @@ class JobLog:
     def _apply(self, event: Event, log: str) -> Job | None:
         if event.cluster <= 0:  # DAGMan's notes on nodes that submit nothing
             return None
-        if event.code == _CLUSTER_SUBMITTED:
+        if event.type == EventType.CLUSTER_SUBMIT:
             self.materializing.add(event.cluster)
-        elif event.code == _CLUSTER_ENDED:
+        elif event.type == EventType.CLUSTER_REMOVE:
             self.materializing.discard(event.cluster)
-        elif event.code == _SUBMITTED:
+        elif event.type == EventType.SUBMIT:
             return self._submitted(event, log)
-        elif handler := self._handlers.get(event.code):
+        elif handler := self._handlers.get(event.type):
             return self._handle(event, handler)
         return None
 
@@ -156,8 +165,8 @@ class JobLog:
             return None
         job = self.jobs.get(event.job) or self._add(event.job)
         job.submitted = event.time
-        if found := _DAG_NODE.search(event.text):
-            job.dag_node = found[1] or re.sub(r"\\(.)", r"\1", found[2] or "")
+        if node := event.dag_node():
+            job.dag_node = node
             work = log, job.dag_node, job.id.partition(".")[2]
             if earlier := self.jobs.get(self._dag_nodes.get(work, "")):
                 self._count_if_failed(earlier)
@@ -174,7 +183,7 @@ class JobLog:
         slot = _first(_SLOT, event) or _first(_ALIAS, event)
         told = (_first(pattern, event) for pattern in (_SITE, _DOMAIN, _COLLECTOR))
         node, site, pool = self._places.of_event(slot, *told)
-        if event.code != 1 and job.state == "running":
+        if event.type != EventType.EXECUTE and job.state == "running":
             return
         if not node and job.state == "running":  # a parallel job, after its nodes' own events
             return
@@ -194,7 +203,7 @@ class JobLog:
             self._exit(job, event, *result)
             self._count_if_failed(job)
         elif attempt := _stop(job, event, "evicted", _first(_EVICTION_REASON, event)):
-            event.copy_usage(attempt)
+            copy_usage(event, attempt)
         _wait_again(job)
 
     def _terminated(self, job: Job, event: Event) -> None:
@@ -218,7 +227,7 @@ class JobLog:
         if job.current.id:
             job.current.ended = event.time
             job.current.exit(exit_code, signal, self.success_codes.get(job.id, 0))
-            event.copy_usage(job.current)
+            copy_usage(event, job.current)
 
     def _judged(self, event: Event) -> Iterable[Job]:
         """The event names a node's first job, and is about them all."""

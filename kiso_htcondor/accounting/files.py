@@ -6,7 +6,6 @@ import contextlib
 import csv
 import importlib
 import json
-import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,6 +19,7 @@ from kiso_htcondor.accounting.jobs import Job, JobRow, iso_time
 from kiso_htcondor.accounting.setup import NodeSetup, Setup
 from kiso_htcondor.accounting.summary import Summary, summarise
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.redaction import redact
 from kiso_htcondor.model.experiment import Kind
 
@@ -149,17 +149,13 @@ def _as_text(cell: str) -> str:
 
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[TextIO]:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        with atomic_write(path) as file:
             yield file
-        draft.replace(path)
     except OSError as error:
         raise StepError(
             f"{path} cannot be written: {error.strerror}",
             "Free some space on this machine, or name another folder with --output.",
+            code="local_file_unusable",
         ) from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

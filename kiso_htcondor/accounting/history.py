@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
@@ -15,31 +14,27 @@ from kiso_htcondor.remote.host import Host
 _REMOVED, _COMPLETED = 3, 4
 _STATES: dict[int | None, State] = {1: "idle", 3: "removed", 5: "held"}
 _ON_SUBMIT_NODE = (7, 12)  # the scheduler and local universes
-_POST_SCRIPT = re.compile(
-    r"(?m)^016 \((\d+)\..*\n\s+\(\d\) \w+ termination \((?:return value (\d+)|signal (\d+))"
-)
 
 Exit = tuple[int | None, int | None]  # the code, or the signal
 
 
-def read_post_scripts(host: Host, accounts: Iterable[JobAd]) -> dict[int, Exit]:
+def read_post_scripts(host: Host, ads: Iterable[JobAd]) -> dict[int, Exit]:
     """How each ended, by its node's cluster. Only DAGMan's event logs tell, while they last."""
-    logs = "\0".join({account.nodes_log for account in accounts if account.dag_node} - {""})
+    logs = sorted({ad.nodes_log for ad in ads if ad.dag_node} - {""})
     if not logs:
         return {}
-    search = "xargs -0 grep -a -h -s -D skip -A 1 '^016 (' --"
-    found = _POST_SCRIPT.findall(host.run(search, stdin=logs.encode(), timeout=600).text)
-    return {int(c): (int(code), None) if code else (None, int(signal)) for c, code, signal in found}
+    found = host.call("job_files", {"logs": logs}, function="post_scripts", timeout=600)
+    return {cluster: (code, signal) for cluster, (code, signal) in found}
 
 
-def history_gap(accounts: Sequence[JobAd]) -> str | None:
+def history_gap(ads: Sequence[JobAd]) -> str | None:
     """What the ids show to be lost, since HTCondor numbers clusters from 1 and jobs from 0."""
-    if not accounts:
+    if not ads:
         return None
-    seen, highest = Counter(a.cluster for a in accounts), dict(sorted(a.key for a in accounts))
+    seen, highest = Counter(a.cluster for a in ads), dict(sorted(a.key for a in ads))
     # Later clusters may be absent because condor_submit refused them.
-    ended = [account for account in accounts if account.status in (_REMOVED, _COMPLETED)]
-    oldest = min(ended or accounts, key=lambda account: (account.status_since or 0, account.key))
+    ended = [ad for ad in ads if ad.status in (_REMOVED, _COMPLETED)]
+    oldest = min(ended or ads, key=lambda ad: (ad.status_since or 0, ad.key))
     jobs = sum(highest[cluster] + 1 - count for cluster, count in seen.items())
     clusters = oldest.cluster - 1 - sum(cluster < oldest.cluster for cluster in seen)
     parts = [f"at least {jobs:,} job(s) of the clusters that it has are missing"] * (jobs > 0)
@@ -56,7 +51,7 @@ class HistoryReader:
 
     def read(
         self,
-        accounts: Sequence[JobAd],
+        ads: Sequence[JobAd],
         attempts: Iterable[JobAd],
         post_scripts: Mapping[int, Exit] | None = None,
     ) -> list[Job]:
@@ -66,49 +61,47 @@ class HistoryReader:
             earlier[attempt.key].append(attempt)
         jobs: dict[object, Job] = {}
         post_scripts = post_scripts or {}
-        done = {account.cluster for account in accounts if account.nodes_not_done == 0}
-        for account in (account for account in accounts if not account.is_placeholder):
-            job = self._job(account, earlier[account.key])
-            if account.parent_dag in done:
+        done = {ad.cluster for ad in ads if ad.nodes_not_done == 0}
+        for ad in (ad for ad in ads if not ad.is_placeholder):
+            job = self._job(ad, earlier[ad.key])
+            if ad.parent_dag in done:
                 job.note_dag_done()
-            if account.cluster in post_scripts:
-                job.judge(*post_scripts[account.cluster])
-            work = (account.parent_dag, job.dag_node, account.process) if job.dag_node else job.id
+            if ad.cluster in post_scripts:
+                job.judge(*post_scripts[ad.cluster])
+            work = (ad.parent_dag, job.dag_node, ad.process) if job.dag_node else job.id
             if retried := jobs.pop(work, None):
                 job.attempts[:0] = retried.attempts
             jobs[work] = job
         return list(jobs.values())
 
-    def _job(self, account: JobAd, ended_attempts: Sequence[JobAd]) -> Job:
+    def _job(self, ad: JobAd, ended_attempts: Sequence[JobAd]) -> Job:
         job = Job(
-            self._prefix + account.id,
-            _STATES.get(account.status, "running"),
-            submitted=account.submitted,
-            dag_node=account.dag_node or None,
-            arguments=f"{PurePosixPath(account.executable).name} {account.arguments}".strip(),
-            attempts=self._attempts(account, ended_attempts),
+            self._prefix + ad.id,
+            _STATES.get(ad.status, "running"),
+            submitted=ad.submitted,
+            dag_node=ad.dag_node or None,
+            arguments=f"{PurePosixPath(ad.executable).name} {ad.arguments}".strip(),
+            attempts=self._attempts(ad, ended_attempts),
         )
-        if account.status == _COMPLETED:
-            job.state, job.cause = (
-                ("failed", account.ending) if account.failed else ("succeeded", None)
-            )
+        if ad.status == _COMPLETED:
+            job.state, job.cause = ("failed", ad.ending) if ad.failed else ("succeeded", None)
         elif job.state == "removed":
-            job.remove(account.reason)
+            job.remove(ad.reason)
         elif job.state == "held":
-            job.cause = account.reason
+            job.cause = ad.reason
         if job.state in ENDED:
-            job.ended = account.status_since
-        self.forgotten_attempts += max((account.starts or 0) - len(job.attempts), 0)
+            job.ended = ad.status_since
+        self.forgotten_attempts += max((ad.starts or 0) - len(job.attempts), 0)
         return job
 
     def _attempts(self, job: JobAd, ended: Sequence[JobAd]) -> list[Attempt]:
         attempts, exits = [], 0
         own = [a for a in ended if a.submitted == job.submitted]  # ids restart with a new queue
-        for account in own:
+        for ad in own:
             # An ad keeps the exit code of an earlier attempt, so only the count tells of a new one.
-            exited, exits = (account.exits or 0) > exits, account.exits or 0
-            if _began(account):
-                attempts.append(self._attempt(account, exited, account.stopped))
+            exited, exits = (ad.exits or 0) > exits, ad.exits or 0
+            if _began(ad):
+                attempts.append(self._attempt(ad, exited, ad.stopped))
         if not _began(job):
             return attempts
         # The job's own ad has the last word on its latest attempt.
@@ -122,43 +115,43 @@ class HistoryReader:
             latest.outcome, latest.cause = state, job.reason
         return [*attempts, latest]
 
-    def _attempt(self, account: JobAd, exited: bool, ended: int | None) -> Attempt:
-        at_home = account.universe in _ON_SUBMIT_NODE
+    def _attempt(self, ad: JobAd, exited: bool, ended: int | None) -> Attempt:
+        at_home = ad.universe in _ON_SUBMIT_NODE
         node, site, pool = self._places.of_job(
-            self._machine if at_home else account.slot, account.site or None, account.remote_pool
+            self._machine if at_home else ad.slot, ad.site or None, ad.remote_pool
         )
         outcome: Outcome = "evicted" if ended else "running"
         attempt = Attempt(
-            self._prefix + account.id,
+            self._prefix + ad.id,
             node,
             site,
-            _began(account) or 0,
+            _began(ad) or 0,
             ended,
             outcome,
             pool=pool,
         )
         if exited:
-            attempt.exit(*_result(account), account.wanted_code)
+            attempt.exit(*_result(ad), ad.wanted_code)
         if not at_home:
-            _copy_usage(account, attempt)
+            _copy_usage(ad, attempt)
         return attempt
 
 
-def _began(account: JobAd) -> int | None:
+def _began(ad: JobAd) -> int | None:
     """None if the last claim ended before the program ran, as when its input could not be sent."""
-    if account.universe in _ON_SUBMIT_NODE:
-        return account.claimed
-    return account.started if (account.started or 0) >= (account.claimed or 0) else None
+    if ad.universe in _ON_SUBMIT_NODE:
+        return ad.claimed
+    return ad.started if (ad.started or 0) >= (ad.claimed or 0) else None
 
 
-def _result(account: JobAd) -> Exit:
-    return (account.exit_code, None) if account.signal is None else (None, account.signal)
+def _result(ad: JobAd) -> Exit:
+    return (ad.exit_code, None) if ad.signal is None else (None, ad.signal)
 
 
-def _copy_usage(account: JobAd, attempt: Attempt) -> None:
-    attempt.slot_cpus, attempt.cpu_seconds = account.slot_cpus, account.cpu_seconds
-    attempt.request_cpus, attempt.request_gpus = account.request_cpus, account.request_gpus
-    attempt.request_memory_mb = account.request_memory
-    attempt.used_memory_mb = account.memory_usage or None  # 0 is "too short to measure"
-    attempt.request_disk_kb, attempt.used_disk_kb = account.request_disk, account.disk_usage
-    attempt.used_gpus = None if account.gpu_percent is None else account.gpu_percent / 100
+def _copy_usage(ad: JobAd, attempt: Attempt) -> None:
+    attempt.slot_cpus, attempt.cpu_seconds = ad.slot_cpus, ad.cpu_seconds
+    attempt.request_cpus, attempt.request_gpus = ad.request_cpus, ad.request_gpus
+    attempt.request_memory_mb = ad.request_memory
+    attempt.used_memory_mb = ad.memory_usage or None  # 0 is "too short to measure"
+    attempt.request_disk_kb, attempt.used_disk_kb = ad.request_disk, ad.disk_usage
+    attempt.used_gpus = None if ad.gpu_percent is None else ad.gpu_percent / 100

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Experiment
+from kiso_htcondor.on_node.errors import OvertakenError
 from kiso_htcondor.runs.collect import collect, leave_queued
 from kiso_htcondor.runs.context import open_context
 from kiso_htcondor.runs.results import RunResult
 from kiso_htcondor.runs.start import start_again
-from kiso_htcondor.runs.stored import OvertakenError
 from kiso_htcondor.sites.sites import Sites
 
 

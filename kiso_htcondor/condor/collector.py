@@ -11,6 +11,7 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.condor.ads import Ad, Contact
 from kiso_htcondor.condor.names import VISITOR_DOMAIN, daemons
 from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.on_node.errors import ToolError
 from kiso_htcondor.remote.host import Host
 
 
@@ -82,10 +83,12 @@ class Collector:
             **({"among": self.among} if self.among else {}),
         }
         try:
-            answer = self.host.call("ads", arguments)
+            ads, failure = self.host.call("ads", arguments, raises=[ToolError]), ""
+        except ToolError as error:
+            ads, failure = [], error.complaint.partition("\n")[0]
         except StepError as error:
-            return Listing([], self.machines, self.max_age, error.cause)
-        return Listing(map(Ad.parse, answer["ads"]), self.machines, self.max_age, answer["error"])
+            ads, failure = [], error.cause
+        return Listing(map(Ad.parse, ads), self.machines, self.max_age, failure)
 
     def forget(self, listing: Listing, gone: Iterable[tuple[str, str]]) -> None:
         """Drop the ads of each (machine, daemon) now, rather than when they expire."""

@@ -6,8 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from kiso_htcondor.base.errors import StepError, UnreachableError
-from kiso_htcondor.condor.schedd import unreadable
+from kiso_htcondor.condor.schedd import ask_queue
 from kiso_htcondor.model.node_files import PROBE_USER, RUNS_FOLDER
 from kiso_htcondor.remote.host import Host
 
@@ -50,12 +49,4 @@ class LostJobs:
         return list(self._call("let_go"))
 
     def _call(self, function: str) -> Any:
-        try:
-            return self._host.call(
-                "lost_jobs", {"among": self._among}, function=function, timeout=600
-            )
-        except UnreachableError:
-            raise
-        except StepError as error:
-            complaint = error.evidence.removeprefix("condor_q: ") or error.cause
-            raise unreadable("condor_q", complaint) from error
+        return ask_queue(self._host, "lost_jobs", function, {"among": self._among}, 600)

@@ -1,15 +1,13 @@
-"""The one reader of a submit node's queue."""
+"""The questions that are put to a submit node's queue, and their typed answers."""
 
 from __future__ import annotations
 
 import math
-import re
-import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.condor.policies import will_be_acted_on
@@ -29,6 +27,14 @@ from kiso_htcondor.condor.records import (
     StuckJob,
 )
 from kiso_htcondor.model.node_files import PROBE_USER, RUNS_FOLDER
+from kiso_htcondor.on_node.errors import ToolError
+from kiso_htcondor.on_node.job_queue import (
+    CUT_SHORT,
+    NEEDS_SLOT,
+    NOT_ENDED,
+    history_query,
+    queue_query,
+)
 from kiso_htcondor.remote.host import Host
 
 HISTORY_HOURS = 24
@@ -40,12 +46,9 @@ _USUAL_WAIT_SECONDS = 300
 _COUNT_JOBS = Path(__file__).with_name("count_jobs.sh").read_text(encoding="utf-8")
 _USERS_JOB = f'Owner =!= "{PROBE_USER}"'
 _REAL_JOB = f"{_USERS_JOB} && IsNoopJob =!= true && JobStatus =!= undefined"
-_NEEDS_SLOT = "(JobUniverse != 7 && JobUniverse != 12)"
 _RUNNING = ("2", "6", "7")
 _RUNS = f"member(JobStatus, {{{','.join(_RUNNING)}}})"
 _TOTALS = ["Idle + SchedulerIdle", "Running + Suspended + SchedulerRunning", "Held + SchedulerHeld"]
-_NOT_ENDED = "JobStatus != 4 && (JobStatus != 3 || LeaveJobInQueue =!= true)"
-_TIMED_OUT = 124
 _RUNS_LOG = f'replaceAll("^{RUNS_FOLDER}/|[[:cntrl:]]", DAGManNodesLog ?: "/", "")'
 
 Record = TypeVar("Record", bound=Job | Needs)
@@ -71,12 +74,12 @@ class Schedd:
 
     def size(self, *, or_ended: bool = False) -> int:
         """The jobs that have not ended, those that are being removed included."""
-        return self._how_many("true" if or_ended else _NOT_ENDED)
+        return self._how_many("true" if or_ended else NOT_ENDED)
 
     def has_job_in_slot(self, for_seconds: int = 0) -> bool:
         """DAGMan and local jobs run on the submit node."""
         lasting = f" && time() - JobCurrentStartDate >= {for_seconds}" if for_seconds else ""
-        return bool(self._how_many(f"{_RUNS} && {_NEEDS_SLOT}{lasting}"))
+        return bool(self._how_many(f"{_RUNS} && {NEEDS_SLOT}{lasting}"))
 
     def sizes_of_runs(self) -> dict[str, int]:
         logs = (log for (log,) in self._rows(self._queued(), [_RUNS_LOG]))
@@ -88,10 +91,8 @@ class Schedd:
         return self._how_many(will_be_acted_on(system))
 
     def ended_since(self, moment: float) -> list[FinishedJob]:
-        since = f"EnteredCurrentStatus < {int(moment) - 60}"
-        query = ["condor_history", "-since", since, "-constraint", self._among]
-        queued = self._records(FinishedJob, ["condor_q", "-allusers", "-constraint", self._among])
-        return queued + self._records(FinishedJob, query)
+        queued = self._records(FinishedJob, queue_query(self._among))
+        return queued + self._records(FinishedJob, history_query(self._among, moment))
 
     def stuck(self) -> list[StuckJob]:
         """The jobs that are held or keep restarting, in order."""
@@ -115,13 +116,7 @@ class Schedd:
             "overdue_seconds": _USUAL_WAIT_SECONDS,
             "most": SHAPES_MATCHED,
         }
-        try:
-            answer = self._host.call("waiting_jobs", arguments, function="shapes", timeout=300)
-        except UnreachableError:
-            raise
-        except StepError as error:
-            complaint = error.evidence.removeprefix("condor_q: ") or error.cause
-            raise unreadable("condor_q", complaint) from error
+        answer = ask_queue(self._host, "waiting_jobs", "shapes", arguments, 300)
         return [
             Shape(_parsed(Needs, row), [Span(*span) for span in spans], overdue, ad)
             for row, spans, overdue, ad in answer
@@ -154,7 +149,7 @@ class Schedd:
         """For those of the ids, the health check's included, that do not run. Unknown is inf."""
         columns = ['strcat(ClusterId, ".", ProcId)', "JobStatus", "time() - EnteredCurrentStatus"]
         # The schedd would try each id on each job, so only those that do not run are named.
-        query = ["condor_q", "-allusers", "-constraint", _RUNS]
+        query = queue_query(_RUNS)
         rows = list(self._rows(query, columns)) if jobs else []
         if left := set(jobs).difference(job for job, *_ in rows):
             rows += self._rows(["condor_q", "-allusers", *sorted(left)], columns)
@@ -165,18 +160,17 @@ class Schedd:
         seconds = {job: float(age) for job, _, age in rows if age.removeprefix("-").isdecimal()}
         return {job: seconds.get(job, math.inf) for job in jobs if job not in running}
 
-    def _queued(self, only: str = _NOT_ENDED) -> list[str]:
-        return ["condor_q", "-allusers", "-constraint", f"{self._among} && {only}"]
+    def _queued(self, only: str = NOT_ENDED) -> list[str]:
+        return queue_query(f"{self._among} && {only}")
 
     def _how_many(self, only: str) -> int:
         return self._totals(only, ["Jobs + SchedulerJobs"])[0]
 
     def _totals(self, only: str, sums: list[str]) -> list[int]:
         """The schedd counts, and sends no job."""
-        answer = self._ask([*self._queued(only), "-totals", "-af:t", *sums])
-        counts = answer.split()
-        if not answer.endswith("\n") or len(counts) != len(sums) or not "".join(counts).isdecimal():
-            raise unreadable("condor_q", "its answer was cut short")
+        counts = " ".join(self._lines([*self._queued(only), "-totals", "-af:t", *sums])).split()
+        if len(counts) != len(sums) or not "".join(counts).isdecimal():
+            raise unreadable("condor_q", CUT_SHORT)
         return list(map(int, counts))
 
     def _records(self, record: type[Record], query: list[str]) -> list[Record]:
@@ -184,22 +178,14 @@ class Schedd:
 
     def _rows(self, query: list[str], expressions: list[str]) -> Iterator[list[str]]:
         """-af evaluates requests that are expressions, which -json does not."""
-        for line in re.finditer(r".+\n?|\n", self._ask([*query, "-af:t", *expressions])):
-            row = line[0][:-1].split("\t")
-            if not line[0].endswith("\n") or len(row) != len(expressions):
-                raise unreadable(query[0], "its answer was cut short")
+        for line in self._lines([*query, "-af:t", *expressions]):
+            if len(row := line.split("\t")) != len(expressions):
+                raise unreadable(query[0], CUT_SHORT)
             yield row
 
-    def _ask(self, command: list[str]) -> str:
-        answer = self._host.run(
-            shlex.join(["timeout", str(self._seconds), *command]), timeout=self._seconds + 10
-        )
-        if answer.status == _TIMED_OUT:
-            raise unreadable(command[0], f"no answer within {self._seconds} s")
-        if answer.status:
-            complaint = answer.stderr.decode(errors="replace").strip()
-            raise unreadable(command[0], complaint or f"exit status {answer.status}")
-        return answer.text
+    def _lines(self, query: list[str]) -> list[str]:
+        arguments = {"query": query, "seconds": self._seconds}
+        return list(ask_queue(self._host, "job_queue", "main", arguments, self._seconds + 10))
 
 
 def _asked(record: type[Record]) -> list[str]:
@@ -211,9 +197,24 @@ def _parsed(record: type[Record], row: Sequence[str]) -> Record:
     return record(*(column.metadata["parse"](text) for column, text in cells))
 
 
+def ask_queue(
+    host: Host, program: str, function: str, arguments: Mapping[str, object], timeout: float
+) -> Any:
+    """Call a function of `on_node` that reads the queue or the history."""
+    try:
+        return host.call(program, arguments, function=function, timeout=timeout, raises=[ToolError])
+    except ToolError as error:
+        raise unreadable(error.tool, error.complaint) from error
+    except UnreachableError:
+        raise
+    except StepError as error:
+        raise unreadable("condor_q", error.evidence or error.cause) from error
+
+
 def unreadable(program: str, complaint: str) -> StepError:
     return StepError(
-        f"its {'queue' if program == 'condor_q' else 'job history'} cannot be read",
+        f"its {'job history' if program == 'condor_history' else 'queue'} cannot be read",
         f"Run `{program}` on the node, and look in /var/log/condor/SchedLog there.",
         f"{program}: " + complaint.partition("\n\n")[0],
+        code="queue_unreadable",
     )

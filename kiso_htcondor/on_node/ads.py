@@ -7,7 +7,8 @@ import re
 import time
 from typing import Any
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.errors import ToolError
+from kiso_htcondor.on_node.tools import tool_output
 
 DAEMONS = {
     "DaemonMaster": "master",
@@ -25,17 +26,13 @@ CHANGING = re.compile(
 )
 
 
-class UnreadError(Exception):
-    pass
-
-
 def main(
     attributes: list[str],
     await_daemons: list[list[str]],
     max_age: int,
     seconds: float,
     among: str = "true",
-) -> dict[str, Any]:
+) -> list[dict[str, Any]]:
     """Return the ads, as soon as each awaited [machine, daemon] has a fresh one."""
     deadline = time.monotonic() + seconds
     while True:
@@ -44,10 +41,10 @@ def main(
             ads = _query(attributes, among)
             fresh = {(ad["Machine"], ad["Daemon"]) for ad in ads if ad["Age"] <= max_age}
             if fresh.issuperset(map(tuple, await_daemons)) or time.monotonic() > deadline:
-                return {"ads": _with_refusals(ads, among), "error": ""}
-        except UnreadError as error:
+                return _with_refusals(ads, among)
+        except ToolError:
             if not await_daemons or time.monotonic() > deadline:
-                return {"ads": [], "error": str(error)}
+                raise
         time.sleep(0.15 + len(ads) / 1000)
 
 
@@ -83,7 +80,5 @@ def _query(attributes: list[str], among: str) -> list[dict[str, Any]]:
 
 
 def _status(constraint: str, *arguments: str) -> Any:
-    answer = run_tool("condor_status", "-json", *arguments, "-constraint", constraint, seconds=20)
-    if answer.returncode:
-        raise UnreadError(answer.stderr.strip().partition("\n")[0] or "condor_status got no answer")
-    return json.loads(answer.stdout or "[]")
+    query = ["condor_status", "-json", *arguments, "-constraint", constraint]
+    return json.loads(tool_output(*query, seconds=20) or "[]")

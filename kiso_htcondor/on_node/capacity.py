@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.files import atomic_write
+from kiso_htcondor.on_node.tools import tool_output
 
 _COLUMNS = (
     "Machine",
@@ -21,10 +22,7 @@ _COLUMNS = (
 
 def main(path: str, members: list[dict[str, Any]], asleep: list[str], slots: str) -> None:
     """`members` each have an id and a machine. Those `asleep` offer what they last did."""
-    answer = run_tool("condor_status", "-constraint", slots, "-af:t", *_COLUMNS)
-    if answer.returncode:
-        raise SystemExit(f"condor_status: {answer.stderr.strip() or 'no answer in time'}")
-    offers = _offers(answer.stdout)
+    offers = _offers(tool_output("condor_status", "-constraint", slots, "-af:t", *_COLUMNS))
     now = {m["id"]: {**m, **offers[m["machine"]]} for m in members if m["machine"] in offers}
     file, moment = Path(path), int(time.time())
     before = file.read_text(encoding="utf-8") if file.exists() else ""
@@ -43,10 +41,7 @@ def main(path: str, members: list[dict[str, Any]], asleep: list[str], slots: str
     record["stints"] += [{**now[node], "since": since[node], "until": None} for node in now]
     text = json.dumps(record, indent=1)
     if text != before:
-        draft = file.with_name(f".{file.name}.new")
-        draft.write_text(text, encoding="utf-8")
-        draft.chmod(0o644)
-        draft.replace(file)
+        atomic_write(file, text)
 
 
 def _offers(listing: str) -> dict[str, dict[str, Any]]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import pwd
 import re
-import stat
-from pathlib import Path
+
+from kiso_htcondor.on_node.files import acting_as, tail_of
 
 # Docker 29 says "docker API", and earlier ones "Docker daemon socket".
 REFUSAL = re.compile(
@@ -22,25 +21,10 @@ def main(jobs: list[tuple[str, list[str]]]) -> list[str | None]:
 
 
 def _refusal(owner: str, files: list[str]) -> str | None:
-    """Read as the owner: they chose the paths, and NFS may not trust root."""
-    with contextlib.suppress(KeyError, OSError):
-        try:
-            os.seteuid(pwd.getpwnam(owner).pw_uid)
-            # Pegasus renames a first attempt's files to end in .000.
-            for path in (Path(file + ending) for file in files for ending in ("", ".000")):
-                found = REFUSAL.search(_tail(path))
-                if found:
-                    return found[0]
-        finally:
-            os.seteuid(os.getuid())
+    with contextlib.suppress(KeyError, OSError), acting_as(pwd.getpwnam(owner).pw_uid):
+        # Pegasus renames a first attempt's files to end in .000.
+        for path in (file + ending for file in files for ending in ("", ".000")):
+            found = REFUSAL.search(tail_of(path, TAIL_BYTES).decode(errors="replace"))
+            if found:
+                return found[0]
     return None
-
-
-def _tail(path: Path) -> str:
-    with contextlib.suppress(OSError):
-        status = path.stat()
-        if stat.S_ISREG(status.st_mode):  # a pipe would never end
-            with path.open("rb") as file:
-                file.seek(max(0, status.st_size - TAIL_BYTES))
-                return file.read(TAIL_BYTES).decode(errors="replace")
-    return ""

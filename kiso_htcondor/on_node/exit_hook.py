@@ -16,6 +16,8 @@ import stat
 import sys
 from typing import Any, Dict, Iterator, List, Set, Tuple
 
+from kiso_htcondor.on_node.job_ad import listed_files, parse_ad, parse_remaps
+
 PARCEL, SETTINGS = ".kiso-outputs", ".kiso-settings"
 INPUTS = ".kiso-inputs"  # from before the job's start: TIME/SIZE/PATH// for each
 _HTCONDORS_OWN = re.compile(
@@ -41,11 +43,10 @@ class Sandbox:
         self._ad, self._folder = ad, settings.get("folder", ad["OrigIwd"])
         self._ignored = settings.get("ignored", [])  # a folder, a pattern, and its verdict
         self._began, self._before = _at_the_start()
-        self._inputs = _listed(ad, "TransferInput", "In", "Cmd", "ContainerImage")
-        self._restored = _listed(ad, "TransferCheckpoint", "SpooledIntermediateFiles")
+        self._inputs = listed_files(ad, "TransferInput", "In", "Cmd", "ContainerImage")
+        self._restored = listed_files(ad, "TransferCheckpoint", "SpooledIntermediateFiles")
         self._followed: Set[str] = set()
-        pairs = (remap.partition("=") for remap in ad.get("TransferOutputRemaps", "").split(";"))
-        self._remaps = {name.strip(): path.strip() for name, _, path in pairs}
+        self._remaps = parse_remaps(ad.get("TransferOutputRemaps", ""))
 
     def members(self) -> Iterator[Tuple[str, str]]:
         """Yield each file's path here, and its name in the archive."""
@@ -66,7 +67,7 @@ class Sandbox:
 
     def _named(self) -> Iterator[Tuple[str, str, bool]]:
         whole = self._ad.get("PreserveRelativePaths") == "true"
-        for name in set(_listed(self._ad, "TransferOutput")) - {PARCEL}:
+        for name in set(listed_files(self._ad, "TransferOutput")) - {PARCEL}:
             top = name if whole else os.path.basename(name)
             top = self._remaps.get(top, top)
             if os.path.isfile(name):
@@ -112,9 +113,8 @@ class Sandbox:
                 self.left[path] = "links to a folder above them"
                 return
             self._followed.add(real)
-        elif self._followed and _leaves(
-            path
-        ):  # of a folder that a link leads to, only what the job made there
+        elif self._followed and _leaves(path):
+            # Of a folder that a link leads to, only what the job made there.
             is_new = status.st_ctime_ns >= self._began
         if not stat.S_ISDIR(status.st_mode):
             if not is_new or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
@@ -244,10 +244,6 @@ def _holds_sandbox(folder: str) -> bool:
     return (os.getcwd() + "/").startswith(folder.rstrip("/") + "/")
 
 
-def _listed(ad: Dict[str, str], *keys: str) -> List[str]:
-    return [name.strip() for key in keys for name in ad.get(key, "").split(",") if name.strip()]
-
-
 def _pack(file: str, members: List[Tuple[str, str]], sandbox: Sandbox) -> None:
     import tarfile
 
@@ -286,10 +282,7 @@ def main() -> None:
     if sys.argv[1:] != ["exit"]:
         return
     with open(os.environ["_CONDOR_JOB_AD"], "rb") as file:
-        ad = {
-            name: value[1:-1].replace('\\"', '"') if value.startswith('"') else value
-            for name, value in re.findall(r"(?m)^(\w+) = (.*)", os.fsdecode(file.read()))
-        }
+        ad = parse_ad(os.fsdecode(file.read()), re.compile(r"(?m)^(\w+) = (.*)"))
     if ad["Iwd"] == ad["OrigIwd"]:  # it ran in place
         return
     os.chdir(ad["Iwd"])

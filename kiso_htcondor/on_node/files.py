@@ -1,35 +1,17 @@
-"""Looking at a node's files. It is sent along with each program that imports from it."""
+"""Reading and writing a node's files."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
-import pwd
 import stat
-import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
-
-
-def main(folders: list[str], owner: str, began_ago: float, ended_ago: float) -> list[list[Any]]:
-    """As root: the files that changed in a span of time, but those of other login users."""
-    now, found = time.time(), []
-    others = {
-        account.pw_uid
-        for account in pwd.getpwall()
-        if account.pw_uid and not account.pw_name.startswith(("condor", "nobody"))
-    } - {account.pw_uid for account in pwd.getpwall() if account.pw_name == owner}
-    for folder in filter(os.path.isdir, folders):
-        for name, status in walk(folder):
-            in_span = now - began_ago <= status.st_ctime <= now - ended_ago
-            if in_span and stat.S_ISREG(status.st_mode) and status.st_uid not in others:
-                path = os.path.normpath(f"{folder}/{name}")
-                found.append(entry_of(path, path, status))
-    return sorted(filter(None, found))
 
 
 def kind_of(status: os.stat_result) -> str | None:
@@ -46,17 +28,20 @@ def entry_of(name: str, path: str, status: os.stat_result) -> list[Any] | None:
 
 
 def walk(
-    folder: str, skip: str = "", only_readable: bool = False
+    folder: str, skip: Container[str] = (), only_readable: bool = False
 ) -> Iterator[tuple[str, os.stat_result]]:
-    """A subfolder that cannot be read is an error, unless `only_readable`."""
+    """A subfolder that cannot be read is an error, unless `only_readable`.
+
+    The paths in `skip` are not even looked at, as a mount whose server is down would hang.
+    """
     prefixes = [""]
     while prefixes:
         prefix = prefixes.pop()
         try:
-            with os.scandir(f"{folder}/{prefix}") as listing:
-                entries = list(listing)
-        except (FileNotFoundError, PermissionError) as error:
-            is_gone = isinstance(error, FileNotFoundError)  # running jobs remove files
+            with os.scandir(Path(folder, prefix)) as listing:
+                entries = [entry for entry in listing if entry.path not in skip]
+        except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+            is_gone = not isinstance(error, PermissionError)  # running jobs remove files
             if not prefix or not (is_gone or only_readable):
                 raise
             continue
@@ -65,11 +50,12 @@ def walk(
                 yield prefix + entry.name, entry.stat(follow_symlinks=False)
             except FileNotFoundError:
                 continue
-            if entry.is_dir(follow_symlinks=False) and entry.path != skip:
+            if entry.is_dir(follow_symlinks=False):
                 prefixes.append(f"{prefix}{entry.name}/")
 
 
 def digest_of(path: str | Path, size: int | None = None) -> str:
+    """The SHA-256 of the file, or of its first `size` bytes."""
     digest = hashlib.sha256()
     length = Path(path).stat().st_size if size is None else size
     with Path(path).open("rb") as file:
@@ -78,7 +64,37 @@ def digest_of(path: str | Path, size: int | None = None) -> str:
     return digest.hexdigest()
 
 
-def write_json(path: Path, document: dict[str, Any]) -> None:
+def tail_of(path: str | Path, size: int) -> bytes:
+    """It is only evidence, so a file that cannot be read has none. A pipe would never end."""
+    with contextlib.suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                file.seek(max(0, Path(path).stat().st_size - size))
+                return file.read(size)
+    return b""
+
+
+def atomic_write(path: Path, text: str) -> None:
+    """A reader finds all of the old file, or all of the new."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_text(json.dumps({**document, "format": 1}))
-    draft.replace(path)
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    atomic_write(path, json.dumps({**document, "format": 1}))
+
+
+@contextlib.contextmanager
+def acting_as(uid: int) -> Iterator[None]:
+    """For root, among paths that a user chose. NFS may not trust root, either."""
+    before = os.geteuid()
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(before)

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.on_node.dagman_out import DagmanOut
+from kiso_htcondor.on_node.event_log import EventType, events_in, read_events
+from kiso_htcondor.on_node.files import tail_of
+
 _TAIL_BYTES = 100_000
-_DAG_ERROR = re.compile(r"^\S+ \S+ ((?:ERROR|Warning: default node log|\s*Error:).*)", re.MULTILINE)
+_START_ERRORS = EventType.SHADOW_EXCEPTION, EventType.REMOTE_ERROR
 
 
 def main(folders: list[str], logs: dict[str, str], dag_logs: dict[str, str]) -> dict[str, Any]:
     """The logs, and the errors found in them, are by cluster."""
-    start_errors = {log: _start_errors(_tail(log)) for log in set(logs.values())}
+    start_errors = {log: _start_errors(log) for log in set(logs.values())}
     return {
         "missing_folders": [folder for folder in folders if _is_missing(Path(folder))],
         "errors": {
             **{cluster: start_errors[log].get(cluster, "") for cluster, log in logs.items()},
-            **{cluster: _dag_errors(cluster, _tail(log)) for cluster, log in dag_logs.items()},
+            **{cluster: _dag_errors(cluster, log) for cluster, log in dag_logs.items()},
         },
     }
 
@@ -36,6 +39,17 @@ def commands(folder: str, name: str) -> list[tuple[str, str]]:
     return list(found.items())[:1000]
 
 
+def post_scripts(logs: list[str]) -> list[tuple[int, tuple[int | None, int | None]]]:
+    """How each ended, with its node's cluster, as far as these logs of DAGs can still be read."""
+    endings = {}
+    for log in logs:
+        with contextlib.suppress(OSError):
+            for event in read_events(log):
+                if event.type == EventType.POST_SCRIPT_TERMINATED:
+                    endings[event.cluster] = event.ending()
+    return [(cluster, ending) for cluster, ending in endings.items() if ending]
+
+
 def _is_missing(folder: Path) -> bool:
     with contextlib.suppress(PermissionError):
         return not folder.exists()
@@ -43,24 +57,11 @@ def _is_missing(folder: Path) -> bool:
 
 
 def _start_errors(log: str) -> dict[str, str]:
-    """Only the job's log keeps them: event 007 is the shadow's error, and 021 the starter's."""
-    return dict(re.findall(r"^0(?:07|21) \(0*(\d+)\..*\n\s*(.*)", log, re.MULTILINE))
+    """Only the job's log keeps them."""
+    events = events_in(tail_of(log, _TAIL_BYTES))
+    return {str(event.cluster): event.line(1) for event in events if event.type in _START_ERRORS}
 
 
 def _dag_errors(cluster: str, log: str) -> str:
-    """Every run of a DAG adds to the same file."""
-    runs = log.split(" ** condor_scheduniv_exec.")
-    own = next((run for run in reversed(runs) if run.startswith(f"{cluster}.")), runs[0])
-    errors = [" ".join(error.split()) for error in _DAG_ERROR.findall(own)]
-    return "\n".join(list(dict.fromkeys(errors))[:4])
-
-
-def _tail(name: str) -> str:
-    """A log is only evidence, so one that is gone leaves the finding as it is."""
-    file = Path(name)
-    with contextlib.suppress(OSError):
-        if file.is_file():
-            with file.open("rb") as stream:
-                stream.seek(max(0, os.fstat(stream.fileno()).st_size - _TAIL_BYTES))
-                return stream.read().decode(errors="replace")
-    return ""
+    text = tail_of(log, _TAIL_BYTES).decode(errors="replace")
+    return "\n".join(DagmanOut.parse(text, cluster).lines)

@@ -18,7 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.job_queue import query_lines, queue_query
+from kiso_htcondor.on_node.tools import config_value, run_tool
 
 QUIET_SECONDS = 20  # a small pool's startd has then missed an update
 _PING_SECONDS = 5
@@ -176,10 +177,7 @@ def _watched(among: str) -> list[Claim]:
 
 def _claims(among: str) -> list[Claim]:
     only = f"({among}) && StartdIpAddr =!= undefined && ShadowBday =!= undefined"
-    answer = run_tool("condor_q", "-allusers", "-constraint", only, "-af:t", *_CLAIM, seconds=30)
-    if answer.returncode:
-        raise SystemExit("condor_q: " + (answer.stderr.strip().partition("\n")[0] or "no answer"))
-    rows = (line.split("\t") for line in answer.stdout.split("\n"))
+    rows = (line.split("\t") for line in query_lines(*queue_query(only), "-af:t", *_CLAIM))
     return [
         Claim(row[0], row[1], row[2], row[3], row[4], row[5] == "1", *map(_number, row[6:]))
         for row in rows
@@ -260,7 +258,7 @@ def _end_shadows(claims: list[Claim]) -> list[str]:
 
 def _shadows(wanted: set[str]) -> dict[str, int]:
     """A shadow goes on from job to job, and only its log tells which it has now."""
-    log = run_tool("condor_config_val", "SHADOW_LOG").stdout.strip()
+    log = config_value("SHADOW_LOG")
     processes = _shadow_processes()
     running = {pid for pid, parent in processes.items() if parent not in processes}
     jobs = last_jobs(_read(f"{log}.old") + _read(log), running)

@@ -16,7 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.errors import ToolError
+from kiso_htcondor.on_node.tools import config_value, tool_output
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|=\?=|\?:|&&|\|\||\?|[(){}\[\]]')
@@ -36,9 +37,9 @@ def offers(home: dict[str, Any], submitters: list[str], probe_attribute: str) ->
     `home` has the machines to leave out, the age past which an ad is dead, and the ads of the
     nodes that can be woken. `read` in the answer has the attributes that slots read in a job.
     """
-    listed = run_tool("condor_config_val", "FLOCK_COLLECTOR_HOSTS").stdout.replace(",", " ")
-    by_default = run_tool("condor_config_val", "FLOCK_BY_DEFAULT").stdout.strip().lower()
-    domain = run_tool("condor_config_val", "UID_DOMAIN").stdout.strip()
+    listed = config_value("FLOCK_COLLECTOR_HOSTS").replace(",", " ")
+    by_default = config_value("FLOCK_BY_DEFAULT").lower()
+    domain = config_value("UID_DOMAIN")
     read: set[str] = set()
 
     def describe(collector: str) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def offers(home: dict[str, Any], submitters: list[str], probe_attribute: str) ->
             awake, sleeping = _slots(collector, home, probe_attribute)
             query = ["-af:t", "Machine", "State", "GlobalJobId", "RemoteUser"]
             lines = _status(collector, home, probe_attribute, "true", *query).split("\n")[:-1]
-        except SystemExit as error:
+        except ToolError as error:
             return {"collector": collector, "error": str(error)}
         away = () if collector else home["away"]
         rows = [row for row in (f"{n}\t\t\t".split("\t") for n in lines) if row[0] not in away]
@@ -182,7 +183,9 @@ def _status(
     if home["max_age"] and not collector:
         only += f" && time() - LastHeardFrom <= {home['max_age']}"
     where = ["-pool", collector] if collector else []
-    return _run("condor_status", *where, "-constraint", only, *form, seconds=20 if where else 60)
+    return tool_output(
+        "condor_status", *where, "-constraint", only, *form, seconds=20 if where else 60
+    )
 
 
 def pairs(
@@ -256,7 +259,9 @@ def _requests(jobs: list[dict[str, str]], resources: list[str]) -> list[list[flo
             file.write("".join(f"{key} = {value}\n" for key, value in ad.items()) + "\n")
         file.flush()
         columns = [f"real({name})" for name in names]
-        listing = _run("condor_status", "-ads:long", file.name, "-af", "kisonumber", *columns)
+        listing = tool_output(
+            "condor_status", "-ads:long", file.name, "-af", "kisonumber", *columns
+        )
     rows = {int(row[0]): row[1:] for row in map(str.split, listing.splitlines())}
 
     def rounded(text: str, resource: str) -> float | None:
@@ -270,7 +275,7 @@ def _in_use(resources: list[str], in_slots: list[str] | None) -> dict[str, list[
     """What each job holds, by the slot that it was cut from."""
     held, used = set(in_slots or ()), collections.defaultdict(list)
     query = ["-constraint", 'SlotType =!= "Partitionable"', "-af", "Name", "State", *resources]
-    for name, state, *amounts in map(str.split, _run("condor_status", *query).splitlines()):
+    for name, state, *amounts in map(str.split, tool_output("condor_status", *query).splitlines()):
         if (state == "Claimed") if in_slots is None else (name in held):
             used[re.sub(r"(\d)_\d+@", r"\1@", name)].append([_number(a) or 0 for a in amounts])
     return used
@@ -291,7 +296,9 @@ def _resources(slot: dict[str, str]) -> list[str]:
 def _listed(machines: list[str], probe_attribute: str) -> list[dict[str, str]]:
     query = f'SlotType =!= "Dynamic" && {probe_attribute} =!= true'
     wanted = {f'"{machine}"' for machine in machines}
-    slots = _parse_all(_run("condor_status", "-long", "-constraint", query)) if machines else []
+    slots = (
+        _parse_all(tool_output("condor_status", "-long", "-constraint", query)) if machines else []
+    )
     return [slot for slot in slots if slot.get("machine") in wanted]
 
 
@@ -346,7 +353,7 @@ def _squeezed(clause: str) -> str:
 @functools.lru_cache(maxsize=None)
 def _submit_settings() -> dict[str, str]:
     knobs = ("APPEND_REQUIREMENTS", "APPEND_REQ_VANILLA", "ARCH", "OPSYS")
-    return {knob: run_tool("condor_config_val", knob).stdout.strip() for knob in knobs}
+    return {knob: config_value(knob) for knob in knobs}
 
 
 def _parse(text: str) -> dict[str, str]:
@@ -393,10 +400,10 @@ def _match(
             texts = ("".join(f"{key} = {ad[key]}\n" for key in read & ad.keys()) for ad in ads)
             Path(folder, name).write_text("\n".join(texts), encoding="utf-8")
         files = ("-jobads:long", f"{folder}/jobs", "-slotads:long", f"{folder}/slots")
-        summary = _run("condor_q", "-allusers", "-analyze:summary", *files)
+        summary = tool_output("condor_q", "-allusers", "-analyze:summary", *files)
     counts = {int(n): (int(fit), int(fit) - int(no)) for n, fit, no in _SUMMARY.findall(summary)}
     if len(counts) != len(jobs):
-        raise SystemExit("condor_q -analyze did not judge every job")
+        raise ToolError("condor_q", "-analyze did not judge every job")
     return [counts[number] for number in range(len(jobs))]
 
 
@@ -426,11 +433,3 @@ def _offered(name: str, slots: list[dict[str, str]]) -> list[str]:
     devices = {text for slot in slots for text in slot.values() if text.startswith("[")}
     values.update(value for text in devices for value in in_device.findall(text))
     return sorted(re.sub(r"^int\((.*)\)$", r"\1", value) for value in values)
-
-
-def _run(*command: str, seconds: int = 60) -> str:
-    answer = run_tool(*command, seconds=seconds)
-    if answer.returncode:
-        complaint = answer.stderr.strip().partition("\n")[0] or "no answer in time"
-        raise SystemExit(f"{command[0]}: {complaint}")
-    return answer.stdout

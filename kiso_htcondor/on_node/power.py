@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.files import atomic_write
+from kiso_htcondor.on_node.tools import tool_output
 
 STATE = Path("/var/lib/kiso-htcondor")
 LEASE = Path("/run/kiso-htcondor-autoscale")
@@ -60,11 +61,8 @@ def main(
 def keep_slots(machines: dict[str, str], unless: str) -> list[str]:
     """Store the collector's ads of these nodes' slots. Return the ids of those that had any."""
     query = f'SlotType =!= "Dynamic" && !({unless})'
-    answer = run_tool("condor_status", "-long", "-constraint", query)
-    if answer.returncode:
-        raise SystemExit(f"condor_status: {answer.stderr.strip() or 'no answer in time'}")
     ads: dict[str, list[str]] = {}
-    for ad in answer.stdout.split("\n\n"):
+    for ad in tool_output("condor_status", "-long", "-constraint", query).split("\n\n"):
         machine = f"\n{ad}\n".partition('\nMachine = "')[2].partition('"\n')[0]
         ads.setdefault(machine, []).append(ad)
     listed = {node: "\n\n".join(ads[name]) for node, name in machines.items() if name in ads}
@@ -137,6 +135,4 @@ def _read(path: Path) -> str:
 
 def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    atomic_write(path, text)

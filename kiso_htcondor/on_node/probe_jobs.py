@@ -17,7 +17,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.errors import RefusedError, ToolError
+from kiso_htcondor.on_node.event_log import Event, EventType, read_events
+from kiso_htcondor.on_node.tools import config_value, run_tool, tool_output
 
 SCRIPT = """#!/bin/sh
 cat
@@ -39,33 +41,23 @@ requirements = $(need) && TARGET.{attribute} =!= true \\
     && (TARGET.RemoteOwner ?: MY.User) == MY.User && TARGET.Arch =!= "" && TARGET.OpSys =!= ""
 queue need from targets
 """
-# Events of the job's log: terminated, aborted, held; shadow error, remote error, starter lost.
-ENDED = {"005", "009", "012"}
-BAD_START = {"007", "021", "024"}
-EXECUTING, EVICTED = "001", "004"
+ENDED = {EventType.JOB_TERMINATED, EventType.JOB_ABORTED, EventType.JOB_HELD}
+BAD_START = {EventType.SHADOW_EXCEPTION, EventType.REMOTE_ERROR, EventType.JOB_RECONNECT_FAILED}
+EXECUTING, EVICTED = EventType.EXECUTE, EventType.JOB_EVICTED
 LOOK_SECONDS = 2
 # An idle job's number, perhaps its autocluster's size, the slots that meet its requirements, and
 # how many of those refuse it.
 ANALYSED = re.compile(r"^\d+\.(\d+) +(?:\d+/\d+ +)?(\d+) +(\d+) ", re.MULTILINE)
 
 
-class RefusedError(Exception):
-    pass
-
-
 def main(
     user: str, slot_attribute: str, machines: list[str], seconds: int, match_seconds: int
 ) -> dict[str, Any]:
-    """Return {"jobs": {machine: what happened}}, or {"refused": why nothing could be tried}."""
-    try:
-        with _as(user):
-            _run("condor_status", "-total")
-            probe = Probe(
-                {m: f'TARGET.Machine == "{m}"' for m in machines}, slot_attribute, seconds
-            )
-            return {"jobs": probe.follow(match_seconds)}
-    except RefusedError as error:
-        return {"refused": str(error)}
+    """Return what happened on each machine. Raises RefusedError if nothing could be tried."""
+    with _as(user):
+        _run("condor_status", "-total")
+        targets = {machine: f'TARGET.Machine == "{machine}"' for machine in machines}
+        return Probe(targets, slot_attribute, seconds).follow(match_seconds)
 
 
 def visit(
@@ -75,23 +67,20 @@ def visit(
 
     Only root is sure to have a token for those collectors, so the jobs are a child's.
     """
-    try:
-        free = {name: _free_machines(place, slot_attribute) for name, place in places.items()}
-        away = " && TARGET.UidDomain =!= splitUserName(MY.User)[1]" if flocks else ""
-        targets = {
-            name: f'stringListMember(TARGET.Machine, "{",".join(machines)}"){away}'
-            for name, machines in free.items()
-            if machines
-        }
-        jobs = _in_child(user, targets, slot_attribute, seconds) if targets else {}
-        for name, place in places.items():
-            if name not in jobs or (
-                jobs[name]["state"] == "idle" and not _free_machines(place, slot_attribute)
-            ):
-                jobs[name] = {"state": "full"}
-    except RefusedError as error:
-        return {"refused": str(error)}
-    return {"jobs": jobs}
+    free = {name: _free_machines(place, slot_attribute) for name, place in places.items()}
+    away = " && TARGET.UidDomain =!= splitUserName(MY.User)[1]" if flocks else ""
+    targets = {
+        name: f'stringListMember(TARGET.Machine, "{",".join(machines)}"){away}'
+        for name, machines in free.items()
+        if machines
+    }
+    jobs: dict[str, Any] = _in_child(user, targets, slot_attribute, seconds) if targets else {}
+    for name, place in places.items():
+        if name not in jobs or (
+            jobs[name]["state"] == "idle" and not _free_machines(place, slot_attribute)
+        ):
+            jobs[name] = {"state": "full"}
+    return jobs
 
 
 def _free_machines(place: list[Any], attribute: str) -> list[str]:
@@ -114,21 +103,21 @@ def _free_machines(place: list[Any], attribute: str) -> list[str]:
 def _in_child(user: str, targets: dict[str, str], attribute: str, seconds: int) -> Any:
     reader, writer = os.pipe()
     if os.fork() == 0:
-        try:
-            with _as(user):
-                answer = {"jobs": Probe(targets, attribute, seconds).follow(None)}
-        except Exception as error:  # noqa: BLE001 (the parent reports it)
-            answer = {"refused": str(error)}  # type: ignore[dict-item]
         with os.fdopen(writer, "w") as stream:
-            json.dump(answer, stream)
+            try:
+                with _as(user):
+                    jobs = Probe(targets, attribute, seconds).follow(None)
+                json.dump([jobs, None], stream)
+            except Exception as error:  # noqa: BLE001 (the parent reports it)
+                json.dump([None, str(error)], stream)
         os._exit(0)
     os.close(writer)
     with os.fdopen(reader) as stream:
-        answer = json.load(stream)
+        jobs, refusal = json.load(stream)
     os.wait()
-    if "refused" in answer:
-        raise RefusedError(answer["refused"])
-    return answer["jobs"]
+    if refusal is not None:
+        raise RefusedError(refusal)
+    return jobs
 
 
 @contextlib.contextmanager
@@ -163,7 +152,7 @@ class Probe:
         Path("job.sh").chmod(0o755)
         Path("targets").write_text("".join(f"{need}\n" for need in targets.values()))
         Path("job.sub").write_text(JOB.format(lifetime=seconds * 2, attribute=attribute))
-        self.schedd_log = Path(run_tool("condor_config_val", "SCHEDD_LOG").stdout.strip())
+        self.schedd_log = Path(config_value("SCHEDD_LOG"))
         self.cluster = _run("condor_submit", "-terse", "job.sub").partition(".")[0]
 
     def follow(self, match_seconds: int | None) -> dict[str, Any]:
@@ -185,11 +174,10 @@ class Probe:
                 looked = time.monotonic()
             time.sleep(0.05 + len(self.machines) / 1000)
 
-    def _events(self) -> list[list[str]]:
-        events: list[list[str]] = [[] for _ in self.machines]
-        log = Path("log").read_text(errors="replace") if Path("log").exists() else ""
-        for event in log.split("...\n")[:-1]:
-            events[int(re.findall(r"\(\d+\.(\d+)\.", event)[0])].append(event)
+    def _events(self) -> list[list[Event]]:
+        events: list[list[Event]] = [[] for _ in self.machines]
+        for event in read_events("log"):
+            events[int(event.job.partition(".")[2])].append(event)
         return events
 
     def _divert(self, waiting: list[int], *, overdue: bool) -> None:
@@ -223,22 +211,24 @@ class Probe:
 
         return {number: obstacle(number) for number in waiting}
 
-    def _outcome(self, number: int, events: list[str]) -> dict[str, str]:
+    def _outcome(self, number: int, events: list[Event]) -> dict[str, str]:
         output, errors = (
             path.read_text(errors="replace") if path.exists() else ""
             for path in (Path(f"out.{number}"), Path(f"err.{number}"))
         )
-        if self.word in output and any("(return value 0)" in event for event in events):
+        if self.word in output and any(event.ending() == (0, None) for event in events):
             diverted = self.diverted.get(number, "") if "probe-slot" in output else ""
             machine = "".join(re.findall(r'(?m)^Machine = "([\w.-]+)"', output))
             return {"state": "finished", "detail": diverted, "machine": machine}
-        troubles = [event for event in events if event[:3] in ENDED | BAD_START]
+        troubles = [event for event in events if event.type in ENDED | BAD_START]
         if troubles:
-            lines = [line.strip() for line in troubles[-1].splitlines()[1:3] if "Usage" not in line]
+            lines = [
+                line.strip() for line in troubles[-1].text.splitlines()[1:3] if "Usage" not in line
+            ]
             return {"state": "failed", "detail": "\n".join([*lines, errors.strip()]).strip()}
         job, names = f"{self.cluster}.{number}", "LastMatchTime,LastRejMatchReason,VacateReason"
         [ad] = json.loads(_run("condor_q", job, "-json", "-attributes", names) or "[{}]")
-        return unfinished(job, [event[:3] for event in events], ad, self._claim_lines)
+        return unfinished(job, [event.type for event in events], ad, self._claim_lines)
 
     @property
     def _claim_lines(self) -> list[str]:
@@ -250,7 +240,7 @@ class Probe:
         return self._logged
 
 
-def unfinished(job: str, codes: list[str], ad: dict[str, Any], log: list[str]) -> dict[str, str]:
+def unfinished(job: str, codes: list[int], ad: dict[str, Any], log: list[str]) -> dict[str, str]:
     """How far a job got. A match whose claim fails leaves no trace but in the schedd's log."""
     if EXECUTING in codes:
         state = "evicted" if EVICTED in codes else "started"
@@ -269,9 +259,9 @@ def _claim_failure(log: list[str]) -> str:
     return re.sub(r"^.*?\(pid:\d+\) | <\S+>", "", about[-1]) if about else ""
 
 
-def _is_settled(events: list[str]) -> bool:
+def _is_settled(events: list[Event]) -> bool:
     """A start can fail on an ad that has just gone stale, so a job gets three tries."""
-    codes = [event[:3] for event in events]
+    codes = [event.type for event in events]
     failures = max(sum(code in BAD_START for code in codes), codes.count(EVICTED))
     return bool(ENDED.intersection(codes)) or failures >= 3
 
@@ -287,7 +277,7 @@ def _empty_queue(user: str) -> None:
 
 
 def _run(*command: str) -> str:
-    answer = run_tool(*command)
-    if answer.returncode:
-        raise RefusedError(f"{command[0]}: {answer.stderr.strip() or 'no answer'}")
-    return answer.stdout
+    try:
+        return tool_output(*command)
+    except ToolError as error:
+        raise RefusedError(f"{error.tool}: {error.complaint}") from error

@@ -11,20 +11,22 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.on_node.errors import OvertakenError
 from kiso_htcondor.on_node.files import digest_of, kind_of, write_json
+from kiso_htcondor.on_node.run_folders import submission_files
 
 _DIGESTS = "digests.json"
 
 
 def main(
     record: str, folder: str, inputs: dict[str, dict[str, Any]], submissions: int
-) -> dict[str, Any] | None:
+) -> dict[str, Any]:
     """Make the folders and links, and say what is known of each file that is here already.
 
-    Return None if the run has more `submissions` than the caller knows of.
+    `submissions` is how many the caller knows the run to have had.
     """
     if Path(record, str(submissions + 1), "submission.json").exists() and submissions:
-        return None
+        raise OvertakenError
     Path(folder).parent.mkdir(mode=0o700, exist_ok=True)
     Path(folder).mkdir(exist_ok=True)
     before = _recorded(record)
@@ -64,16 +66,14 @@ def settle(record: str, folder: str, inputs: dict[str, dict[str, Any]]) -> None:
 
 def digests(record: str) -> list[dict[str, str] | None]:
     """Of each submission's inputs. None where the release that resumed it kept none."""
-    found: list[dict[str, str] | None] = []
-    for number in range(1, len(list(Path(record).glob("*/submission.json"))) + 1):
-        kept = Path(record, str(number), _DIGESTS)
-        found.append(json.loads(kept.read_text())["digests"] if kept.exists() else None)
+    kept = (submission.with_name(_DIGESTS) for submission in submission_files(record))
+    found = [json.loads(path.read_text())["digests"] if path.exists() else None for path in kept]
     return [*found[:-1], found[-1] or _digests(_recorded(record))]
 
 
 def _keep_digests(record: Path, inputs: dict[str, Any]) -> None:
     """The latest submission's, before an upload replaces them."""
-    for latest in sorted(record.glob("*/submission.json"), key=lambda p: int(p.parent.name))[-1:]:
+    for latest in submission_files(record)[-1:]:
         if not latest.with_name(_DIGESTS).exists():
             write_json(latest.with_name(_DIGESTS), {"digests": _digests(inputs)})
 

@@ -1,7 +1,4 @@
-"""On a submit node: the runs that it holds, and their event logs.
-
-`record` is a run's folder of records, and `folder` the one that its jobs work in.
-"""
+"""On a submit node: the runs that it holds, and their event logs."""
 
 from __future__ import annotations
 
@@ -17,11 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.on_node.files import digest_of, write_json
+from kiso_htcondor.on_node.errors import UnpreparedError
+from kiso_htcondor.on_node.event_log import whole_events_length
+from kiso_htcondor.on_node.files import acting_as, digest_of, write_json
+from kiso_htcondor.on_node.run_folders import submission_files
 from kiso_htcondor.on_node.run_results import current_stamp, fetched_mark
 from kiso_htcondor.on_node.tools import run_tool
 
-_EVENT_END = b"\n...\n"
 _LEAST_FREE_BYTES = 1 << 16
 
 
@@ -30,22 +29,22 @@ def main(runs: str, stand_in: str, ask_fetched: bool) -> dict[str, Any]:
     found = []
     for path in sorted(Path(runs).glob("*/run.json")):
         uid = path.parent.stat().st_uid
-        with _acting_as(uid):
+        with acting_as(uid):
             text = path.read_text(errors="replace")
             fetched = _is_fetched(path.parent) if ask_fetched else None
             states = fetched_mark(path.parent).get("states") if fetched else None
         names = [account.pw_name for account in pwd.getpwall() if account.pw_uid == uid]
-        owner = names[0] if names else _name(uid)
+        owner = names[0] if names else str(uid)
         run = {"id": path.parent.name, "owner": owner, "text": text}
         found.append({**run, "fetched": fetched, "states": states})
     return {"user": _submitter(stand_in), "runs": found}
 
 
-def begin(runs: str, stand_in: str, ids: list[str]) -> dict[str, Any] | None:
+def begin(runs: str, stand_in: str, ids: list[str]) -> dict[str, Any]:
     """As root. Take the first of the ids under which nothing has been submitted."""
     name = _submitter(stand_in)
     if name is None:
-        return None
+        raise UnpreparedError
     user = pwd.getpwnam(name)
     Path(runs).mkdir(exist_ok=True)
     Path(runs).chmod(0o755)
@@ -56,7 +55,7 @@ def begin(runs: str, stand_in: str, ids: list[str]) -> dict[str, Any] | None:
             os.chown(record, user.pw_uid, user.pw_gid)
         if record.stat().st_uid == user.pw_uid and not is_submitted(str(record)):
             return {"id": run, "user": name, "folder": f"{user.pw_dir.rstrip('/')}/kiso-runs/{run}"}
-    raise SystemExit("every id for the run is taken")
+    raise FileExistsError("every id for the run is taken")
 
 
 def is_submitted(record: str) -> bool:
@@ -95,7 +94,7 @@ def watch(
     }
     offsets = {**good, **offsets}
     while True:
-        submissions = _submissions(Path(record))
+        submissions = submission_files(record)
         events, more = _new_events(Path(record), len(submissions), offsets, most)
         if events or len(submissions) > known or time.monotonic() >= deadline:
             texts = [path.read_text(errors="replace") for path in submissions[known:]]
@@ -105,12 +104,8 @@ def watch(
         time.sleep(0.05)
 
 
-def mark_fetched(record: str, mark: dict[str, Any]) -> str | None:
-    try:
-        write_json(Path(record, "fetched.json"), mark)
-    except OSError as error:
-        return error.strerror
-    return None
+def mark_fetched(record: str, mark: dict[str, Any]) -> None:
+    write_json(Path(record, "fetched.json"), mark)
 
 
 def dag_script_runs(folder: str) -> bool:
@@ -133,27 +128,6 @@ def _submitter(stand_in: str) -> str | None:
     return None
 
 
-def _name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
-
-
-@contextlib.contextmanager
-def _acting_as(uid: int) -> Iterator[None]:
-    before = os.geteuid()
-    os.seteuid(uid)
-    try:
-        yield
-    finally:
-        os.seteuid(before)
-
-
-def _submissions(record: Path) -> list[Path]:
-    return sorted(record.glob("*/submission.json"), key=lambda path: int(path.parent.name))
-
-
 def _logs(record: Path, submissions: int) -> Iterator[tuple[str, Path]]:
     for number in range(1, submissions + 1):
         logs = (record / str(number)).glob("*.log")
@@ -170,7 +144,7 @@ def _new_events(
         with path.open("rb") as log:
             log.seek(offsets.get(name, 0))
             data = log.read(most)
-        end = data.rfind(_EVENT_END) + len(_EVENT_END) if _EVENT_END in data else 0
+        end = whole_events_length(data)
         if len(data) == most:
             return [*events, (name, base64.b64encode(data[: end or most]).decode())], True
         if end:
@@ -180,7 +154,7 @@ def _new_events(
 
 def _is_fetched(record: Path) -> bool:
     mark = fetched_mark(record)
-    if not mark or _new_events(record, len(_submissions(record)), mark["offsets"], 1 << 16)[0]:
+    if not mark or _new_events(record, len(submission_files(record)), mark["offsets"], 1 << 16)[0]:
         return False
     with contextlib.suppress(OSError, ValueError):
         folder = json.loads((record / "run.json").read_text())["folder"]

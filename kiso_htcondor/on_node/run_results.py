@@ -18,8 +18,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.on_node.errors import ToolError
 from kiso_htcondor.on_node.files import digest_of, entry_of, walk, write_json
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.job_ad import parse_remaps
+from kiso_htcondor.on_node.job_queue import history_query, query_lines, queue_query
+from kiso_htcondor.on_node.run_folders import side_folder
 
 _SETTLED_NS = 10**9  # a file that changed more lately may still be arriving
 _ARRIVAL_SECONDS = 2  # between a run's last event and its last write
@@ -56,11 +59,6 @@ def main(record: str, folder: str, since: int | None, find: str | None = None) -
         "stamp": stamp(made + side),
         "mark": fetched_mark(records),
     }
-
-
-def side_folder(folder: str) -> Path:
-    """Where each job's own outputs arrive. In the run's folder, later jobs would read them."""
-    return Path(folder).with_name(f".{Path(folder).name}")
 
 
 def run_folder(record: Path, folder: str) -> list[list[Any]]:
@@ -199,17 +197,16 @@ def _written_elsewhere(
 
 def _job_paths(constraint: str, began: float) -> Iterator[tuple[str, bool]]:
     columns = [f'{name} ?: ""' for name in ("Iwd", "Out", "Err", "TransferOutputRemaps")]
-    query = ["-constraint", constraint, "-af:t", *columns]
-    since = f"EnteredCurrentStatus < {int(began) - 60}"
-    # In this order, a job that ends meanwhile is seen twice rather than never.
-    for command in (["condor_q", "-allusers"], ["condor_history", "-since", since]):
-        for line in set(run_tool(*command, *query, seconds=3000).stdout.splitlines()):
-            start, *files, remaps = line.split("\t")
-            yield os.path.normpath(start), True
-            files += [remap.partition("=")[2].strip() for remap in remaps.split(";")]
-            for file in files:
-                if file and "://" not in file:
-                    yield os.path.normpath(Path(start, file)), False
+    rows: set[str] = set()
+    for query in (queue_query(constraint), history_query(constraint, began)):
+        # Results are fetched while the schedd is down too, and a pool may keep no history.
+        with contextlib.suppress(ToolError):
+            rows.update(query_lines(*query, "-af:t", *columns, seconds=3000))
+    for start, *files, remaps in (row.split("\t") for row in rows):
+        yield os.path.normpath(start), True
+        for file in (*files, *parse_remaps(remaps).values()):
+            if file and "://" not in file:
+                yield os.path.normpath(Path(start, file)), False
 
 
 class _Outside:
@@ -257,7 +254,7 @@ class _Outside:
                 runs = str(Path(self._folder).parent)
                 found = [
                     (f"{name}/{inner}", f"{path}/{inner}", status)
-                    for inner, status in walk(path, skip=runs, only_readable=True)
+                    for inner, status in walk(path, skip=[runs], only_readable=True)
                     if self._began <= status.st_ctime <= self._ended
                     and stat.S_ISREG(status.st_mode)
                     and not inner.startswith((".condor/", ".ssh/"))

@@ -15,8 +15,18 @@ import time
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.on_node.errors import (
+    OvertakenError,
+    RefusedError,
+    StillQueuedError,
+    ToolError,
+    UnpreparedError,
+)
+from kiso_htcondor.on_node.event_log import EventType, read_events
 from kiso_htcondor.on_node.files import write_json
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.job_queue import logging_in, remove_jobs
+from kiso_htcondor.on_node.run_folders import side_folder
+from kiso_htcondor.on_node.tools import config_value, run_tool
 
 _SECONDS = 3000
 TRANSFORM = "KisoOutputs"
@@ -24,7 +34,7 @@ _PARCEL, _SETTINGS = ".kiso-outputs", ".kiso-settings"  # as the exit hook has t
 _REMOVAL_SECONDS = 600
 EVENTS = "0,1,2,4,5,6,7,9,12,13,14,24,35,36,46"
 _PARSE_SECONDS = 60
-_STARTS_FROM = re.compile(r"(?i)--?(dores|load|rescuef)\w*")
+_DAGMAN_ENDED = EventType.JOB_TERMINATED, EventType.JOB_ABORTED
 # After `ABORT-DAG-ON`, DAGMan exits with the node's code. Any above 2 would start it anew.
 _ENDS_ON_ABORT = "(DAG_Status =?= 3 && ExitBySignal =?= false)"
 
@@ -34,51 +44,52 @@ def main(
     run: dict[str, Any],
     number: int,
     submission: dict[str, Any],
+    arguments: list[str],
     lines: list[str],
     ignored: list[Any],
-) -> dict[str, Any]:
-    """`lines` are added to a submit file, and `ignored` has the rules of `.kisoignore`."""
+) -> float:
+    """Return when the run began. `arguments` are for the tool that submits, `lines` are added to
+    a submit file, and `ignored` has the rules of `.kisoignore`.
+    """
     fcntl.flock(os.open(record, os.O_RDONLY), fcntl.LOCK_EX)
     own, started = Path(record, str(number)), run["started"] or time.time()
     if (own / "submission.json").exists() and Path(record, "run.json").exists():
-        return {"overtaken": True}
+        raise OvertakenError
     transforms = run_tool("condor_config_val", "JOB_TRANSFORM_NAMES")
     if TRANSFORM not in re.split(r"[\s,]+", transforms.stdout):
-        return {"unprepared": transforms.stdout + transforms.stderr}
+        raise UnpreparedError(transforms.stdout + transforms.stderr)
     _undo(own)
     try:
         _prepare(own, run, ignored)
         # Room for the records is taken first, so that a full disk cannot leave jobs without them.
         (own / "room").write_bytes(bytes(len(json.dumps([run, submission])) * 2 + 8192))
-        answer = _submit_dag(run, own) if run["dag"] else _submit_file(run, own, submission, lines)
-        if "refused" in answer:
-            _undo(own)
-            return answer
+        if run["dag"]:
+            queued = _submit_dag(run, own, arguments)
+        else:
+            queued = _submit_file(run["job"], own, arguments, lines, bool(submission["skipped"]))
         (own / "room").unlink()
-        write_json(own / "submission.json", {**submission, **answer["submission"]})
+        write_json(own / "submission.json", {**submission, **queued})
         write_json(Path(record, "run.json"), {**run, "started": started})
-        return {"started": started}
-    except OSError:
-        _undo(own)
+    except (OSError, RefusedError):
+        with contextlib.suppress(ToolError, StillQueuedError):  # then the next try undoes it
+            _undo(own)
         raise
+    return started
 
 
 def _undo(own: Path) -> None:
-    """Take back a submission that has no record, as when the node crashed in the middle."""
-    jobs = ["-constraint", f'substr(DAGManNodesLog ?: "", 0, {len(str(own)) + 1}) =?= "{own}/"']
-    deadline = time.monotonic() + _REMOVAL_SECONDS
-    while own.exists() and time.monotonic() < deadline:
-        run_tool("condor_rm", *jobs)
-        if not run_tool("condor_q", *jobs, "-limit", "1", "-af", "ProcId").stdout.strip():
-            break
-        time.sleep(0.3)
-    shutil.rmtree(own, ignore_errors=True)
+    """Take back a submission that has no record, as when the node crashed in the middle.
+
+    Its folder is the only sign of it, and stays until its jobs are known to be gone.
+    """
+    if own.exists():
+        remove_jobs(logging_in(str(own)), _REMOVAL_SECONDS)
+        shutil.rmtree(own, ignore_errors=True)
 
 
 def _prepare(own: Path, run: dict[str, Any], ignored: list[Any]) -> None:
     """What the transforms of `plan.run_jobs` expect."""
-    folder = Path(run["folder"])
-    side = folder.with_name(f".{folder.name}")
+    folder, side = run["folder"], side_folder(run["folder"])
     side.mkdir(exist_ok=True)
     own.mkdir()
     (own / "outputs").symlink_to(side)
@@ -98,32 +109,26 @@ def _prepare(own: Path, run: dict[str, Any], ignored: list[Any]) -> None:
 
 
 def _submit_file(
-    run: dict[str, Any], own: Path, submission: dict[str, Any], lines: list[str]
+    job: str, own: Path, arguments: list[str], lines: list[str], skips: bool
 ) -> dict[str, Any]:
     # HTCondor writes a second log for DAGMan's sake, which leaves the user's own as it is.
     lines = [f"dagman_log = {own}/jobs.log", f'My.DAGManNodesMask = "{EVENTS}"', *lines]
     options = ["-terse"]
-    if submission["skipped"]:
+    if skips:
         options.append("-disable")  # the check of an output file empties it
-    command = [*options, *_appended(*lines), f"./{run['job']}", *run["arguments"]]
+    command = [*options, *_appended(*lines), f"./{job}", *arguments]
     answer = run_tool("condor_submit", *command, seconds=_SECONDS)
     clusters = re.findall(r"(?m)^(\d+)\.-?\d+ - ", answer.stdout) or re.findall(
         r"(?m)^(?:\*\* Proc|\d+ job\(s\) submitted to cluster) (\d+)\.", answer.stdout
     )
     if answer.returncode or not clusters:
-        return {"refused": answer.stderr or answer.stdout}
-    return {"submission": {"clusters": sorted(set(map(int, clusters)))}}
+        raise RefusedError(answer.stderr or answer.stdout)
+    return {"clusters": sorted(set(map(int, clusters)))}
 
 
-def _submit_dag(run: dict[str, Any], own: Path) -> dict[str, Any]:
-    arguments, said = run["arguments"], Path(f"{run['job']}.dagman.out")
-    if own.name != "1":  # -force would put the rescue file aside
-        arguments = [word for word in arguments if not re.fullmatch("--?f(o|or|orc|orce)?", word)]
-        # From a starting point of the user's, DAGMan would repeat what it has done since.
-        starts = [n for n, word in enumerate(arguments) if _STARTS_FROM.fullmatch(word)]
-        arguments = [word for n, word in enumerate(arguments) if not {n, n - 1} & {*starts}]
-        arguments = ["-update_submit", *arguments]
-    usual = run_tool("condor_config_val", "DAGMAN_ON_EXIT_REMOVE").stdout.strip() or "false"
+def _submit_dag(run: dict[str, Any], own: Path, arguments: list[str]) -> dict[str, Any]:
+    said = Path(f"{run['job']}.dagman.out")
+    usual = config_value("DAGMAN_ON_EXIT_REMOVE") or "false"
     os.environ["_CONDOR_DAGMAN_ON_EXIT_REMOVE"] = f"({usual}) || {_ENDS_ON_ABORT}"
     if run["variables"]:
         arguments = ["-include_env", ",".join(run["variables"]), *arguments]
@@ -137,18 +142,18 @@ def _submit_dag(run: dict[str, Any], own: Path) -> dict[str, Any]:
     )
     cluster = re.search(r"submitted to cluster (\d+)", answer.stdout)
     if answer.returncode or not cluster:
-        return {"refused": answer.stderr or answer.stdout}
+        raise RefusedError(answer.stderr or answer.stdout)
     # Only DAGMan itself parses the file.
     deadline, size = time.monotonic() + _PARSE_SECONDS, None
     while not size and time.monotonic() < deadline:
         time.sleep(0.05)
-        ended = re.search(r"(?m)^00[59] ", _text(log, 0))
+        ended = any(event.type in _DAGMAN_ENDED for event in read_events(log))
         size = re.search(r"Dag contains (\d+) total", _text(said, start))
         if "Failed to parse" in _text(said, start) and ended:
-            return {"refused": _text(said, start)}
+            raise RefusedError(_text(said, start))
         if ended:
             break
-    return {"submission": {"clusters": [int(cluster[1])], "nodes": int(size[1]) if size else 0}}
+    return {"clusters": [int(cluster[1])], "nodes": int(size[1]) if size else 0}
 
 
 def _appended(*lines: str) -> list[str]:

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.on_node.errors import RefusedError
+from kiso_htcondor.on_node.job_ad import listed_files, parse_ad, parse_remaps
 from kiso_htcondor.on_node.tools import run_tool
 
 _SECONDS = 3000
@@ -44,8 +46,6 @@ def main(
     os.environ.update(variables)
     arguments = [word for word in arguments if word != "-factory"]
     text, said = _dry_run(f"./{job}", *arguments)
-    if text is None:
-        return {"refused": said}
     jobs, success_codes, on_hold, outputs = [], [], [], _Outputs()
     paths: dict[tuple[str, str, str], None] = {}
     skipped = set(done)
@@ -78,40 +78,40 @@ def first_nodes(
     deadline, refusals = time.monotonic() + _FIRST_NODES_SECONDS, {}
     while nodes and time.monotonic() < deadline:
         node = nodes.pop(0)
-        with contextlib.suppress(OSError):
-            os.chdir(Path(folder, node["folder"]))
-            text, said = _try_node(node)
-            if text is None:
-                file = os.path.normpath(Path(node["folder"], node["file"]))
-                refusals[node["name"]] = ["" if node["description"] else file, said]
-            for path in (path for ad in _ads(text or "") for path in _paths(ad)):
-                paths.setdefault(path, node["name"])
+        try:
+            with contextlib.suppress(OSError):
+                os.chdir(Path(folder, node["folder"]))
+                for path in (path for ad in _ads(_try_node(node)) for path in _paths(ad)):
+                    paths.setdefault(path, node["name"])
+        except RefusedError as refusal:
+            file = os.path.normpath(Path(node["folder"], node["file"]))
+            refusals[node["name"]] = ["" if node["description"] else file, str(refusal)]
     found = [{**doubt, "node": paths[path]} for path in paths for doubt in doubtful(folder, [path])]
     return {"paths": found, "refusals": refusals, "untried": len(nodes)}
 
 
-def _try_node(node: dict[str, Any]) -> tuple[str | None, str]:
+def _try_node(node: dict[str, Any]) -> str:
     macros = [f"{name}={node['name']}" for name in ("JOB", "NODE_NAME")]
     macros += [f"{name}=0" for name in ("RETRY", "DAG_STATUS", "FAILED_COUNT")]
     for name, value, appended in node["variables"]:
         if not name.startswith("+"):
             macros += ["-append"] * appended + [f"{name}={value}"]
     if not node["description"]:
-        return _dry_run(*macros, f"./{node['file']}")
+        return _dry_run(*macros, f"./{node['file']}")[0]
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         queue = "" if re.search(r"(?im)^queue\b", node["description"]) else "queue\n"
         print(node["description"] + queue, file=file, flush=True)
-        return _dry_run(*macros, file.name)
+        return _dry_run(*macros, file.name)[0]
 
 
-def _dry_run(*arguments: str) -> tuple[str | None, str]:
-    """Return the jobs' ads, or None for a refusal, and what condor_submit said."""
+def _dry_run(*arguments: str) -> tuple[str, str]:
+    """Return the jobs' ads, and condor_submit's warnings."""
     with tempfile.TemporaryDirectory() as scratch:
         ads = Path(scratch, "ads")
         options = [f"-dry-run:cluster={TRIAL_CLUSTER}", str(ads), *_ALL_AT_ONCE]
         answer = run_tool("condor_submit", *options, *arguments, seconds=_SECONDS)
         if answer.returncode:
-            return None, answer.stderr or answer.stdout
+            raise RefusedError(answer.stderr or answer.stdout)
         text = ads.read_text("utf-8", "surrogateescape") if ads.exists() else ""
         return text, answer.stderr
 
@@ -149,10 +149,9 @@ class _Outputs:
         self._taken: dict[str, str] = {}  # a path, to its kind
 
     def add(self, ad: dict[str, str]) -> None:
-        pairs = (remap.partition("=") for remap in ad.get("TransferOutputRemaps", "").split(";"))
-        remaps = {name.strip(): path.strip() for name, _, path in pairs}
+        remaps = parse_remaps(ad.get("TransferOutputRemaps", ""))
         own = {ad.get(key, os.devnull): kind for key, kind in (("Err", "error"), ("Out", "output"))}
-        for name in filter(None, map(str.strip, ad.get("TransferOutput", "").split(","))):
+        for name in listed_files(ad, "TransferOutput"):
             whole = ad.get("PreserveRelativePaths") == "true"
             own[name if whole else name.rpartition("/")[2]] = "files"
         if "TransferOutput" not in ad:
@@ -175,10 +174,7 @@ def _ads(text: str) -> Iterator[dict[str, str]]:
     """A cluster's first job is whole, and each other has what differs from it."""
     first: dict[str, str] = {}
     for block in text.split("\n\n"):
-        ad = {
-            name: value[1:-1].replace('\\"', '"') if value.startswith('"') else value
-            for name, value in _ATTRIBUTE.findall(block)
-        }
+        ad = parse_ad(block, _ATTRIBUTE)
         if "ClusterId" in ad:
             first = ad
         if "ProcId" in ad:
@@ -188,12 +184,11 @@ def _ads(text: str) -> Iterator[dict[str, str]]:
 def _paths(ad: dict[str, str]) -> Iterator[tuple[str, str, str]]:
     """Yield each use, the path as it is written, and the whole path."""
     lists = () if ad.get("JobUniverse") in _ON_SUBMIT_NODE else _INPUT_LISTS
-    named = [("reads", name.strip()) for key in lists for name in ad.get(key, "").split(",")]
+    named = [("reads", name) for name in listed_files(ad, *lists)]
     for name, transferred in _READS.items():
         named.append(("uses" if ad.get(transferred) == "false" else "reads", ad.get(name, "")))
     named += [("writes", ad.get(name, "")) for name in _WRITES]
-    remaps = ad.get("TransferOutputRemaps", "").split(";")
-    named += [("writes", remap.partition("=")[2].strip()) for remap in remaps]
+    named += [("writes", to) for to in parse_remaps(ad.get("TransferOutputRemaps", "")).values()]
     words = re.findall(r"(?:^|[\s='])(/[^\s']+)", ad.get("Arguments") or ad.get("Args", ""))
     named += [("uses", word) for word in words]
     yield "enters", ad["Iwd"], ad["Iwd"]

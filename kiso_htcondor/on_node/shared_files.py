@@ -14,11 +14,15 @@ import os
 import pwd
 import re
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.errors import ToolError
+from kiso_htcondor.on_node.files import entry_of, walk
+from kiso_htcondor.on_node.job_queue import query_lines
+from kiso_htcondor.on_node.tools import config_value
 
 # What is in these outlives the machine, and a look may hang while their server is down.
 _ELSEWHERE = re.compile(r"autofs|nfs4?|cifs|smb3|9p|virtiofs|vboxsf|fuse\.sshfs")
@@ -34,7 +38,7 @@ _LAST_WRITE_SECONDS = 2  # a job's log is written just after its end, which is i
 def main(folders: list[str], runs: str, probe_user: str) -> list[list[Any]]:
     """Those that an account for jobs owns, or that were written while a job ran."""
     skipped = {*_mounted_from_elsewhere(), *_run_folders(runs)}
-    files = {path: status for folder in folders for path, status in _walk(folder, skipped)}
+    files = dict(file for folder in folders for file in _plain_files(Path(folder), skipped))
     if not files:
         return []
     users = pwd.getpwall()
@@ -52,6 +56,23 @@ def main(folders: list[str], runs: str, probe_user: str) -> list[list[Any]]:
         for path, status in sorted(files.items())
         if status.st_uid in for_jobs or job_ran(status.st_mtime) or job_ran(status.st_ctime)
     ]
+
+
+def changed(folders: list[str], owner: str, began_ago: float, ended_ago: float) -> list[list[Any]]:
+    """An entry for each file that changed in a span of time, but for other login users'."""
+    now, found = time.time(), []
+    others = {
+        account.pw_uid
+        for account in pwd.getpwall()
+        if account.pw_uid and not account.pw_name.startswith(("condor", "nobody"))
+    } - {account.pw_uid for account in pwd.getpwall() if account.pw_name == owner}
+    for folder in filter(os.path.isdir, folders):
+        for name, status in walk(folder):
+            in_span = now - began_ago <= status.st_ctime <= now - ended_ago
+            if in_span and stat.S_ISREG(status.st_mode) and status.st_uid not in others:
+                path = os.path.normpath(f"{folder}/{name}")
+                found.append(entry_of(path, path, status))
+    return sorted(filter(None, found))
 
 
 def fetched(runs: str) -> list[list[Any]]:
@@ -82,48 +103,37 @@ def _mounted_from_elsewhere() -> Iterator[str]:
             yield os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda c: bytes([int(c[1], 8)]), place))
 
 
-def _walk(top: str, skipped: set[str]) -> Iterator[tuple[str, os.stat_result]]:
-    """What cannot be read is an error."""
-    inside_skipped = skipped.intersection(map(str, Path(top).parents))
-    folders = [] if inside_skipped else [str(Path(top))]
-    while folders:
-        folder = folders.pop()
-        if folder in skipped:
-            continue
-        # A volume may be a socket or a device.
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            with os.scandir(folder) as entries:
-                listed = list(entries)
-            for entry in listed:
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                    continue
-                with contextlib.suppress(FileNotFoundError):
-                    status = entry.stat(follow_symlinks=False)
-                    if stat.S_ISREG(status.st_mode):
-                        yield entry.path, status
+def _plain_files(top: Path, skipped: set[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """What cannot be read is an error. A volume may be a socket or a device."""
+    if skipped.isdisjoint(map(str, [top, *top.parents])) and top.is_dir():
+        for name, status in walk(str(top), skipped):
+            if stat.S_ISREG(status.st_mode):
+                yield str(top / name), status
 
 
 def _job_spans(probe_user: str) -> Iterator[tuple[float, float]]:
     """When jobs ran. A time of which nothing is known counts as one."""
     real = ("-constraint", f'Owner =!= "{probe_user}"', "-af")
     # A job that has ended may stay in the queue, and a node that has none says nothing.
-    yield from _spans(run_tool("condor_q", "-allusers", *real, *_QUEUE_TIMES, seconds=20).stdout)
+    with contextlib.suppress(ToolError):
+        yield from _spans("condor_q", "-allusers", *real, *_QUEUE_TIMES, seconds=20)
     for knob, times in _HISTORIES.items():
-        history = run_tool("condor_config_val", knob)
-        if history.returncode or not history.stdout.strip():
+        newest = Path(config_value(knob))
+        if not newest.name:
             yield 0, math.inf
             continue
-        newest = Path(history.stdout.strip())
         rotated = list(newest.parent.glob(f"{newest.name}.[0-9]*"))
         spans: list[tuple[float, float]] = []
         for file in filter(Path.exists, [newest, *rotated]):
-            answer = run_tool("condor_history", "-file", str(file), *real, *times, seconds=240)
-            spans += [(0, math.inf)] if answer.returncode else _spans(answer.stdout)
+            try:
+                spans += _spans("condor_history", "-file", str(file), *real, *times, seconds=240)
+            except ToolError:
+                spans.append((0, math.inf))
         yield from spans
         if rotated:  # so older files may have been deleted
             yield 0, min((end for _, end in spans), default=math.inf)
 
 
-def _spans(rows: str) -> list[tuple[float, float]]:
-    return [(float(a), float(b)) for a, b in re.findall(r"(?m)^([\d.]+) ([\d.]+)$", rows)]
+def _spans(*query: str, seconds: int) -> list[tuple[float, float]]:
+    rows = (re.fullmatch(r"([\d.]+) ([\d.]+)", n) for n in query_lines(*query, seconds=seconds))
+    return [(float(row[1]), float(row[2])) for row in rows if row]

@@ -1,8 +1,12 @@
-"""Running a tool on a node. It is sent along with each program that imports `run_tool`."""
+"""Running a tool on a node."""
 
 from __future__ import annotations
 
 import subprocess
+
+from kiso_htcondor.on_node.errors import ToolError
+
+_TIMED_OUT = 124
 
 
 def run_tool(*command: str, seconds: int = 60) -> subprocess.CompletedProcess[str]:
@@ -15,3 +19,22 @@ def run_tool(*command: str, seconds: int = 60) -> subprocess.CompletedProcess[st
         errors="replace",
         check=False,
     )
+
+
+def tool_output(*command: str, seconds: int = 60) -> str:
+    """As `run_tool`, but a failure raises ToolError."""
+    answer = run_tool(*command, seconds=seconds)
+    check_status(command[0], answer.returncode, answer.stderr, seconds)
+    return answer.stdout
+
+
+def check_status(tool: str, status: int, complaint: str, seconds: int) -> None:
+    if status == _TIMED_OUT:
+        raise ToolError(tool, f"no answer within {seconds} s")
+    if status:
+        raise ToolError(tool, complaint.strip() or f"exit status {status}")
+
+
+def config_value(knob: str) -> str:
+    """Empty if it is not set."""
+    return run_tool("condor_config_val", knob).stdout.strip()

@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.on_node.tools import run_tool
+from kiso_htcondor.on_node.files import tail_of
+from kiso_htcondor.on_node.tools import config_value, run_tool
 
 LOGS = {
     "master": "MASTER_LOG",
@@ -30,14 +31,17 @@ def main() -> dict[str, Any]:
     if status:
         return {"clock": clock, "config_error": complaint}
     unit = _run("systemctl", "show", "-p", "ActiveState,SubState,Result", "condor")[1]
-    logs = {daemon: _tail(Path(_value(knob))) for daemon, knob in LOGS.items()}
+    logs = {
+        daemon: tail_of(config_value(knob), 20_000).decode(errors="replace")
+        for daemon, knob in LOGS.items()
+    }
     return {
         "clock": clock,
         "unit": dict(re.findall(r"(\w+)=(.*)", unit)),
         "journal": _run("journalctl", "-u", "condor", "-n", "4", "-o", "cat", "-q")[1],
         "full": _full_folders(),
-        "execute": _value("EXECUTE"),
-        "execute_fault": _execute_fault(Path(_value("EXECUTE"))),
+        "execute": config_value("EXECUTE"),
+        "execute_fault": _execute_fault(Path(config_value("EXECUTE"))),
         "fatal": {daemon: last_words(daemon, logs) for daemon in logs},
     }
 
@@ -45,7 +49,7 @@ def main() -> dict[str, Any]:
 def _full_folders() -> dict[str, int]:
     """Return the free kilobytes of each folder that has next to none."""
     full = {}
-    for folder in (*map(_value, ("LOG", "SPOOL", "EXECUTE")), "/tmp"):
+    for folder in (*map(config_value, ("LOG", "SPOOL", "EXECUTE")), "/tmp"):
         with contextlib.suppress(OSError):
             disk = os.statvfs(folder)
             free = disk.f_bavail * disk.f_frsize // 1024
@@ -74,15 +78,6 @@ def last_words(daemon: str, logs: dict[str, str]) -> str:
     return _recent_errors(own) or _recent_errors(masters.rpartition(f'condor_{daemon}", pid')[2])
 
 
-def _tail(log: Path) -> str:
-    try:
-        with log.open("rb") as stream:
-            stream.seek(max(0, log.stat().st_size - 20000))
-            return stream.read().decode(errors="replace")
-    except OSError:
-        return ""
-
-
 def _recent_errors(log: str) -> str:
     """Return the last errors, if they date from the last two minutes."""
     recent = []
@@ -91,10 +86,6 @@ def _recent_errors(log: str) -> str:
             if time.time() - time.mktime(time.strptime(line[:17], "%m/%d/%y %H:%M:%S")) < 120:
                 recent.append(line[18:])
     return "\n".join(list(dict.fromkeys(recent))[-2:])
-
-
-def _value(knob: str) -> str:
-    return _run("condor_config_val", knob)[1]
 
 
 def _run(*command: str) -> tuple[int, str]:

@@ -12,9 +12,10 @@ from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.node_files import CONFIG_FOLDER
 from kiso_htcondor.on_node.exit_hook import INPUTS, PARCEL, SETTINGS
 from kiso_htcondor.on_node.run_submit import EVENTS, TRANSFORM
+from kiso_htcondor.remote.host import source_of
 
 EXIT_HOOK_FILE = "exit-hook.py"  # HTCondor reads no *.py as configuration
-_EXIT_HOOK = Path(on_node.__file__).with_name("exit_hook.py").read_text(encoding="utf-8")
+_EXIT_HOOK = source_of(Path(on_node.__file__).with_name("exit_hook.py"))
 _HOOK = f"{CONFIG_FOLDER}/{EXIT_HOOK_FILE}"
 # It is the job's PostCmd. After a HOOK_JOB_EXIT, 23.9.6 freezes and kills the root cgroup.
 _SHELL, _RUN_HOOK = "/bin/sh", f"-c 'test -x {_HOOK} && exec {_HOOK} exit'"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import re
 import secrets
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,11 @@ from kiso_htcondor.remote.python import find_python_function
 from kiso_htcondor.remote.ssh import STALL_SECONDS, SshChannel
 
 _PROGRAMS = Path(__file__).parent.with_name("on_node")
-_OWN_IMPORT = re.compile(r"(?m)^from kiso_htcondor\.on_node\.(\w+) import (?:\([^)]*\)|.*)")
+_OWN_IMPORT = re.compile(r"(?m)^from (?:kiso_htcondor\.on_node)?\.(\w+) import (?:\([^)]*\)|.*)")
+_ENVELOPE = (_PROGRAMS / "envelope.py").read_text(encoding="utf-8")
 _FUTURE = "from __future__ import annotations"
+_DISK_FULL = "the disk is full", "Free some space on the node, then run `up` again."
+_LINUX_EDQUOT = 122  # macOS has another number
 # Written beside its place and then renamed, so that nobody reads half a file.
 _PUT = """set -- {path}
 mkdir -p -- "$(dirname -- "$1")" && draft=$(mktemp -- "$1.XXXXXX") || exit
@@ -31,7 +35,7 @@ chmod {mode:o} -- "$draft" && mv -fT -- "$draft" "$1"
 
 
 class ProgramError(StepError):
-    """A program that `Host.call` sent has raised. The evidence is the exception."""
+    """A program that `Host.call` sent has raised what its caller did not expect."""
 
 
 class Host:
@@ -108,7 +112,9 @@ class Host:
         """As `sections`, but an answer that stops early raises StepError."""
         sections = as_text(self.sections(f"{script}\nsection end", timeout=timeout))
         if sections.pop("end", None) is None:
-            raise StepError("its answer was cut short", "Check its free memory and disk.")
+            raise StepError(
+                "its answer was cut short", "Check its free memory and disk.", code="command_failed"
+            )
         return sections
 
     def call(
@@ -119,26 +125,28 @@ class Host:
         function: str = "main",
         user: str | None = None,
         timeout: float = 120,
+        raises: Iterable[type[Exception]] = (),
     ) -> Any:
-        """Return what a function of a program in `on_node`, or of any file, returns as JSON."""
+        """Return what a function of a program in `on_node`, or of any file, returns as JSON.
+
+        An exception of the program's own is raised here too, if it is one that the caller `raises`.
+        """
         file = program if isinstance(program, Path) else _PROGRAMS / f"{program}.py"
-        given = json.dumps(dict(arguments or {}))
-        source = source_of(file)
-        source += f"\nimport json\nprint(json.dumps({function}(**json.loads({given!r}))))\n"
+        marker, given = f"envelope-{secrets.token_hex(8)} ", json.dumps(dict(arguments or {}))
+        source = f"{source_of(file)}\n{_ENVELOPE}\nprint_envelope{marker, function, given}\n"
         command = f"{shlex.quote(self._find_python())} -I -S -"
         result = self.run(command, user=user, stdin=source.encode(), timeout=timeout)
-        again = "Run `kiso-htcondor up` again."
-        _check(result, "a check could not run on the node", again, ProgramError)
-        try:
-            return json.loads(result.stdout)
-        except ValueError as error:
-            raise StepError("a check's answer cannot be read", again, str(error)) from error
+        return _opened(result, marker, raises)
 
     def _find_python(self) -> str:
         if not self.python:
             found = self.run(f"{find_python_function()}find_python")
             if found.status:
-                raise StepError("it has no Python that is new enough", "Run `kiso-htcondor up`.")
+                raise StepError(
+                    "it has no Python that is new enough",
+                    "Run `kiso-htcondor up`.",
+                    code="not_set_up",
+                )
             self.python = found.text.strip()
         return self.python
 
@@ -157,18 +165,49 @@ def as_text(sections: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def source_of(program: Path) -> str:
-    """A node has none of our package, so a module's text takes the place of its import."""
+    """A node has none of our package, so a module's text takes the place of its first import."""
+    included = set()
 
     def imported(found: re.Match[str]) -> str:
-        return source_of(_PROGRAMS / f"{found[1]}.py").replace(_FUTURE, "")
+        if found[1] in included:
+            return ""
+        included.add(found[1])
+        return inlined(program.with_name(f"{found[1]}.py")).replace(_FUTURE, "")
 
-    return _OWN_IMPORT.sub(imported, program.read_text(encoding="utf-8"))
+    def inlined(module: Path) -> str:
+        return _OWN_IMPORT.sub(imported, module.read_text(encoding="utf-8"))
+
+    return inlined(program)
+
+
+def _opened(result: Result, marker: str, raises: Iterable[type[Exception]]) -> Any:
+    """Whatever else the node has printed is passed over."""
+    cause, fix = "a check could not run on the node", "Run `kiso-htcondor up` again."
+    try:
+        envelope = json.loads(result.stdout.partition(marker.encode())[2].partition(b"\n")[0])
+    except ValueError:
+        _check(result, cause, fix, ProgramError)
+        raise StepError("a check's answer cannot be read", fix, code="command_failed") from None
+    if "result" in envelope:
+        return envelope["result"]
+    error = envelope["error"]
+    for expected in raises:
+        if expected.__name__ == error["type"]:
+            raise expected(*error["arguments"])
+    if error["errno"] in (errno.ENOSPC, _LINUX_EDQUOT):
+        raise ProgramError(*_DISK_FULL, error["text"], code="disk_full")
+    raise ProgramError(cause, fix, error["text"], code="command_failed")
 
 
 def _check(result: Result, cause: str, fix: str, kind: type[StepError] = StepError) -> None:
     if result.status:
         # Only standard error, as the output may be secret.
         last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        if "No space left" in last_line:
-            cause, fix = "the disk is full", "Free some space on the node, then run `up` again."
-        raise kind(cause, fix, last_line)
+        if says_disk_full(last_line):
+            raise kind(*_DISK_FULL, last_line, code="disk_full")
+        raise kind(cause, fix, last_line, code="command_failed")
+
+
+def says_disk_full(complaint: str) -> bool:
+    """A shell's tools give no errno, only the C library's words for it."""
+    return "No space left" in complaint or "quota exceeded" in complaint

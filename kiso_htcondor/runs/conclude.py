@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kiso_htcondor.accounting import Run, Setup, SubmissionInputs, warm_up, write_files
-from kiso_htcondor.base.errors import Finding
+from kiso_htcondor.base.errors import Finding, StepError, UnreachableError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import read_record, write_record
 from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.runs import failures
 from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.fetch import Fetched
@@ -21,7 +22,6 @@ from kiso_htcondor.runs.follow import Ending
 from kiso_htcondor.runs.output import RECORD_FILES, Output
 from kiso_htcondor.runs.results import RunResult
 from kiso_htcondor.runs.stored import StoredRun
-from kiso_htcondor.runs.transfer import digest_of
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Recorder:
     def _digests(self) -> dict[str, str]:
         paths = filter(Path.is_file, (self._output.path / name for name in RECORD_FILES))
         with self._output.writing():
-            return {path.name: digest_of(path, path.stat().st_size) for path in paths}
+            return {path.name: digest_of(path) for path in paths}
 
     def _mark(self, events: Events, fetched: Fetched) -> None:
         run = self._run
@@ -126,7 +126,12 @@ class Recorder:
         mark["elsewhere"] = fetched.elsewhere
         if isinstance(fetched.mark, dict) and mark.items() <= fetched.mark.items():
             return
-        if reason := run.call("run_records", "mark_fetched", record=run.records, mark=mark):
+        try:
+            run.call("run_records", "mark_fetched", record=run.records, mark=mark)
+        except UnreachableError:
+            raise
+        except StepError as error:
+            reason = error.evidence or error.cause
             self._progress.warn(
                 f"every result is here, but {run.member.name} cannot note that ({reason}), "
                 "so `down` will need --force"

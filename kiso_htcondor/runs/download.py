@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.pipe import Pipe
 from kiso_htcondor.runs.ledger import signature
 from kiso_htcondor.runs.output import DISK_FULL, NOTES, Output
-from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, digest_of, loads
+from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, loads
 
 _WORTH_CONTINUING = 1 << 18  # the rest of a file costs two commands of its own
 _PACK = "tar -cPf - --format=gnu --no-recursion --hard-dereference --ignore-failed-read --null -T -"

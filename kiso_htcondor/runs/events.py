@@ -11,17 +11,13 @@ from datetime import tzinfo
 
 from kiso_htcondor.accounting import ENDED, Job, JobLog
 from kiso_htcondor.accounting.places import Places
+from kiso_htcondor.on_node.event_log import EventType, events_in, whole_events_length
+from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.runs.output import Output
 from kiso_htcondor.runs.stored import StoredRun, Submission
-from kiso_htcondor.runs.transfer import digest_of
 
 _CHUNK_BYTES = 2 << 20
-_EVENT_END = b"\n...\n"
-_EVENT = re.compile(rb"\d+ \((\d+)\.(\d+)\.")
 _CHILDREN = re.compile(r"from-(\d+)-(\d+)(-nodes-\d+)?\.log")  # of the job that it names
-_NODE = re.compile(
-    rb'(?m)^000 \((\d+)\..*(?:\n .*)*?\n .*?(?:DAG Node: (.*)|DAGNodeName = "(.*?)")'
-)
 
 
 class Events:
@@ -128,9 +124,6 @@ class Events:
         self.offsets[name] = self.offsets.get(name, 0) + len(data)
         number, _, file = name.partition("/")
         self.book.submission = int(number)
-        if skipped := self._skipped.get(int(number)):
-            events = data.split(_EVENT_END)
-            data = _EVENT_END.join(event for event in events if _job_of(event) not in skipped)
         if file == "dagman.log":
             self._dagmen.feed(data, name)
             return
@@ -139,13 +132,13 @@ class Events:
             return
         # A node's name means one node within a DAG, and a sub-DAG is known by its own node.
         dag = self._dags.get(file, "")
-        self.book.feed(data, dag)
-        for cluster, plain, quoted in _NODE.findall(data) if self._run.record.dag else ():
-            node = (plain or quoted).decode(errors="replace")
-            self._dags[f"nodes-{int(cluster)}.log"] = f"{dag}/{node}"
+        self.book.feed(data, dag, ignoring=self._skipped.get(int(number), ()))
+        for event in events_in(data) if self._run.record.dag else ():
+            if event.type == EventType.SUBMIT and (node := event.dag_node()):
+                self._dags[f"nodes-{event.cluster}.log"] = f"{dag}/{node}"
 
     def _feed_children(self, file: str, data: bytes, parent: str, are_nodes: bool) -> None:
-        children = filter(None, map(_job_of, data.split(_EVENT_END)))
+        children = (event.job for event in events_in(data))
         if parent in self._replaced:
             self._replaced.update(children)
             return
@@ -163,8 +156,8 @@ class Events:
             for path in sorted(paths, key=lambda p: (int(p.parent.name), len(p.name), p.name)):
                 with path.open("rb") as file:
                     start = file.seek(max(0, path.stat().st_size - (1 << 16)))
-                    if (end := file.read().rfind(_EVENT_END)) >= 0:
-                        size = start + end + len(_EVENT_END)
+                    if whole := whole_events_length(file.read()):
+                        size = start + whole
                         copies[f"{path.parent.name}/{path.name}"] = size, digest_of(path, size)
         return copies
 
@@ -173,8 +166,7 @@ class Events:
         with self._output.writing(), (self._output.notes / "logs" / name).open("rb") as file:
             while left := size - file.tell():
                 data = file.read(min(left, _CHUNK_BYTES))
-                if _EVENT_END in data:
-                    end = data.rindex(_EVENT_END) + len(_EVENT_END)
+                if end := whole_events_length(data):
                     file.seek(end - len(data), os.SEEK_CUR)
                     data = data[:end]
                 self._feed(name, data)
@@ -189,8 +181,3 @@ class Events:
                 with path.open("r+b") as file:
                     file.seek(self.offsets.get(name, 0))
                     file.write(data)
-
-
-def _job_of(event: bytes) -> str | None:
-    found = _EVENT.match(event)
-    return f"{int(found[1])}.{int(found[2])}" if found else None

@@ -15,8 +15,8 @@ from kiso_htcondor.accounting.book import SUBMITTED_ON_HOLD
 from kiso_htcondor.base.errors import Finding, StepError
 from kiso_htcondor.condor.records import FinishedJob
 from kiso_htcondor.doctor.queues import dagman_out
+from kiso_htcondor.on_node.dagman_out import DagmanOut
 from kiso_htcondor.runs.collisions import result_name
-from kiso_htcondor.runs.dagman_out import DagmanOut
 from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.output import Output
 from kiso_htcondor.runs.stored import StoredRun

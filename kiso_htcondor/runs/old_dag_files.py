@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
+
+from kiso_htcondor.runs.arguments import rescue_numbers
 
 _OLD_FILE = re.compile(
     r"(?s)(?P<dag>.+?)(?:_multi)?\.(?:rescue(?P<rescue>\d{3})(?P<old>\.old)?|dagman\.(?:out|log)"
     r"|lib\.(?:out|err)|nodes\.log|metrics|lock|halt|(?P<submit>condor\.sub))"
 )
-_RESCUE_FROM = re.compile(r"(?i)--?dores\w*")
-_STARTS_FROM = re.compile(r"(?i)--?(dores\w*|load\w*|rescuef\w*)")
 
 
 def old_dag_files(
     names: Collection[str], dag: str, sub_dags: Collection[str], arguments: Sequence[str]
 ) -> Iterator[tuple[str, str]]:
     """Yield each name with the reason. What the arguments ask for by name or number is kept."""
-    pairs = pairwise(arguments)
-    wanted = [int(n) for option, n in pairs if _RESCUE_FROM.fullmatch(option) and n.isdecimal()]
+    wanted = rescue_numbers(arguments)
     for name in names:
         found = _OLD_FILE.fullmatch(name)
         if not found or name in arguments:
@@ -32,7 +30,3 @@ def old_dag_files(
             yield name, "DAGMan's files from an earlier submission"
         elif int(found["rescue"]) not in wanted:
             yield name, "old rescue files; only `-- -dorescuefrom N` skips the nodes done in one"
-
-
-def starts_midway(arguments: Sequence[str]) -> bool:
-    return any(map(_STARTS_FROM.fullmatch, arguments))

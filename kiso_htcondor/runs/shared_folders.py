@@ -100,7 +100,8 @@ class SharedFolders:
         now = time.monotonic()
         span = {"began_ago": now - began + 1, "ended_ago": now - (ended or now) - 1}
         arguments = {"folders": folders, "owner": self._run.owner, **span}
-        return [Entry(*row) for row in host.call("files", arguments, timeout=_CALL_SECONDS)]
+        rows = host.call("shared_files", arguments, function="changed", timeout=_CALL_SECONDS)
+        return [Entry(*row) for row in rows]
 
     def _download(
         self, member: Member, entries: list[Entry], prefix: str, output: Output, done: Shared

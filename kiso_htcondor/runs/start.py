@@ -13,6 +13,7 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.condor.closed_queue import reopen_queue
 from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.model.node_files import RUNS_FOLDER, RUNS_USER
+from kiso_htcondor.on_node.errors import OvertakenError, UnpreparedError
 from kiso_htcondor.runs import mistakes, variables
 from kiso_htcondor.runs.context import Context
 from kiso_htcondor.runs.folder import credential_files, read_folder
@@ -20,7 +21,7 @@ from kiso_htcondor.runs.job import JobFile
 from kiso_htcondor.runs.laptop_notes import new_id
 from kiso_htcondor.runs.output import Output, reserved
 from kiso_htcondor.runs.results import RunResult
-from kiso_htcondor.runs.stored import OvertakenError, RunRecord, StoredRun, stored_runs
+from kiso_htcondor.runs.stored import RunRecord, StoredRun, stored_runs
 from kiso_htcondor.runs.submit import check_nothing_added, submit
 from kiso_htcondor.runs.upload import has_inputs, upload
 
@@ -128,12 +129,19 @@ def _begin(context: Context, member: Member, request: Request, draft: str) -> St
         with context.advising(manager, "Nothing was submitted."):
             context.live.host(manager).run("true")
         fix = "Run `kiso-htcondor up`, or add --up."
-        raise PoolError([member.node.finding("it is not part of a pool yet", fix)])
+        raise PoolError(
+            [member.node.finding("it is not part of a pool yet", fix, code="not_set_up")]
+        )
     reopen_queue(host)
     asked = {"runs": RUNS_FOLDER, "stand_in": RUNS_USER, "ids": [draft, new_id()]}
-    if not (begun := host.call("run_records", asked, function="begin", timeout=_CALL_SECONDS)):
+    try:
+        begun = host.call(
+            "run_records", asked, function="begin", timeout=_CALL_SECONDS, raises=[UnpreparedError]
+        )
+    except UnpreparedError as error:
         cause = "HTCondor takes no jobs from root, and the account for them is missing"
-        raise PoolError([member.node.finding(cause, "Run `kiso-htcondor up`, which makes it.")])
+        fix = "Run `kiso-htcondor up`, which makes it."
+        raise PoolError([member.node.finding(cause, fix, code="not_set_up")]) from error
     source = job.folder.path
     from_file = os.path.relpath(source, context.experiment.path.parent.resolve())
     record = RunRecord(

@@ -11,20 +11,25 @@ from typing import Any
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.state import parse_record, parse_state
 from kiso_htcondor.condor.lost_jobs import LostJobs
-from kiso_htcondor.condor.schedd import Schedd
+from kiso_htcondor.condor.schedd import Schedd, unreadable
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.node_files import RUNS_FOLDER, RUNS_USER
+from kiso_htcondor.on_node import errors
+from kiso_htcondor.on_node.job_queue import logging_in
 from kiso_htcondor.remote.host import Host, ProgramError
 
 IS_DAGMAN = '(JobUniverse == 7 && regexp("condor_dagman$", Cmd))'
 _ID = re.compile(r"[\w-]+", re.ASCII)
 _REMOVAL_SECONDS = 660  # a job may take ten minutes to vacate
 _PATIENCE_SECONDS = 3  # before the nodes of removed jobs are asked if they live
+_EXPECTED = (
+    errors.OvertakenError,
+    errors.RefusedError,
+    errors.StillQueuedError,
+    errors.ToolError,
+    errors.UnpreparedError,
+)
 _CALL_SECONDS = 3600  # it may list, hash or submit a great deal
-
-
-class OvertakenError(Exception):
-    """Another command has resumed the run first."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +92,7 @@ class StoredRun:
     @property
     def constraint(self) -> str:
         """Every job of the run, a DAG's nodes included, logs among its records."""
-        prefix = f"{self.records}/"
-        return f'substr(DAGManNodesLog ?: "", 0, {len(prefix)}) =?= "{prefix}"'
+        return logging_in(self.records)
 
     def schedd(self, only: str = "true") -> Schedd:
         return Schedd(self.host, among=f"{self.constraint} && {only}")
@@ -102,44 +106,51 @@ class StoredRun:
 
     def remove_jobs(self, only: str = "true") -> int:
         """Return once they have left the queue, and DAGMan has written its rescue file."""
-        schedd, deadline = self.schedd(only), time.monotonic() + _REMOVAL_SECONDS
         count = self.schedd(f"{only} && !{IS_DAGMAN}").size()
-        ping_at = time.monotonic() + _PATIENCE_SECONDS
+        jobs, deadline = f"{self.constraint} && {only}", time.monotonic() + _REMOVAL_SECONDS
         while True:
-            complaint = self._remove(only)
-            if not (left := schedd.size()):
+            try:
+                self.call("job_queue", "remove_jobs", constraint=jobs, seconds=_PATIENCE_SECONDS)
                 return count
-            if time.monotonic() > deadline:
-                cause = f"{left} job(s) of run {self.id} have not left its queue"
-                raise StepError(cause, "Run `kiso-htcondor doctor`.", complaint)
-            if time.monotonic() > ping_at:
+            except errors.StillQueuedError as error:
+                if time.monotonic() > deadline:
+                    raise self.still_queued(error) from error
                 self.lost_jobs(only).let_go()
-                ping_at = time.monotonic() + _PATIENCE_SECONDS
-            time.sleep(0.3)
+
+    def still_queued(self, error: errors.StillQueuedError) -> StepError:
+        cause = f"removed jobs of run {self.id} have not left its queue"
+        return StepError(cause, "Run `kiso-htcondor doctor`.", str(error), code="queue_not_empty")
 
     def remove_skipped_jobs(self) -> None:
         """They would stay for a minute, and count against `max_materialize` meanwhile."""
-        self._remove("IsNoopJob =?= true && ProcId >= 0")
-
-    def _remove(self, only: str) -> str:
-        command = ["condor_rm", "-constraint", f"{self.constraint} && {only}"]
-        return self.host.run(shlex.join(command), user=self.owner, timeout=600).complaint
+        skipped = f"{self.constraint} && IsNoopJob =?= true && ProcId >= 0"
+        self.host.run(
+            shlex.join(["condor_rm", "-constraint", skipped]), user=self.owner, timeout=600
+        )
 
     def call(self, program: str, function: str, **arguments: object) -> Any:
-        """Call a function of `on_node` as the run's owner."""
+        """Call a function of `on_node` as the run's owner. What it raises on purpose goes on up."""
         try:
             return self.host.call(
-                program, arguments, function=function, user=self.owner, timeout=_CALL_SECONDS
+                program,
+                arguments,
+                function=function,
+                user=self.owner,
+                timeout=_CALL_SECONDS,
+                raises=_EXPECTED,
             )
+        except errors.ToolError as error:
+            raise unreadable(error.tool, error.complaint) from error
         except ProgramError as error:
-            raise self.failure(error.evidence) from error
+            raise self.failure(error.evidence, disk_is_full=error.code == "disk_full") from error
 
-    def failure(self, evidence: str) -> StepError:
-        if re.search("No space left|quota exceeded", evidence):
+    def failure(self, evidence: str, *, disk_is_full: bool) -> StepError:
+        if disk_is_full:
             fix = f"Free some space for {self.record.folder} and {RUNS_FOLDER}."
-            return StepError("its disk is full", fix, evidence)
+            return StepError("its disk is full", fix, evidence, code="disk_full")
         fix = f"Mend what the evidence names, as {self.owner} on that node."
-        return StepError(f"the files of run {self.id} cannot be used", fix, evidence)
+        cause = f"the files of run {self.id} cannot be used"
+        return StepError(cause, fix, evidence, code="run_unreadable")
 
 
 def stored_runs(

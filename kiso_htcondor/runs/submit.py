@@ -16,13 +16,15 @@ from typing import Any
 from kiso_htcondor.base.errors import InputError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.on_node.errors import RefusedError, StillQueuedError, UnpreparedError
+from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.on_node.run_trial import TRIAL_CLUSTER
+from kiso_htcondor.runs.arguments import for_resumed_dag
 from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.folder import Folder
 from kiso_htcondor.runs.job import JobFile
-from kiso_htcondor.runs.stored import OvertakenError, StoredRun, Submission
-from kiso_htcondor.runs.transfer import digest_of
-from kiso_htcondor.runs.trial import Trial, check_dag, raise_refusal, try_submit_file
+from kiso_htcondor.runs.stored import StoredRun, Submission
+from kiso_htcondor.runs.trial import Trial, check_dag, explain_refusal, try_submit_file
 
 _LEAST_RANGE = 10
 _STREAMS = {"output", "error"}
@@ -62,29 +64,42 @@ def submit(
     number = len(earlier.submissions) + 1 if earlier else 1
     if earlier:
         run.remove_jobs(run.before_submission(number))
-    answer = run.call(
-        "run_submit",
-        "main",
-        record=run.records,
-        run=asdict(run.record),
-        number=number,
-        submission=vars(submission),
-        lines=lines,
-        ignored=_ignored(job.folder),
-    )
-    if "overtaken" in answer:
-        raise OvertakenError
-    if "unprepared" in answer:
-        fix = (
-            "Run `kiso-htcondor up`. If your own settings have JOB_TRANSFORM_NAMES, begin it with "
-            "$(JOB_TRANSFORM_NAMES)."
-        )
-        cause = "it lacks the settings that bring every result back"
-        raise StepError(cause, fix, f"JOB_TRANSFORM_NAMES = {answer['unprepared'].strip()}")
-    raise_refusal(run, job, answer)
+    started = _queue(run, job, number, submission, lines)
     if submission.skipped:
         run.remove_skipped_jobs()
-    return replace(run, record=replace(run.record, started=answer["started"]))
+    return replace(run, record=replace(run.record, started=started))
+
+
+def _queue(
+    run: StoredRun, job: JobFile, number: int, submission: Submission, lines: list[str]
+) -> float:
+    """Return when the run began, by the node's clock."""
+    arguments = run.record.arguments
+    try:
+        started: float = run.call(
+            "run_submit",
+            "main",
+            record=run.records,
+            run=asdict(run.record),
+            number=number,
+            submission=vars(submission),
+            arguments=for_resumed_dag(arguments) if run.record.dag and number > 1 else arguments,
+            lines=lines,
+            ignored=_ignored(job.folder),
+        )
+    except RefusedError as refusal:
+        raise explain_refusal(run, job, str(refusal)) from refusal
+    except StillQueuedError as error:
+        raise run.still_queued(error) from error
+    except UnpreparedError as error:
+        raise StepError(
+            "it lacks the settings that bring every result back",
+            "Run `kiso-htcondor up`. If your own settings have JOB_TRANSFORM_NAMES, begin it with "
+            "$(JOB_TRANSFORM_NAMES).",
+            f"JOB_TRANSFORM_NAMES = {str(error).strip()}",
+            code="not_set_up",
+        ) from error
+    return started
 
 
 def check_nothing_added(run: StoredRun, job: JobFile, progress: Progress, earlier: Events) -> None:

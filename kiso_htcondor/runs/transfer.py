@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from kiso_htcondor.base.progress import Progress
 
@@ -34,16 +32,6 @@ def loads(sizes: Mapping[str, int], most: int) -> Iterator[list[str]]:
         total += size + _TAR_BYTES_PER_FILE
     if names:
         yield names
-
-
-def digest_of(path: Path, size: int) -> str:
-    """The SHA-256 of the first `size` bytes."""
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(min(size, BLOCK_BYTES)):
-            digest.update(block)
-            size -= len(block)
-    return digest.hexdigest()
 
 
 class Meter:

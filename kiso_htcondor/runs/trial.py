@@ -11,10 +11,11 @@ from typing import Any
 
 from kiso_htcondor.base.errors import InputError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.on_node.errors import RefusedError
 from kiso_htcondor.runs import mistakes
+from kiso_htcondor.runs.arguments import starts_midway
 from kiso_htcondor.runs.doubtful_paths import judge_paths
 from kiso_htcondor.runs.job import JobFile
-from kiso_htcondor.runs.old_dag_files import starts_midway
 from kiso_htcondor.runs.stored import StoredRun
 
 _FILES_TRIED = 50
@@ -43,16 +44,11 @@ def try_submit_file(
 ) -> Trial:
     """The jobs at the places that are `done` will not run, so they need no input."""
     record = run.record
-    answer = run.call(
-        "run_trial",
-        "main",
-        folder=record.folder,
-        job=record.job,
-        arguments=record.arguments,
-        variables=record.variables,
-        done=list(done),
-    )
-    raise_refusal(run, job, answer)
+    asked = {"job": record.job, "arguments": record.arguments, "variables": record.variables}
+    try:
+        answer = run.call("run_trial", "main", folder=record.folder, **asked, done=list(done))
+    except RefusedError as refusal:
+        raise explain_refusal(run, job, str(refusal)) from refusal
     _report(*judge_paths(job, answer["paths"], from_trial=True), progress)
     if not answer["jobs"]:
         message = "it queues no job"
@@ -122,10 +118,10 @@ def _report(errors: list[Problem], warnings: Sequence[object], progress: Progres
         progress.warn(str(warning))
 
 
-def raise_refusal(run: StoredRun, job: JobFile, answer: dict[str, Any]) -> None:
-    if (said := answer.get("refused")) is None:
-        return
+def explain_refusal(run: StoredRun, job: JobFile, said: str) -> InputError | StepError:
+    """Tell a fault of the pool's from a mistake in the job, by what HTCondor `said`."""
     if "Failed to parse" not in said and (_POOL_FAULT.search(said) or not said.strip()):
-        raise StepError("its queue takes no jobs", "Run `kiso-htcondor doctor`.", said.strip())
+        fix = "Run `kiso-htcondor doctor`."
+        return StepError("its queue takes no jobs", fix, said.strip(), code="job_not_queued")
     explain = mistakes.dag_refusal if run.record.dag else mistakes.refusal
-    raise InputError([explain(job, said, run.record.folder)])
+    return InputError([explain(job, said, run.record.folder)])

@@ -12,10 +12,12 @@ from typing import Any
 
 from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.on_node.files import digest_of
+from kiso_htcondor.remote.host import says_disk_full
 from kiso_htcondor.remote.pipe import Pipe
 from kiso_htcondor.runs.folder import IGNORE_FILE, Folder
-from kiso_htcondor.runs.stored import OvertakenError, StoredRun
-from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, digest_of, in_words, loads
+from kiso_htcondor.runs.stored import StoredRun
+from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, in_words, loads
 
 _WORTH_CONTINUING = 1 << 18  # the rest of a file costs a command of its own
 _UNPACK_SECONDS = 600
@@ -29,8 +31,6 @@ def upload(run: StoredRun, folder: Folder, progress: Progress, submissions: int 
     }
     where = {"record": run.records, "folder": run.record.folder}
     survey = run.call("run_inputs", "main", **where, inputs=inputs, submissions=submissions)
-    if survey is None:
-        raise OvertakenError
     try:
         digests, starts = _compare(folder, survey["sent"], survey["present"])
         total = sum(folder.inputs[name].size - start for name, start in starts.items())
@@ -40,6 +40,7 @@ def upload(run: StoredRun, folder: Folder, progress: Progress, submissions: int 
                 f"its disk is too full for the job's folder: {in_words(total)} must go, "
                 f"and {in_words(survey['free'])} are free",
                 f"Free some space for {run.record.folder}, or leave files out with {IGNORE_FILE}.",
+                code="disk_full",
             )
         progress.note(f"uploading {len(starts)} file(s), {in_words(total)}, to {run.member.name}")
         digests |= _Sender(run, folder, Meter(progress, "uploaded", total)).send(starts)
@@ -142,4 +143,5 @@ class _Sender:
             yield pipe
             result = pipe.finish(_UNPACK_SECONDS)
         if result.status:
-            raise run.failure("\n".join(result.complaint.splitlines()[:3]))
+            said = "\n".join(result.complaint.splitlines()[:3])
+            raise run.failure(said, disk_is_full=says_disk_full(said))

@@ -18,6 +18,7 @@ from kiso_htcondor.condor.timing import intervals, slowest_negotiation
 from kiso_htcondor.model import node_files
 from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.model.records import ProofRecord
+from kiso_htcondor.on_node.errors import RefusedError
 from kiso_htcondor.plan.config import without_roster
 from kiso_htcondor.plan.wanted import NodePlan
 from kiso_htcondor.pool import LivePool
@@ -84,19 +85,21 @@ def run_jobs(
             "seconds": seconds,
             "match_seconds": 10 + 4 * cycle_gap + len(pairs) // 4,
         }
-        return live.host(member).call("probe_jobs", arguments, timeout=seconds + 200)
+        try:
+            host = live.host(member)
+            return host.call("probe_jobs", arguments, timeout=seconds + 200, raises=[RefusedError])
+        except RefusedError as refusal:
+            cause = "an ordinary user cannot submit jobs or query the pool here"
+            fix = "Remove the setting of yours that refuses it, or see /var/log/condor/SchedLog."
+            raise StepError(cause, fix, str(refusal), code="job_not_queued") from refusal
 
     finished, findings = {}, []
     for submitter, answer in for_each([m for m in pool.members if m.name in targets], submit):
         if isinstance(answer, StepError):
             findings.append(answer.about(submitter.node))
-        elif "refused" in answer:
-            cause = "an ordinary user cannot submit jobs or query the pool here"
-            fix = "Remove the setting of yours that refuses it, or see /var/log/condor/SchedLog."
-            findings.append(submitter.node.finding(cause, fix, answer["refused"]))
         else:
             for executor in targets[submitter.name]:
-                job = answer["jobs"][machines[executor.name]]
+                job = answer[machines[executor.name]]
                 if job["state"] == "finished":
                     finished[submitter, executor] = job["detail"]
                 else:

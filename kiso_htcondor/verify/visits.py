@@ -8,6 +8,7 @@ from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.model import node_files
 from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.on_node.errors import RefusedError
 from kiso_htcondor.remote.host import Host
 
 NO_ROOM = "connection checked; no job ran, as no slot there is free"
@@ -28,12 +29,14 @@ def visit(
         "flocks": not submitter.options.join,
         "seconds": _SECONDS,
     }
-    answer = host.call("probe_jobs", arguments, function="visit", timeout=_SECONDS + 200)
-    if "refused" in answer:
+    try:
+        jobs = host.call(
+            "probe_jobs", arguments, function="visit", timeout=_SECONDS + 200, raises=[RefusedError]
+        )
+    except RefusedError as refusal:
         cause = "an ordinary user cannot submit jobs here, or the other pool cannot be read"
         fix = "Remove the setting of yours that refuses it, or see /var/log/condor/SchedLog."
-        return {}, [submitter.node.finding(cause, fix, answer["refused"])]
-    jobs = answer["jobs"]
+        return {}, [submitter.node.finding(cause, fix, str(refusal), code="job_not_queued")]
     ran = {n: job.get("machine") for n, job in jobs.items() if job["state"] in ("finished", "full")}
     return ran, [_failure(submitter, name, jobs[name]) for name in jobs if name not in ran]
 
@@ -53,4 +56,6 @@ def _failure(submitter: Member, place: str, job: Mapping[str, str]) -> Finding:
             f"{reach} If they do, ask its administrator which jobs its policy takes.",
         ),
     }[job["state"]]
-    return submitter.node.finding(f"its test job for {place} {cause}", fix, job["detail"])
+    return submitter.node.finding(
+        f"its test job for {place} {cause}", fix, job["detail"], code="test_job_failed"
+    )

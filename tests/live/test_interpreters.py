@@ -24,7 +24,9 @@ PYTHONS = {
     "dash": ["3.8", "3.10", "3.11", "3.14"],  # Ubuntu 20.04 and 22.04, Debian 12, Ubuntu 26.04
     "bash": ["3.9", "3.12", "3.13"],  # Enterprise Linux 9, 8 and 10; Debian 13
 }
-PROGRAMS = sorted(p for p in Path(on_node.__file__).parent.glob("[!_]*.py") if p.stem != "tools")
+PROGRAMS = sorted(
+    p for p in Path(on_node.__file__).parent.glob("*.py") if "def main(" in p.read_text()
+)
 MODULES = sorted(ROLES.glob("*/library/*.py"))
 # For the programs that a healthy pool never calls.
 ARGUMENTS = {
@@ -38,7 +40,6 @@ ARGUMENTS = {
     "dial": {"calls": [["127.0.0.1", 9618]]},
     "docker_refusals": {"jobs": [["nobody", ["/etc/passwd"]]]},
     "exit_hook": {},
-    "files": {"folders": ["/etc/ssh"], "owner": "root", "began_ago": 60, "ended_ago": 0},
     "free_slots": {"slots": {"slot9_9": 1}},
     "job_files": {"folders": ["/gone"], "logs": {"1": "/etc/passwd"}, "dag_logs": {"2": "/gone"}},
     "lost_jobs": {"among": "true"},

@@ -49,6 +49,10 @@ def problems(request, tmp_path, monkeypatch):
     [
         ("transfer_input_files = work.sh, in.$(Process)", "j.sub:2: in.0 does not exist"),
         ("executable = gone.sh", "j.sub:2: gone.sh does not exist"),
+        (
+            r'transfer_output_remaps = "a = /gone/x\;y"',
+            "j.sub:2: /gone/x;y does not exist on the pool",
+        ),
         ("input = gone", "j.sub:2: gone does not exist"),
         ("container_image = absent.sif", "j.sub:2: absent.sif does not exist"),
         ("error : give sample=NAME", "j.sub:2: its `error` line says: give sample=NAME"),

@@ -1,13 +1,16 @@
 """A node that is this machine's shell, with scripts in the place of HTCondor's tools."""
 
+import contextlib
 import os
 import subprocess
+import sys
 
 from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.host import Host
 
 
 class ShellNode:
-    """Serves as a Channel, or as a Host that is only asked to `run`."""
+    """Serves as a Channel, or as a Host that is only asked to `run` and `call`."""
 
     def __init__(self, folder, **tools):
         self.folder = folder
@@ -24,6 +27,11 @@ class ShellNode:
             ["sh", "-c", command], input=stdin, capture_output=True, env=environment, check=False
         )
         return Result(done.returncode, done.stdout, done.stderr)
+
+    def call(self, *arguments, **options):
+        host = Host(lambda: contextlib.nullcontext(self))
+        host.python = sys.executable
+        return host.call(*arguments, **options)
 
     def close(self):
         pass

@@ -33,11 +33,10 @@ def pool(tmp_path, monkeypatch):
 
     def note(moment, cores, asleep=()):
         rows = [f"{m}\t{n}\tDebian\tX86_64\t$V: 23.9.6 $\t{moment}\n" for m, n in cores.items()]
-        listed = SimpleNamespace(returncode=0, stdout="".join(rows))
         facts = {"site": "lab", "testbed": "ssh", "kinds": ["execute"]}
         members = [{"id": ids.get(m, m), "machine": m, **facts} for m in (*cores, *asleep)]
         with monkeypatch.context() as patch:
-            patch.setattr(capacity, "run_tool", lambda *_: listed)
+            patch.setattr(capacity, "tool_output", lambda *_: "".join(rows))
             patch.setattr(time, "time", lambda: moment)
             capacity.main(str(notes), members, list(asleep), "true")
 

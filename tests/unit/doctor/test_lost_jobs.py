@@ -39,6 +39,7 @@ def pool(monkeypatch):
             return CompletedProcess(command, command[0] == "condor_ping", text, "")
 
         monkeypatch.setattr(lost_jobs, "run_tool", run_tool)
+        monkeypatch.setattr(lost_jobs, "query_lines", lambda *q: run_tool(*q).stdout.splitlines())
         return ended
 
     return make

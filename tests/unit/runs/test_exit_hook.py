@@ -21,6 +21,7 @@ def sandbox(tmp_path):
     side = run_results.side_folder(str(tmp_path / "run"))
     for made in (folder, side):
         made.mkdir()
+    (hook := tmp_path / "hook.py").write_text(run_jobs._EXIT_HOOK)
 
     def run(script, *, inputs="true", ignored=(), **attributes):
         settings = {"folder": "/run", "ignored": ignored}
@@ -32,7 +33,7 @@ def sandbox(tmp_path):
         ad = {"Iwd": folder, "OrigIwd": "/run", "KisoCopies": ""} | attributes
         (folder / ".job.ad").write_text("".join(f'{k} = "{v}"\n' for k, v in ad.items()))
         variables = {"_CONDOR_JOB_AD": folder / ".job.ad"}
-        subprocess.run([sys.executable, exit_hook.__file__, "exit"], env=variables, check=True)
+        subprocess.run([sys.executable, "-IS", hook, "exit"], env=variables, check=True)
         if (folder / exit_hook.PARCEL).exists():
             (folder / exit_hook.PARCEL).rename(side / "7.0.tar")
         return unpacked()
@@ -119,4 +120,12 @@ def test_a_parcel_that_is_cut_short_waits_and_one_that_leads_out_does_not(sandbo
 
     (sandbox.side / "7.0.tar").write_bytes(whole)
     assert sandbox.unpacked().files == {"only/link/inner": ""}
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".run", "sandbox"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".run", "hook.py", "sandbox"]
+
+
+def test_a_copy_goes_where_a_remap_with_an_escaped_semicolon_sends_it(sandbox):
+    ad = {"TransferOutput": "a,b", "TransferOutputRemaps": r"a = x\;y ; b=z", "KisoCopies": "files"}
+    assert sandbox.run("echo 1 >a; echo 2 >b", **ad).files == {
+        "copies/x;y": "1\n",
+        "copies/z": "2\n",
+    }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.condor.closed_queue import CLOSED_FILE
 from kiso_htcondor.model import node_files
+from kiso_htcondor.on_node.errors import RefusedError, ToolError
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.host import Host
 from tests.unit.simulated import fake_power, fake_roles
@@ -46,6 +47,9 @@ class FakeHost(Host):
         return self._do(what, reader)
 
     def call(self, program, arguments=None, function="main", **_):
+        if program == "job_queue":
+            [(what, tool)] = [t for w, t in _QUERIES.items() if w in " ".join(arguments["query"])]
+            return self._do(what, tool, "").splitlines()
         if program == "power":
             return self._do(program, fake_power.book, function, **arguments)
         if program == "shared_files":
@@ -161,7 +165,7 @@ def _ads(world, manager, attributes, await_daemons, max_age, seconds):
     """A daemon that stops takes its ad back. That of a machine that dies stays."""
     if "collector" not in manager.daemons:
         world.sleep(seconds)
-        return {"ads": [], "error": "Failed to connect to the collector"}
+        raise ToolError("condor_status", "Failed to connect to the collector")
     for address, daemon in list(manager.heard):
         if address in world.machines and world.machines[address].alive:
             del manager.heard[address, daemon]
@@ -171,7 +175,7 @@ def _ads(world, manager, attributes, await_daemons, max_age, seconds):
     ads += fake_power.visited_slots(world, manager)
     if not {(a["Machine"], a["Daemon"]) for a in ads if a["Age"] <= max_age} >= {*await_daemons}:
         world.sleep(seconds)
-    return {"ads": ads, "error": ""}
+    return ads
 
 
 def _ad(machine, daemon):
@@ -194,7 +198,7 @@ def _dial(world, machine, calls):
 
 def _probe_jobs(world, submitter, machines, **_):
     if "schedd" not in submitter.daemons:
-        return {"refused": "condor_submit: no schedd"}
+        raise RefusedError("condor_submit: no schedd")
     manager = world.machines[submitter.settings["CONDOR_HOST"]]
     listed = {(m.hostname, daemon) for m, daemon in world.advertised(manager)}
     needed = {(manager.hostname, "negotiator"), (submitter.hostname, "schedd")}
@@ -207,7 +211,7 @@ def _probe_jobs(world, submitter, machines, **_):
             return "idle"
         return "failed" if name in broken else "finished"
 
-    return {"jobs": {name: {"state": state(name), "detail": ""} for name in machines}}
+    return {name: {"state": state(name), "detail": ""} for name in machines}
 
 
 def _vitals(world, machine):
@@ -221,15 +225,17 @@ def _vitals(world, machine):
 _TOOLS = {
     "-schedd DENY_READ": ("condor_config_val", lambda *_: ""),
     "PROBE_USER=": ("count", _count),
-    "replaceAll(": ("runs of jobs", _runs_of_jobs),
     "}\n\nclose\n": ("close", _close),
     "}\n\nreopen\n": ("reopen", _reopen),
     "/run.json": ("any run", _any_run),
-    "5 condor_q": ("condor_q", _queue),
-    "condor_history": ("condor_history", lambda *_: ""),
     "condor_reconfig": ("condor_reconfig", _reconfig),
     "condor_advertise": ("condor_advertise", _invalidate),
     "-dump -default": ("condor_config_val", lambda *_: ""),
+}
+_QUERIES = {
+    "replaceAll(": ("runs of jobs", _runs_of_jobs),
+    "-totals": ("condor_q", _queue),
+    "condor_history": ("condor_history", lambda *_: ""),
 }
 _SHARED_FILES = {"main": _made_by_jobs, "fetched": lambda _, m, **__: m.fetched_files}
 _PROGRAMS = {

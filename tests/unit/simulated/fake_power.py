@@ -30,7 +30,7 @@ def book(world, manager, function, **arguments):
     power.time = SimpleNamespace(time=lambda: world.now, monotonic=lambda: world.now)
     listed = [m.hostname for m, daemon in world.advertised(manager) if daemon == "startd"]
     ads = "\n\n".join(f'Machine = "{name}"\nTotalSlotCpus = {CPUS}' for name in listed)
-    power.run_tool = lambda *_: SimpleNamespace(returncode=0, stdout=ads)
+    power.tool_output = lambda *_: ads
     power.LEASE.write_text(world.lease)
     for name in (node_files.POOL_RECORD, node_files.POWER_RECORD):
         (power.STATE / name).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 import pytest
 
+from kiso_htcondor.on_node.event_log import EventType
 from kiso_htcondor.on_node.probe_jobs import unfinished
 from kiso_htcondor.verify.jobs import choose_pairs
 from tests.unit.plan.world import EXECUTE, MANAGER, SUBMIT, World
@@ -36,16 +37,16 @@ NO_CLAIM = [
 @pytest.mark.parametrize(
     ("job", "codes", "state", "detail"),
     [
-        ("4.0", ["000"], "idle", ""),
+        ("4.0", [EventType.SUBMIT], "idle", ""),
         (
             "4.1",
-            ["000"],
+            [EventType.SUBMIT],
             "matched",
             "Failed to send REQUEST_CLAIM to startd slot1@a for condor-probe: SECMAN:2003",
         ),
-        ("4.0", ["000", "004"], "matched", ""),
-        ("4.1", ["000", "001", "004"], "evicted", ""),
-        ("4.0", ["000", "001"], "started", ""),
+        ("4.0", [EventType.SUBMIT, EventType.JOB_EVICTED], "matched", ""),
+        ("4.1", [EventType.SUBMIT, EventType.EXECUTE, EventType.JOB_EVICTED], "evicted", ""),
+        ("4.0", [EventType.SUBMIT, EventType.EXECUTE], "started", ""),
     ],
 )
 def test_a_test_job_that_does_not_finish_is_told_by_how_far_it_got(job, codes, state, detail):
