@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kiso_htcondor import __version__
 from kiso_htcondor.accounting.awake import Span, spans_awake
 from kiso_htcondor.accounting.capacity import CAPACITY_FILE, JOB_SLOTS, CapacityRecord, Offer, Stint
 from kiso_htcondor.accounting.jobs import iso_time
 from kiso_htcondor.base.errors import AsleepError, StepError
 from kiso_htcondor.base.redaction import redact_values
 from kiso_htcondor.base.state import format_record, parse_record
+from kiso_htcondor.base.version import __version__
 from kiso_htcondor.load import read_plain
 from kiso_htcondor.model.experiment import Experiment, Member, Pool
 from kiso_htcondor.pool import LivePool
