@@ -22,6 +22,19 @@ def lines(page, words):
     return [line for line in block.splitlines() if not line.startswith(("pip install ", "cd "))]
 
 
+def in_shell(line):
+    return ["bash", "-eo", "pipefail", "-c", _SHELL + line]
+
+
 def commands(page, words):
     """Return the arguments that run each of those lines in a shell."""
-    return [["bash", "-eo", "pipefail", "-c", _SHELL + line] for line in lines(page, words)]
+    return [in_shell(line) for line in lines(page, words)]
+
+
+def steps(page):
+    """Return a tutorial's blocks from its first numbered step on, as (file, language, text).
+
+    `file` is the name under which the page says to save the block, or empty.
+    """
+    text = (CHECKOUT / page).read_text().partition("\n## 1. ")[2]
+    return re.findall(r"(?:Save\sthis\sas\s`([^`]+)`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL)
