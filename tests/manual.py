@@ -37,4 +37,4 @@ def steps(page):
     `file` is the name under which the page says to save the block, or empty.
     """
     text = (CHECKOUT / page).read_text().partition("\n## 1. ")[2]
-    return re.findall(r"(?:Save\sthis\sas\s`([^`]+)`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL)
+    return re.findall(r"(?:[Ss]ave\sthis\sas\s`([^`]+)`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL)

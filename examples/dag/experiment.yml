@@ -1,4 +1,4 @@
-# A workflow that retries a step, and resumes. On the submit node: condor_submit_dag report.dag
+# A workflow that retries a step, and resumes. Try: kiso-htcondor run report.dag --up
 name: dag
 
 sites:

@@ -1,4 +1,4 @@
-# Docker jobs that write to one folder. On the submit node: condor_submit squares.sub
+# Docker jobs that write to one folder. Try: kiso-htcondor run squares.sub --up
 name: docker
 
 sites:

@@ -1,4 +1,4 @@
-# A job that asks for a GPU. On the submit node: condor_submit gpu.sub
+# A job that asks for a GPU. Try: kiso-htcondor run gpu.sub --up
 # Put in the addresses of your own machines, and install the GPU driver before `up`.
 name: gpu
 

@@ -1,4 +1,4 @@
-# A parameter sweep. On the submit node: condor_submit sweep.sub
+# A parameter sweep. Try: kiso-htcondor run sweep.sub --up
 name: sweep
 
 sites:

@@ -3,14 +3,16 @@
 import re
 import subprocess
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
 
+from kiso_htcondor.base.codes import Code
 from kiso_htcondor.bundled import ROLES
 from kiso_htcondor.cli import main
 from kiso_htcondor.load import load
-from tests.manual import CHECKOUT, PAGES, blocks, commands
+from tests.manual import CHECKOUT, PAGES, blocks, commands, in_shell, steps
 from tests.unit.load.files import POOL
 
 
@@ -45,6 +47,14 @@ def test_every_page_command_and_flag_is_listed():
     assert not [flag for flag in options if flag not in manual]
 
 
+def test_troubleshooting_explains_each_finding_code_once():
+    page = (CHECKOUT / "docs/guides/troubleshooting.md").read_text()
+    cells = re.findall(r"^\| (.*?) \|", page.partition("## Finding codes")[2], re.MULTILINE)
+    assert sorted(re.findall(r"`(\w+)`", "".join(cells))) == sorted(
+        set(get_args(Code)) - {"uncoded"}
+    )
+
+
 def output(command, folder):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
 
@@ -62,6 +72,26 @@ def test_the_roles_line_prints_their_folder(tmp_path):
 def test_the_testbeds_page_plans_its_example():
     plan, *_ = commands("docs/guides/testbeds.md", "kiso-htcondor plan")
     assert "yes: " in output(plan, CHECKOUT / "examples/fabric-chameleon")
+
+
+TESTBED_STEPS = steps("docs/guides/tutorial-testbed.md")
+FABRIC, CHAMELEON = (text for file, _, text in TESTBED_STEPS if file)
+each_testbed = pytest.mark.parametrize("text", [FABRIC, CHAMELEON], ids=["fabric", "chameleon"])
+
+
+@each_testbed
+def test_the_testbed_tutorials_files_pass_check(text, tmp_path):
+    (tmp_path / "experiment.yml").write_text(text)
+    check, shown, *_ = (block for file, _, block in TESTBED_STEPS if not file)
+    result = subprocess.run(in_shell(check), cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, shown, "")
+
+
+@pytest.mark.kiso
+@each_testbed
+def test_kiso_accepts_the_testbed_tutorials_files(text):
+    validate_config = pytest.importorskip("kiso.task").validate_config
+    assert validate_config(lambda config, wd: config.name)(yaml.safe_load(text)) == "primes"
 
 
 @pytest.mark.parametrize(

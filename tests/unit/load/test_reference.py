@@ -16,7 +16,8 @@ def test_the_tables_are_those_of_the_schema():
     assert with_fresh_tables(TEXT) == TEXT, "run scripts/file_reference.py"
     definitions = json.loads(SCHEMA_FILE.read_text())["definitions"]
     with_keys = {name for name, schema in definitions.items() if "properties" in schema}
-    assert {name for _, name in TABLE.findall(TEXT)} == {"file", *with_keys}
+    listed = {name for _, names in TABLE.findall(TEXT) for name in names.split()}
+    assert listed == {"file", *with_keys}
 
 
 @pytest.mark.parametrize("example", blocks("docs/reference/file.md", "yaml"), ids=lambda _: "")
