@@ -13,8 +13,8 @@ _ROWS_SHOWN = 60
 
 
 def for_text(default: Any) -> Any:
-    """Declare a field that serves only the wording, and is no key of the JSON."""
-    return field(default=default, kw_only=True, repr=False, compare=False, metadata={"json": False})
+    """Declare a field that serves only the wording, and is no key of the JSON: a keyword-only one."""
+    return field(default=default, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Result:
     """Its fields are the keys of the command's JSON, and `str` gives what the command prints."""
 
     prints_table: ClassVar[bool] = True  # False leaves the table to notebooks
-    completed_summary: str | None = for_text(None)  # by the API, so that its commands work
+    # By the API, so that its commands work. Spelled out, since mypy does not see into `for_text`.
+    completed_summary: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     @property
     def table(self) -> Table | None:
@@ -39,7 +40,7 @@ class Result:
         return self.completed_summary or self.summary
 
     def to_json(self) -> dict[str, Any]:
-        keys = (each.name for each in fields(self) if each.metadata.get("json", True))
+        keys = (each.name for each in fields(self) if not each.kw_only)
         return {key: _plain(getattr(self, key)) for key in keys}
 
     def __str__(self) -> str:
