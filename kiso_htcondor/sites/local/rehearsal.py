@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import PoolError, StepError
+from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import read_record, state_folder, write_record
 from kiso_htcondor.model.experiment import Experiment, Node
@@ -223,15 +224,11 @@ class Rehearsal(Provider):
         return {number for number, found in self.sandbox.containers.find().items() if found.running}
 
     def _write_known_hosts(self, layout: Layout) -> None:
-        draft, found = self._known_hosts.with_suffix(".new"), self.sandbox.containers.find()
-        draft.write_text(
-            "".join(
-                f"{layout.address(seat)} {self.sandbox.host_key(seat.number)}\n"
-                for seat in layout.seats.values()
-                if seat.number in found
-            )
-        )
-        draft.replace(self._known_hosts)
+        found = self.sandbox.containers.find()
+        with atomic_write(self._known_hosts) as file:
+            for seat in layout.seats.values():
+                if seat.number in found:
+                    file.write(f"{layout.address(seat)} {self.sandbox.host_key(seat.number)}\n")
 
     def _located(self, nodes: Sequence[Node], layout: Layout) -> list[Node]:
         found = self.sandbox.containers.find()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.base.errors import InputError, Problem
+from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.state import read_record, state_folder, write_record
 from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import SshLogin
@@ -133,9 +134,8 @@ class Layout:
         prefix = f"kiso-htcondor-{self.folder.parent.name}-"
         record = _Record(self._config_extra, list(self.machines.values()), prefix)
         write_record(self.folder / "machines.json", record)
-        (self.folder / "Vagrantfile").write_bytes(
-            Path(__file__).with_name("Vagrantfile").read_bytes()
-        )
+        with atomic_write(self.folder / "Vagrantfile") as file:  # another Vagrant may be reading it
+            file.write(Path(__file__).with_name("Vagrantfile").read_text(encoding="utf-8"))
 
     def refuse_to_guess(self) -> None:
         """Without their labels on record, alike machines are told apart only by their order."""
