@@ -11,7 +11,7 @@ from kiso_htcondor.model.experiment import Autoscale, Experiment, Node
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.chameleon import ChameleonSite
 from kiso_htcondor.sites.kiso_record import recorded_nodes
-from kiso_htcondor.sites.testbed_api import open_lender
+from kiso_htcondor.sites.testbed_api import open_api
 
 
 def start_stopped_servers(experiment: Experiment, progress: Progress) -> None:
@@ -21,7 +21,7 @@ def start_stopped_servers(experiment: Experiment, progress: Progress) -> None:
 
     def start(node: Node) -> None:
         try:
-            site = open_lender([node], experiment.path.parent, experiment.name)
+            site = open_api([node], experiment.path.parent, experiment.name)
             assert isinstance(site, ChameleonSite)
             if not site.is_stopped(node):
                 return

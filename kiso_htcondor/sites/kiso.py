@@ -14,19 +14,23 @@ from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.base import Provider, PublicAddress
 from kiso_htcondor.sites.chameleon import ChameleonSite
-from kiso_htcondor.sites.kiso_record import Given, census, remember_login
-from kiso_htcondor.sites.testbed_api import LENDERS, TestbedApi, open_lender
+from kiso_htcondor.sites.kiso_record import KisoMachines, machine_counts, remember_login
+from kiso_htcondor.sites.testbed_api import TESTBED_APIS, TestbedApi, open_api
 from kiso_htcondor.sites.vagrant.program import LOG, Program
 
 
 class KisoSite(Provider):
     def __init__(
-        self, nodes: Sequence[Node], given: Given | None, experiment: Experiment, progress: Progress
+        self,
+        nodes: Sequence[Node],
+        given: KisoMachines | None,
+        experiment: Experiment,
+        progress: Progress,
     ) -> None:
         self._nodes, self._given, self._progress = nodes, given, progress
         self._file, self._experiment_name = experiment.path, experiment.name
         self._site = nodes[0].site
-        self.lends_addresses = self.leased = nodes[0].testbed in LENDERS
+        self.lends_addresses = self.leased = nodes[0].testbed in TESTBED_APIS
 
     def find(self) -> list[Node]:
         if self._given is None:
@@ -45,7 +49,7 @@ class KisoSite(Provider):
                 "Run `kiso up` first, or rehearse on this computer with `kiso-htcondor up --local`."
             )
             return [Problem(node.place, message, fix)]
-        then, now = Counter(self._given.census), census(self._given.declared)
+        then, now = Counter(self._given.machine_counts), machine_counts(self._given.declared)
         if changes := [
             f"{group}: {then[group]} then, {now[group]} now"
             for group in sorted({*then, *now})
@@ -73,25 +77,25 @@ class KisoSite(Provider):
             self._vagrant().halt(node.settings["alias"], seconds)
 
     def lease_end(self) -> datetime:
-        return self._lender(self._nodes).lease_end()
+        return self._api(self._nodes).lease_end()
 
     def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
         existing = [node for node in nodes if node.login and self.lends_addresses]
-        return self._ask(existing, lambda lender, node: lender.find(node))
+        return self._ask(existing, lambda api, node: api.find(node))
 
     def attach_public(
         self, nodes: Sequence[Node], port: int, progress: Progress
     ) -> dict[str, PublicAddress]:
-        return self._ask(nodes, lambda lender, node: lender.attach(node, port, progress))
+        return self._ask(nodes, lambda api, node: api.attach(node, port, progress))
 
     def release_public(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
-        return self._lender(nodes).release(progress) if self.lends_addresses else []
+        return self._api(nodes).release(progress) if self.lends_addresses else []
 
-    def _lender(self, nodes: Sequence[Node]) -> TestbedApi:
-        return open_lender(nodes, self._file.parent, self._experiment_name)
+    def _api(self, nodes: Sequence[Node]) -> TestbedApi:
+        return open_api(nodes, self._file.parent, self._experiment_name)
 
     def _chameleon(self, node: Node) -> ChameleonSite:
-        site = self._lender([node])
+        site = self._api([node])
         assert isinstance(site, ChameleonSite)
         return site
 
@@ -105,11 +109,11 @@ class KisoSite(Provider):
         """One node's failure does not stop the others."""
         addresses: dict[str, PublicAddress] = {}
         findings: list[Finding] = []
-        lender = None
+        api = None
         for node in nodes:
             try:
-                lender = lender or self._lender(nodes)
-                if address := question(lender, node):
+                api = api or self._api(nodes)
+                if address := question(api, node):
                     addresses[node.name] = address
             except StepError as error:
                 findings.append(error.about(node))

@@ -27,12 +27,12 @@ class KisoNode:
 
 
 @dataclass(frozen=True)
-class Given:
+class KisoMachines:
     """What Kiso made, beside the file as it is now."""
 
     nodes: list[Node]
     declared: list[Node]  # what the file asks of Kiso, with its sites named as they were then
-    census: dict[str, int]  # of the file as it was then
+    machine_counts: dict[str, int]  # of the file as it was then
     vagrant_folder: Path = Path()  # where Kiso ran Vagrant
 
 
@@ -69,7 +69,7 @@ def remember(experiment: Experiment, nodes: Sequence[KisoNode], saved_env: Path 
     # Kiso may have rebuilt any machine at its old address, and checks no host key itself.
     known_hosts_file(experiment.path).unlink(missing_ok=True)
     record = _Record(
-        declared=dict(census(_asked_of_kiso(experiment))),
+        declared=dict(machine_counts(_asked_of_kiso(experiment))),
         nodes=[_stored(given.node, given.declared_id) for given in nodes],
         saved_env=str(saved_env) if saved_env else None,
         vagrant_folder=str(Path.cwd() / ".vagrant"),
@@ -109,7 +109,7 @@ def released_by_kiso(experiment_file: Path) -> Callable[[str], bool]:
     return released
 
 
-def given_by_kiso(experiment: Experiment) -> Given | None:
+def given_by_kiso(experiment: Experiment) -> KisoMachines | None:
     # A file of `ssh` sites alone may list the machines that Kiso once made for it.
     asked = _asked_of_kiso(experiment)
     record = _read_if_current(experiment.path) if asked else None
@@ -119,10 +119,10 @@ def given_by_kiso(experiment: Experiment) -> Given | None:
     by_id: dict[str | None, Node] = {node.id: node for node in declared}
     file = Place(str(experiment.path))
     nodes = [_node(stored, by_id.get(stored.declared_id), file) for stored in record.nodes]
-    return Given(nodes, declared, record.declared, Path(record.vagrant_folder).parent)
+    return KisoMachines(nodes, declared, record.declared, Path(record.vagrant_folder).parent)
 
 
-def census(nodes: Sequence[Node]) -> Counter[str]:
+def machine_counts(nodes: Sequence[Node]) -> Counter[str]:
     return Counter(f"[{', '.join(sorted(n.settings['labels']))}] on {n.site}" for n in nodes)
 
 

@@ -14,7 +14,7 @@ from kiso_htcondor.model.login import Login
 from kiso_htcondor.sites.base import Lease, Provider, PublicAddress
 from kiso_htcondor.sites.decommission import reason_to_keep
 from kiso_htcondor.sites.kiso import KisoSite
-from kiso_htcondor.sites.kiso_record import ID_PREFIX, Given, given_by_kiso, released_by_kiso
+from kiso_htcondor.sites.kiso_record import ID_PREFIX, KisoMachines, given_by_kiso, released_by_kiso
 from kiso_htcondor.sites.ssh import SshSite
 
 Addresses = dict[str, PublicAddress]  # by node name
@@ -167,7 +167,7 @@ class Sites:
         return addresses
 
     @cached_property
-    def _given(self) -> Given | None:
+    def _given(self) -> KisoMachines | None:
         return None if self.local else given_by_kiso(self._experiment)
 
     @cached_property

@@ -32,15 +32,17 @@ class TestbedApi(Protocol):
 
 
 # Each takes the rc file, the experiment's name and the site's nodes.
-LENDERS: dict[str, Callable[[Path, str, Sequence[Node]], TestbedApi]] = {
+TESTBED_APIS: dict[str, Callable[[Path, str, Sequence[Node]], TestbedApi]] = {
     "chameleon": ChameleonSite,
     "chameleon-edge": EdgeSite,
     "fabric": FabricSite,
 }
 
 
-def open_lender(nodes: Sequence[Node], experiment_folder: Path, experiment_name: str) -> TestbedApi:
-    return LENDERS[nodes[0].testbed](_rc_file(nodes[0], experiment_folder), experiment_name, nodes)
+def open_api(nodes: Sequence[Node], experiment_folder: Path, experiment_name: str) -> TestbedApi:
+    return TESTBED_APIS[nodes[0].testbed](
+        _rc_file(nodes[0], experiment_folder), experiment_name, nodes
+    )
 
 
 def _rc_file(node: Node, experiment_folder: Path) -> Path:
