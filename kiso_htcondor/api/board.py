@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from kiso_htcondor.base.progress import JobCounts, Progress, tally
+from kiso_htcondor.base.progress import DONE, FAILED, JobCounts, Progress, tally
 
-RESTING = ("done", "failed")
+RESTING = (DONE, FAILED)
 
 
 class Board(Progress):

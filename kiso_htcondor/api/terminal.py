@@ -12,8 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from kiso_htcondor.api.board import Board
+from kiso_htcondor.base.progress import DONE, FAILED
 
-_MARKS = {"done": Text("✓", "green"), "failed": Text("✗", "red")}
+_MARKS = {DONE: Text("✓", "green"), FAILED: Text("✗", "red")}
 
 
 class TerminalProgress(Board):

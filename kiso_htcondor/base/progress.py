@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+DONE, FAILED = "done", "failed"  # the steps at which a node rests
+
 _CHANGED_SECONDS, _UNCHANGED_SECONDS = 10, 60  # between a log's lines about jobs
 _ENDED = ("succeeded", "failed", "removed")
 _NODES_ONE_BY_ONE = 32  # past these, a log counts the nodes at each step

@@ -33,7 +33,7 @@ _RUN_AS_ROOT = (
 )
 _SESSIONS_AT_ONCE = 8  # sshd's MaxSessions is 10 by default, and it frees a session a moment late
 _FAILURE_AHEAD_SECONDS = 5  # a command that comes later, as after a wait for a lock, tries anew
-_CHECK_LOAD = "Check the node's load and disk, then run `up` again."
+_CHECK_LOAD = "Check the node's load and disk, then try again."
 
 
 class SshChannel:
@@ -280,7 +280,7 @@ class Session:
         if laptop.run(*ssh, "-O", "check", host, timeout=10, check=False).returncode:
             return UnreachableError(
                 "the SSH connection was lost",
-                "Check that the machine is still running, then run `up` again.",
+                "Check that the machine is still running, then try again.",
                 "\n".join(self._master.said.splitlines()[-1:]),
             )
         if "Session open refused" in self.complaint:
@@ -303,7 +303,7 @@ class Session:
             )
         return StepError(
             "the node's shell ended in the middle of a command",
-            "Check the node's memory and system log, then run `up` again.",
+            "Check the node's memory and system log, then try again.",
             self.complaint,
             code="command_failed",
         )
