@@ -66,8 +66,6 @@ class Places:
 
     def _pool_of(self, machine: str, domain: str, collector: str) -> KnownPool:
         home, is_guest = self._home, machine.endswith(GUEST_SUFFIX)
-        if not (domain or self._links) and (home.name, machine) in self._members:
-            return home  # a node that `up` has not reached since an earlier release
         if linked := self._links.get(_endpoint(collector)):
             return linked
         others = list(self._links.values()) or self._others  # a link may have been taken out since

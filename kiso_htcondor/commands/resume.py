@@ -27,7 +27,7 @@ def resume(
     with open_context(experiment, sites, progress) as context:
         stored = context.find(run)
         folder = context.output_of(stored, output)
-        with context.advising(stored.member, f"Then: `kiso-htcondor resume --run {stored.id}`."):
+        with context.advising(stored.member, f"Then: {stored.resume_command}."):
             try:
                 if done := start_again(context, stored, folder):
                     return replace(done, names_pool=context.experiment.names_pools)

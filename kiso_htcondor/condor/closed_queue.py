@@ -35,12 +35,16 @@ def _do(host: Host, function: str, done: str, *, lock: str) -> None:
         raise StepError(
             "its queue is closed, because another command is removing it",
             "Let that command finish, then run `kiso-htcondor up`.",
+            code="queue_closed",
         )
     if answer.status == _DEAF:
         raise StepError(
             f"its queue cannot be {done}, as the schedd does not take up new settings",
             "Run `kiso-htcondor doctor`, and look in /var/log/condor/SchedLog on the node.",
+            code="queue_unreadable",
         )
     if answer.status:
         cause = f"its queue cannot be {done}"
-        raise StepError(cause, "Check the node's free disk.", answer.complaint)
+        raise StepError(
+            cause, "Check the node's free disk.", answer.complaint, code="command_failed"
+        )

@@ -21,6 +21,8 @@ _SIGNALS = {
 }
 # DAGMan's reasons as it ends, and the schedd's, which replaces them if DAGMan is gone first.
 _ENDED_WITH_DAG = ("Removed by DAGMan", "DAG Abort", "OtherJobRemoveRequirements = DAGManJobId")
+# As `is_success`, for the schedd to select by.
+EXITED_IN_FAILURE = "(ExitBySignal =?= true || ExitCode != (JobSuccessExitCode ?: 0))"
 
 
 def is_removed_with_dag(reason: str) -> bool:

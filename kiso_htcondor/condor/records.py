@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from kiso_htcondor.condor.exits import ending, is_success
+from kiso_htcondor.condor.exits import EXITED_IN_FAILURE, ending, is_success
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
 from kiso_htcondor.model.node_files import PROBE_USER
 
@@ -79,7 +79,7 @@ _ERROR = 'VacateReasonCode == 1002 || substr(VacateReason, 0, 11) == "Error from
 # Three exits, of which the last was a failure.
 FAILING_AGAIN = (
     "(JobStatus != 3 && JobStatus != 4 && JobStatus != 5 && NumJobCompletions >= 3"
-    " && (ExitBySignal =?= true || ExitCode != (JobSuccessExitCode ?: 0))) =?= true"
+    f" && {EXITED_IN_FAILURE}) =?= true"
 )
 
 
@@ -101,17 +101,6 @@ class StuckJob(Job):
     hold_code: int | None = _number("HoldReasonCode")
     hold_subcode: int | None = _number("HoldReasonSubCode")
     hold_reason: str = _text("HoldReason")
-
-
-@dataclass(frozen=True)
-class FailingJob(Job):
-    """One that `on_exit_remove` or `max_retries` keeps in the queue."""
-
-    exits: int = _number("NumJobCompletions")
-    exit_code: int | None = _number("ExitCode")
-    signal: int | None = _number("ExitBySignal ? ExitSignal : undefined")
-    max_retries: int | None = _number("JobMaxRetries")
-    policy: str = _text("unparse(OnExitRemove)")
 
 
 @dataclass(frozen=True)
@@ -174,6 +163,15 @@ class FinishedJob(Job):
         if self.is_dag:
             return self.folder, self.log
         return self.folder, self.executable, self.arguments, self.input, self.error
+
+
+@dataclass(frozen=True)
+class FailingJob(FinishedJob):
+    """One that has exited, and that `on_exit_remove` or `max_retries` keeps in the queue."""
+
+    exits: int = _number("NumJobCompletions")
+    max_retries: int | None = _number("JobMaxRetries")
+    policy: str = _text("unparse(OnExitRemove)")
 
 
 def _unless_it_follows_use(request: str) -> str:

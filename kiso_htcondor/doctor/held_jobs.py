@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.condor.records import CANNOT_START_SUBCODE, StuckJob
-from kiso_htcondor.doctor.finished_jobs import with_headroom
 from kiso_htcondor.doctor.idle_jobs import most_memory_for
+from kiso_htcondor.doctor.memory_requests import with_headroom
 from kiso_htcondor.doctor.offers import Offer
 from kiso_htcondor.doctor.queues import output_folders
 
@@ -21,6 +21,7 @@ _ABOUT_INPUT = (8, 10, 13)
 _ABOUT_OUTPUT = (7, 9, _OUTPUT_TRANSFER, 14, 22)
 _OVER_A_LIMIT = (21, 34)
 _RELEASE = "`condor_release {job}`"
+_MEND = f"Mend what the evidence names, then run {_RELEASE}."
 
 
 def explain_held(
@@ -30,18 +31,20 @@ def explain_held(
     code, reason = job.hold_code, job.hold_reason
     if code in _ON_PURPOSE and job.hold_subcode == CANNOT_START_SUBCODE:
         cause = "it is held, because it failed at each of its starts"
-        return Finding(cause, f"Mend what the evidence names, then run {_RELEASE}.", reason)
+        return Finding(cause, _MEND, reason, code="job_restarting")
     if code in _ON_PURPOSE:
-        return Finding("it is held on purpose", f"Run {_RELEASE} when ready.", reason, broken=False)
+        fix = f"Run {_RELEASE} when ready."
+        return Finding("it is held on purpose", fix, reason, broken=False, code="job_held")
     if is_over_memory(job):
         cause = f"it is held, because it used more memory than its {job.request_memory} MB"
-        return Finding(cause, _more_memory(job, peak_memory, offers), reason)
-    cause, fix = (
-        _cannot_start(job)
-        or _missing_file(job, missing_folders)
-        or ("it is held", f"Mend what the evidence names, then run {_RELEASE}.")
+        return Finding(
+            cause, _more_memory(job, peak_memory, offers), reason, code="memory_exceeded"
+        )
+    if unusable := _cannot_start(job):
+        return Finding(*unusable, reason, code="executable_unusable")
+    return _missing_file(job, missing_folders) or Finding(
+        "it is held", _MEND, reason, code="job_held"
     )
-    return Finding(cause, fix, reason)
 
 
 def is_over_memory(job: StuckJob) -> bool:
@@ -83,28 +86,34 @@ def _cannot_start(job: StuckJob) -> tuple[str, str] | None:
     return None
 
 
-def _missing_file(job: StuckJob, missing_folders: Collection[str]) -> tuple[str, str] | None:
+def _missing_file(job: StuckJob, missing_folders: Collection[str]) -> Finding | None:
     named = re.findall(r"(from file |to file |open ')(/.+?)(?:'|: |$)", job.hold_reason)
     verb, path = named[0] if named and job.hold_subcode == errno.ENOENT else ("", "")
     if job.hold_code in _ABOUT_INPUT and path and verb != "to file ":
-        return (
+        return Finding(
             f"it is held, because its input file {path} is missing",
             f"Put the file there, then run {_RELEASE}.",
+            job.hold_reason,
+            code="input_missing",
         )
     if job.hold_code == _OUTPUT_TRANSFER and verb == "from file ":
-        return (
+        return Finding(
             f"it is held, because it did not write its output {_in_sandbox(path)}",
             "See in its `error` file whether it failed first. Mend the job, or its "
             f"`transfer_output_files`, then run {_RELEASE}.",
+            job.hold_reason,
+            code="output_missing",
         )
     # The reason often names no path.
     folders = [folder for folder in output_folders(job) if folder in missing_folders]
     if job.hold_code == _OUTPUT_TRANSFER and verb == "to file ":
         folders.append(str(PurePosixPath(path).parent))
     if job.hold_code in _ABOUT_OUTPUT and folders:
-        return (
+        return Finding(
             f"it is held, because the folder {folders[0]} for its log or output is missing",
             f"Run `mkdir -p {shlex.quote(folders[0])}`, then {_RELEASE}.",
+            job.hold_reason,
+            code="log_folder_missing",
         )
     return None
 

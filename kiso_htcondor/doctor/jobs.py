@@ -12,11 +12,11 @@ from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.condor.records import HELD, IDLE, STARTS_IN_VAIN, Job, Span
 from kiso_htcondor.condor.schedd import HISTORY_JOBS
 from kiso_htcondor.doctor.causes import MOST_VARIANTS, Explained, by_cause, jobs_by_cluster
-from kiso_htcondor.doctor.failing_jobs import diagnose_failing
-from kiso_htcondor.doctor.finished_jobs import explain_failure, wasteful
+from kiso_htcondor.doctor.failed_jobs import diagnose_failing, explain_failure
 from kiso_htcondor.doctor.flocking import with_flocking
 from kiso_htcondor.doctor.held_jobs import explain_held, is_over_memory
 from kiso_htcondor.doctor.idle_jobs import explain_idle
+from kiso_htcondor.doctor.memory_requests import wasteful
 from kiso_htcondor.doctor.queues import Queue
 from kiso_htcondor.model.experiment import Node
 

@@ -41,7 +41,9 @@ def read_queue(schedd: Schedd, host: Host, matchmaker: Matchmaker) -> Queue:
         queue.history = schedd.history()
     except StepError as error:
         # A pool works without one, and the user may have turned it off.
-        queue.unread.append(Finding(error.cause, error.fix, error.evidence, broken=False))
+        queue.unread.append(
+            Finding(error.cause, error.fix, error.evidence, broken=False, code=error.code)
+        )
     return _examine(queue, schedd, host, matchmaker)
 
 
@@ -65,7 +67,8 @@ def _examine(queue: Queue, schedd: Schedd, host: Host, matchmaker: Matchmaker) -
         queue.matches = matchmaker.match(ads, queue.offers)
     except StepError as error:
         cause = f"its jobs could not all be examined: {error.cause}"
-        queue.unread.append(Finding(cause, "Run `kiso-htcondor doctor` again.", error.evidence))
+        fix = "Run `kiso-htcondor doctor` again."
+        queue.unread.append(Finding(cause, fix, error.evidence, code=error.code))
     return queue
 
 

@@ -23,7 +23,7 @@ _PROGRAMS = Path(__file__).parent.with_name("on_node")
 _OWN_IMPORT = re.compile(r"(?m)^from (?:kiso_htcondor\.on_node)?\.(\w+) import (?:\([^)]*\)|.*)")
 _ENVELOPE = (_PROGRAMS / "envelope.py").read_text(encoding="utf-8")
 _FUTURE = "from __future__ import annotations"
-_DISK_FULL = "the disk is full", "Free some space on the node, then run `up` again."
+_DISK_FULL = "the disk is full", "Free some space on the node, then try again."
 _LINUX_EDQUOT = 122  # macOS has another number
 # Written beside its place and then renamed, so that nobody reads half a file.
 _PUT = """set -- {path}

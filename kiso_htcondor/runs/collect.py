@@ -46,5 +46,5 @@ def collect(
             ending = follower.follow(context.pace())
         elif wait:
             context.progress.jobs(JobCounts(events.counts))
-        done = recorder.conclude(events, ending, follower.fetch_all(ending))
+        done = recorder.record(events, ending, follower.fetch_all(ending))
     return replace(done, names_pool=context.experiment.names_pools)

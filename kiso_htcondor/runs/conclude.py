@@ -1,4 +1,4 @@
-"""The last fetch of a command: every result, the record, and the verdict."""
+"""After a command's last fetch: the verdict, the record's files, and the note for `down`."""
 
 from __future__ import annotations
 
@@ -13,11 +13,13 @@ from kiso_htcondor.accounting import Run, Setup, SubmissionInputs, warm_up, writ
 from kiso_htcondor.base.errors import Finding, StepError, UnreachableError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import read_record, write_record
+from kiso_htcondor.doctor.failed_jobs import listed, printable
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.on_node.files import digest_of
-from kiso_htcondor.runs import failures
 from kiso_htcondor.runs.events import Events
+from kiso_htcondor.runs.failures import add_details
 from kiso_htcondor.runs.fetch import Fetched
+from kiso_htcondor.runs.findings import findings_of
 from kiso_htcondor.runs.follow import Ending
 from kiso_htcondor.runs.output import RECORD_FILES, Output
 from kiso_htcondor.runs.results import RunResult
@@ -64,16 +66,10 @@ class Recorder:
             warm_up()
         return self._setup
 
-    def conclude(self, events: Events, ending: Ending, fetched: Fetched) -> RunResult:
+    def record(self, events: Events, ending: Ending, fetched: Fetched) -> RunResult:
         run, output, jobs = self._run, self._output, events.book.jobs.values()
-        failures.describe(run, events, output)
-        findings = [
-            *failures.of_run(run, events, output, finished=ending.finished),
-            *(failures.with_last_words(each, events.book.jobs) for each in ending.findings),
-            *(_never_queued(run, events) if ending.finished else ()),
-            *failures.missing_results(run, fetched.missing),
-            *_incomplete(run, events, fetched),
-        ]
+        add_details(run, events, output)
+        findings = list(findings_of(run, events, output, ending, fetched))
         succeeded = ending.finished and events.all_succeeded and not findings
         self._write(events, _Written(events.offsets, fetched.stamp, succeeded), findings)
         is_here = ending.finished and not fetched.missing and not fetched.incomplete
@@ -138,25 +134,8 @@ class Recorder:
             )
 
 
-def _incomplete(run: StoredRun, events: Events, fetched: Fetched) -> list[Finding]:
-    for job, reason in fetched.incomplete.items():
-        cause = f"{len(fetched.incomplete)} job(s) could not send all their outputs"
-        fix = f"Mend the cause, then run `kiso-htcondor resume --run {run.id}`."
-        node = events.book.jobs[job].node or run.member.name
-        return [Finding(cause, fix, failures.printable(reason), node, job=job)]
-    return []
-
-
 def _put_aside(output: Output) -> list[str]:
     if not output.put_aside:
         return []
-    names = failures.printable(failures.listed(output.put_aside))
+    names = printable(listed(output.put_aside))
     return [f"Set aside, as they were edited here or are gone from the pool: {names}"]
-
-
-def _never_queued(run: StoredRun, events: Events) -> list[Finding]:
-    """With `max_idle` or `max_materialize`, HTCondor makes the jobs a few at a time."""
-    if absent := sum(job not in events.book.jobs for job in events.current):
-        fix = f"`kiso-htcondor resume --run {run.id}` runs them."
-        return [Finding(f"{absent} job(s) were never queued", fix)]
-    return []

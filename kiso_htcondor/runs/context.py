@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -171,10 +171,8 @@ class Context:
             self.progress.warn(advice)
             raise
         except StepError as error:
-            fix = error.fix.replace(", then run `up` again", "")
-            raise PoolError(
-                [member.node.finding(error.cause, f"{fix} {advice}", error.evidence)]
-            ) from error
+            finding = replace(error.about(member.node), fix=f"{error.fix} {advice}")
+            raise PoolError([finding]) from error
 
 
 @contextlib.contextmanager

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.doctor.failed_jobs import listed, printable
 from kiso_htcondor.runs.collisions import Placed, place, result_name
 from kiso_htcondor.runs.download import Download, Entry
 from kiso_htcondor.runs.events import Events
-from kiso_htcondor.runs.failures import listed, printable
 from kiso_htcondor.runs.output import JOBS, Output
 from kiso_htcondor.runs.shared_folders import SharedFolders
 from kiso_htcondor.runs.stored import StoredRun
-from kiso_htcondor.runs.submit import with_real_clusters
 
 _OUTSIDE = "outside/"
 
@@ -81,10 +80,10 @@ class Fetcher:
 
     def _list(self, since: int | None) -> Any:
         run, events = self._run, self._events
-        strays = events.parents or any(each.writes_elsewhere for each in events.submissions)
+        anywhere = events.parents or any(each.writes_elsewhere for each in events.submissions)
         where = {"record": run.records, "folder": run.record.folder}
         return run.call(
-            "run_results", "main", **where, since=since, find=run.constraint if strays else None
+            "run_results", "main", **where, since=since, find=run.constraint if anywhere else None
         )
 
     def _placed(self, answer: Any) -> Placed:
@@ -92,7 +91,7 @@ class Fetcher:
         for each in (each for each in self._events.submissions if each.outputs):
             for stream, names in (("out", each.outputs), ("err", each.errors)):
                 streams[stream] |= {
-                    job: result_name(with_real_clusters(name, each), self._run.record.folder)
+                    job: result_name(each.with_real_clusters(name), self._run.record.folder)
                     for job, name in zip(each.ids, names, strict=True)
                 }
         entries = [Entry(*entry) for entry in answer["entries"]]

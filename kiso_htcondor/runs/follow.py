@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field
 
+from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import Finding, StepError, UnreachableError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.runs.events import Events
@@ -39,7 +40,7 @@ class Follower:
         self._examiner, self._progress = examiner, progress
         self._fetch_at: float | None = None
         self._fetch_seconds, self._ended = 0.0, 0
-        self._said: set[tuple[str, str]] = set()
+        self._said: set[tuple[Code, str | None]] = set()
         self._unreadable_since: float | None = None
 
     def look(self) -> Ending:
@@ -120,10 +121,11 @@ class Follower:
     def _unlogged(self) -> Finding:
         run = self._run
         cause = "jobs of this run have left the queue, and its log does not say how they ended"
-        fix = f"Make room for {run.records}, then run `kiso-htcondor resume --run {run.id}`."
+        fix = f"Make room for {run.records}, then run {run.resume_command}."
         if self._events.disk_is_full:
             cause = "the disk under the run's event log is full, so jobs' ends are not recorded"
-        return run.member.node.finding(cause, fix)
+            return run.member.node.finding(cause, fix, code="disk_full")
+        return run.member.node.finding(cause, fix, code="run_unreadable")
 
     def _examine(self) -> Waiting:
         if self._events.disk_is_full:  # HTCondor runs a job again until its end is logged
@@ -138,9 +140,9 @@ class Follower:
             if time.monotonic() - self._unreadable_since > _UNREADABLE_SECONDS:
                 raise
             waiting = Waiting([error.about(self._run.member.node)])
-        for finding in () if waiting.hopeless else waiting.findings:
-            kind = finding.cause.partition(" (and ")[0], finding.node or ""
-            if kind not in self._said:
-                self._said.add(kind)
+        if not waiting.hopeless:
+            news = [each for each in waiting.findings if (each.code, each.node) not in self._said]
+            for finding in news:
+                self._said.add((finding.code, finding.node))
                 self._progress.warn(str(finding))
         return waiting

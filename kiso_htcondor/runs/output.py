@@ -97,8 +97,9 @@ class Output:
             if error.errno in DISK_FULL:
                 cause = f"this computer's disk is too full for the results in {self.path}"
                 fix = f"Free some space. Or: {_ANOTHER}"
-                raise StepError(cause, fix, error.strerror or "") from error
-            raise StepError(f"{self.path} cannot be written", _ANOTHER, str(error)) from error
+                raise StepError(cause, fix, error.strerror or "", code="disk_full") from error
+            cause = f"{self.path} cannot be written"
+            raise StepError(cause, _ANOTHER, str(error), code="local_file_unusable") from error
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from kiso_htcondor.condor.lost_jobs import LostJobs
 from kiso_htcondor.condor.records import HELD, QueueStates, Shape
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.doctor.added_clauses import reason_for
-from kiso_htcondor.doctor.failing_jobs import diagnose_failing
+from kiso_htcondor.doctor.failed_jobs import diagnose_failing
 from kiso_htcondor.doctor.flocking import prospects
 from kiso_htcondor.doctor.idle_jobs import lacks_room
 from kiso_htcondor.doctor.jobs import diagnose_jobs
@@ -117,7 +117,9 @@ class Examiner:
         home = replace(queue.offers.home, controlled=self._is_controlled(reserve))
         if home.error:
             cause = "the pool's slots cannot be listed, so its waiting jobs may not start"
-            raise StepError(cause, "Run `kiso-htcondor doctor`.", home.error)
+            raise StepError(
+                cause, "Run `kiso-htcondor doctor`.", home.error, code="collector_unreadable"
+            )
         queue.offers = replace(queue.offers, home=home)
         queue.matches = {key: self._with_line(match) for key, match in queue.matches.items()}
         self._failed_starts.hold_if_nothing_moves(queue, states)

@@ -16,6 +16,7 @@ from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.node_files import RUNS_FOLDER, RUNS_USER
 from kiso_htcondor.on_node import errors
 from kiso_htcondor.on_node.job_queue import logging_in
+from kiso_htcondor.on_node.run_trial import TRIAL_CLUSTER
 from kiso_htcondor.remote.host import Host, ProgramError
 
 IS_DAGMAN = '(JobUniverse == 7 && regexp("condor_dagman$", Cmd))'
@@ -74,6 +75,13 @@ class Submission:
     def ids(self) -> list[str]:
         return [f"{self.clusters[cluster]}.{process}" for cluster, process in self.places]
 
+    def with_real_clusters(self, text: str) -> str:
+        """Put the cluster that HTCondor gave where the dry run had its own, as for `$(Cluster)`."""
+        if str(TRIAL_CLUSTER)[:5] in text:
+            for index, cluster in enumerate(self.clusters):
+                text = text.replace(str(TRIAL_CLUSTER + index), str(cluster))
+        return text
+
 
 @dataclass(frozen=True)
 class StoredRun:
@@ -88,6 +96,10 @@ class StoredRun:
     @property
     def records(self) -> str:
         return f"{RUNS_FOLDER}/{self.id}"
+
+    @property
+    def resume_command(self) -> str:
+        return f"`kiso-htcondor resume --run {self.id}`"
 
     @property
     def constraint(self) -> str:

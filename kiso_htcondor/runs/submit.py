@@ -6,12 +6,8 @@ import hashlib
 import json
 import os
 import posixpath
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import asdict, replace
-from itertools import groupby
-from typing import Any
 
 from kiso_htcondor.base.errors import InputError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
@@ -23,16 +19,11 @@ from kiso_htcondor.runs.arguments import for_resumed_dag
 from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.folder import Folder
 from kiso_htcondor.runs.job import JobFile
+from kiso_htcondor.runs.noop_jobs import skipping
 from kiso_htcondor.runs.stored import StoredRun, Submission
 from kiso_htcondor.runs.trial import Trial, check_dag, explain_refusal, try_submit_file
 
-_LEAST_RANGE = 10
 _STREAMS = {"output", "error"}
-# HTCondor 25.14 runs a job whatever its `noop_job`, so such jobs also match nothing, and go.
-_NEVER_RUN = (
-    "requirements = ($(requirements:true)) && !MY.IsNoopJob",
-    "periodic_remove = MY.IsNoopJob || ($(periodic_remove:false))",
-)
 
 
 def submit(
@@ -157,14 +148,6 @@ def _ignored(folder: Folder) -> list[tuple[str, str, bool]]:
     ]
 
 
-def with_real_clusters(text: str, submission: Submission) -> str:
-    """Put the cluster that HTCondor gave where the trial had its own, as for `$(Cluster)`."""
-    if str(TRIAL_CLUSTER)[:5] in text:
-        for index, cluster in enumerate(submission.clusters):
-            text = text.replace(str(TRIAL_CLUSTER + index), str(cluster))
-    return text
-
-
 def _check_same_jobs(job: JobFile, before: Submission, now: Submission) -> None:
     """A job is known by its place, as `$(Process)` is."""
     known = set(before.works)
@@ -177,44 +160,3 @@ def _check_same_jobs(job: JobFile, before: Submission, now: Submission) -> None:
     fix = "Keep each job in its place in the `queue` line, or start anew with `kiso-htcondor run`."
     place = job.find("queue", "Queue", "QUEUE")
     raise InputError([Problem(place, message, fix)])
-
-
-def skipping(jobs: list[list[Any]], succeeded: Collection[int]) -> tuple[list[str], list[int]]:
-    """Return the lines that set `noop_job`, and the places that they skip.
-
-    Clusters have no number yet, but HTCondor starts a new one only for another executable.
-    """
-    several = jobs[0][0] != jobs[-1][0]
-    keys = [(command if several else "", process) for _, process, command, *_ in jobs]
-    again: defaultdict[str, set[int]] = defaultdict(set)
-    for place, (command, process) in enumerate(keys):
-        if place not in succeeded:
-            again[command].add(process)
-    tests = [
-        f"(Cmd =?= {_text(command)} && {_among(processes)})" if several else _among(processes)
-        for command, processes in again.items()
-    ]
-    skipped = [n for n, (command, process) in enumerate(keys) if process not in again[command]]
-    # Each line is one argument of condor_submit, and Linux takes none over 128 kB.
-    parts = re.findall(
-        r".{1,50000}(?:,(?=\d)|\|\|(?= \()|$)", f"!({' || '.join(tests) or 'false'})"
-    )
-    lines = [f"kiso_skip_{number} = {part}" for number, part in enumerate(parts)]
-    lines.append("noop_job = " + "".join(f"$(kiso_skip_{n})" for n in range(len(parts))))
-    return ([*lines, *_NEVER_RUN] if skipped else []), skipped
-
-
-def _among(processes: Iterable[int]) -> str:
-    """condor_submit parses this for every job, so stretches are written as ranges."""
-    singles, ranges = [], []
-    for _, pairs in groupby(enumerate(sorted(processes)), lambda pair: pair[1] - pair[0]):
-        stretch = [process for _, process in pairs]
-        if len(stretch) < _LEAST_RANGE:
-            singles += stretch
-        else:
-            ranges.append(f" || (ProcId >= {stretch[0]} && ProcId <= {stretch[-1]})")
-    return f"(member(ProcId, {{{','.join(map(str, singles))}}}){''.join(ranges)})"
-
-
-def _text(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("$", "$(DOLLAR)")

@@ -35,7 +35,6 @@ JOINED = replace(HOME, managers={"cm.host"}, joined=True)
         (HOME, [GRID, CAMPUS], "n7", "x", "alias:9618", "n7", "alias"),
         (HOME, [], "worker", "x", "once.linked:9618", "worker@once.linked", "once.linked"),
         (HOME, [], "worker", "set.by.user", "10.0.0.1:9618", "worker", "home"),
-        (HOME, [], "worker", None, "203.0.113.1:9618", "worker", "home"),
         (HOME, [CAMPUS], "worker", None, "10.0.0.1", "worker@cm.campus", "cm.campus"),
         (JOINED, [], "n7", "x", "alias", "n7", "home"),
         (JOINED, [CAMPUS], "n7", "x", "cm.host:9618", "n7", "home"),
