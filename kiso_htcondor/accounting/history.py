@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from kiso_htcondor.accounting.jobs import ENDED, Attempt, Job, Outcome, State
-from kiso_htcondor.accounting.places import Places
+from kiso_htcondor.accounting.locator import Locator
 from kiso_htcondor.condor.records import JobAd
 from kiso_htcondor.remote.host import Host
 
@@ -45,8 +45,8 @@ def history_gap(ads: Sequence[JobAd]) -> str | None:
 class HistoryReader:
     """Of one submit node. Where a pool has several, `prefix` keeps their ids apart."""
 
-    def __init__(self, places: Places, machine: str, prefix: str = "") -> None:
-        self._places, self._machine, self._prefix = places, machine, prefix
+    def __init__(self, locator: Locator, machine: str, prefix: str = "") -> None:
+        self._locator, self._machine, self._prefix = locator, machine, prefix
         self.forgotten_attempts = 0  # that HTCondor counted, and no longer has
 
     def read(
@@ -117,7 +117,7 @@ class HistoryReader:
 
     def _attempt(self, ad: JobAd, exited: bool, ended: int | None) -> Attempt:
         at_home = ad.universe in _ON_SUBMIT_NODE
-        node, site, pool = self._places.of_job(
+        node, site, pool = self._locator.of_job(
             self._machine if at_home else ad.slot, ad.site or None, ad.remote_pool
         )
         outcome: Outcome = "evicted" if ended else "running"

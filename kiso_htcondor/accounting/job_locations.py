@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from kiso_htcondor.accounting.places import KnownPool, Places
+from kiso_htcondor.accounting.locator import KnownPool, Locator
 from kiso_htcondor.base.state import parse_record
 from kiso_htcondor.inventory.identities import read_records
 from kiso_htcondor.model.experiment import Experiment, Member, Pool
@@ -20,7 +20,7 @@ _ASK = f"section record; cat {_RECORD}\nsection domain; condor_config_val UID_DO
 @dataclass(frozen=True)
 class JobLocations:
     links: list[LinkRecord]
-    places: Places
+    locator: Locator
 
 
 def read_job_locations(
@@ -40,7 +40,7 @@ def read_job_locations(
     ]
     known += [KnownPool(name, link=collector) for name, collector in collectors.items()]
     home = replace(_known(own, records), domain=answer["domain"].strip() or None)
-    return JobLocations(links, Places(home, known, (node.name for node in experiment.nodes)))
+    return JobLocations(links, Locator(home, known, (node.name for node in experiment.nodes)))
 
 
 def _known(pool: Pool, records: Mapping[str, PoolRecord]) -> KnownPool:

@@ -150,10 +150,10 @@ def keep_setups(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
 
 
 def _of_sleepers(live: LivePool, pool: Pool) -> tuple[dict[str, NodeSetup], dict[str, list[Span]]]:
-    book = live.power(pool)
+    power = live.power(pool)
     try:
-        away = list(filter(book.read().is_away, pool.scaled))
-        kept, switches = book.kept("setup", away), book.history()
+        away = list(filter(power.read().is_away, pool.scaled))
+        kept, switches = power.kept("setup", away), power.history()
         nodes = {
             m.name: parse_record(NodeSetup, kept[m.node.id], f"the set-up of {m.name}")
             if m.node.id in kept

@@ -89,8 +89,8 @@ def _read(
     schedd = live.schedd(member, _HISTORY_SECONDS)
     known = (r.members[member.node.id] for r in records.values() if member.node.id in r.members)
     machine = next((own.machine for own in known), member.name)
-    places = read_job_locations(live, experiment, member, records).places
-    reader = HistoryReader(places, machine, f"{member.name}#" if several else "")
+    locator = read_job_locations(live, experiment, member, records).locator
+    reader = HistoryReader(locator, machine, f"{member.name}#" if several else "")
     accounts, attempts, notes = schedd.every_job(), [], []
     try:
         attempts = schedd.every_attempt()

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Experiment
-from kiso_htcondor.runs.arguments import for_submit
 from kiso_htcondor.runs.collect import collect, leave_queued
 from kiso_htcondor.runs.context import open_context, submit_node
-from kiso_htcondor.runs.laptop_notes import new_id
-from kiso_htcondor.runs.output import check_output
+from kiso_htcondor.runs.project.arguments import for_submit
+from kiso_htcondor.runs.project.variables import given_variables
 from kiso_htcondor.runs.results import RunResult
 from kiso_htcondor.runs.start import Request, read_job, start
-from kiso_htcondor.runs.variables import given_variables
+from kiso_htcondor.runs.store.laptop_state import new_id
+from kiso_htcondor.runs.store.output import check_output
 from kiso_htcondor.sites.sites import Sites
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from datetime import timezone
 
 from kiso_htcondor.accounting.jobs import iso_time
-from kiso_htcondor.accounting.places import Places
+from kiso_htcondor.accounting.locator import Locator
 from kiso_htcondor.base.errors import PoolError, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.runs.context import open_context
-from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.results import RunList, RunSummary
-from kiso_htcondor.runs.stored import StoredRun
+from kiso_htcondor.runs.store.events import Events
+from kiso_htcondor.runs.store.run import StoredRun
 from kiso_htcondor.sites.sites import Sites
 
 
@@ -41,7 +41,7 @@ def list_runs(experiment: Experiment, sites: Sites, progress: Progress) -> RunLi
 def _states(run: StoredRun) -> dict[str, int]:
     if run.states is not None:
         return run.states
-    events = Events(run, Places(), timezone.utc, None)
+    events = Events(run, Locator(), timezone.utc, None)
     events.read()
     return events.counts
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from kiso_htcondor.accounting import read_zone
 from kiso_htcondor.base.progress import JobCounts
 from kiso_htcondor.runs.context import Context
-from kiso_htcondor.runs.events import Events
 from kiso_htcondor.runs.results import RunResult
-from kiso_htcondor.runs.stored import StoredRun
+from kiso_htcondor.runs.store.events import Events
+from kiso_htcondor.runs.store.run import StoredRun
 
 
 def _way_back(stored: StoredRun) -> str:
@@ -20,7 +20,7 @@ def _way_back(stored: StoredRun) -> str:
 
 def leave_queued(context: Context, stored: StoredRun, folder: Path) -> RunResult:
     with context.advising(stored.member, _way_back(stored)):
-        events = Events(stored, context.job_locations(stored).places, read_zone(stored.host), None)
+        events = Events(stored, context.job_locations(stored).locator, read_zone(stored.host), None)
         events.read()
         pool = context.pool_of(stored.member)
         if pool.scaled and not context.live.power(pool).read().controlled:
@@ -28,7 +28,7 @@ def leave_queued(context: Context, stored: StoredRun, folder: Path) -> RunResult
                 "no controller is running, so no node wakes or sleeps until "
                 "`kiso-htcondor autoscale` or `kiso-htcondor fetch --wait` does"
             )
-    rows = [job.row() for job in events.book.jobs.values()]
+    rows = [job.row() for job in events.jobs.values()]
     named = context.experiment.names_pools
     return RunResult(stored.id, pool.name, False, folder, rows, False, False, names_pool=named)
 
@@ -43,7 +43,7 @@ def collect(
             stack.enter_context(context.scaling(stored, wind_down=not going_down))
             if not context.pool_of(stored.member).scaled:  # or its nodes have yet to wake
                 recorder.prepare()
-            ending = follower.follow(context.pace())
+            ending = follower.follow(context.throughput())
         elif wait:
             context.progress.jobs(JobCounts(events.counts))
         done = recorder.record(events, ending, follower.fetch_all(ending))

@@ -21,16 +21,16 @@ from kiso_htcondor.model.records import MemberRecord, PoolRecord
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.reconcile.revoked import stays_out
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.runs.conclude import Recorder
-from kiso_htcondor.runs.events import Events
-from kiso_htcondor.runs.fetch import Fetcher
-from kiso_htcondor.runs.follow import Follower
-from kiso_htcondor.runs.laptop_notes import LaptopNotes
-from kiso_htcondor.runs.output import Output
-from kiso_htcondor.runs.pace import Pace
-from kiso_htcondor.runs.shared_folders import SharedFolders
-from kiso_htcondor.runs.stall import Examiner
-from kiso_htcondor.runs.stored import StoredRun, stored_runs
+from kiso_htcondor.runs.fetch.fetcher import Fetcher
+from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
+from kiso_htcondor.runs.follow.follower import Follower
+from kiso_htcondor.runs.follow.stalls import StallDetector
+from kiso_htcondor.runs.follow.throughput import Throughput
+from kiso_htcondor.runs.store.events import Events
+from kiso_htcondor.runs.store.laptop_state import LaptopState
+from kiso_htcondor.runs.store.output import Output
+from kiso_htcondor.runs.store.run import StoredRun, stored_runs
+from kiso_htcondor.runs.verdict.recorder import Recorder
 from kiso_htcondor.sites.leases import LeaseWatch
 from kiso_htcondor.sites.sites import Sites
 
@@ -68,8 +68,8 @@ class Context:
     progress: Progress
 
     @cached_property
-    def notes(self) -> LaptopNotes:
-        return LaptopNotes(state_folder(self.experiment.path, local=self.sites.local))
+    def laptop(self) -> LaptopState:
+        return LaptopState(state_folder(self.experiment.path, local=self.sites.local))
 
     def pool_of(self, member: Member) -> Pool:
         return next(pool for pool in self.experiment.pools if member in pool.members)
@@ -122,28 +122,28 @@ class Context:
     def source_of(self, run: StoredRun) -> Path | None:
         """The job's folder on this computer, which may not be the one that submitted it."""
         beside = self.experiment.path.parent / run.record.source_from_file
-        known = self.notes.folder(run.id, "source")
+        known = self.laptop.folder(run.id, "source")
         folders = [*filter(None, [known]), beside.resolve(), Path(run.record.source)]
         return next((folder for folder in folders if (folder / run.record.job).is_file()), None)
 
     def output_of(self, run: StoredRun, given: Path | None) -> Path:
         default = (self.source_of(run) or Path.cwd()) / "results" / run.id
-        return (given or self.notes.folder(run.id, "output") or default).absolute()
+        return (given or self.laptop.folder(run.id, "output") or default).absolute()
 
     def job_locations(self, run: StoredRun) -> JobLocations:
         return read_job_locations(self.live, self.experiment, run.member, self.records)
 
     def open_run(self, run: StoredRun, folder: Path) -> tuple[Events, Follower, Recorder]:
         output, pool = Output(folder, run.id), self.pool_of(run.member)
-        self.notes.keep_folder(run.id, "output", folder)
+        self.laptop.keep_folder(run.id, "output", folder)
         around, pools = self.job_locations(run), self.experiment.all_pools
-        events = Events(run, around.places, read_zone(run.host), output)
+        events = Events(run, around.locator, read_zone(run.host), output)
         machines = {member.name: member.machine for member in self.recorded_members(run.member)}
-        examiner = Examiner(run, self.live, pool, machines, around.links, pools)
+        detector = StallDetector(run, self.live, pool, machines, around.links, pools)
         gather = partial(gather_setup, self.live, self.experiment, rehearsal=self.sites.local)
         shared = SharedFolders(run, pool, self.live.host, self.progress)
         fetcher = Fetcher(run, events, output, shared, self.progress)
-        follower = Follower(run, events, fetcher, examiner, self.progress)
+        follower = Follower(run, events, fetcher, detector, self.progress)
         return events, follower, Recorder(run, output, pool, pools, gather, self.progress)
 
     def scaling(
@@ -159,8 +159,8 @@ class Context:
             self.declared, pool, self.sites, self.progress, wind_down=wind_down
         )
 
-    def pace(self) -> Pace:
-        return Pace(self.progress, LeaseWatch(self.sites).first_end)
+    def throughput(self) -> Throughput:
+        return Throughput(self.progress, LeaseWatch(self.sites).first_end)
 
     @contextlib.contextmanager
     def advising(self, member: Member, advice: str) -> Iterator[None]:

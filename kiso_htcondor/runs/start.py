@@ -14,15 +14,15 @@ from kiso_htcondor.condor.closed_queue import reopen_queue
 from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.model.node_files import RUNS_FOLDER, RUNS_USER
 from kiso_htcondor.on_node.errors import OvertakenError, UnpreparedError
-from kiso_htcondor.runs import mistakes, variables
 from kiso_htcondor.runs.context import Context
-from kiso_htcondor.runs.folder import credential_files, read_folder
-from kiso_htcondor.runs.job import JobFile
-from kiso_htcondor.runs.laptop_notes import new_id
-from kiso_htcondor.runs.output import Output, reserved
+from kiso_htcondor.runs.project import checks, variables
+from kiso_htcondor.runs.project.folder import credential_files, read_folder
+from kiso_htcondor.runs.project.job_file import JobFile
 from kiso_htcondor.runs.results import RunResult
-from kiso_htcondor.runs.stored import RunRecord, StoredRun, stored_runs
-from kiso_htcondor.runs.submit import check_nothing_added, submit
+from kiso_htcondor.runs.store.laptop_state import new_id
+from kiso_htcondor.runs.store.output import Output, reserved
+from kiso_htcondor.runs.store.run import RunRecord, StoredRun, stored_runs
+from kiso_htcondor.runs.submit.submission import check_nothing_added, submit
 from kiso_htcondor.runs.upload import has_inputs, upload
 
 _CALL_SECONDS = 3600  # a killed command's submission may be under way
@@ -45,7 +45,7 @@ def read_job(experiment: Experiment, job: Path, arguments: Sequence[str]) -> Job
     job_file = JobFile(
         job, read_folder(job.parent.resolve(), credential_files(experiment)), arguments
     )
-    if problems := list(mistakes.before_upload(job_file)):
+    if problems := list(checks.before_upload(job_file)):
         raise InputError(problems)
     return job_file
 
@@ -54,24 +54,24 @@ def start(
     context: Context, member: Member, request: Request, output: Path | None
 ) -> tuple[StoredRun, Path]:
     """Return the run, and the folder for its results."""
-    job, notes, progress = request.job, context.notes, context.progress
+    job, laptop, progress = request.job, context.laptop, context.progress
     pool = context.pool_of(member)
     command = job.folder.path / job.name, request.arguments
     with (
         reserved(output) if output else contextlib.nullcontext(),
-        notes.draft(job.folder.path) as draft,
+        laptop.draft(job.folder.path) as draft,
     ):
         with context.advising(member, "Nothing is queued, and the same command goes on."):
             stored = _begin(context, member, request, draft)
-            if picked_up := _unconfirmed(context, stored, job, notes.unconfirmed(*command)):
+            if picked_up := _unconfirmed(context, stored, job, laptop.unconfirmed(*command)):
                 stored = picked_up
             else:
                 _upload(stored, job, progress)
         folder = output or job.folder.path / "results" / stored.id
-        notes.keep_folder(stored.id, "source", job.folder.path)
-        notes.keep_folder(stored.id, "output", folder)
+        laptop.keep_folder(stored.id, "source", job.folder.path)
+        laptop.keep_folder(stored.id, "output", folder)
         advice = "The same command goes on, and submits nothing twice."
-        with context.advising(member, advice), notes.submitting(stored.id, *command):
+        with context.advising(member, advice), laptop.submitting(stored.id, *command):
             if not picked_up:
                 stored = submit(stored, job, pool, progress)
             named = f" in the pool {pool.name}" if context.experiment.names_pools else ""
@@ -96,7 +96,7 @@ def start_again(context: Context, stored: StoredRun, folder: Path) -> RunResult 
     events, follower, recorder = context.open_run(stored, folder)
     ending = follower.look()
     known = len(events.submissions)
-    with context.notes.resuming(stored.id, lambda: progress.note("waiting for another `resume`")):
+    with context.laptop.resuming(stored.id, lambda: progress.note("waiting for another `resume`")):
         if events.read() and len(events.submissions) > known:
             raise OvertakenError
         if not ending.finished:
@@ -104,7 +104,7 @@ def start_again(context: Context, stored: StoredRun, folder: Path) -> RunResult 
             for machine, moved in stored.lost_jobs().move().items():
                 progress.note(f"{machine} does not answer, so {len(moved)} job(s) are queued again")
             with context.scaling(stored, wind_down=True):
-                ending = follower.follow(context.pace())
+                ending = follower.follow(context.throughput())
         fetched = follower.fetch_all(ending)
         if len(events.submissions) > known:
             raise OvertakenError
@@ -189,5 +189,5 @@ def _upload(stored: StoredRun, job: JobFile, progress: Progress, submissions: in
     for omission in job.folder.omissions():
         progress.note(omission)
     for script in job.folder.windows_scripts[:5]:
-        progress.warn(str(mistakes.windows_script(job, script)))
+        progress.warn(str(checks.windows_script(job, script)))
     upload(stored, job.folder, progress, submissions)

@@ -15,8 +15,8 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.remote.host import says_disk_full
 from kiso_htcondor.remote.pipe import Pipe
-from kiso_htcondor.runs.folder import IGNORE_FILE, Folder
-from kiso_htcondor.runs.stored import StoredRun
+from kiso_htcondor.runs.project.folder import IGNORE_FILE, Folder
+from kiso_htcondor.runs.store.run import StoredRun
 from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, in_words, loads
 
 _WORTH_CONTINUING = 1 << 18  # the rest of a file costs a command of its own

@@ -8,11 +8,11 @@ import pytest
 
 from kiso_htcondor.base.errors import InputError
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.on_node import run_trial
-from kiso_htcondor.runs.folder import read_folder
-from kiso_htcondor.runs.job import JobFile
-from kiso_htcondor.runs.stored import RunRecord
-from kiso_htcondor.runs.trial import check_dag, try_submit_file
+from kiso_htcondor.on_node import dry_run
+from kiso_htcondor.runs.project.folder import read_folder
+from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.store.run import RunRecord
+from kiso_htcondor.runs.submit.dry_run import check_dag, dry_run_submit_file
 from tests.live import conda
 
 NODE = "executable = work.sh\n{}\nqueue\n"
@@ -26,7 +26,7 @@ def problems(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def call(_, function, **arguments):
-        return getattr(run_trial, function)(**arguments)
+        return getattr(dry_run, function)(**arguments)
 
     def problems(files, *more):
         for name, text in ({"work.sh": "#!/bin/sh\n"} | files).items():
@@ -35,7 +35,7 @@ def problems(request, tmp_path, monkeypatch):
         job = JobFile(Path(next(iter(files))), read_folder(tmp_path, ()))
         record = RunRecord(job.name, job.is_dag, [], str(tmp_path), "", "")
         try:
-            check = check_dag if job.is_dag else try_submit_file
+            check = check_dag if job.is_dag else dry_run_submit_file
             check(SimpleNamespace(record=record, call=call), job, Progress(), *more)
         except InputError as error:
             return [f"{problem.place}: {problem.message}" for problem in error.problems]

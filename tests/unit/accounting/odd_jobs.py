@@ -7,13 +7,13 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from kiso_htcondor.accounting import JobLog
-from kiso_htcondor.accounting.places import KnownPool, Places
+from kiso_htcondor.accounting.locator import KnownPool, Locator
 from kiso_htcondor.model.records import MemberRecord
 
 FOLDER = Path(__file__).with_name("captured")
 ZONES = {"23.9.6": ZoneInfo("America/Chicago"), "25.14.1": ZoneInfo("UTC")}
 MEMBERS = [MemberRecord("node-1", "far", "ssh", None, [], m, "", None) for m in ("old", "new")]
-PLACES = Places(KnownPool("home", MEMBERS))
+LOCATOR = Locator(KnownPool("home", MEMBERS))
 # State, exit code, signal, and each attempt's outcome.
 ENDINGS = {
     "3.0": ("succeeded", 0, None, ["evicted", "succeeded"]),
@@ -34,8 +34,8 @@ def endings(jobs):
     return {j.id: (j.state, j.exit_code, j.signal, [a.outcome for a in j.attempts]) for j in jobs}
 
 
-def book_of(version):
-    book = JobLog(PLACES, ZONES[version])
+def job_log_of(version):
+    job_log = JobLog(LOCATOR, ZONES[version])
     for log in ("jobs.events", "nodes.events"):
-        book.feed((FOLDER / version / log).read_bytes(), log)
-    return book
+        job_log.feed((FOLDER / version / log).read_bytes(), log)
+    return job_log

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from kiso_htcondor.accounting import JobLog, Run, gather_setup, write_files
-from kiso_htcondor.accounting.places import KnownPool, Places
+from kiso_htcondor.accounting.locator import KnownPool, Locator
 from kiso_htcondor.load import load
 from kiso_htcondor.on_node import capacity
 from kiso_htcondor.remote.host import Host
@@ -44,12 +44,12 @@ def pool(tmp_path, monkeypatch):
         node = ShellNode(tmp_path, condor_config_val="echo head-1", condor_status="echo head-1 2")
         live = SimpleNamespace(host=lambda _: Host(lambda: contextlib.nullcontext(node)))
         setup = gather_setup(live, experiment, experiment.pools[0], **options)
-        book = JobLog(Places(KnownPool(setup.pool)))
+        job_log = JobLog(Locator(KnownPool(setup.pool)))
         for number, (machine, began, ended) in enumerate(spans):
             job = f"1.{number}"
-            book.feed(submitted(job, START + began) + started(job, START + began, machine))
-            book.feed(exited(job, START + ended))
-        write_files(tmp_path, book.jobs.values(), replace(setup, gathered=None), Run())
+            job_log.feed(submitted(job, START + began) + started(job, START + began, machine))
+            job_log.feed(exited(job, START + ended))
+        write_files(tmp_path, job_log.jobs.values(), replace(setup, gathered=None), Run())
         document = json.loads((tmp_path / "run.json").read_text())
         return document, (tmp_path / "report.html").read_text()
 

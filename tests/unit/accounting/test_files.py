@@ -53,8 +53,8 @@ def rows(path):
 
 
 def test_the_tables_and_the_summary(tmp_path):
-    book = JobLog()
-    book.feed(
+    job_log = JobLog()
+    job_log.feed(
         submitted("1.0")
         + submitted("1.10")
         + started("1.0", START + 2)
@@ -63,7 +63,7 @@ def test_the_tables_and_the_summary(tmp_path):
         + exited("1.0", START + 30, cpu=10, memory=256)
     )
     run = Run("7", "a.sub", ["api_key=abc"], {"a.sub": "00ff"}, succeeded=False)
-    write_files(tmp_path, book.jobs.values(), event_log.setup(2), run)
+    write_files(tmp_path, job_log.jobs.values(), event_log.setup(2), run)
 
     done, waiting = rows(tmp_path / "jobs.csv")
     assert list(done.items())[:6] == [

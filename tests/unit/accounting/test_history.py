@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 
 from kiso_htcondor.accounting.history import HistoryReader, history_gap, read_post_scripts
-from kiso_htcondor.accounting.places import Places
+from kiso_htcondor.accounting.locator import Locator
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.condor.records import JobAd
 from kiso_htcondor.condor.schedd import Schedd
 from tests.stand_ins.shell import ShellNode
-from tests.unit.accounting.odd_jobs import ENDINGS, FOLDER, PLACES, ZONES, book_of, endings
+from tests.unit.accounting.odd_jobs import ENDINGS, FOLDER, LOCATOR, ZONES, endings, job_log_of
 
 
 def accounts(version, name):
@@ -19,21 +19,21 @@ def accounts(version, name):
 
 @pytest.mark.parametrize("version", ZONES)
 def test_the_history_agrees_with_the_event_log(version):
-    reader = HistoryReader(PLACES, "old")
+    reader = HistoryReader(LOCATOR, "old")
     jobs = reader.read(accounts(version, "jobs"), accounts(version, "attempts"))
 
     # It has DAGMan itself, and no word of a POST script.
     more = {"2.0": ("failed", 1, None, ["failed"]), "5.0": ("succeeded", 0, None, ["succeeded"])}
     assert endings(jobs) == ENDINGS | more
     assert reader.forgotten_attempts == 0
-    logged = book_of(version).jobs
+    logged = job_log_of(version).jobs
     for job in (job for job in jobs if job.id in ENDINGS):
         for key in ("cause", "node", "site", "submitted", "started", "ended", "request_memory_mb"):
             assert getattr(job.row(), key) == getattr(logged[job.id].row(), key), (job.id, key)
 
 
 def test_attempts_that_htcondor_forgot_are_counted_and_the_last_is_kept():
-    reader = HistoryReader(Places(), "old", "submit-2#")
+    reader = HistoryReader(Locator(), "old", "submit-2#")
     jobs = {job.id: job for job in reader.read(accounts("23.9.6", "jobs"), [])}
 
     assert reader.forgotten_attempts == 2
@@ -50,7 +50,7 @@ def test_attempts_that_htcondor_forgot_are_counted_and_the_last_is_kept():
 def test_a_running_job_does_not_show_its_earlier_exit_code_or_a_secret():
     first, second = (a for a in accounts("25.14.1", "attempts") if a.cluster == 11)
     running = replace(second, status=2, stopped=None, exits=1, arguments="--token abc")
-    [job] = HistoryReader(Places(), "new").read([running], [first])
+    [job] = HistoryReader(Locator(), "new").read([running], [first])
 
     assert endings([job]) == {"11.0": ("running", None, None, ["failed", "running"])}
     assert job.row().arguments == "job.sh --token [secret]"
@@ -79,7 +79,7 @@ def test_the_history_judges_as_a_run_does():
         ended(7, nodes_not_done=1),
         ended(8, exit_code=None, status=3, reason="DAG Abort", dag_node="cut off", parent_dag=7),
     ]
-    jobs = HistoryReader(Places(), "old").read(past, [])
+    jobs = HistoryReader(Locator(), "old").read(past, [])
 
     states = ["succeeded", "failed", "failed", *["succeeded"] * 3, "removed"]
     assert [job.state for job in jobs] == states
@@ -92,10 +92,10 @@ def test_post_scripts_are_read_from_dagmans_log(version, tmp_path):
     logs = {4: str(tmp_path / "gone.log"), 5: str(FOLDER / version / "nodes.events")}
     past = [replace(a, nodes_log=logs.get(a.cluster, "")) for a in accounts(version, "jobs")]
     post_scripts = read_post_scripts(ShellNode(tmp_path), past)
-    jobs = {job.id: job for job in HistoryReader(PLACES, "old").read(past, [], post_scripts)}
+    jobs = {job.id: job for job in HistoryReader(LOCATOR, "old").read(past, [], post_scripts)}
 
     assert post_scripts == {5: (1, None)}
-    assert jobs["5.0"].cause == book_of(version).jobs["5.0"].cause
+    assert jobs["5.0"].cause == job_log_of(version).jobs["5.0"].cause
 
 
 @pytest.mark.parametrize(

@@ -39,9 +39,9 @@ def browser():
 
 
 def jobs_of(events):
-    book = JobLog()
-    book.feed(b"".join(events))
-    return list(book.jobs.values())
+    job_log = JobLog()
+    job_log.feed(b"".join(events))
+    return list(job_log.jobs.values())
 
 
 @pytest.fixture

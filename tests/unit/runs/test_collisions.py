@@ -1,6 +1,6 @@
 from kiso_htcondor.accounting.jobs import Attempt, Job
-from kiso_htcondor.runs.collisions import place
-from kiso_htcondor.runs.download import Entry
+from kiso_htcondor.runs.fetch.collisions import place
+from kiso_htcondor.runs.fetch.download import Entry
 
 
 def placed(own, *jobs, usual=(), streams=None):
@@ -9,11 +9,11 @@ def placed(own, *jobs, usual=(), streams=None):
         [Entry(name, "file", "empty" not in name, 0, 0o644, "", 0, name) for name in names]
         for names in (usual, own)
     ]
-    book = [
+    job_log = [
         Job(ids[-1], ended=when, attempts=[Attempt(each, None, None, 0) for each in ids])
         for when, ids in enumerate(jobs, 1)
     ]
-    done = place(*entries, book, streams or {})
+    done = place(*entries, job_log, streams or {})
     return {entry.name: entry.source for entry in done.entries}, done.collided
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from kiso_htcondor.condor.records import QueueStates, StuckJob
 from kiso_htcondor.doctor.queues import Queue
-from kiso_htcondor.runs import failed_starts
+from kiso_htcondor.runs.follow import failed_starts
 from tests.stand_ins.shell import ShellNode
 
 ERROR = "Error from slot1_1@a: it's $(not) there"

@@ -16,10 +16,10 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.remote import host as host_module
 from kiso_htcondor.remote.connect import host_at
 from kiso_htcondor.remote.host import Host
-from kiso_htcondor.runs import stored
-from kiso_htcondor.runs.download import Download, Entry
-from kiso_htcondor.runs.folder import read_folder
-from kiso_htcondor.runs.output import Output, check_output, reserved
+from kiso_htcondor.runs.fetch.download import Download, Entry
+from kiso_htcondor.runs.project.folder import read_folder
+from kiso_htcondor.runs.store import run as stored
+from kiso_htcondor.runs.store.output import Output, check_output, reserved
 from kiso_htcondor.runs.transfer import Meter
 from kiso_htcondor.runs.upload import upload
 from tests.stand_ins.shell import ShellNode

@@ -1,8 +1,8 @@
 import pytest
 
-from kiso_htcondor.runs.folder import read_folder
-from kiso_htcondor.runs.job import JobFile
-from kiso_htcondor.runs.unused_images import unused_images
+from kiso_htcondor.runs.project.folder import read_folder
+from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.unused_images import unused_images
 
 
 @pytest.mark.parametrize(

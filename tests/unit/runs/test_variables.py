@@ -1,10 +1,10 @@
 import pytest
 
 from kiso_htcondor.base.errors import InputError
-from kiso_htcondor.runs import variables
-from kiso_htcondor.runs.arguments import for_submit
-from kiso_htcondor.runs.folder import read_folder
-from kiso_htcondor.runs.job import JobFile
+from kiso_htcondor.runs.project import variables
+from kiso_htcondor.runs.project.arguments import for_submit
+from kiso_htcondor.runs.project.folder import read_folder
+from kiso_htcondor.runs.project.job_file import JobFile
 
 LAPTOP = ["SEED", "HOME", "OS_PASSWORD", "FABRIC_TOKEN", "PYTHONPATH", "LD_PRELOAD", "true"]
 

@@ -1,0 +1,1 @@
+"""What a run is made from on the laptop: its folder, its submit file or DAG, its variables."""

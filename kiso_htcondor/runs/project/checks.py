@@ -1,0 +1,71 @@
+"""What is wrong with a project as far as the laptop can tell, at the user's own file and line."""
+
+from __future__ import annotations
+
+import posixpath
+import shlex
+import stat
+from collections.abc import Iterator
+
+from kiso_htcondor.base.errors import Problem
+from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.unused_images import unused_images
+
+_NO_SEARCH = "Correct its name. DAGMan looks in the node's folder, and not on the PATH."
+_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+
+
+def before_upload(job: JobFile) -> Iterator[Problem]:
+    with job.folder.source(job.name).open("rb") as file:
+        if file.read(3).startswith(_MARKS):
+            message = "it starts with a byte order mark, which HTCondor does not read"
+            yield Problem(job.place(line=1), message, "Save it as UTF-8 without a BOM.")
+    for script in job.folder.windows_scripts:
+        if job.find(posixpath.basename(script)).line:
+            yield windows_script(job, script)
+    yield from dict.fromkeys(_unusable_scripts(job))
+    yield from unused_images(job)
+
+
+def _unusable_scripts(job: JobFile) -> Iterator[Problem]:
+    """DAGMan would only tell that they failed with status 1."""
+    for node in job.nodes:
+        for script in node.scripts:
+            name, place = node.locate(script.written), job.place(script.dag, script.line)
+            given = job.folder.inputs.get(name)
+            if given and given.kind == "link":
+                given = job.folder.inputs.get(job.folder.target_of(name))
+            if given and given.kind == "file" and not given.mode & stat.S_IXUSR and node.runs:
+                message = f"the {script.when} script {name} lacks the execute bit"
+                yield Problem(
+                    place, message, f"Run `chmod +x {shlex.quote(job.place(name).file)}`."
+                )
+
+
+def missing_scripts(job: JobFile) -> list[Problem]:
+    """Those that are the first thing to run."""
+    problems = (
+        Problem(job.place(script.dag, script.line), f"{name} does not exist", _NO_SEARCH)
+        for node in job.nodes
+        for script in node.scripts
+        for name in [node.locate(script.written)]
+        if node.is_first and script.when == "PRE" and not name.startswith(("/", "../"))
+        if not (job.folder.source(name).exists() or job.folder.why_left_out(name))
+    )
+    return list(dict.fromkeys(problems))
+
+
+def missing_node_files(job: JobFile) -> tuple[list[Problem], list[Problem]]:
+    """Return the errors and the warnings. DAGMan would try each for half a minute."""
+    missing = {name: (place, later) for place, name, later in job.missing_node_files()}
+    fix = "Correct its name, unless a script or an earlier node makes it."
+    problems = [
+        (Problem(at, f"{n} does not exist", fix), later) for n, (at, later) in missing.items()
+    ]
+    return [p for p, later in problems if not later], [p for p, later in problems if later][:5]
+
+
+def windows_script(job: JobFile, name: str) -> Problem:
+    place = job.place(name, 1)
+    message = "this script has Windows line ends (CRLF), so Linux cannot run it"
+    return Problem(place, message, f"Save it with LF line ends, or run `dos2unix` on {place.file}.")

@@ -1,0 +1,151 @@
+"""The submit file or DAG on the laptop. HTCondor parses it; this only finds lines and names."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from kiso_htcondor.base.errors import InputError, Place, Problem
+from kiso_htcondor.runs.project.dag import NODE_LINE, SCRIPT_LINE, read_nodes
+from kiso_htcondor.runs.project.folder import IGNORE_FILE, Folder
+from kiso_htcondor.runs.project.old_dag_files import old_dag_files
+from kiso_htcondor.runs.project.unicode_names import spell_as_written
+
+_MOST_BYTES = 1 << 26
+_INCLUDE = re.compile(r"(?im)^[ \t]*include(?:[ \t]*:[ \t]*|[ \t]+)([^\s:|]+)[ \t\r]*$")
+_USES = {
+    **dict.fromkeys(("initialdir", "initial_dir"), "enters"),
+    **dict.fromkeys(("input", "transfer_input_files", "transfer_common_input"), "reads"),
+    **dict.fromkeys(("output", "error", "log"), "writes"),
+    **dict.fromkeys(("executable", "container_image"), "uses"),
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    place: Place
+    text: str
+    start: str  # the folder that its relative paths start from
+
+    @property
+    def key(self) -> str:
+        return self.text.partition("=")[0].strip().lower()
+
+
+class JobFile:
+    """With the files that it names in turn: a DAG's submit files, and what they include."""
+
+    def __init__(self, path: Path, folder: Folder, arguments: Sequence[str] = ()) -> None:
+        """The folder's inputs become those that this job is to get."""
+        self.folder, self._shown = folder, path.parent
+        self.name = spell_as_written(folder, path.name, arguments)
+        if reason := folder.why_left_out(self.name):
+            fix = f"Take it out of {IGNORE_FILE}, or any credential out of it."
+            raise InputError([Problem(self.place(), f"it is left out ({reason})", fix)])
+        text = self._text(self.name)
+        self.is_dag = path.suffix.lower() == ".dag" or bool(
+            NODE_LINE.search(text) and not re.search(r"(?im)^\s*queue\b", text)
+        )
+        self.submit_files: list[tuple[str, str]] = []  # of a DAG's nodes: the folder and the name
+        self._texts: dict[str, tuple[str, str]] = {}
+        self._read(self.name, "")
+        self.nodes = read_nodes(self.name, cache(self.text_of)) if self.is_dag else []
+        if self.is_dag:
+            inner = {node.path for node in self.nodes if node.is_dag}
+            files = [name for name, given in folder.inputs.items() if given.kind != "folder"]
+            folder.leave_out(dict(old_dag_files(files, self.name, inner, arguments)))
+
+    @classmethod
+    def elsewhere(cls, name: str) -> JobFile:
+        """One that only the submit node has, so that no line of it can be found."""
+        return cls(Path(name), Folder(Path(os.devnull)))
+
+    def place(self, name: str | None = None, line: int = 0) -> Place:
+        return Place(os.path.normpath(self._shown / (name or self.name)), line)
+
+    def lines(self) -> Iterator[Line]:
+        for name, (text, start) in self._texts.items():
+            for number, line in enumerate(text.split("\n"), 1):
+                if line.strip() and not line.lstrip().startswith("#"):
+                    yield Line(self.place(name, number), line.strip(), start)
+
+    def find(self, *words: str) -> Place:
+        """The first line that has the first of the words that any has."""
+        for word in filter(None, words):
+            pattern = re.compile(rf"(?<![\w.-]){re.escape(word)}(?![\w.-])")
+            for line in self.lines():
+                if pattern.search(line.text):
+                    return line.place
+        return self.place()
+
+    def find_path(self, path: str, use: str) -> Place:
+        """A macro may hold any part of it."""
+        parents = [str(parent) for parent in Path(path).parents if parent.name]
+        if (place := self.find(path, *parents, posixpath.basename(path))).line:
+            return place
+        made = (line for line in self.lines() if _USES.get(line.key) == use and "$" in line.text)
+        return next((line.place for line in made), place)
+
+    def text_of(self, name: str) -> str:
+        return self._text(name) if name in self.folder.inputs else ""
+
+    def written_paths(self) -> Iterator[tuple[str, str, str]]:
+        """For a DAG, whose jobs cannot be tried: each use, path, and path from the job's folder."""
+        for line in self.lines():
+            named = []
+            if node := NODE_LINE.match(line.text):
+                named = [("enters", node["dir"] or "."), ("reads", node["file"])]
+            elif script := SCRIPT_LINE.match(line.text):
+                named = [("reads", script["file"])]
+            elif use := _USES.get(line.key):
+                named = [(use, path.strip()) for path in line.text.partition("=")[2].split(",")]
+            for use, path in named:
+                fixed = path.rpartition("/")[0] if "$" in path else path
+                if fixed and "$" not in fixed and "://" not in path:
+                    start = node["dir"] if node and node["dir"] and use == "reads" else ""
+                    found = posixpath.join(line.start, start, fixed)
+                    yield ("enters" if fixed != path else use), fixed, found
+
+    def missing_node_files(self) -> Iterator[tuple[Place, str, bool]]:
+        """Yield where a DAG names each, its name, and whether anything could make it in time."""
+        text = "\n".join(line.text for line in self.lines())
+        inline = set(re.findall(r"(?im)^SUBMIT-DESCRIPTION\s+(\S+)", text))
+        children = set(" ".join(re.findall(r"(?im)^PARENT\s.*\sCHILD\s(.*)", text)).split())
+        prepared = re.search(r"(?im)^(SCRIPT\s.*\bPRE|SPLICE|PROVISIONER)\s", text)
+        for line in self.lines():
+            node = NODE_LINE.match(line.text)
+            if not node or re.search(r"(?i)\s(NOOP|DONE)\b|[{@$]", line.text):
+                continue
+            name = posixpath.normpath(posixpath.join(line.start, node["dir"] or "", node["file"]))
+            elsewhere = name.startswith(("/", "..")) or self.folder.why_left_out(name)
+            if not (elsewhere or node["file"] in inline or self.folder.source(name).exists()):
+                outermost = line.place.file == self.place().file
+                first = node["word"].upper() != "FINAL" and node["node"] not in children
+                yield line.place, name, bool(prepared) or not (first and outermost)
+
+    def _read(self, name: str, start: str) -> None:
+        name = posixpath.normpath(name)
+        if name in self._texts or name not in self.folder.inputs:
+            return
+        text = self._text(name)
+        self._texts[name] = text, start
+        for included in _INCLUDE.findall(text):
+            self._read(posixpath.join(start, included), start)
+        nodes = NODE_LINE.findall(text) if self.is_dag else []
+        for word, file, folder in dict.fromkeys((word, *rest) for word, _, *rest in nodes):
+            inner = posixpath.join(start, folder)
+            known = posixpath.normpath(posixpath.join(inner, file)) in self.folder.inputs
+            if known and not word.upper().startswith(("SPLICE", "SUBDAG")):
+                self.submit_files.append((inner, file))
+            self._read(posixpath.join(inner, file), inner)
+
+    def _text(self, name: str) -> str:
+        if not self.folder.source(name).is_file():
+            return ""
+        with self.folder.source(name).open(encoding="utf-8", errors="replace") as file:
+            return file.read(_MOST_BYTES)

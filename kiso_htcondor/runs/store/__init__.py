@@ -1,0 +1,1 @@
+"""Where a run is kept: on its submit node, in its event logs, and on the laptop."""

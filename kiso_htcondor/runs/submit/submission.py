@@ -1,0 +1,167 @@
+"""Submitting a run's job, at first and again."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import posixpath
+from collections.abc import Collection
+from dataclasses import asdict, replace
+
+from kiso_htcondor.base.errors import InputError, Problem, StepError
+from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.on_node.dry_run import DRY_RUN_CLUSTER
+from kiso_htcondor.on_node.errors import RefusedError, StillQueuedError, UnpreparedError
+from kiso_htcondor.on_node.files import digest_of
+from kiso_htcondor.runs.project.arguments import for_resumed_dag
+from kiso_htcondor.runs.project.folder import Folder
+from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.store.events import Events
+from kiso_htcondor.runs.store.run import StoredRun, Submission
+from kiso_htcondor.runs.submit.dry_run import (
+    DryRun,
+    check_dag,
+    dry_run_submit_file,
+    explain_refusal,
+)
+from kiso_htcondor.runs.submit.noop_jobs import skipping
+
+_STREAMS = {"output", "error"}
+
+
+def submit(
+    run: StoredRun,
+    job: JobFile,
+    pool: Pool,
+    progress: Progress,
+    earlier: Events | None = None,
+    incomplete: Collection[str] = (),
+) -> StoredRun:
+    """Raises InputError with nothing queued. What is left of an `earlier` try is removed.
+
+    `incomplete` has its jobs that must run again although they succeeded.
+    """
+    submission, lines = Submission(), list[str]()
+    if run.record.dag:
+        check_dag(run, job, progress)
+    else:
+        done = earlier.succeeded_places(incomplete) if earlier else ()
+        dry_run = dry_run_submit_file(run, job, progress, done)
+        submission = _planned(dry_run)
+        lines = _kept_apart(dry_run, pool, progress)
+        if earlier:
+            _check_same_jobs(job, earlier.submissions[-1], submission)
+            skip, skipped = skipping(dry_run.jobs, done)
+            submission, lines = replace(submission, skipped=skipped), lines + skip
+            again = len(dry_run.jobs) - len(skipped)
+            progress.note(f"running {again} of {len(dry_run.jobs)} job(s) again")
+    number = len(earlier.submissions) + 1 if earlier else 1
+    if earlier:
+        run.remove_jobs(run.before_submission(number))
+    started = _queue(run, job, number, submission, lines)
+    if submission.skipped:
+        run.remove_skipped_jobs()
+    return replace(run, record=replace(run.record, started=started))
+
+
+def _queue(
+    run: StoredRun, job: JobFile, number: int, submission: Submission, lines: list[str]
+) -> float:
+    """Return when the run began, by the node's clock."""
+    arguments = run.record.arguments
+    try:
+        started: float = run.call(
+            "run_submit",
+            "main",
+            record=run.records,
+            run=asdict(run.record),
+            number=number,
+            submission=vars(submission),
+            arguments=for_resumed_dag(arguments) if run.record.dag and number > 1 else arguments,
+            lines=lines,
+            ignored=_ignored(job.folder),
+        )
+    except RefusedError as refusal:
+        raise explain_refusal(run, job, str(refusal)) from refusal
+    except StillQueuedError as error:
+        raise run.still_queued(error) from error
+    except UnpreparedError as error:
+        raise StepError(
+            "it lacks the settings that bring every result back",
+            "Run `kiso-htcondor up`. If your own settings have JOB_TRANSFORM_NAMES, begin it with "
+            "$(JOB_TRANSFORM_NAMES).",
+            f"JOB_TRANSFORM_NAMES = {str(error).strip()}",
+            code="not_set_up",
+        ) from error
+    return started
+
+
+def check_nothing_added(run: StoredRun, job: JobFile, progress: Progress, earlier: Events) -> None:
+    """For a run that has succeeded. Raises InputError if the job has since become another."""
+    if not run.record.dag:
+        _check_same_jobs(
+            job,
+            earlier.submissions[-1],
+            _planned(dry_run_submit_file(run, job, progress, earlier.succeeded_places())),
+        )
+        return
+    before = run.call("run_inputs", "digests", record=run.records)[-1]
+    for name, given in job.folder.inputs.items():
+        is_dag = name == job.name or (name.endswith(".dag") and name in before)
+        if is_dag and digest_of(job.folder.source(name), given.size) != before.get(name):
+            message = "it has changed since the run succeeded, so no rescue file tells what is new"
+            fix = "Start anew with `kiso-htcondor run`."
+            raise InputError([Problem(job.place(name), message, fix)])
+
+
+def _planned(dry_run: DryRun) -> Submission:
+    jobs = dry_run.jobs
+    outputs = (posixpath.join(start, out or os.devnull) for *_, (start, _, out, _) in jobs)
+    return Submission(
+        places=[[cluster - DRY_RUN_CLUSTER, process] for cluster, process, *_ in jobs],
+        arguments=[job[3] for job in jobs],
+        errors=[job[4] for job in jobs],
+        works=[hashlib.sha256(json.dumps(job[2:]).encode()).hexdigest()[:12] for job in jobs],
+        success_codes=dry_run.success_codes,
+        on_hold=dry_run.on_hold,
+        outputs=list(outputs) if dry_run.outputs & _STREAMS else [],
+        writes_elsewhere=dry_run.writes_elsewhere,
+    )
+
+
+def _kept_apart(dry_run: DryRun, pool: Pool, progress: Progress) -> list[str]:
+    """The lines that give each job its own copy of any output that another may overwrite."""
+    may_collide = len(dry_run.jobs) > 1 and bool(dry_run.outputs & {"files", "unnamed"})
+    lines = [f'My.KisoCopies = "{"files" if may_collide else ""}"']
+    if dry_run.outputs & _STREAMS:
+        lines.append("My.KisoOwnStreams = true")
+    if {"files", "if needed"} <= dry_run.outputs and any(m.personal for m in pool.members):
+        progress.note("several jobs name the same output, so each gets a folder of its own")
+        lines.append("should_transfer_files = yes")
+    return lines
+
+
+def _ignored(folder: Folder) -> list[tuple[str, str, bool]]:
+    """In the order in which they count: the nearest file's first, and its last line first."""
+    return [
+        (prefix, pattern.regex.pattern, pattern.include)
+        for prefix, spec in sorted(folder.ignore_rules, key=lambda rules: -len(rules[0]))
+        for pattern in reversed(list(spec.patterns))
+        if pattern.include is not None and pattern.regex
+    ]
+
+
+def _check_same_jobs(job: JobFile, before: Submission, now: Submission) -> None:
+    """A job is known by its place, as `$(Process)` is."""
+    known = set(before.works)
+    if len(before.places) != len(now.places):
+        message = f"it now makes {len(now.places)} jobs, and the run has {len(before.places)}"
+    elif any(old != new and new in known for old, new in zip(before.works, now.works, strict=True)):
+        message = "it now makes the run's jobs in another order"
+    else:
+        return
+    fix = "Keep each job in its place in the `queue` line, or start anew with `kiso-htcondor run`."
+    place = job.find("queue", "Queue", "QUEUE")
+    raise InputError([Problem(place, message, fix)])

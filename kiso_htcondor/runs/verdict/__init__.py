@@ -1,0 +1,1 @@
+"""Whether a run has succeeded, why not, and the record of it."""

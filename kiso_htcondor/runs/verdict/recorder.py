@@ -1,0 +1,141 @@
+"""After a command's last fetch: the verdict, the record's files, and the note for `down`."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kiso_htcondor.accounting import Run, Setup, SubmissionInputs, warm_up, write_files
+from kiso_htcondor.base.errors import Finding, StepError, UnreachableError
+from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.state import read_record, write_record
+from kiso_htcondor.doctor.failed_jobs import listed, printable
+from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.on_node.files import digest_of
+from kiso_htcondor.runs.fetch.fetcher import Fetched
+from kiso_htcondor.runs.follow.follower import Ending
+from kiso_htcondor.runs.results import RunResult
+from kiso_htcondor.runs.store.events import Events
+from kiso_htcondor.runs.store.output import RECORD_FILES, Output
+from kiso_htcondor.runs.store.run import StoredRun
+from kiso_htcondor.runs.verdict.details import add_details
+from kiso_htcondor.runs.verdict.findings import findings_of
+
+
+@dataclass(frozen=True)
+class _Written:
+    """What the record in the output folder was made from."""
+
+    offsets: dict[str, int]
+    stamp: str
+    succeeded: bool
+    digests: dict[str, str] = field(default_factory=dict)  # of its files, as they were written
+
+
+class Recorder:
+    def __init__(
+        self,
+        run: StoredRun,
+        output: Output,
+        pool: Pool,
+        pools: Sequence[Pool],
+        gather: Callable[[Pool], Setup],
+        progress: Progress,
+    ) -> None:
+        """`pools` has all of the file's."""
+        self._pool, self._others = pool, [other for other in pools if other is not pool]
+        self._run, self._output, self._gather, self._progress = run, output, gather, progress
+        self._setup: Future[Setup] | None = None
+
+    def prepare(self) -> Future[Setup]:
+        """Do the slow parts in the background, and while the nodes are sure to be there."""
+
+        def gather(setup: Future[Setup]) -> None:
+            try:
+                setup.set_result(self._gather(self._pool))
+            except Exception as error:  # noqa: BLE001 (`result` raises it again)
+                setup.set_exception(error)
+
+        if not self._setup:
+            self._setup = Future()
+            threading.Thread(target=gather, args=[self._setup], daemon=True).start()
+            warm_up()
+        return self._setup
+
+    def record(self, events: Events, ending: Ending, fetched: Fetched) -> RunResult:
+        run, output, jobs = self._run, self._output, events.jobs.values()
+        add_details(run, events, output)
+        findings = list(findings_of(run, events, output, ending, fetched))
+        succeeded = ending.finished and events.all_succeeded and not findings
+        self._write(events, _Written(events.offsets, fetched.stamp, succeeded), findings)
+        is_here = ending.finished and not fetched.missing and not fetched.incomplete
+        if is_here:
+            self._mark(events, fetched)
+        rows = [job.row() for job in jobs]
+        stalled = bool(ending.findings) and not ending.finished
+        return RunResult(
+            *(run.id, self._pool.name, succeeded, output.path, rows),
+            *(ending.finished, is_here, findings),
+            stalled=stalled,
+            notes=[*fetched.notes, *_put_aside(output)],
+        )
+
+    def _write(self, events: Events, basis: _Written, findings: list[Finding]) -> None:
+        run, output = self._run, self._output
+        note = output.notes / "written.json"
+        before = read_record(_Written, note)
+        if before == replace(basis, digests=self._digests()):
+            return
+        setup = self.prepare()
+        inputs = run.call("run_inputs", "digests", record=run.records)
+        notes = [finding.cause for finding in findings if not finding.job]
+        if damaged := events.log.unreadable:
+            notes.append(f"{damaged} event(s) in the run's log are damaged.")
+        about = Run(
+            *(run.id, run.record.job, run.record.arguments, inputs[-1], basis.succeeded, notes),
+            [SubmissionInputs(*each) for each in enumerate(inputs, 1)],
+        )
+        jobs = events.jobs.values()
+        visited = {attempt.pool for job in jobs for attempt in job.attempts}
+        hosts = [self._gather(other) for other in self._others if other.name in visited]
+        with output.turn():
+            before = read_record(_Written, note)
+            for name, digest in self._digests().items():
+                if before and before.digests.get(name, digest) != digest:
+                    output.set_aside(output.path / name)
+            write_files(output.path, jobs, setup.result().with_nodes_of(hosts), about)
+            write_record(note, replace(basis, digests=self._digests()))
+
+    def _digests(self) -> dict[str, str]:
+        paths = filter(Path.is_file, (self._output.path / name for name in RECORD_FILES))
+        with self._output.writing():
+            return {path.name: digest_of(path) for path in paths}
+
+    def _mark(self, events: Events, fetched: Fetched) -> None:
+        run = self._run
+        states = dict(Counter(job.state for job in events.jobs.values()))
+        mark = {"offsets": events.offsets, "stamp": fetched.stamp, "states": states}
+        mark["elsewhere"] = fetched.elsewhere
+        if isinstance(fetched.mark, dict) and mark.items() <= fetched.mark.items():
+            return
+        try:
+            run.call("run_records", "mark_fetched", record=run.records, mark=mark)
+        except UnreachableError:
+            raise
+        except StepError as error:
+            reason = error.evidence or error.cause
+            self._progress.warn(
+                f"every result is here, but {run.member.name} cannot note that ({reason}), "
+                "so `down` will need --force"
+            )
+
+
+def _put_aside(output: Output) -> list[str]:
+    if not output.put_aside:
+        return []
+    names = printable(listed(output.put_aside))
+    return [f"Set aside, as they were edited here or are gone from the pool: {names}"]
