@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from kiso_htcondor.base.errors import Finding, PoolError
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.inventory.cache import read_copy
 from kiso_htcondor.inventory.gateways import find_gateways
@@ -34,14 +35,15 @@ from kiso_htcondor.sites.sites import Sites
 
 
 @dataclass(frozen=True)
-class DownReport:
+class DownReport(Result):
     cleaned: list[str]
     destroyed: list[str]
     released: list[str]
-    pools: Sequence[str] = ()  # where the file has several, or names one
-    left: Sequence[str] = ()  # the pools that we had joined
+    pools: Sequence[str] = for_text(())  # where the file has several, or names one
+    left: Sequence[str] = for_text(())  # the pools that we had joined
 
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> str:
         done = {
             "Removed HTCondor from": self.cleaned,
             "Destroyed": self.destroyed,
@@ -100,7 +102,9 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
             drop_copy(experiment, sites)
     names = [p.name for p in experiment.pools if experiment.names_pools and not p.joins]
     joined = [pool.name for pool in experiment.pools if pool.joins]
-    return DownReport([member.name for member in work], destroyed, released, names, joined)
+    return DownReport(
+        [member.name for member in work], destroyed, released, pools=names, left=joined
+    )
 
 
 def _close_or_refuse(

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from pathlib import Path
 
 from kiso_htcondor.base.errors import InputError, Place, PoolError, Problem
+from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.result import Result
 from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.condor.foreign_tokens import HEADING, SCOPES, moment
 from kiso_htcondor.inventory.identities import as_remembered
@@ -30,10 +34,23 @@ _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?")
 
 
 @dataclass(frozen=True)
-class Invited:
+class Invited(Result):
+    guest: str
     pool: str
-    invitation: Invitation
+    purposes: list[str]
     manager: str
+    token_file: Path
+    expires: datetime
+    lines: str  # for the guest's file
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"Wrote {self.token_file}, which lets {self.guest} into the pool {self.pool} until "
+            f"{moment(int(self.expires.timestamp()))}.\nIt is a secret: send it in private. "
+            f"`kiso-htcondor revoke {self.guest}` cuts the guest off.\n"
+            f"The guest saves it beside a file that has these lines:\n\n{self.lines.rstrip()}"
+        )
 
 
 def invitation_for(name: str, purposes: Collection[str], days: float) -> Invitation:
@@ -83,9 +100,25 @@ def invite(
     manager = host_and_port(endpoint.public_address or endpoint.address, endpoint.port)
     tokens = plan.issuer.guest_tokens(invitation.name, plan.record.guests[invitation.name])
     heading = f"{HEADING} of {manager} for {invitation.name}, until {moment(invitation.expires)}"
-    _write_secret(output, "\n".join([heading, *tokens, ""]))
+    with atomic_write(output, mode=0o600) as file:
+        file.write("\n".join([heading, *tokens, ""]))
     _warn_of_private_addresses(plan, invitation, progress)
-    return Invited(plan.pool.name, invitation, manager)
+    purposes = list(invitation.purposes)
+    expires = datetime.fromtimestamp(invitation.expires, timezone.utc)
+    lines = _guests_lines(purposes, manager, output)
+    return Invited(invitation.name, plan.pool.name, purposes, manager, output, expires, lines)
+
+
+def _guests_lines(purposes: list[str], manager: str, token_file: Path) -> str:
+    ours = f"{{manager: {json.dumps(manager)}, token_file: {json.dumps(token_file.name)}}}"
+    if "flock" in purposes:
+        entries = [("central-manager", "manager", f"flock_to: [{ours}]")]
+    else:
+        entries = [(kind, kind, f"join: {ours}") for kind in purposes]
+    return "deployment:\n  htcondor:\n" + "".join(
+        f"    - kind: {kind}\n      labels: [{label}]\n      {key}\n"
+        for kind, label, key in entries
+    )
 
 
 def _host_pool(experiment: Experiment) -> Pool:
@@ -115,14 +148,6 @@ def _check_output(output: Path) -> None:
             fault = f"{output} exists, and is no token file of `invite`"
     if fault:
         raise InputError([Problem(Place("--output"), fault, "Give another path.")])
-
-
-def _write_secret(path: Path, text: str) -> None:
-    path.unlink(missing_ok=True)
-    with open(
-        path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
-    ) as file:
-        file.write(text)
 
 
 def _warn_of_private_addresses(plan: PoolPlan, invitation: Invitation, progress: Progress) -> None:

@@ -6,10 +6,11 @@ import contextlib
 import secrets
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kiso_htcondor.base.errors import Finding, InputError, Place, PoolError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.state import format_record, state_folder
 from kiso_htcondor.condor.collector import Collector, advertise_now
 from kiso_htcondor.inventory.existing import existing, nodes_called
@@ -35,6 +36,25 @@ _AWAIT_DENIAL = """for _ in $(seq 100); do
     sleep 0.2
 done
 exit 1"""
+
+
+@dataclass(frozen=True)
+class Revocation(Result):
+    revoked: str
+    pool: str
+    undone: bool = False  # it was revoked, and is back in the pool
+    is_guest: bool = for_text(False)
+    names_pool: bool = for_text(False)
+    summary_of_up: str = for_text("")  # which follows the undoing
+
+    @property
+    def summary(self) -> str:
+        if self.undone:
+            return f"{self.revoked} is no longer revoked. {self.summary_of_up}"
+        text = f"{self.revoked} is revoked{f' in the pool {self.pool}' if self.names_pool else ''}."
+        if self.is_guest:
+            return text
+        return f"{text} It stays out until `kiso-htcondor revoke --undo {self.revoked}`."
 
 
 def revoke_holder(

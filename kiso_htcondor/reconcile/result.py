@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
 from kiso_htcondor.model.experiment import Member, Pool, name_of
 
@@ -62,20 +63,22 @@ class LinkReport:
 
 
 @dataclass(frozen=True)
-class UpReport:
+class UpReport(Result):
+    ready: bool = field(default=True, init=False)  # or `up` would have raised
+    changed: bool = field(init=False)
     nodes: Sequence[NodeReport]
     removed: Sequence[str]
     allocated: Sequence[str]  # public addresses that `down` will release
     pools: Sequence[PoolReport] = ()
-    asleep: int = 0
     links: Sequence[LinkReport] = ()
-    unproven: Sequence[str] = ()  # the pools that we join with no submit node
-    names_pools: bool = False
-    changed_others: bool = False  # machines of the file that are in no pool
+    asleep: int = for_text(0)
+    unproven: Sequence[str] = for_text(())  # the pools that we join with no submit node
+    names_pools: bool = for_text(False)
+    changed_others: bool = for_text(False)  # machines of the file that are in no pool
 
-    @property
-    def changed(self) -> bool:
-        return bool(self.removed) or self.changed_others or any(node.changes for node in self.nodes)
+    def __post_init__(self) -> None:
+        changed = self.removed or self.changed_others or any(node.changes for node in self.nodes)
+        object.__setattr__(self, "changed", bool(changed))
 
     @property
     def table(self) -> Table:
@@ -115,6 +118,3 @@ class UpReport:
         if len(ready) == 1:
             return f"The pool {ready[0]} is ready."
         return f"The pools {', '.join(ready)} are ready."
-
-    def __str__(self) -> str:
-        return f"{self.table}\n\n{self.summary}"

@@ -1,0 +1,117 @@
+"""What `plan` reports. It stands apart from the survey, which `plan` needs only with --live."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from textwrap import indent
+
+from kiso_htcondor.base.result import Result, for_text
+from kiso_htcondor.base.table import Table
+from kiso_htcondor.model.experiment import Experiment, Member, Pool
+from kiso_htcondor.reconcile.result import PoolReport, pool_reports, with_pool_column
+
+
+@dataclass(frozen=True)
+class PlannedNode:
+    name: str
+    site: str
+    kinds: list[str]
+    needs_public_address: bool
+    pool: str
+
+
+@dataclass(frozen=True)
+class ChangingNode(PlannedNode):
+    changes: list[str]
+    diff: str
+
+
+@dataclass(frozen=True)
+class Plan(Result):
+    nodes: Sequence[PlannedNode]
+    pools: Sequence[PoolReport]
+    experiment: Experiment = for_text(None)
+
+    @staticmethod
+    def of_file(experiment: Experiment) -> Plan:
+        nodes = [PlannedNode(*_row(m, pool)) for pool in experiment.pools for m in pool.members]
+        return Plan(nodes, pool_reports(experiment.pools), experiment=experiment)
+
+    @property
+    def table(self) -> Table:
+        reasons = {m.name: f"yes: {m.public_reason}" for m in self.experiment.members}
+        rows = [
+            (
+                n.name,
+                n.site,
+                ", ".join(n.kinds),
+                reasons[n.name] if n.needs_public_address else None,
+            )
+            for n in self.nodes
+        ]
+        table = Table(("NODE", "SITE", "KINDS", "PUBLIC ADDRESS"), rows)
+        pools = [node.pool for node in self.nodes]
+        return with_pool_column(table, pools, shown=self.experiment.names_pools)
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(
+            f"The pool {pool.name} is managed by {pool.manager}."
+            if pool.joined
+            else f"The pool {pool.name} flocks to {', then '.join(pool.flock_to)}."
+            for pool in self.pools
+            if pool.joined or pool.flock_to
+        )
+
+
+@dataclass(frozen=True)
+class LivePlan(Plan):
+    nodes: Sequence[ChangingNode]
+    leaving: list[str]
+    departures: dict[str, str]  # by name in `condor_status`
+    destroyed: list[str]
+    waves: list[list[str]]
+    rollback: list[str]
+
+    @staticmethod
+    def of(
+        experiment: Experiment,
+        changes: dict[str, list[str]],
+        diffs: dict[str, str],
+        departures: dict[str, str],
+        destroyed: list[str],
+        waves: list[list[str]],
+        rollback: list[str],
+    ) -> LivePlan:
+        """`changes` and `diffs` go by the node's name."""
+        nodes = [
+            ChangingNode(*_row(m, pool), changes.get(m.name, []), diffs.get(m.name, ""))
+            for pool in experiment.pools
+            for m in pool.members
+        ]
+        return LivePlan(
+            *(nodes, pool_reports(experiment.pools), list(departures)),
+            *(departures, destroyed, waves, rollback),
+            experiment=experiment,
+        )
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(self._lines()) or "`up` would change nothing."
+
+    def _lines(self) -> Iterator[str]:
+        for node in self.nodes:
+            if node.changes:
+                diff = indent(node.diff, "    ")
+                yield f"{node.name}: {'; '.join(node.changes)}\n{diff}".rstrip()
+        yield from (f"{machine}: {what}" for machine, what in self.departures.items())
+        yield from (f"{name}: destroy the machine" for name in self.destroyed)
+        if len(self.waves) > 1:
+            yield f"In this order: {'; then '.join(map(', '.join, self.waves))}."
+        if self.rollback:
+            yield f"If the change fails, it can be taken back on {', '.join(self.rollback)}."
+
+
+def _row(member: Member, pool: Pool) -> tuple[str, str, list[str], bool, str]:
+    return member.name, member.node.site, member.kind_names, bool(member.public_reason), pool.name
