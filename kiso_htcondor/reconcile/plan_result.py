@@ -8,7 +8,7 @@ from textwrap import indent
 
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
-from kiso_htcondor.model.experiment import Experiment, Member, Pool
+from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.reconcile.result import PoolReport, pool_reports, with_pool_column
 
 
@@ -31,28 +31,32 @@ class ChangingNode(PlannedNode):
 class Plan(Result):
     nodes: Sequence[PlannedNode]
     pools: Sequence[PoolReport]
-    experiment: Experiment = for_text(None)
+    public_reasons: Sequence[str | None] = for_text(())  # in the order of the nodes
+    names_pools: bool = for_text(False)
 
     @staticmethod
     def of_file(experiment: Experiment) -> Plan:
-        nodes = [PlannedNode(*_row(m, pool)) for pool in experiment.pools for m in pool.members]
-        return Plan(nodes, pool_reports(experiment.pools), experiment=experiment)
+        nodes = [
+            PlannedNode(m.name, m.node.site, m.kind_names, bool(m.public_reason), pool.name)
+            for pool in experiment.pools
+            for m in pool.members
+        ]
+        return Plan(
+            nodes,
+            pool_reports(experiment.pools),
+            public_reasons=[m.public_reason for pool in experiment.pools for m in pool.members],
+            names_pools=experiment.names_pools,
+        )
 
     @property
     def table(self) -> Table:
-        reasons = {m.name: f"yes: {m.public_reason}" for m in self.experiment.members}
         rows = [
-            (
-                n.name,
-                n.site,
-                ", ".join(n.kinds),
-                reasons[n.name] if n.needs_public_address else None,
-            )
-            for n in self.nodes
+            (node.name, node.site, ", ".join(node.kinds), reason and f"yes: {reason}")
+            for node, reason in zip(self.nodes, self.public_reasons, strict=True)
         ]
         table = Table(("NODE", "SITE", "KINDS", "PUBLIC ADDRESS"), rows)
         pools = [node.pool for node in self.nodes]
-        return with_pool_column(table, pools, shown=self.experiment.names_pools)
+        return with_pool_column(table, pools, shown=self.names_pools)
 
     @property
     def summary(self) -> str:
@@ -85,15 +89,15 @@ class LivePlan(Plan):
         rollback: list[str],
     ) -> LivePlan:
         """`changes` and `diffs` go by the node's name."""
+        plan = Plan.of_file(experiment)
         nodes = [
-            ChangingNode(*_row(m, pool), changes.get(m.name, []), diffs.get(m.name, ""))
-            for pool in experiment.pools
-            for m in pool.members
+            ChangingNode(**vars(n), changes=changes.get(n.name, []), diff=diffs.get(n.name, ""))
+            for n in plan.nodes
         ]
         return LivePlan(
-            *(nodes, pool_reports(experiment.pools), list(departures)),
-            *(departures, destroyed, waves, rollback),
-            experiment=experiment,
+            *(nodes, plan.pools, list(departures), departures, destroyed, waves, rollback),
+            public_reasons=plan.public_reasons,
+            names_pools=plan.names_pools,
         )
 
     @property
@@ -111,7 +115,3 @@ class LivePlan(Plan):
             yield f"In this order: {'; then '.join(map(', '.join, self.waves))}."
         if self.rollback:
             yield f"If the change fails, it can be taken back on {', '.join(self.rollback)}."
-
-
-def _row(member: Member, pool: Pool) -> tuple[str, str, list[str], bool, str]:
-    return member.name, member.node.site, member.kind_names, bool(member.public_reason), pool.name
