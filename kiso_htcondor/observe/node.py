@@ -25,8 +25,6 @@ _PATHS = "".join(
 )
 _SCRIPT = Path(__file__).with_name("node.sh").read_text(encoding="utf-8")
 _SHORTCUT = re.compile(r"ip daddr (\S+) tcp dport (\d+) dnat to (\S+)")
-# The role's own reading of the firewalls, so that the plan and the role cannot disagree.
-_FIREWALLS = bundled.ROLES / "htcondor_firewall/module_utils/htcondor_firewalls.py"
 
 
 def observe(host: Host, member: Member) -> Observation:
@@ -151,7 +149,8 @@ def _open_ports(host: Host) -> frozenset[int] | None:
     if host.python is None:
         return frozenset()
     try:
-        ports = host.call(_FIREWALLS, function="open_ports")
+        # The role's own reading, so that the plan and the role cannot disagree.
+        ports = host.call(bundled.FIREWALLS_PROGRAM, function="open_ports")
     except UnreachableError:
         raise
     except StepError as error:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from kiso_htcondor.apply.playbook import apply
 from kiso_htcondor.apply.python import ensure_python
-from kiso_htcondor.apply.relay import Outcome, Work
+from kiso_htcondor.apply.relay import Outcome
+from kiso_htcondor.apply.work import Work
 from kiso_htcondor.base.errors import Finding, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Member

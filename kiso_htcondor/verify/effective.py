@@ -14,8 +14,6 @@ from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import Host
 
-_TRIAL = bundled.ROLES / "htcondor_configure/module_utils/htcondor_trial.py"
-
 
 def judge(live: LivePool, pool: Pool, nodes: Iterable[NodePlan]) -> list[Problem]:
     """Return the warnings that the text alone does not give. Raises InputError for a refusal.
@@ -44,7 +42,7 @@ def try_on(
 ) -> Problem | None:
     """Have a node parse the member's files, and return the user's line that it rejects."""
     question = {"files": dict(files), "leave_out": leave_out}
-    answer = host.call(_TRIAL, question, function="rejection")
+    answer = host.call(bundled.TRIAL_PROGRAM, question, function="rejection")
     place = users_place(member, answer["file"], answer["line"]) if answer else None
     return rejected_line(place, answer["complaint"]) if place else None
 
@@ -70,7 +68,7 @@ def _users_settings(live: LivePool, node: NodePlan) -> list[Statement] | Problem
         "users": [name for name in node.config if users_place(member, name, 1)],
         "leave_out": node.set_aside,
     }
-    answer = host.call(_TRIAL, question, function="users_settings")
+    answer = host.call(bundled.TRIAL_PROGRAM, question, function="users_settings")
     if "complaint" in answer:
         place = users_place(member, answer["file"], answer["line"])
         return rejected_line(place or _fallback_place(member), answer["complaint"])

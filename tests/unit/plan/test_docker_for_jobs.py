@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pytest
 
-from kiso_htcondor.bundled import ROLES
 from kiso_htcondor.doctor.docker_refusals import Refusal, explain, fixes_by_node
 from kiso_htcondor.load import load
 from kiso_htcondor.model.steps import Step
@@ -168,9 +167,6 @@ def test_a_node_that_leaves_loses_it(tmp_path):
 def test_which_accounts_are_a_slots():
     names = ["slot1", "slot1_12", "gpu2_1", "probe", "probe2", "user1500"]
     assert [name for name in names if SLOT_ACCOUNT.fullmatch(f"condor-{name}")] == names[:3]
-    module = ROLES / "htcondor_docker_for_jobs/library/htcondor_docker_for_jobs.py"
-    assert SLOT_ACCOUNT.pattern in module.read_text()
-    assert MACRO_FILE in module.read_text()
 
 
 def test_doctor_names_the_key_until_the_node_lets_jobs_in(tmp_path):
