@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from textwrap import indent
 
-from kiso_htcondor.base.result import Result, for_text
+from kiso_htcondor.base.result import Result
 from kiso_htcondor.base.table import Table
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.reconcile.result import PoolReport, pool_reports, with_pool_column
@@ -31,8 +31,9 @@ class ChangingNode(PlannedNode):
 class Plan(Result):
     nodes: Sequence[PlannedNode]
     pools: Sequence[PoolReport]
-    public_reasons: Sequence[str | None] = for_text(())  # in the order of the nodes
-    names_pools: bool = for_text(False)
+    _: KW_ONLY  # what follows serves only the wording
+    public_reasons: Sequence[str | None] = field(repr=False)  # in the order of the nodes
+    names_pools: bool = field(repr=False)
 
     @staticmethod
     def of_file(experiment: Experiment) -> Plan:
