@@ -8,7 +8,7 @@ from kiso_htcondor.base.errors import InputError, StepError
 from kiso_htcondor.load import load
 from kiso_htcondor.plugin.hosts import _absolute
 from kiso_htcondor.reconcile.admission import read_tokens
-from kiso_htcondor.sites.testbed_api import open_lender
+from kiso_htcondor.sites.testbed_api import open_api
 
 PATH = "~nosuchuser/x"
 MACHINES = "resources: {machines: [{labels: [a], address: 10.0.0.1}]}"
@@ -64,5 +64,5 @@ def test_a_path_that_did_not_come_from_the_file_gives_no_traceback(tmp_path):
     (file := tmp_path / "experiment.yml").write_text(TESTBED.format(kind="fabric", path="rc"))
     [node] = load(file).nodes
     with pytest.raises(StepError, match="~nosuchuser/x does not exist"):
-        open_lender([replace(node, settings={"rc_file": PATH})], tmp_path, "name")
+        open_api([replace(node, settings={"rc_file": PATH})], tmp_path, "name")
     assert _absolute(PATH).endswith(PATH)
