@@ -13,9 +13,10 @@ import shutil
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kiso_htcondor.base.errors import Finding, InputError, KisoHTCondorError, PoolError, Problem
+from kiso_htcondor.base.result import Result
 
 DEFAULT_FILE = "experiment.yml"
 FILE_VARIABLE, LOCAL_VARIABLE = "KISO_HTCONDOR_FILE", "KISO_HTCONDOR_LOCAL"
@@ -32,6 +33,7 @@ _COMMAND = re.compile(
 )
 
 Advised = TypeVar("Advised", Finding, Problem)
+Shown = TypeVar("Shown", bound=Result)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Advice:
     def with_fix(self, item: Advised) -> Advised:
         """Evidence is left alone: it is what a node or a job wrote."""
         return replace(item, fix=self.complete(item.fix))
+
+    def with_commands(self, result: Shown) -> Shown:
+        changes: dict[str, Any] = {"completed_summary": self.complete(result.summary)}
+        if findings := getattr(result, "findings", None):
+            changes["findings"] = list(map(self.with_fix, findings))
+        return replace(result, **changes)
 
     def amend(self, error: KisoHTCondorError) -> None:
         if isinstance(error, InputError):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kiso_htcondor.api.advice import DEFAULT_FILE, FILE_VARIABLE, LOCAL_VARIABLE, NO, YES, Advice
+from kiso_htcondor.api.arguments import PathName, as_path
 from kiso_htcondor.api.display import open_progress
 from kiso_htcondor.base.errors import InputError, KisoHTCondorError, Place, Problem, StepError
 from kiso_htcondor.base.progress import Progress
@@ -17,13 +18,6 @@ from kiso_htcondor.base.progress import Progress
 if TYPE_CHECKING:
     from kiso_htcondor.model.experiment import Experiment
     from kiso_htcondor.sites.sites import Sites
-
-PathName = str | os.PathLike[str]
-
-
-def as_path(name: PathName) -> Path:
-    """No shell has been at a path that comes from Python."""
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 @dataclass

@@ -16,8 +16,8 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.api.result import Result
 from kiso_htcondor.base.errors import InputError, KisoHTCondorError, PoolError, worded
+from kiso_htcondor.base.result import Result
 
 Shown = TypeVar("Shown", bound=Result)
 Command = TypeVar("Command", bound=Callable[..., None])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
+from kiso_htcondor.base.result import Result
 
 _VAGRANT_NETWORK = """\
       networks:
@@ -147,7 +149,16 @@ def starter_file(layout: str) -> str:
     return f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}\n{_BODIES[layout]}"
 
 
-def write_starter(file: Path, layout: str) -> None:
+@dataclass(frozen=True)
+class NewFile(Result):
+    file: Path
+
+    @property
+    def summary(self) -> str:
+        return f"Wrote {self.file}. Edit it, then run `kiso-htcondor up`."
+
+
+def init(file: Path, layout: str) -> NewFile:
     if layout not in LAYOUTS:
         fix = f"Choose one of {', '.join(LAYOUTS)}."
         raise InputError([Problem(Place("layout"), f"there is no layout {layout!r}", fix)])
@@ -157,3 +168,4 @@ def write_starter(file: Path, layout: str) -> None:
     except OSError as error:
         message = f"cannot write a new file: {error.strerror}"
         raise InputError([Problem(Place(str(file)), message, "Name another file.")]) from error
+    return NewFile(file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from dataclasses import dataclass
 
 from kiso_htcondor.base.errors import (
     AsleepError,
@@ -15,6 +16,7 @@ from kiso_htcondor.base.errors import (
     StepError,
 )
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.result import Result
 from kiso_htcondor.doctor.containers import short_id
 from kiso_htcondor.inventory.existing import asleep, existing
 from kiso_htcondor.model.experiment import Experiment, Member
@@ -29,6 +31,22 @@ docker pull --quiet {image} >/dev/null && docker image inspect --format '{{{{.Id
 _PULL_SECONDS = 3600
 
 
+@dataclass(frozen=True)
+class PulledImage:
+    name: str  # the node's
+    id: str
+
+
+@dataclass(frozen=True)
+class Pulled(Result):
+    image: str
+    nodes: list[PulledImage]  # those that have Docker
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(f"{node.name}: {self.image} is {node.id}" for node in self.nodes)
+
+
 def image_name(text: str) -> str:
     name = text.removeprefix("docker://")  # as `container_image` spells it
     if not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII) or name.endswith((".yml", ".yaml")):
@@ -37,14 +55,12 @@ def image_name(text: str) -> str:
     return name
 
 
-def pull_image(
-    experiment: Experiment, sites: Sites, image: str, progress: Progress
-) -> dict[str, str]:
-    """Return the image's id on each node that has Docker. One node's failure stops no other."""
+def pull(experiment: Experiment, sites: Sites, image: str, progress: Progress) -> Pulled:
+    """One node's failure stops no other."""
     experiment = existing(experiment, sites)
     executors, sleeping = [m for m in experiment.members if m.executes], asleep(experiment)
 
-    def pull(member: Member) -> str:
+    def pull_on(member: Member) -> str:
         if member.name in sleeping:
             raise AsleepError
         progress.step(member.name, f"pulling {image}")
@@ -63,10 +79,10 @@ def pull_image(
         return image_id
 
     with connect(progress) as live:
-        outcomes = for_each(executors, pull)
+        outcomes = for_each(executors, pull_on)
     if findings := [e.about(member.node) for member, e in outcomes if isinstance(e, StepError)]:
         raise PoolError(findings)
-    if pulled := {member.name: str(image_id) for member, image_id in outcomes if image_id}:
-        return pulled
+    if pulled := [PulledImage(m.name, str(image_id)) for m, image_id in outcomes if image_id]:
+        return Pulled(image, pulled)
     fix = "Put the execute nodes' label under `software: docker`, and run `kiso-htcondor up`."
     raise PoolError([Finding("no execute node has Docker", fix, code="node_unsupported")])

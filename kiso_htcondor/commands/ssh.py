@@ -8,9 +8,11 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import InputError, Place, PoolError, Problem, StepError
+from kiso_htcondor.base.result import Result
 from kiso_htcondor.model.experiment import Node
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.remote.connect import Connections, for_each, without_login
@@ -20,6 +22,44 @@ _DAY = 86400
 _NOT_REACHED = 255  # as `ssh` exits
 
 OnLine = Callable[[str, bool, bytes], None]  # the node's name, whether it is standard error
+
+
+@dataclass(frozen=True)
+class NodeOutput:
+    name: str
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Outputs(Result):
+    nodes: list[NodeOutput]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(
+            f"{node.name}: {line}"
+            for node in self.nodes
+            for line in [
+                *node.stdout.splitlines(),
+                *node.stderr.splitlines(),
+                *([f"exit status {node.exit_code}"] if node.exit_code else []),
+            ]
+        )
+
+
+def capture(nodes: Sequence[Node], words: Sequence[str], stdin: bytes) -> Outputs:
+    written = {node.name: (bytearray(), bytearray()) for node in nodes}
+    statuses = run_everywhere(
+        nodes, words, stdin, lambda name, is_error, line: written[name][is_error].extend(line)
+    )
+    return Outputs(
+        [
+            NodeOutput(name, status, *(each.decode(errors="replace") for each in written[name]))
+            for name, status in statuses.items()
+        ]
+    )
 
 
 def shell_command(node: Node, words: Sequence[str]) -> list[str]:

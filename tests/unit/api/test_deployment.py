@@ -34,7 +34,7 @@ def test_a_result_is_what_the_command_prints(command):
     result = getattr(Deployment(EXAMPLE), command)()
     document = json.loads(cli(command, "--json", EXAMPLE).stdout)
     assert result.to_json() == document
-    assert [field.name for field in fields(result)] == list(document)
+    assert [field.name for field in fields(result) if not field.kw_only] == list(document)
     assert f"{result}\n" == cli(command, EXAMPLE).stdout
 
 

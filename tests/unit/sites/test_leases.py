@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from kiso_htcondor.commands.status_result import StatusReport
 from kiso_htcondor.model.login import SshLogin
+from kiso_htcondor.reconcile.status.result import StatusReport
 from kiso_htcondor.sites import leases
 from kiso_htcondor.sites.base import Lease
 from kiso_htcondor.sites.kiso_record import KisoNode, remember

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
 from kiso_htcondor.base.progress import duration
+from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
 from kiso_htcondor.condor.lost_jobs import LostNode
 from kiso_htcondor.condor.records import History
@@ -81,26 +82,25 @@ class GuestStatus:
 
 
 @dataclass(frozen=True)
-class StatusReport:
+class StatusReport(Result):
     nodes: Sequence[NodeStatus]
     pools: Sequence[PoolReport]
     healthy: bool
+    queue: dict[str, int] = field(init=False)
+    failed: Failures = field(init=False)
     leases: Sequence[Lease] = ()
     guests: Sequence[GuestStatus] = ()
-    names_pools: bool = False
+    names_pools: bool = for_text(False)
 
-    @property
-    def queue(self) -> dict[str, int]:
-        return {
+    def __post_init__(self) -> None:
+        queue = {
             state: sum((node.jobs or {}).get(state, 0) for node in self.nodes)
             for state in ("running", "idle", "held")
         }
-
-    @property
-    def failed(self) -> Failures:
         each = [node.failed for node in self.nodes if node.failed]
         jobs, dags = sum(own.jobs for own in each), sum(own.dags for own in each)
-        return Failures(jobs, dags, any(own.cut_short for own in each))
+        object.__setattr__(self, "queue", queue)
+        object.__setattr__(self, "failed", Failures(jobs, dags, any(own.cut_short for own in each)))
 
     @property
     def table(self) -> Table:
@@ -129,9 +129,6 @@ class StatusReport:
         guests = (str(guest) for guest in self.guests if guest.state != "revoked")
         leases = map(_lease, self.leases)
         return "\n".join([*self._causes(), *self._jobs(), *guests, *leases, verdict])
-
-    def __str__(self) -> str:
-        return f"{self.table}\n\n{self.summary}"
 
     def _causes(self) -> list[str]:
         by_cause: dict[str, list[str]] = {}

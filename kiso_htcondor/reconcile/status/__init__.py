@@ -1,0 +1,1 @@
+"""The nodes that the file expects, against those that the pool has."""
