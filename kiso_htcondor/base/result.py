@@ -13,7 +13,7 @@ _ROWS_SHOWN = 60
 
 
 def for_text(default: Any) -> Any:
-    """Declare a field that serves only the wording, and is no key of the JSON: a keyword-only one."""
+    """Declare a field that serves only the wording. Keyword-only fields stay out of the JSON."""
     return field(default=default, kw_only=True, repr=False, compare=False)
 
 
