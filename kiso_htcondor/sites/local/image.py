@@ -50,7 +50,9 @@ def ensure_image(progress: Progress, more_packages: Iterable[str] = ()) -> str:
 def ensure_image_with_condor(progress: Progress) -> str:
     bare = ensure_image(progress)
     doing = "adding HTCondor to the image for local nodes, which happens once"
-    return _ensure([bare, INSTALL_CONDOR], partial(derive_image, bare, INSTALL_CONDOR), doing, progress)
+    return _ensure(
+        [bare, INSTALL_CONDOR], partial(derive_image, bare, INSTALL_CONDOR), doing, progress
+    )
 
 
 def _ensure(recipe: object, build: Callable[[str], None], doing: str, progress: Progress) -> str:
