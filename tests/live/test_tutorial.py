@@ -21,8 +21,6 @@ def folder(tmp_path):
 
 
 def type_in(line, folder):
-    """Run a line, which must succeed unless its comment names another exit status."""
-    status = re.search(r"# exits with status (\d+)", line)
     result = subprocess.run(
         in_shell(line),
         cwd=folder,
@@ -32,7 +30,7 @@ def type_in(line, folder):
         text=True,
         timeout=300,
     )
-    assert result.returncode == (int(status[1]) if status else 0), f"{line}\n{result.stdout}"
+    assert result.returncode == 0, f"{line}\n{result.stdout}"
     return result.stdout
 
 
@@ -54,8 +52,8 @@ def test_a_reader_sees_what_the_tutorial_says(folder):
             unmet.append(f"The page shows:\n{text}\nThe commands printed:\n{printed}")
     assert not unmet, "\n".join(unmet)
 
-    assert "primes.sub" in (folder / "first/report.html").read_text()
-    with (folder / "second/jobs.csv").open() as table:
-        attempts = {job["arguments"]: job["attempts"] for job in csv.DictReader(table)}
-    assert attempts == {"1000": "1", "10000": "1", "100000": "2"}
+    assert "primes.sub" in (folder / "results/report.html").read_text()
+    with (folder / "results/jobs.csv").open() as table:
+        states = {job["arguments"]: job["state"] for job in csv.DictReader(table)}
+    assert states == dict.fromkeys(("1000", "10000", "100000"), "succeeded")
     assert not Rehearsal(load(folder / "experiment.yml")).sandbox.containers.find()
