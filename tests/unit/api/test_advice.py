@@ -80,7 +80,7 @@ def test_sudo_gets_the_programs_path(monkeypatch):
 
 
 def test_what_a_node_wrote_is_left_alone():
-    error = PoolError([Finding("it broke", "Run `up`.", "Run `up`.")])
+    error = PoolError([Finding("it broke", "Run `up`.", "Run `up`.", code="task_failed")])
     Advice(DEFAULT, True).amend(error)
     assert str(error) == "it broke\n  evidence: Run `up`.\n  fix: Run `kiso-htcondor up --local`."
 

@@ -81,8 +81,11 @@ def test_a_board_counts_the_nodes_that_it_has_no_room_for():
 
 
 def test_a_cause_that_many_nodes_share_is_told_once():
-    many = [Finding("no answer", "Start it.", node=f"n{number}") for number in range(9)]
-    other = Finding("the disk is full", "Free it.", node="full")
+    many = [
+        Finding("no answer", "Start it.", node=f"n{number}", code="unreachable")
+        for number in range(9)
+    ]
+    other = Finding("the disk is full", "Free it.", node="full", code="disk_full")
     error = PoolError([many[0], other, *many[1:]])
     assert str(error) == (
         f"{many[0]}\n  the same on 8 more nodes: n1, n2, n3, n4, n5, n6, n7, n8\n{other}"

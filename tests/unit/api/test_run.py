@@ -12,7 +12,7 @@ import pytest
 
 from kiso_htcondor import Deployment
 from kiso_htcondor.accounting import Job
-from kiso_htcondor.base.errors import Finding, PoolError
+from kiso_htcondor.base.errors import Finding, PoolError, StepError
 from kiso_htcondor.cli import main
 from kiso_htcondor.commands import down, fetch, resume, run, up
 from kiso_htcondor.reconcile.result import UpReport
@@ -106,11 +106,14 @@ def test_the_pool_goes_only_once_every_result_is_here(engine, cli, result, statu
 
 
 def test_a_refused_down_still_gives_the_run(engine, cli):
-    engine.down.side_effect = PoolError([Finding("others' jobs are queued", "Wait.")])
+    engine.down.side_effect = PoolError(
+        [Finding("others' jobs are queued", "Wait.", code="queue_not_empty")]
+    )
     code, printed, _ = cli("run sweep.sub --down --json")
     document = json.loads(printed)
     assert (code, document["succeeded"], document["down"]) == (1, True, False)
     assert document["findings"][0]["cause"] == "others' jobs are queued"
+    assert document["findings"][0]["code"] == "queue_not_empty"
     assert engine.down.call_args.kwargs == {"force": False}
 
 
@@ -128,3 +131,24 @@ def test_a_notebook_shows_failed_jobs_first_and_pandas_gets_every_row(engine):
     assert "The first 60 of 100 rows" in html
     frame = pytest.importorskip("pandas").DataFrame(result.jobs)
     assert (len(frame), list(frame)) == (100, [field.name for field in fields(result.jobs[0])])
+
+
+def test_a_failure_has_its_code_in_json_and_in_python(engine, cli):
+    engine.up.side_effect = StepError("the disk is full", "Free some.", code="disk_full")
+    status, printed, _ = cli("up --json")
+    assert (status, json.loads(printed)["findings"][0]["code"]) == (1, "disk_full")
+    with pytest.raises(PoolError) as raised:
+        Deployment().up()
+    assert [finding.code for finding in raised.value.findings] == ["disk_full"]
+
+
+def test_results_have_the_keys_of_the_manual_and_none_that_only_words_them(engine):
+    deployment = Deployment()
+    assert deployment.down().to_json().keys() == {"cleaned", "destroyed", "released"}
+    assert deployment.up().to_json().keys() == {
+        *("ready", "changed", "nodes", "removed", "allocated", "links", "pools")
+    }
+    assert deployment.fetch().to_json().keys() == {
+        *("run", "succeeded", "output", "jobs", "finished", "fetched", "down", "findings"),
+        *("pool", "notes"),
+    }

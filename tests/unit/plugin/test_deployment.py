@@ -107,7 +107,9 @@ def test_up_forgets_the_host_keys_of_the_last_one(kiso, experiment_file):
 
 def test_a_failed_pool_ends_up_with_the_diagnosis_alone(kiso, monkeypatch):
     def fail(*_, **__):
-        raise PoolError([Finding("its disk is full", "Free some.", node="enos-0")])
+        raise PoolError(
+            [Finding("its disk is full", "Free some.", node="enos-0", code="disk_full")]
+        )
 
     monkeypatch.setattr(engine, "up", fail)
     result = kiso.run("up")
