@@ -14,7 +14,7 @@ from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.base.version import __version__
 from kiso_htcondor.doctor.bundle import left_out, write_bundle
 from kiso_htcondor.doctor.pool import examine_pool
-from kiso_htcondor.doctor.power import Reserve, diagnose_sleepers
+from kiso_htcondor.doctor.power import SleepingNodes, diagnose_power
 from kiso_htcondor.inventory.existing import existing
 from kiso_htcondor.model.experiment import Experiment, Pool
 from kiso_htcondor.pool import connect
@@ -59,19 +59,23 @@ def doctor(experiment: Experiment, sites: Sites, *, bundle: bool = False) -> Dia
 def _examine(pools: Sequence[Pool], state: Path, bundle: Path | None) -> list[Finding]:
     members = [member for pool in pools for member in pool.members]
     with connect(connect_seconds=5) as live:
-        snapshot, reserves = without_revoked(pools, live.look(never_sleeping(members))), {}
+        snapshot, sleeping_by_pool = without_revoked(pools, live.look(never_sleeping(members))), {}
         findings: list[Finding] = []
         for pool in filter(snapshot.has_head, pools):
             has_record = snapshot.seen[pool.head.name].has_power_record
-            reserve = reserves[pool.name] = Reserve.read(live, pool) if has_record else Reserve()
+            sleeping = sleeping_by_pool[pool.name] = (
+                SleepingNodes.read(live, pool) if has_record else SleepingNodes()
+            )
             revoked = revoked_members([pool], snapshot)
-            awake = (m for m in pool.scaled if not reserve.view.is_away(m))
+            awake = (m for m in pool.scaled if not sleeping.view.is_away(m))
             snapshot |= live.look(m for m in awake if m not in revoked)
-            findings += [*judge_revoked(pool, revoked), *diagnose_sleepers(pool, reserve.view)]
+            findings += [*judge_revoked(pool, revoked), *diagnose_power(pool, sleeping.view)]
         members = [member for member in members if member.name in snapshot.nodes]
         findings += snapshot.findings(members)
         for pool in pools:
-            findings += examine_pool(live, pool, snapshot, reserves.get(pool.name, Reserve()))
+            findings += examine_pool(
+                live, pool, snapshot, sleeping_by_pool.get(pool.name, SleepingNodes())
+            )
             findings += examine_builds(live, pool, snapshot)
         if bundle:
             extra = {

@@ -14,7 +14,7 @@ from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.lost_nodes import explain_lost, nodes_by_machine
 from kiso_htcondor.doctor.nodes import diagnose_nodes, not_listed
 from kiso_htcondor.doctor.offers import Matchmaker
-from kiso_htcondor.doctor.power import Reserve
+from kiso_htcondor.doctor.power import SleepingNodes
 from kiso_htcondor.doctor.queues import Queue, read_queue
 from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.pool import LivePool, Snapshot
@@ -25,7 +25,9 @@ from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
 
 
-def examine_pool(live: LivePool, pool: Pool, snapshot: Snapshot, reserve: Reserve) -> list[Finding]:
+def examine_pool(
+    live: LivePool, pool: Pool, snapshot: Snapshot, sleeping: SleepingNodes
+) -> list[Finding]:
     findings: dict[str, Finding] = {}
     endpoints = {}
     for member in pool.members:
@@ -67,7 +69,7 @@ def examine_pool(live: LivePool, pool: Pool, snapshot: Snapshot, reserve: Reserv
         *diagnose_containers(live, snapshot.seen, listing, working),
         *diagnose_docker_refusals(live, pool, snapshot, machines, submitters),
         *_lost_jobs(live, pool, snapshot, submitters),
-        *_examine_jobs(live, pool, listing, snapshot, submitters, working, reserve),
+        *_examine_jobs(live, pool, listing, snapshot, submitters, working, sleeping),
     ]
 
 
@@ -103,12 +105,12 @@ def _examine_jobs(
     snapshot: Snapshot,
     submitters: list[Member],
     working: list[Member],
-    reserve: Reserve,
+    sleeping: SleepingNodes,
 ) -> list[Finding]:
     def read(member: Member) -> Queue:
         host, record = live.host(member), snapshot.seen[member.name].node_record
         matchmaker = Matchmaker(
-            host, pool, listing.machines, reserve, record.links if record else []
+            host, pool, listing.machines, sleeping, record.links if record else []
         )
         return read_queue(live.schedd(member), host, matchmaker)
 

@@ -13,20 +13,20 @@ from kiso_htcondor.pool.power import FAILURES_ALLOWED, PowerView
 
 
 @dataclass(frozen=True)
-class Reserve:
+class SleepingNodes:
     """The nodes that a controller could wake."""
 
     view: PowerView = field(default_factory=PowerView)
     ads: Sequence[str] = ()  # of each one's slots
 
     @classmethod
-    def read(cls, live: LivePool, pool: Pool) -> Reserve:
+    def read(cls, live: LivePool, pool: Pool) -> SleepingNodes:
         book = live.power(pool)
         view = book.read()
         return cls(view, list(book.kept("slots", filter(view.can_wake, pool.scaled)).values()))
 
 
-def diagnose_sleepers(pool: Pool, view: PowerView) -> Iterator[Finding]:
+def diagnose_power(pool: Pool, view: PowerView) -> Iterator[Finding]:
     outdated = []
     for member in pool.members:
         power = view.of(member)
@@ -59,3 +59,6 @@ def diagnose_sleepers(pool: Pool, view: PowerView) -> Iterator[Finding]:
             broken=False,
             code="asleep",
         )
+
+
+Reserve, diagnose_sleepers = SleepingNodes, diagnose_power
