@@ -6,7 +6,7 @@ import pytest
 from kiso_htcondor.accounting.history import HistoryReader, history_gap, read_post_scripts
 from kiso_htcondor.accounting.locator import Locator
 from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.condor.records import JobAd
+from kiso_htcondor.condor.records import History, JobAd
 from kiso_htcondor.condor.schedd import Schedd
 from tests.stand_ins.shell import ShellNode
 from tests.unit.accounting.odd_jobs import ENDINGS, FOLDER, LOCATOR, ZONES, endings, job_log_of
@@ -30,6 +30,19 @@ def test_the_history_agrees_with_the_event_log(version):
     for job in (job for job in jobs if job.id in ENDINGS):
         for key in ("cause", "node", "site", "submitted", "started", "ended", "request_memory_mb"):
             assert getattr(job.row(), key) == getattr(logged[job.id].row(), key), (job.id, key)
+
+
+@pytest.mark.parametrize("version", ZONES)
+def test_run_report_status_and_doctor_agree_on_which_jobs_failed(version):
+    """Of those that are no DAG's: `status` and `doctor` count a DAG as one."""
+    ads = [ad for ad in accounts(version, "jobs") if not (ad.dag_node or ad.is_dag)]
+    by_run = [job for job in job_log_of(version).jobs.values() if not job.dag_node]
+    by_report = HistoryReader(LOCATOR, "old").read(ads, [])
+    by_status = {job.id for job in History([ad for ad in ads if ad.status == 4]).failures}
+
+    assert by_status == {"9.0", "10.0", "11.0"}
+    for jobs in (by_run, by_report):
+        assert {job.id for job in jobs if job.state == "failed"} == by_status
 
 
 def test_attempts_that_htcondor_forgot_are_counted_and_the_last_is_kept():
