@@ -16,6 +16,7 @@ from kiso_htcondor.load import load
 from kiso_htcondor.model.records import MemberRecord, PoolRecord
 from kiso_htcondor.observe import daemons
 from kiso_htcondor.pool import connect
+from kiso_htcondor.reconcile.status import glance
 from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.python import find_python_function
 from kiso_htcondor.sites.sites import Sites
@@ -72,7 +73,7 @@ def watched(tmp_path, monkeypatch):
     (tmp_path / "pool.json").write_text(record)
     processes = "".join(f"echo '1 (condor_{name[:8]}) S'\n" for name in DAEMONS)
     monkeypatch.setattr(daemons, "SCRIPT", f"section processes\n{processes}")
-    monkeypatch.setattr(status, "_RECORD", f"section record; cat {tmp_path}/pool.json\n")
+    monkeypatch.setattr(glance, "_RECORD", f"section record; cat {tmp_path}/pool.json\n")
     monkeypatch.setattr("kiso_htcondor.remote.connect.open_channel", lambda *_: node)
     experiment = load(tmp_path / "experiment.yml")
     return node, status.watch_status(experiment, Sites(experiment, local=False))
