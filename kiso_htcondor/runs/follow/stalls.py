@@ -18,7 +18,7 @@ from kiso_htcondor.doctor.idle_jobs import lacks_room
 from kiso_htcondor.doctor.jobs import diagnose_jobs
 from kiso_htcondor.doctor.lost_nodes import explain_lost, nodes_by_machine
 from kiso_htcondor.doctor.offers import Match, Matchmaker
-from kiso_htcondor.doctor.power import Reserve, diagnose_sleepers
+from kiso_htcondor.doctor.power import SleepingNodes, diagnose_power
 from kiso_htcondor.doctor.queues import Queue, read_waiting
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.model.records import LinkRecord
@@ -111,10 +111,10 @@ class StallDetector:
 
     def _examine_waiting(self, schedd: Schedd, states: QueueStates) -> Waiting:
         run, pool = self._run, self._pool
-        reserve = Reserve.read(self._live, pool) if pool.scaled else Reserve()
-        matchmaker = Matchmaker(run.host, pool, self._machines, reserve, self._links)
+        sleeping = SleepingNodes.read(self._live, pool) if pool.scaled else SleepingNodes()
+        matchmaker = Matchmaker(run.host, pool, self._machines, sleeping, self._links)
         queue = read_waiting(schedd, run.host, matchmaker)
-        home = replace(queue.offers.home, controlled=self._is_controlled(reserve))
+        home = replace(queue.offers.home, controlled=self._is_controlled(sleeping))
         if home.error:
             cause = "the pool's slots cannot be listed, so its waiting jobs may not start"
             raise StepError(
@@ -130,12 +130,12 @@ class StallDetector:
             and not any(job.restarting for job in queue.stuck)
             and all(_fits_no_slot(shape, queue) for shape in queue.idle)
         )
-        settled = self._is_settled(queue, reserve) or not queue.idle
+        settled = self._is_settled(queue, sleeping) or not queue.idle
         broken = [finding for finding in findings if finding.broken]
         watched = schedd.under_policy() if stalled or broken else 0
         if stalled and settled and not watched and not self._script_runs():
             final = [replace(finding, broken=True) for finding in findings]
-            return Waiting([*final, *diagnose_sleepers(pool, reserve.view)], hopeless=True)
+            return Waiting([*final, *diagnose_power(pool, sleeping.view)], hopeless=True)
         return Waiting([] if watched >= queue.waiting else broken)
 
     def _with_line(self, match: Match) -> Match:
@@ -151,10 +151,10 @@ class StallDetector:
             return {}
         return dict(self._run.call("job_files", "commands", folder=record.folder, name=record.job))
 
-    def _is_settled(self, queue: Queue, reserve: Reserve) -> bool:
+    def _is_settled(self, queue: Queue, sleeping: SleepingNodes) -> bool:
         """Whether every slot that is to be expected has been seen, or has had its time."""
         home, targets = queue.offers.home, queue.offers.targets
-        own = (m for m in self._pool.members if m.executes and not reserve.view.is_away(m))
+        own = (m for m in self._pool.members if m.executes and not sleeping.view.is_away(m))
         absent = (
             not {self._machines.get(member.name) for member in own} <= set(home.machines)
             or (bool(self._pool.joins) and not home.machines)
@@ -163,9 +163,9 @@ class StallDetector:
         silent = any(target.error for target in targets)
         return not any([self._absence.lasts(absent), self._silence.lasts(silent)])
 
-    def _is_controlled(self, reserve: Reserve) -> bool:
+    def _is_controlled(self, sleeping: SleepingNodes) -> bool:
         """Controllers let go while `up` applies a change, and take a moment to come back."""
-        if reserve.view.controlled or not reserve.view.record.file:
+        if sleeping.view.controlled or not sleeping.view.record.file:
             self._controlled_at = time.monotonic()
         return time.monotonic() - self._controlled_at < _HAND_OVER_SECONDS
 
