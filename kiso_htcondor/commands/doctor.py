@@ -59,23 +59,20 @@ def doctor(experiment: Experiment, sites: Sites, *, bundle: bool = False) -> Dia
 def _examine(pools: Sequence[Pool], state: Path, bundle: Path | None) -> list[Finding]:
     members = [member for pool in pools for member in pool.members]
     with connect(connect_seconds=5) as live:
-        snapshot, sleeping_by_pool = without_revoked(pools, live.look(never_sleeping(members))), {}
+        snapshot = without_revoked(pools, live.look(never_sleeping(members)))
+        sleeping = {pool.name: SleepingNodes() for pool in pools}
         findings: list[Finding] = []
         for pool in filter(snapshot.has_head, pools):
-            has_record = snapshot.seen[pool.head.name].has_power_record
-            sleeping = sleeping_by_pool[pool.name] = (
-                SleepingNodes.read(live, pool) if has_record else SleepingNodes()
-            )
-            revoked = revoked_members([pool], snapshot)
-            awake = (m for m in pool.scaled if not sleeping.view.is_away(m))
+            if snapshot.seen[pool.head.name].has_power_record:
+                sleeping[pool.name] = SleepingNodes.read(live, pool)
+            power, revoked = sleeping[pool.name].view, revoked_members([pool], snapshot)
+            awake = (m for m in pool.scaled if not power.is_away(m))
             snapshot |= live.look(m for m in awake if m not in revoked)
-            findings += [*judge_revoked(pool, revoked), *diagnose_power(pool, sleeping.view)]
+            findings += [*judge_revoked(pool, revoked), *diagnose_power(pool, power)]
         members = [member for member in members if member.name in snapshot.nodes]
         findings += snapshot.findings(members)
         for pool in pools:
-            findings += examine_pool(
-                live, pool, snapshot, sleeping_by_pool.get(pool.name, SleepingNodes())
-            )
+            findings += examine_pool(live, pool, snapshot, sleeping[pool.name])
             findings += examine_builds(live, pool, snapshot)
         if bundle:
             extra = {

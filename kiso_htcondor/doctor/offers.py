@@ -8,7 +8,7 @@ from functools import cached_property
 
 from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.condor.timing import oldest_fresh_ad
-from kiso_htcondor.doctor.power import Reserve
+from kiso_htcondor.doctor.power import SleepingNodes
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.model.records import LinkRecord
 from kiso_htcondor.remote.host import Host
@@ -77,16 +77,16 @@ class Matchmaker:
         host: Host,
         pool: Pool,
         machines: Mapping[str, str],
-        reserve: Reserve,
+        sleeping: SleepingNodes,
         links: Sequence[LinkRecord],
     ) -> None:
         """`machines` maps members' names to HTCondor's for them."""
-        self._host, self._controlled = host, reserve.view.controlled
+        self._host, self._controlled = host, sleeping.view.controlled
         self._names = {link.collector: link.name for link in links}
         self._submitters = [machines.get(member.name) for member in pool.submitters]
         home = {
-            "away": [machines.get(m.name) for m in pool.scaled if reserve.view.is_away(m)],
-            "asleep": reserve.ads,
+            "away": [machines.get(m.name) for m in pool.scaled if sleeping.view.is_away(m)],
+            "asleep": sleeping.ads,
             # Strangers' nodes advertise as seldom as their own administrator likes.
             "max_age": None if pool.joins else oldest_fresh_ad(pool),
         }

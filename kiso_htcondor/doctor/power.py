@@ -59,6 +59,3 @@ def diagnose_power(pool: Pool, view: PowerView) -> Iterator[Finding]:
             broken=False,
             code="asleep",
         )
-
-
-Reserve, diagnose_sleepers = SleepingNodes, diagnose_power
