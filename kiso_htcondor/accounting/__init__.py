@@ -1,6 +1,5 @@
 """What became of each job, and the files that say so: `jobs.csv`, `run.json`, `report.html`."""
 
-from kiso_htcondor.accounting.causes import group_by_cause
 from kiso_htcondor.accounting.clock import read_zone
 from kiso_htcondor.accounting.files import Run, SubmissionInputs, warm_up, write_files
 from kiso_htcondor.accounting.job_log import JobLog
@@ -19,7 +18,6 @@ __all__ = [
     "State",
     "SubmissionInputs",
     "gather_setup",
-    "group_by_cause",
     "read_zone",
     "warm_up",
     "write_files",

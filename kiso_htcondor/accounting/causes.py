@@ -20,3 +20,11 @@ def group_by_cause(jobs: Iterable[Job]) -> list[list[Job]]:
             kind = job.cause if job.state == "failed" else _PARTICULARS.sub("", job.cause)
             groups[job.state, kind].append(job)
     return sorted(groups.values(), key=len, reverse=True)
+
+
+def group_by_last_words(jobs: Iterable[Job]) -> list[list[Job]]:
+    """Most programs exit with 1 whatever went wrong, and only their last line tells."""
+    kinds = defaultdict(list)
+    for job in jobs:
+        kinds[re.sub(r"\d+", "", (job.last_words or "").strip().rpartition("\n")[2])].append(job)
+    return list(kinds.values())

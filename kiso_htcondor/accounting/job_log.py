@@ -24,7 +24,7 @@ _COLLECTOR = re.compile(r'(?i)\n\tCOLLECTOR_HOST_STRING = "(.*)"')
 _SLOT_CPUS = re.compile(r"\n\tCpus = (.*)")
 _MEMORY = re.compile(r"\n\t(\d+)  -  MemoryUsage")
 _EVICTION_REASON = re.compile(r"Bytes Received By Job\n\t(?!Partitionable)(?:Reason: )?(.*)")
-_HOLD_CODES = re.compile(r"\n\tCode (-?\d+) Subcode (-?\d+)")
+_HOLD_CODE = re.compile(r"\n\tCode (-?\d+) Subcode")
 # A hold or a removal first stops the attempt, which has an event of its own.
 _SAME_INCIDENT_SECONDS = 5
 SUBMITTED_ON_HOLD = 15  # the hold code
@@ -66,14 +66,11 @@ class JobLog:
             EventType.DATAFLOW_JOB_SKIPPED: self._skipped,
         }
 
-    def feed(self, chunk: bytes, log: str = "", ignoring: Container[str] = ()) -> list[Job]:
-        """Return the jobs that appeared or changed state.
-
-        Within one `log`, a job supersedes an earlier one for the same DAG node.
-        """
+    def feed(self, chunk: bytes, log: str = "", ignoring: Container[str] = ()) -> None:
+        """Within one `log`, a job supersedes an earlier one for the same DAG node."""
         if log not in self._logs:
             self._logs[log] = EventLog(Clock(self._zone).read)
-        events, changed = self._logs[log].feed(chunk), dict[str, Job]()
+        events = self._logs[log].feed(chunk)
         if self._logs[log].unfinished.startswith((b"<", b"{")):
             raise StepError(
                 f"the event log {log} is in XML or JSON, and only text can be read",
@@ -83,13 +80,9 @@ class JobLog:
         for event in events:
             if event is None:
                 self.unreadable += 1
-            elif event.job in ignoring:
-                continue
-            elif event.type == EventType.POST_SCRIPT_TERMINATED:
-                changed |= {job.id: job for job in self._judged(event)}
-            elif job := self._apply(event, log):
-                changed[job.id] = job
-        return [job for job in changed.values() if job.id in self.jobs]
+            # Cluster 0 has DAGMan's notes on nodes that submit nothing.
+            elif event.cluster > 0 and event.job not in ignoring:
+                self._apply(event, log)
 
     def supersede(self, old_id: str, new_id: str) -> None:
         """Make one job of two, with the attempts of both. The new one need not have appeared."""
@@ -122,32 +115,27 @@ class JobLog:
         job.note_dag_done()
         self._recount(job, before)
 
-    def _apply(self, event: Event, log: str) -> Job | None:
-        if event.cluster <= 0:  # DAGMan's notes on nodes that submit nothing
-            return None
+    def _apply(self, event: Event, log: str) -> None:
         if event.type == EventType.CLUSTER_SUBMIT:
             self.materializing.add(event.cluster)
         elif event.type == EventType.CLUSTER_REMOVE:
             self.materializing.discard(event.cluster)
-        elif event.type == EventType.SUBMIT:
-            return self._submitted(event, log)
+        elif event.type == EventType.POST_SCRIPT_TERMINATED:
+            self._judged(event)
+        elif event.type == EventType.SUBMIT and event.job not in self._superseded:
+            self._submitted(event, log)
         elif handler := self._handlers.get(event.type):
-            return self._handle(event, handler)
-        return None
+            if old := self._superseded.get(event.job):
+                handler(old, event)  # its attempts are its successor's too
+                return
+            job = self.jobs.get(event.job) or self._add(event.job)
+            before = job.state
+            handler(job, event)
+            self._recount(job, before)
 
-    def _handle(self, event: Event, handler: Callable[[Job, Event], None]) -> Job | None:
-        if old := self._superseded.get(event.job):
-            handler(old, event)  # its attempts are its successor's too
-            return None
-        job = self.jobs.get(event.job) or self._add(event.job)
-        before = job.state
-        handler(job, event)
-        return job if self._recount(job, before) else None
-
-    def _recount(self, job: Job, before: State) -> bool:
+    def _recount(self, job: Job, before: State) -> None:
         self.counts[before] -= 1
         self.counts[job.state] += 1
-        return job.state != before
 
     def _add(self, job_id: str) -> Job:
         job = self.jobs[job_id] = Job(job_id, submission=self.submission)
@@ -160,9 +148,7 @@ class JobLog:
             self.supersede(self._awaited.pop(job_id), job_id)
         return job
 
-    def _submitted(self, event: Event, log: str) -> Job | None:
-        if event.job in self._superseded:
-            return None
+    def _submitted(self, event: Event, log: str) -> None:
         job = self.jobs.get(event.job) or self._add(event.job)
         job.submitted = event.time
         if node := event.dag_node():
@@ -173,7 +159,6 @@ class JobLog:
                 self.supersede(earlier.id, job.id)
             self._dag_nodes[work] = job.id
             self._node_jobs[event.cluster].append(job)
-        return job
 
     def _count_if_failed(self, job: Job) -> None:
         if job.current.outcome == "failed" and (job.submission or 0) == self._latest_submission:
@@ -210,11 +195,8 @@ class JobLog:
         result = event.ending()
         if not result:
             self.unreadable += 1
-            job.state, job.cause, job.ended = (
-                "failed",
-                "its log does not say how it ended",
-                event.time,
-            )
+            job.state, job.cause = "failed", "its log does not say how it ended"
+            job.ended = event.time
             _stop(job, event, "lost", job.cause)
             return
         if not job.current.id:
@@ -229,14 +211,13 @@ class JobLog:
             job.current.exit(exit_code, signal, self.success_codes.get(job.id, 0))
             copy_usage(event, job.current)
 
-    def _judged(self, event: Event) -> Iterable[Job]:
+    def _judged(self, event: Event) -> None:
         """The event names a node's first job, and is about them all."""
         for job in self._node_jobs.pop(event.cluster, ()):
             if job.id in self.jobs and (result := event.ending()):
                 before = job.state
                 job.judge(*result)
-                if self._recount(job, before):
-                    yield job
+                self._recount(job, before)
 
     def _lost(self, job: Job, event: Event) -> None:
         _stop(job, event, "lost", event.line(1) or event.line(0))
@@ -245,12 +226,12 @@ class JobLog:
     def _held(self, job: Job, event: Event) -> None:
         _interrupt(job, event, "held")
         job.state, job.cause = "held", event.line(1)
-        if codes := _HOLD_CODES.search(event.text):
-            job.hold_code, job.hold_subcode = int(codes[1]), int(codes[2])
+        if code := _first(_HOLD_CODE, event):
+            job.hold_code = int(code)
 
     def _released(self, job: Job, _: Event) -> None:
         if job.state == "held":
-            job.state, job.cause, job.hold_code, job.hold_subcode = "idle", None, None, None
+            job.state, job.cause, job.hold_code = "idle", None, None
 
     def _removed(self, job: Job, event: Event) -> None:
         if job.state in ENDED:  # one that `leave_in_queue` had kept

@@ -105,7 +105,6 @@ class Job:
     ended: float | None = None
     cause: str | None = None  # why it is held, was removed or failed
     hold_code: int | None = None
-    hold_subcode: int | None = None
     dag_node: str | None = None
     ended_with_dag: bool = False  # it was removed because its DAG ended
     attempts: list[Attempt] = field(default_factory=list)

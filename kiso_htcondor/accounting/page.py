@@ -15,7 +15,7 @@ import jinja2
 from kiso_htcondor.accounting import plots
 from kiso_htcondor.accounting.awake import NodeHours
 from kiso_htcondor.accounting.capacity import core_seconds_offered, totals
-from kiso_htcondor.accounting.causes import group_by_cause
+from kiso_htcondor.accounting.causes import group_by_cause, group_by_last_words
 from kiso_htcondor.accounting.jobs import Attempt, Job, iso_time
 from kiso_htcondor.accounting.setup import NodeSetup, Setup
 from kiso_htcondor.accounting.summary import Spread, Summary, core_seconds, in_pools
@@ -90,12 +90,7 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
 
 
 def _examples(group: Sequence[Job]) -> list[Job]:
-    """One exit code may stand for several errors, which the last line tells apart."""
-    kinds: dict[str, Job] = {}
-    for job in group:
-        if job.last_words:
-            kinds.setdefault(re.sub(r"\d+", "", job.last_words.strip().rpartition("\n")[2]), job)
-    return list(kinds.values())[:3]
+    return [first for first, *_ in group_by_last_words(j for j in group if j.last_words)][:3]
 
 
 def _by_node(jobs: Sequence[Job], setup: Setup) -> dict[str, list[Attempt]]:

@@ -91,14 +91,14 @@ def _read(
     machine = next((own.machine for own in known), member.name)
     locator = read_job_locations(live, experiment, member, records).locator
     reader = HistoryReader(locator, machine, f"{member.name}#" if several else "")
-    accounts, attempts, notes = schedd.every_job(), [], []
+    ads, attempts, notes = schedd.every_job(), [], []
     try:
         attempts = schedd.every_attempt()
     except StepError as error:  # as where JOB_EPOCH_HISTORY is off
         why = error.evidence or error.cause
         notes.append(f"Only each job's last attempt could be read on {member.name}: {why}")
-    jobs = reader.read(accounts, attempts, read_post_scripts(live.host(member), accounts))
-    if gap := history_gap(accounts):
+    jobs = reader.read(ads, attempts, read_post_scripts(live.host(member), ads))
+    if gap := history_gap(ads):
         notes.append(
             f"The history on {member.name} has a gap: {gap}. HTCondor drops the oldest jobs "
             "once it is full. Raise MAX_HISTORY_LOG in the node's `config` to keep more."

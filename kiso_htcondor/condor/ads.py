@@ -43,7 +43,6 @@ class Ad:
     total_cpus: float = _from("TotalSlotCpus", 0)
     total_memory: float = _from("TotalSlotMemory", 0)  # MB
     total_disk: float = _from("TotalSlotDisk", 0)  # kB
-    total_gpus: float = _from("TotalSlotGPUs", 0)
     global_job_id: str = _from("GlobalJobId", "")
     user: str = _from("RemoteUser", "")
     uid_domain: str = _from("UidDomain", "")

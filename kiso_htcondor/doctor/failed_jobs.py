@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from kiso_htcondor.accounting import Job, group_by_cause
+from kiso_htcondor.accounting import Job
+from kiso_htcondor.accounting.causes import group_by_cause, group_by_last_words
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.condor.records import FAILING_AGAIN, FailingJob, FinishedJob, Span
 from kiso_htcondor.doctor.causes import MOST_VARIANTS, Explained, by_cause
@@ -28,7 +29,8 @@ _NO_WORDS = "its `error` and `output` files are empty, or it has none"
 def explain_failed_jobs(jobs: Iterable[Job], again: str, submitter: str) -> Iterator[Finding]:
     """One finding for each cause. `again` is the command that runs them again."""
     for group in group_by_cause(job for job in jobs if job.state in ("failed", "removed")):
-        for first, *others in _by_last_words(group):
+        kinds = group_by_last_words(group)
+        for first, *others in kinds if len(kinds) <= MOST_VARIANTS else [group]:
             cause, fix = _FAILED_WITH.format(first.cause), f"Mend the cause, then run {again}."
             if first.state == "removed":
                 cause, fix = f"it was {first.cause}", f"{again} runs it again."
@@ -42,14 +44,6 @@ def explain_failed_jobs(jobs: Iterable[Job], again: str, submitter: str) -> Iter
                 job=first.id,
                 code="job_failed" if first.state == "failed" else "job_removed",
             )
-
-
-def _by_last_words(jobs: list[Job]) -> list[list[Job]]:
-    """Most programs exit with 1 whatever went wrong."""
-    kinds = defaultdict(list)
-    for job in jobs:
-        kinds[re.sub(r"\d+", "", (job.last_words or "").rpartition("\n")[2])].append(job)
-    return list(kinds.values()) if len(kinds) <= MOST_VARIANTS else [jobs]
 
 
 def _evidence(alike: Sequence[Job]) -> Iterator[str]:

@@ -9,22 +9,38 @@ import os
 import stat
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+
+
+class Entry(NamedTuple):
+    name: str
+    kind: str  # file, folder or link
+    size: int
+    modified: int  # ns
+    mode: int
+    target: str
+    changed: int  # ns; no program can set it
+    source: str  # its path on the node
+
+    @property
+    def version(self) -> tuple[int, int, int]:
+        return self.size, self.modified, self.changed
 
 
 def kind_of(status: os.stat_result) -> str | None:
     return _KINDS.get(stat.S_IFMT(status.st_mode))
 
 
-def entry_of(name: str, path: str, status: os.stat_result) -> list[Any] | None:
+def entry_of(name: str, path: str, status: os.stat_result) -> Entry | None:
     """None for a socket, pipe or device."""
-    kind = kind_of(status)
+    kind, mode = kind_of(status), status.st_mode & 0o777
     size, modified = (status.st_size, status.st_mtime_ns) if kind == "file" else (0, 0)
     target = os.readlink(path) if kind == "link" else ""
-    entry = [name, kind, size, modified, status.st_mode & 0o777, target, status.st_ctime_ns, path]
-    return entry if kind else None
+    return (
+        Entry(name, kind, size, modified, mode, target, status.st_ctime_ns, path) if kind else None
+    )
 
 
 def walk(

@@ -1,7 +1,4 @@
-"""On a submit node, as a run's owner: what its jobs have made, wherever on this node it lies.
-
-An entry is a name, kind, size, time, mode and link's target; when that last changed; and its path.
-"""
+"""On a submit node, as a run's owner: what its jobs have made, wherever on this node it lies."""
 
 from __future__ import annotations
 
@@ -19,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.on_node.errors import ToolError
-from kiso_htcondor.on_node.files import digest_of, entry_of, walk, write_json
+from kiso_htcondor.on_node.files import Entry, digest_of, entry_of, walk, write_json
 from kiso_htcondor.on_node.job_ad import parse_remaps
 from kiso_htcondor.on_node.job_queue import history_query, query_lines, queue_query
 from kiso_htcondor.on_node.run_folders import side_folder
@@ -39,7 +36,7 @@ def main(record: str, folder: str, since: int | None, find: str | None = None) -
     made, side = run_folder(records, folder), _side(folder)
     answer: dict[str, Any] = {"until": until, "unpacked": unpacked}
     if since is not None:
-        made, side = ([e for e in some if since < e[6] <= until] for some in (made, side))
+        made, side = ([e for e in some if since < e.changed <= until] for some in (made, side))
         return {**answer, "entries": made, "side": side}
     began = json.loads((records / "run.json").read_text() or "{}").get("started") or 0
     ended = max((log.stat().st_mtime for log in records.glob("*/*.log")), default=began)
@@ -61,7 +58,7 @@ def main(record: str, folder: str, since: int | None, find: str | None = None) -
     }
 
 
-def run_folder(record: Path, folder: str) -> list[list[Any]]:
+def run_folder(record: Path, folder: str) -> list[Entry]:
     """What is not an input as it was uploaded."""
     inputs = json.loads((record / "inputs.json").read_text())["inputs"]
     found = []
@@ -76,7 +73,7 @@ def current_stamp(record: Path, folder: str) -> str:
     return stamp(run_folder(record, folder) + _side(folder))
 
 
-def stamp(entries: list[list[Any]]) -> str:
+def stamp(entries: list[Entry]) -> str:
     return hashlib.sha256(json.dumps([entry[:6] for entry in entries]).encode()).hexdigest()
 
 
@@ -86,19 +83,15 @@ def fetched_mark(record: Path) -> Any:
     return None
 
 
-def _is_as_given(entry: list[Any], given: dict[str, Any]) -> bool:
-    _, kind, size, modified, _, target, changed, path = entry
-    if [given.get(key) for key in ("kind", "size", "modified", "target")] != [
-        *(kind, size, modified, target)
-    ]:
+def _is_as_given(entry: Entry, given: dict[str, Any]) -> bool:
+    if any(given.get(key) != getattr(entry, key) for key in ("kind", "size", "modified", "target")):
         return False
     # A program can put a file's time back, but not the time of its last change.
-    return kind != "file" or bool(
-        changed == given.get("changed") or digest_of(path) == given["digest"]
-    )
+    untouched = entry.kind != "file" or entry.changed == given.get("changed")
+    return bool(untouched or digest_of(entry.source) == given["digest"])
 
 
-def _side(folder: str) -> list[list[Any]]:
+def _side(folder: str) -> list[Entry]:
     """Streams, as 7.0.out; and what parcels held, as 7.0/only/NAME or 7.0/copies/NAME."""
     side, found = side_folder(folder), []
     for name, status in walk(str(side)) if side.exists() else ():
@@ -217,19 +210,19 @@ class _Outside:
         self.missing: dict[str, str] = {}  # by name, to the reason
         self.overwritten: list[str] = []
 
-    def through_link(self, entry: list[Any]) -> Iterator[list[Any]]:
+    def through_link(self, entry: Entry) -> Iterator[Entry]:
         """A link that leads out stands for what it points to."""
-        name, kind, path = entry[0], entry[1], entry[7]
+        name, kind, path = entry.name, entry.kind, entry.source
         real = os.path.realpath(path) if kind == "link" else self._folder
         if f"{real}/".startswith(f"{self._folder}/"):
             inner = os.path.relpath(real, Path(self._folder, name).parent)
-            yield [*entry[:5], inner, *entry[6:]] if kind == "link" else entry
+            yield entry._replace(target=inner) if kind == "link" else entry
         elif f"{self._folder}/".startswith(f"{real.rstrip('/')}/"):
             self.missing[name] = f"it links to {real}, which holds the run's own folder"
         else:
             yield from self._entries(name, real)
 
-    def at(self, path: str, is_worked_in: bool) -> Iterator[list[Any]]:
+    def at(self, path: str, is_worked_in: bool) -> Iterator[Entry]:
         """A named file that is absent, or older than the run, was never written."""
         name = f"outside{path}"
         try:
@@ -246,7 +239,7 @@ class _Outside:
         elif status.st_ctime >= self._began - 1:
             yield from self._entries(name, os.path.realpath(path))
 
-    def _entries(self, name: str, path: str) -> Iterator[list[Any]]:
+    def _entries(self, name: str, path: str) -> Iterator[Entry]:
         try:
             status = Path(path).stat()
             found = [(name, path, status)]

@@ -48,9 +48,7 @@ def main(
     lines: list[str],
     ignored: list[Any],
 ) -> float:
-    """Return when the run began. `arguments` are for the tool that submits, `lines` are added to
-    a submit file, and `ignored` has the rules of `.kisoignore`.
-    """
+    """Return when the run began. `lines` add to a submit file, and `ignored` is `.kisoignore`."""
     fcntl.flock(os.open(record, os.O_RDONLY), fcntl.LOCK_EX)
     own, started = Path(record, str(number)), run["started"] or time.time()
     if (own / "submission.json").exists() and Path(record, "run.json").exists():

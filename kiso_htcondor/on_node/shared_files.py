@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.on_node.errors import ToolError
-from kiso_htcondor.on_node.files import entry_of, walk
+from kiso_htcondor.on_node.files import Entry, entry_of, walk
 from kiso_htcondor.on_node.job_queue import query_lines
 from kiso_htcondor.on_node.tools import config_value
 
@@ -58,7 +58,7 @@ def main(folders: list[str], runs: str, probe_user: str) -> list[list[Any]]:
     ]
 
 
-def changed(folders: list[str], owner: str, began_ago: float, ended_ago: float) -> list[list[Any]]:
+def changed(folders: list[str], owner: str, began_ago: float, ended_ago: float) -> list[Entry]:
     """An entry for each file that changed in a span of time, but for other login users'."""
     now, found = time.time(), []
     others = {

@@ -101,23 +101,15 @@ class RunList(Result):
     def table(self) -> Table | None:
         if not self.runs:
             return None
+        width = 8 if self.names_pools else 7
         rows = [
-            (
-                r.run,
-                r.job,
-                r.user,
-                r.node,
-                r.state,
-                _by_state(r.states),
-                "yes" if r.fetched else "no",
-            )
+            (r.run, r.job, r.user, r.node, r.state, _by_state(r.states), fetched, r.pool)[:width]
             for r in self.runs
+            for fetched in ["yes" if r.fetched else "no"]
         ]
-        columns = "RUN", "JOB", "USER", "NODE", "STATE", "JOBS", "FETCHED"
-        if self.names_pools:
-            with_pools = [(*row, r.pool) for row, r in zip(rows, self.runs, strict=True)]
-            return Table((*columns, "POOL"), with_pools)
-        return Table(columns, rows)
+        return Table(
+            ("RUN", "JOB", "USER", "NODE", "STATE", "JOBS", "FETCHED", "POOL")[:width], rows
+        )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kiso_htcondor.accounting import Job
-from kiso_htcondor.runs.fetch.download import Entry
+from kiso_htcondor.on_node.files import Entry
 from kiso_htcondor.runs.store.output import JOBS
 
 _OWN = re.compile(r"(\d+\.\d+)(?:\.(out|err)|/(only|copies)/(.*))", re.DOTALL)

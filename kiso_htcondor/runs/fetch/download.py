@@ -13,10 +13,10 @@ import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.on_node.files import digest_of
+from kiso_htcondor.on_node.files import Entry, digest_of
 from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.pipe import Pipe
 from kiso_htcondor.runs.store.ledger import signature
@@ -26,21 +26,6 @@ from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, loads
 _WORTH_CONTINUING = 1 << 18  # the rest of a file costs two commands of its own
 _PACK = "tar -cPf - --format=gnu --no-recursion --hard-dereference --ignore-failed-read --null -T -"
 _SECONDS = 3600
-
-
-class Entry(NamedTuple):
-    name: str
-    kind: str  # file, folder or link
-    size: int
-    modified: int  # ns
-    mode: int
-    target: str
-    changed: int  # ns; no program can set it
-    source: str  # its path on the node
-
-    @property
-    def version(self) -> tuple[int, int, int]:
-        return self.size, self.modified, self.changed
 
 
 class Download:

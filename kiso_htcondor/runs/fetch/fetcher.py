@@ -9,8 +9,9 @@ from typing import Any
 
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.doctor.failed_jobs import listed, printable
+from kiso_htcondor.on_node.files import Entry
 from kiso_htcondor.runs.fetch.collisions import Placed, place, result_name
-from kiso_htcondor.runs.fetch.download import Download, Entry
+from kiso_htcondor.runs.fetch.download import Download
 from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import JOBS, Output

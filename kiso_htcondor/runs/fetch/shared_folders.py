@@ -12,9 +12,10 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import read_record, write_record
 from kiso_htcondor.model.experiment import Member, Pool
+from kiso_htcondor.on_node.files import Entry
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import Host
-from kiso_htcondor.runs.fetch.download import Download, Entry
+from kiso_htcondor.runs.fetch.download import Download
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import Output
 from kiso_htcondor.runs.store.run import StoredRun

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kiso_htcondor.base.errors import Finding, StepError
-from kiso_htcondor.condor.lost_jobs import LostJobs
 from kiso_htcondor.condor.records import HELD, QueueStates, Shape
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.doctor.added_clauses import reason_for
@@ -103,7 +102,7 @@ class StallDetector:
     def _lost_nodes(self) -> list[Finding]:
         """The submit node requeues a restarted node's jobs too, unless its watchdog is missing."""
         run, nodes = self._run, nodes_by_machine(self._pool, self._machines)
-        jobs = LostJobs(run.host, run.constraint)
+        jobs = run.lost_jobs()
         found = jobs.find()
         if any(lost.restarted for lost in found):
             jobs.requeue_restarted()

@@ -48,21 +48,36 @@ def missing_scripts(job: JobFile) -> list[Problem]:
         Problem(job.place(script.dag, script.line), f"{name} does not exist", _NO_SEARCH)
         for node in job.nodes
         for script in node.scripts
-        for name in [node.locate(script.written)]
-        if node.is_first and script.when == "PRE" and not name.startswith(("/", "../"))
-        if not (job.folder.source(name).exists() or job.folder.why_left_out(name))
+        if node.is_first and script.when == "PRE"
+        if _is_missing(job, name := node.locate(script.written))
     )
     return list(dict.fromkeys(problems))
 
 
 def missing_node_files(job: JobFile) -> tuple[list[Problem], list[Problem]]:
-    """Return the errors and the warnings. DAGMan would try each for half a minute."""
-    missing = {name: (place, later) for place, name, later in job.missing_node_files()}
+    """Return the errors, and as warnings those that something may yet make.
+
+    DAGMan would try each for half a minute.
+    """
     fix = "Correct its name, unless a script or an earlier node makes it."
-    problems = [
-        (Problem(at, f"{n} does not exist", fix), later) for n, (at, later) in missing.items()
-    ]
-    return [p for p, later in problems if not later], [p for p, later in problems if later][:5]
+    prepared = any(
+        node.kind in ("SPLICE", "PROVISIONER") or any(s.when == "PRE" for s in node.scripts)
+        for node in job.nodes
+    )
+    errors, warnings = list[Problem](), list[Problem]()
+    named = {node.path: node for node in job.nodes if node.runs and node.description is None}
+    for name, node in named.items():
+        if "$" not in name and _is_missing(job, name):
+            at_once = node.is_first and node.dag == job.name and not prepared
+            problem = Problem(job.place(node.dag, node.line), f"{name} does not exist", fix)
+            (errors if at_once else warnings).append(problem)
+    return errors, warnings[:5]
+
+
+def _is_missing(job: JobFile, name: str) -> bool:
+    """One that is outside the folder, or left out of the upload, has a message of its own."""
+    elsewhere = name.startswith(("/", "../")) or job.folder.why_left_out(name)
+    return not (elsewhere or job.folder.source(name).exists())
 
 
 def windows_script(job: JobFile, name: str) -> Problem:

@@ -40,6 +40,8 @@ class Node:
     name: str
     folder: str  # from the job's folder
     file: str
+    dag: str  # the file that has its line
+    line: int
     description: str | None = None  # if the DAG holds it, and no file
     runs: bool = True
     is_first: bool = False  # nothing of the run comes before it
@@ -74,11 +76,11 @@ def _nodes(
     """DAGMan puts a splice's name, the `scope`, before those of its nodes."""
     lines = list(_lines(text_of, within, start))
     nodes, descriptions, children = {}, {}, set[str]()
-    for _, _, line, block in lines:
+    for dag, number, line, block in lines:
         if found := NODE_LINE.match(line):
             folder = posixpath.join(start, found["dir"] or "")
-            node = Node(found["word"].split()[0].upper(), found["node"], folder, found["file"])
-            node.description = block
+            kind = found["word"].split()[0].upper()
+            node = Node(kind, found["node"], folder, found["file"], dag, number, block)
             node.runs = not {"NOOP", "DONE"} & set(line[found.end("file") :].upper().split())
             nodes[node.name] = node
         elif found := _DESCRIPTION.match(line):

@@ -15,7 +15,7 @@ from pathspec import GitIgnoreSpec
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
 from kiso_htcondor.condor.foreign_tokens import HEADING
-from kiso_htcondor.load.report import Report
+from kiso_htcondor.load.report import Report, listed
 from kiso_htcondor.load.text import UnreadableError, locate, read_text
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.runs.store.output import NOTES, OUR_NAMES
@@ -24,7 +24,6 @@ IGNORE_FILE = ".kisoignore"
 BROKEN_LINK = "broken links"
 MOST_FILES = 500_000
 _HEAD_BYTES = 16384
-_NAMES_SHOWN = 5
 _SECRET = "credentials"
 _BY_NAME = {
     **dict.fromkeys((".git", ".hg", ".svn"), "version control"),
@@ -89,8 +88,7 @@ class Folder:
         for name, reason in sorted(self.left_out.items()):
             by_reason[reason].append(name)
         for reason, names in by_reason.items():
-            more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
-            yield f"left out ({reason}): {', '.join(names[:_NAMES_SHOWN])}{more}"
+            yield f"left out ({reason}): {listed(names)}"
 
 
 def credential_files(experiment: Experiment) -> set[Path]:

@@ -51,10 +51,11 @@ class JobFile:
         self.is_dag = path.suffix.lower() == ".dag" or bool(
             NODE_LINE.search(text) and not re.search(r"(?im)^\s*queue\b", text)
         )
-        self.submit_files: list[tuple[str, str]] = []  # of a DAG's nodes: the folder and the name
         self._texts: dict[str, tuple[str, str]] = {}
         self._read(self.name, "")
         self.nodes = read_nodes(self.name, cache(self.text_of)) if self.is_dag else []
+        for name, start in dict.fromkeys((node.path, node.folder) for node in self.nodes):
+            self._read(name, start)
         if self.is_dag:
             inner = {node.path for node in self.nodes if node.is_dag}
             files = [name for name, given in folder.inputs.items() if given.kind != "folder"]
@@ -111,23 +112,6 @@ class JobFile:
                     found = posixpath.join(line.start, start, fixed)
                     yield ("enters" if fixed != path else use), fixed, found
 
-    def missing_node_files(self) -> Iterator[tuple[Place, str, bool]]:
-        """Yield where a DAG names each, its name, and whether anything could make it in time."""
-        text = "\n".join(line.text for line in self.lines())
-        inline = set(re.findall(r"(?im)^SUBMIT-DESCRIPTION\s+(\S+)", text))
-        children = set(" ".join(re.findall(r"(?im)^PARENT\s.*\sCHILD\s(.*)", text)).split())
-        prepared = re.search(r"(?im)^(SCRIPT\s.*\bPRE|SPLICE|PROVISIONER)\s", text)
-        for line in self.lines():
-            node = NODE_LINE.match(line.text)
-            if not node or re.search(r"(?i)\s(NOOP|DONE)\b|[{@$]", line.text):
-                continue
-            name = posixpath.normpath(posixpath.join(line.start, node["dir"] or "", node["file"]))
-            elsewhere = name.startswith(("/", "..")) or self.folder.why_left_out(name)
-            if not (elsewhere or node["file"] in inline or self.folder.source(name).exists()):
-                outermost = line.place.file == self.place().file
-                first = node["word"].upper() != "FINAL" and node["node"] not in children
-                yield line.place, name, bool(prepared) or not (first and outermost)
-
     def _read(self, name: str, start: str) -> None:
         name = posixpath.normpath(name)
         if name in self._texts or name not in self.folder.inputs:
@@ -136,13 +120,6 @@ class JobFile:
         self._texts[name] = text, start
         for included in _INCLUDE.findall(text):
             self._read(posixpath.join(start, included), start)
-        nodes = NODE_LINE.findall(text) if self.is_dag else []
-        for word, file, folder in dict.fromkeys((word, *rest) for word, _, *rest in nodes):
-            inner = posixpath.join(start, folder)
-            known = posixpath.normpath(posixpath.join(inner, file)) in self.folder.inputs
-            if known and not word.upper().startswith(("SPLICE", "SUBDAG")):
-                self.submit_files.append((inner, file))
-            self._read(posixpath.join(inner, file), inner)
 
     def _text(self, name: str) -> str:
         if not self.folder.source(name).is_file():

@@ -68,7 +68,9 @@ def check_dag(run: StoredRun, job: JobFile, progress: Progress) -> None:
     missing_or_outside = run.call("dry_run", "missing_or_outside", folder=folder, paths=paths)
     errors, warnings = judge_paths(job, missing_or_outside, from_dry_run=False)
     _report(*checks.missing_node_files(job), progress)
-    said = run.call("dry_run", "unparsed", folder=folder, files=job.submit_files[:_FILES_TRIED])
+    nodes = (node for node in job.nodes if not node.is_dag and node.path in job.folder.inputs)
+    files = list(dict.fromkeys((node.folder, node.file) for node in nodes))
+    said = run.call("dry_run", "unparsed", folder=folder, files=files[:_FILES_TRIED])
     _report([*errors, *submit_errors.node_file_refusals(job, said, folder)], warnings, progress)
     # Otherwise the first nodes may be done, and their inputs used up.
     if not (run.record.started or starts_midway(run.record.arguments)):

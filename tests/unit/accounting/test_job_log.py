@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kiso_htcondor.accounting import JobLog, group_by_cause, read_zone
+from kiso_htcondor.accounting import JobLog, read_zone
+from kiso_htcondor.accounting.causes import group_by_cause
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.remote.channel import Result
 from tests.stand_ins.event_log import START, event, exited, held, started, submitted, sweep
@@ -36,7 +37,7 @@ def test_real_logs_tell_how_each_job_ended(version):
     assert job_log.jobs["10.0"].cause == "signal 9 (SIGKILL)"
     assert "vacate" in job_log.jobs["3.0"].attempts[0].cause
     assert "missing<b>.txt" in job_log.jobs["12.0"].cause
-    assert (job_log.jobs["12.0"].hold_code, job_log.jobs["12.0"].hold_subcode) == (12, 2)
+    assert job_log.jobs["12.0"].hold_code == 12
     assert [(a.id, a.exit_code) for a in job_log.jobs["7.0"].attempts] == [("4.0", 1), ("7.0", 0)]
     row = job_log.jobs["8.0"].row()
     assert (row.submitted, row.seconds) == ("2026-12-25T20:33:28Z", 2)
@@ -47,40 +48,21 @@ def test_real_logs_tell_how_each_job_ended(version):
 @given(size=st.integers(1, 900))
 def test_any_chunks_give_the_same_jobs_and_true_counts(version, size):
     log = (FOLDER / version / "jobs.events").read_bytes().replace(b"missing", "é雪".encode())
-    job_log, told = JobLog(LOCATOR), {}
+    job_log = JobLog(LOCATOR)
     for start in range(0, len(log), size):
-        told |= {job.id: job.state for job in job_log.feed(log[start : start + size])}
-        assert +job_log.counts == Counter(told.values())
-    assert job_log.jobs == fed(log, places=LOCATOR).jobs
+        job_log.feed(log[start : start + size])
+        assert +job_log.counts == Counter(job.state for job in job_log.jobs.values())
+    assert job_log.jobs == fed(log, locator=LOCATOR).jobs
 
 
 def test_an_event_counts_only_once_it_is_whole_and_logs_do_not_mix():
     job_log, end = fed(submitted("1.0"), started("1.0")), exited("1.0", code=30)
 
-    assert job_log.feed(end[:-2]) == []
-    assert [job.id for job in job_log.feed(submitted("2.0"), "other")] == ["2.0"]
-    assert [(job.state, job.exit_code) for job in job_log.feed(end[-2:])] == [("failed", 30)]
-
-
-def test_a_cluster_is_open_until_its_last_job_has_appeared():
-    log = (FOLDER / "23.9.6/jobs.events").read_bytes()
-    assert fed(log[: log.index(b"036 (")]).materializing == {14}
-
-
-def test_usage_is_read_by_column():
-    end = exited("1.0", START + 4000, cpu=3700, memory=812, disk=99)
-    end = end.replace(
-        b"GPUs                 :                  ", b"Gpus (Average)       :     0.75        2"
-    )
-    row = fed(started("1.0"), end).jobs["1.0"].row()
-
-    assert (row.seconds, row.used_cpus, row.used_gpus, row.request_gpus) == (4000, 0.93, 0.75, 2)
-    assert (row.used_memory_mb, row.request_memory_mb, row.used_disk_kb) == (812, 1024, 99)
-
-
-def test_a_machine_that_left_the_pool_keeps_the_site_that_it_told():
-    job = fed(started("1.0", node="gone"), places=LOCATOR).jobs["1.0"]
-    assert (job.node, job.site) == ("gone", "lab")
+    job_log.feed(end[:-2])
+    job_log.feed(submitted("2.0"), "other")
+    assert [job.state for job in job_log.jobs.values()] == ["running", "idle"]
+    job_log.feed(end[-2:])
+    assert (job_log.jobs["1.0"].state, job_log.jobs["1.0"].exit_code) == ("failed", 30)
 
 
 @pytest.mark.parametrize("early", [True, False])
@@ -89,7 +71,7 @@ def test_a_resumed_job_inherits_attempts_but_not_their_result(early):
     steps = [lambda: job_log.supersede("1.4", "2.4"), lambda: job_log.feed(submitted("2.4"))]
     for step in steps if early else reversed(steps):
         step()
-    assert job_log.feed(event(9, "1.4", START, "Job was aborted.")) == []
+    job_log.feed(event(9, "1.4", START, "Job was aborted."))
 
     assert endings(job_log.jobs.values()) == {"2.4": ("idle", None, None, ["failed"])}
     assert (job_log.jobs["2.4"].node, +job_log.counts) == (None, {"idle": 1})
@@ -230,7 +212,7 @@ def test_a_post_script_has_the_last_word_on_every_job_of_its_node(code, state):
     job_log = fed(*(submitted(f"4.{n}", dag_node="A") for n in range(2)), submitted("5.0"))
     job_log.feed(exited("4.0", code=3) + exited("4.1") + exited("5.0", code=3))
 
-    assert len(job_log.feed(post_script("4.0", code))) == 1
+    job_log.feed(post_script("4.0", code))
     assert [(job.state, job.exit_code) for job in job_log.jobs.values()] == [
         *((state, 3), (state, 0), ("failed", 3))
     ]

@@ -155,10 +155,30 @@ def test_a_file_goes_under_the_unicode_form_that_the_job_writes(read, tmp_path, 
         assert name in job.folder.inputs
         assert job.folder.source(name).read_text() == there
     assert [job.folder.inputs["link"].target] == form(written, names[1])
-    assert (unnamed in job.folder.inputs, list(job.missing_node_files())) == (True, [])
+    assert (unnamed in job.folder.inputs, checks.missing_node_files(job)) == (True, ([], []))
 
 
 def test_files_that_differ_only_in_their_unicode_form_both_go(read):
     names = {unicodedata.normalize(form, "é") for form in ("NFC", "NFD")}
     job = read({"j.sub": "input = é\n"} | {name: name for name in names})
     assert {job.folder.source(name).read_text() for name in names} == names
+
+
+@pytest.mark.parametrize(
+    ("dag", "errors", "warnings"),
+    [
+        ("JOB a n.sub\nJOB b gone.sub DIR d", ["f.dag:2: d/gone.sub does not exist"], 0),
+        ("JOB a n.sub\nJOB b gone.sub\nPARENT a CHILD b", [], 1),
+        ("JOB a n.sub\nJOB b gone.sub\nSCRIPT PRE a /bin/true", [], 1),
+        ("JOB a n.sub\nFINAL b gone.sub", [], 1),
+        ("SUBDAG EXTERNAL a in.dag", [], 1),
+        ("JOB a gone.sub NOOP\nJOB b /pool/x.sub\nJOB c {\nexecutable = x\n}", [], 0),
+        ("SUBMIT-DESCRIPTION own {\nexecutable = x\n}\nJOB a own", [], 0),
+    ],
+)
+def test_a_nodes_missing_file_is_an_error_only_if_nothing_could_make_it(
+    read, dag, errors, warnings
+):
+    job = read({"f.dag": dag, "n.sub": NODE, "in.dag": "JOB z gone.sub"})
+    certain, possible = checks.missing_node_files(job)
+    assert ([f"{p.place}: {p.message}" for p in certain], len(possible)) == (errors, warnings)

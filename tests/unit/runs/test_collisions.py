@@ -1,6 +1,6 @@
 from kiso_htcondor.accounting.jobs import Attempt, Job
+from kiso_htcondor.on_node.files import Entry
 from kiso_htcondor.runs.fetch.collisions import place
-from kiso_htcondor.runs.fetch.download import Entry
 
 
 def placed(own, *jobs, usual=(), streams=None):
