@@ -18,7 +18,7 @@ from kiso_htcondor.load.homes import check_homes
 from kiso_htcondor.load.images import notice_images
 from kiso_htcondor.load.pools import check_labels, form_pools, label_uses
 from kiso_htcondor.load.report import Report, listed, quoted
-from kiso_htcondor.load.schema import POOL_KEYS, RUNTIMES, file_schema, pool_schema, validate
+from kiso_htcondor.load.schema import POOL_KEYS, RUNTIMES, pool_schema, validate
 from kiso_htcondor.load.scripts import read_scripts
 from kiso_htcondor.load.sites import Declared, declare
 from kiso_htcondor.load.spellings import modernise
@@ -59,7 +59,7 @@ def load(path: Path) -> Experiment:
     document = _read_document(path, report)
     modernise(document, report)
     check_typos(document, report)
-    validate(document, file_schema(), report)
+    validate(document, report, required=("sites", "deployment"))
     path = _absolute(path)
     experiment = _build(document, path, declare(document, path.parent, report), report)
     notice_images(experiment, report)
@@ -84,7 +84,7 @@ def from_document(document: Mapping[str, Any], path: Path, nodes: Iterable[Node]
             for absent in [name for name, value in entry.items() if value is None]:
                 del entry[absent]
     modernise(parsed, report)
-    validate(parsed, file_schema() | {"required": ["deployment"]}, report)
+    validate(parsed, report, required=("deployment",))
     path = _absolute(path)
     experiment = _build(parsed, path, declare(parsed, path.parent, report, nodes), report)
     return replace(experiment, notices=report.finish())

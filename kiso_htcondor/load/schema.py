@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Hashable, Iterator
 from functools import cache
 from typing import Any
+
+import fastjsonschema
 
 from kiso_htcondor.bundled import SCHEMAS
 from kiso_htcondor.load.document import Map
@@ -47,16 +49,26 @@ def pool_schema() -> dict[str, Any]:
     return definition("entries")
 
 
-def validate(document: Map, schema: dict[str, Any], report: Report) -> None:
+@cache
+def _compiled(required: tuple[str, ...]) -> Any:
+    # It rewrites the references of the schema that it is given.
+    schema = json.loads(SCHEMA_FILE.read_bytes()) | {"required": list(required)}
+    return fastjsonschema.compile(schema, use_default=False)
+
+
+def validate(document: Map, report: Report, *, required: tuple[str, ...]) -> None:
     """Report what breaks the schema, then remove it so that the rest can still be checked.
 
     A bad value in a mapping loses its key, and one in a list becomes None.
     """
-    from jsonschema import Draft7Validator, validators
+    # A compiled schema passes 10,000 machines at once, but stops at the first fault.
+    with contextlib.suppress(fastjsonschema.JsonSchemaValueException):
+        _compiled(required)(document)
+        return
+    from jsonschema import Draft7Validator
 
-    validator = validators.extend(Draft7Validator, {"items": _items})  # type: ignore[no-untyped-call]
     bad = []
-    for error in validator(schema).iter_errors(document):
+    for error in Draft7Validator(file_schema() | {"required": required}).iter_errors(document):
         path = list(error.absolute_path)
         key: Any = path.pop() if path else None
         holder: Any = document
@@ -71,36 +83,3 @@ def validate(document: Map, schema: dict[str, Any], report: Report) -> None:
             holder.pop(key, None)
         else:
             holder[key] = None
-
-
-def _items(validator: Any, item_schema: Any, items: Any, _schema: Any) -> Iterator[Any]:
-    """Validate one item of each shape: jsonschema needs seconds for 10,000 listed machines."""
-    if not isinstance(items, list):
-        return
-    valid_shapes = set()
-    for index, item in enumerate(items):
-        shape = _shape(item, item_schema)
-        if shape not in valid_shapes:
-            errors = list(validator.descend(item, item_schema, path=index))
-            yield from errors
-            if not errors:
-                valid_shapes.add(shape)
-
-
-def _shape(value: Any, schema: dict[str, Any]) -> Hashable:
-    """Reduce a value to what the keywords of our schema can tell apart."""
-    if "enum" in schema:
-        return repr(value)
-    if isinstance(value, str):
-        return bool(value)
-    if isinstance(value, dict):
-        known = schema.get("properties", {})
-        for branch in schema.get("allOf", ()):
-            if value.get("kind") == branch["if"]["properties"]["kind"]["const"]:
-                known = known | branch["then"]["properties"]
-        return tuple([(key, _shape(item, known.get(key, {}))) for key, item in value.items()])
-    if isinstance(value, list) and "items" in schema:
-        return frozenset([_shape(item, schema["items"]) for item in value])
-    if type(value) is int:
-        return "integer", schema.get("minimum", value) <= value <= schema.get("maximum", value)
-    return repr(value)

@@ -71,13 +71,13 @@ def test_any_value_anywhere_is_read_or_refused_at_a_line(data):
 
 
 @given(st.data())
-def test_validating_by_shape_misses_nothing(data):
+def test_the_compiled_schema_misses_nothing(data):
     document = copy.deepcopy(data.draw(st.sampled_from(SAMPLES)))
     document["sites"].append(copy.deepcopy(document["sites"][-1]))
     *parents, key = data.draw(st.sampled_from(list(paths(document["sites"][-1]))))
     reduce(getitem, parents, document["sites"][-1])[key] = data.draw(st.sampled_from(WRONG))
     report = Report()
-    validate(located(document, "file"), file_schema(), report)
+    validate(located(document, "file"), report, required=("sites", "deployment"))
     valid = Draft7Validator(file_schema()).is_valid(document)
     with nullcontext() if valid else pytest.raises(InputError):
         assert report.finish() == ()

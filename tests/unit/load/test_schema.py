@@ -32,8 +32,8 @@ def test_every_key_has_a_description_and_valid_examples():
         assert all(map(Draft7Validator(schema).is_valid, schema.get("examples", ())))
 
 
-def test_the_schema_has_only_keywords_that_shapes_tell_apart():
-    # Another keyword, such as `pattern`, needs a case in `_shape` and in `describe`.
+def test_the_schema_has_only_keywords_that_have_a_message():
+    # Another keyword, such as `pattern`, needs a case in `describe`.
     assert {keyword for schema in subschemas(file_schema()) for keyword in schema} == {
         *("$schema", "title", "description", "examples", "type", "enum", "allOf", "required"),
         *("properties", "additionalProperties", "items", "minItems", "minLength"),
