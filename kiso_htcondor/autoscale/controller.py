@@ -26,7 +26,7 @@ from kiso_htcondor.sites.sites import Sites
 _PAUSE_SECONDS = 1
 _HEARTBEAT_SECONDS = 3
 _MISSING_SECONDS = 60  # a node that restarts is back in the pool within this time
-_RETRY_SECONDS = 5  # after an errand that ended in an error of the pool's
+_RETRY_SECONDS = 5  # after a transition that ended in an error of the pool's
 
 Spawn = Callable[[Callable[[], None]], None]
 
@@ -93,12 +93,12 @@ class Controller:
                 return False
             look = self._looker.look(self._scaled_pool, view)
             held = (("hold", f"{why}, so no node is stopped") for why in look.unread)
-            self._log.standing([("control", self._scope()), *held])
+            self._log.say_while([("control", self._scope()), *held])
             return self._act(view, look, at_work, last=last, at_once=at_once)
         except PoolError as error:
             [finding, *_] = error.findings
             if not self._closed.is_set():
-                self._log.standing([("hold", f"{finding.cause}. {finding.fix}")])
+                self._log.say_while([("hold", f"{finding.cause}. {finding.fix}")])
             return False
 
     def _take_control(self) -> PowerView | None:
@@ -109,12 +109,12 @@ class Controller:
                 self._view = self._book.release_lease()
             name = self._scaled_pool.declared.path.name
             why = f"the pool is not as {name} has it. Run `kiso-htcondor up`, or let it finish."
-            self._log.standing([("hold", why)])
+            self._log.say_while([("hold", why)])
             return None
         if not view.ours:
             view = self._view = self._book.take_lease()
         if not view.ours:
-            self._log.standing([("stand-by", "another controller is at work")])
+            self._log.say_while([("stand-by", "another controller is at work")])
             return None
         return view
 

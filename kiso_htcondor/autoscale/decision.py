@@ -45,10 +45,10 @@ def decide(machines: Sequence[Machine], shapes: Sequence[Shape]) -> Scaling:
             backlog.remove(held)
             needed.add(machine.name)
 
-    sleepers = sorted((m for m in machines if m.state == "asleep"), key=lambda m: m.failures)
-    scaling = Scaling(wake=_fewest_that_hold(backlog, sleepers))
+    asleep = sorted((m for m in machines if m.state == "asleep"), key=lambda m: m.failures)
+    scaling = Scaling(wake=_fewest_that_hold(backlog, asleep))
     awake = Counter(m.rule for m in machines if m.state != "asleep" or m.name in scaling.wake)
-    for machine in sleepers:
+    for machine in asleep:
         rule = machine.rule
         if rule and awake[rule] < rule.least and machine.name not in scaling.wake:
             scaling.wake[machine.name] = f"its entry's `min` is {rule.least}"
@@ -85,10 +85,10 @@ def _unblocked(shapes: Sequence[Shape], machines: Sequence[Machine]) -> list[Sha
     ]
 
 
-def _fewest_that_hold(backlog: Backlog, sleepers: Sequence[Machine]) -> dict[str, str]:
+def _fewest_that_hold(backlog: Backlog, asleep: Sequence[Machine]) -> dict[str, str]:
     """Take the machine that holds the most, and of equals the soundest and then the smallest."""
     alike: defaultdict[object, deque[Machine]] = defaultdict(deque)
-    for machine in sleepers:
+    for machine in asleep:
         alike[machine.slots, machine.failures].append(machine)
     kinds = list(alike.values())
     # What a machine would hold shrinks with the backlog, so only the heap's top is weighed anew.

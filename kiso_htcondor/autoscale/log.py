@@ -51,15 +51,15 @@ class Log:
     def __init__(self, listener: Callable[[Decision], None], pool: str, *, shown: bool) -> None:
         self._pool, self._shown = pool, shown
         self._listener, self._lock = listener, threading.Lock()
-        self._standing: set[tuple[str, str]] = set()
+        self._holding: set[tuple[str, str]] = set()
 
     def say(self, action: str, node: str | None, reason: str) -> None:
         with self._lock:
             now, words = datetime.now(timezone.utc), " ".join(reason.split())
             self._listener(Decision(now, action, node, words, self._pool, self._shown))
 
-    def standing(self, conditions: Iterable[tuple[str, str]]) -> None:
+    def say_while(self, conditions: Iterable[tuple[str, str]]) -> None:
         """Say each (action, reason) once, for as long as it holds."""
-        before, self._standing = self._standing, set(conditions)
-        for action, reason in sorted(self._standing - before):
+        before, self._holding = self._holding, set(conditions)
+        for action, reason in sorted(self._holding - before):
             self.say(action, None, reason)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from kiso_htcondor.base.errors import PoolError
 from kiso_htcondor.condor import timing
 from kiso_htcondor.inventory.existing import located
 from kiso_htcondor.inventory.gateways import declared_gateways
@@ -14,6 +13,7 @@ from kiso_htcondor.model.experiment import Experiment, Member, Pool
 from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.plan.digests import file_digest
 from kiso_htcondor.pool import LivePool
+from kiso_htcondor.pool.snapshot import no_pool_yet
 from kiso_htcondor.sites.sites import Sites
 
 
@@ -34,7 +34,7 @@ class ScaledPool:
         records = read_records([manager], live)
         if not records:
             live.host(manager).run("true")  # for the cause, if it does not answer
-            raise PoolError([manager.node.finding("it has no pool yet", "Run `kiso-htcondor up`.")])
+            raise no_pool_yet(manager)
         experiment = as_recorded(experiment, records, sites)
         pool = next(pool for pool in experiment.pools if pool.scaled)
         return cls(declared, sites, experiment, pool, records[manager.name])
@@ -49,9 +49,7 @@ class ScaledPool:
 
     @cached_property
     def machines(self) -> dict[str, str]:
-        """HTCondor's names for the members."""
-        known = self.record.members
-        return {m.name: known[m.node.id].machine for m in self.pool.members if m.node.id in known}
+        return self.record.machines(self.pool)
 
     @cached_property
     def by_id(self) -> dict[str, Member]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
-from kiso_htcondor.base.errors import InputError, Place, PoolError, Problem
+from kiso_htcondor.base.errors import InputError, Place, Problem
 from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result
@@ -86,11 +86,7 @@ def invite(
     with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
         experiment = as_remembered(experiment, sites.find(), sites)
         head = experiment.pools[0].head
-        snapshot = session.live.look([head] if head.node.login else [])
-        if findings := snapshot.findings([head]):
-            raise PoolError(findings)
-        if head.name not in snapshot.seen or not snapshot.seen[head.name].pool_record:
-            raise PoolError([head.node.finding("it has no pool yet", "Run `kiso-htcondor up`.")])
+        session.live.look([head] if head.node.login else []).record_of(experiment.pools[0])
         policy = Policy(invitation=invitation)
         [change] = reconcile_after_scripts(session, experiment, sites, policy).changes
     plan = change.plan
@@ -122,14 +118,12 @@ def _guests_lines(purposes: list[str], manager: str, token_file: Path) -> str:
 
 
 def _host_pool(experiment: Experiment) -> Pool:
-    ours = [pool for pool in experiment.pools if not (pool.joins or pool.head.personal)]
+    ours = [pool for pool in experiment.managed_pools if not pool.head.personal]
     if len(ours) == 1:
         return ours[0]
     if ours:
-        message, fix = (
-            "it has several pools",
-            f"Add --pool with one of {listed(p.name for p in ours)}.",
-        )
+        message = "it has several pools"
+        fix = f"Add --pool with one of {listed(p.name for p in ours)}."
     else:
         message = "a personal pool takes no guests, and one that you join is not yours to share"
         fix = "Name a pool that has a central-manager entry."

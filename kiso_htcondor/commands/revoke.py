@@ -16,14 +16,17 @@ from kiso_htcondor.condor.collector import Collector, advertise_now
 from kiso_htcondor.inventory.existing import existing, nodes_called
 from kiso_htcondor.inventory.identities import as_observed, read_records
 from kiso_htcondor.load.report import listed
-from kiso_htcondor.model.experiment import Experiment, Kind, Member, Node, Pool
+from kiso_htcondor.model.experiment import Experiment, JoinedPool, Kind, Member, Node, Pool
 from kiso_htcondor.model.node_files import POOL_RECORD, STATE_FOLDER
 from kiso_htcondor.model.records import PoolRecord
+from kiso_htcondor.model.steps import Step, Steps
+from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.collector_acl import denied_readers
+from kiso_htcondor.plan.node import fence_variables
 from kiso_htcondor.plan.record import Roster
 from kiso_htcondor.plan.undo import hide_queue, revoke
 from kiso_htcondor.pool import LivePool, Snapshot, connect
-from kiso_htcondor.reconcile.builds import shut_out
+from kiso_htcondor.pool.power import PowerView
 from kiso_htcondor.reconcile.revoked import revoked_in
 from kiso_htcondor.reconcile.session import Session, open_session
 from kiso_htcondor.remote.connect import for_each
@@ -79,18 +82,18 @@ def revoke_holder(
             if snapshot.seen[pool.head.name].has_power_record:
                 with _gathered(findings):  # or a job would seem to wait for it to wake
                     session.live.power(pool).keep("slots", {node.id: ""})
-            findings += shut_out(session, pool, snapshot.seen[pool.head.name], node)
+            findings += _shut_out(session, pool, snapshot.seen[pool.head.name], node)
             if Kind.SUBMIT.value in own.kinds:
                 findings += _hide_queues(session, pool, record, node)
         elif node.id not in record.revoked_nodes:
             raise PoolError([node.finding("it has never joined the pool", "Check the name.")])
-    for lender in (p for p in experiment.all_pools if node.id in {v.id for v in p.visitors}):
+    for visited in (p for p in experiment.all_pools if node.id in {v.id for v in p.visitors}):
         with (
             _gathered(findings),
-            _locked(experiment, sites, lender, progress) as (session, snapshot, record),
+            _locked(experiment, sites, visited, progress) as (session, snapshot, record),
         ):
             if node.id in record.visitors:
-                _void(session, lender, snapshot, record, record.visitors[node.id])
+                _void(session, visited, snapshot, record, record.visitors[node.id])
     if findings:
         raise PoolError(findings)
     return node.name, pool, False
@@ -129,8 +132,8 @@ def _token_holder(word: str, experiment: Experiment) -> tuple[Node, Pool]:
         names = ", ".join(each.name for each in (node, *others))
         raise InputError([Problem(node.place, f"{word} is several nodes", f"Name one of {names}.")])
     pool = next((p for p in experiment.pools if any(m.name == node.name for m in p.members)), None)
-    if pool and pool.joins:
-        message = f"the token of {node.name} is not ours, but that of {pool.joins.name}"
+    if isinstance(pool, JoinedPool):
+        message = f"the token of {node.name} is not ours, but that of {pool.external.name}"
         fix = "Ask that pool's administrator to revoke it, or take the node out of the file."
         raise InputError([Problem(node.place, message, fix)])
     if pool is None or pool.head.name == node.name:
@@ -170,13 +173,10 @@ def _locked(
     manager = pool.head
     with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
         snapshot = session.live.lock_and_look([manager])
-        if findings := snapshot.findings([manager]):
-            raise PoolError(findings)
+        record = snapshot.record_of(pool)
         if as_observed(experiment, snapshot, session.live, sites)[0].nodes != experiment.nodes:
             cause = "it answered only after the node had been chosen, and has other names on record"
             raise PoolError([manager.node.finding(cause, "Run the command again.")])
-        if not (record := snapshot.seen[manager.name].pool_record):
-            raise PoolError([manager.node.finding("it has no pool yet", "Run `kiso-htcondor up`.")])
         yield session, snapshot, record
 
 
@@ -184,8 +184,7 @@ def _void(
     session: Session, pool: Pool, snapshot: Snapshot, record: PoolRecord, token_id: str
 ) -> None:
     manager = pool.head
-    known = {m: record.members[m.node.id] for m in pool.members if m.node.id in record.members}
-    collector = session.live.collector(pool, {m.name: own.machine for m, own in known.items()})
+    collector = session.live.collector(pool, record.machines(pool))
     before, steps = collector.listing(), revoke(snapshot.seen[manager.name], record, token_id)
     if findings := session.play_or_find({manager: steps}, snapshot):
         raise PoolError(findings)
@@ -193,8 +192,27 @@ def _void(
         cause = "the token is revoked, but the manager's daemons have not come back"
         raise PoolError([manager.node.finding(cause, "Run `kiso-htcondor doctor`.")])
     out = record.revoked_nodes
-    others = [m for m in known if m.node.id not in out and not before.missing(m)]
+    others = [m for m in pool.members if m.node.id not in out and not before.missing(m)]
     _call_back(session.live, collector, others)
+
+
+def _shut_out(session: Session, pool: Pool, manager: Observation, node: Node) -> list[Finding]:
+    """Take a revoked node out of the fences: on such a build, it could forge another token."""
+    if not manager.safeguards.fence:
+        return []
+    asleep = session.live.power(pool).read() if manager.has_power_record else PowerView()
+    revoked = {node.id, *(manager.pool_record.revoked_nodes if manager.pool_record else ())}
+    members = [m for m in pool.members if m.node.id not in revoked and not asleep.is_away(m)]
+    snapshot = session.live.look(members)
+    work: dict[Member, Steps] = {}
+    for member in (member for member in members if member.name in snapshot.seen):
+        if (fence := snapshot.seen[member.name].safeguards.fence) and node.id in fence.peers:
+            peers = {node_id: a for node_id, a in fence.peers.items() if node_id != node.id}
+            work[member] = {Step.FENCE: fence_variables(replace(fence, peers=peers))}
+    return [
+        replace(finding, cause=f"{node.name} may still reach its port: {finding.cause}")
+        for finding in (*snapshot.findings(members), *session.play_or_find(work, snapshot))
+    ]
 
 
 def _hide_queues(session: Session, pool: Pool, record: PoolRecord, node: Node) -> list[Finding]:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from kiso_htcondor.base.errors import PoolError, worded
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.model.experiment import Experiment
-from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool.early_logins import logging_in
-from kiso_htcondor.reconcile.admission import read_tokens
+from kiso_htcondor.reconcile.preflight import preflight
 from kiso_htcondor.reconcile.result import NodeReport, UpReport, pool_reports
 from kiso_htcondor.sites.sites import Sites
 
@@ -24,19 +22,13 @@ def up(
     policy: Policy = Policy(),  # noqa: B008 (frozen)
 ) -> UpReport:
     """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
-    for warning in overrides.warnings(*experiment.pools):
-        progress.warn(str(warning))
-    read_tokens(experiment)  # before any machine is made
-    if not sites.local and any(node.testbed == "vagrant" for node in experiment.nodes):
-        from kiso_htcondor.reconcile.foresight import refuse_hopeless_machines
-
-        refuse_hopeless_machines(experiment)
+    preflight(experiment, progress, local=sites.local)
     with logging_in(experiment, local=sites.local) as begun:
         from kiso_htcondor.inventory.identities import as_remembered
         from kiso_htcondor.reconcile import scripts
         from kiso_htcondor.reconcile.capacity import note_capacity
         from kiso_htcondor.reconcile.power import start_gateways
-        from kiso_htcondor.reconcile.revoked import judge_revoked, revoked_in
+        from kiso_htcondor.reconcile.revoked import name_revoked
         from kiso_htcondor.reconcile.session import open_session
 
         folder = state_folder(experiment.path, local=sites.local)
@@ -48,26 +40,19 @@ def up(
             done = scripts.reconcile_after_scripts(session, experiment, sites, policy)
             note_capacity(session, done)
             ran_elsewhere = scripts.run_outside_pools(session, experiment)
-    revoked = {c.pool.name: revoked_in(c.pool, c.plan.record) for c in done.changes}
-    left_out = [f for c in done.changes for f in judge_revoked(c.pool, revoked[c.pool.name])]
-    if fatal := [finding for finding in left_out if finding.broken]:
-        raise PoolError(fatal)
-    for text in worded(left_out):
-        progress.warn(text)
+    revoked = name_revoked(done.changes, progress)
     nodes = [
         NodeReport.of(n.member, change.pool, n.changes, done.proofs[name])
         for change in done.changes
         for name, n in change.plan.nodes.items()
     ]
     pools = {m.name: change.pool for change in done.changes for m in change.pool.members}
-    outdated = {member.name for member in done.sleepers.outdated}
+    outdated = {member.name for member in done.power.outdated}
     nodes += [
         NodeReport.of(m, pools[m.name], (), _OUTDATED if m.name in outdated else "asleep")
-        for m in done.sleepers.left
+        for m in done.power.away
     ]
-    nodes += [
-        NodeReport.of(m, pools[m.name], (), "revoked") for own in revoked.values() for m in own
-    ]
+    nodes += [NodeReport.of(m, pools[m.name], (), "revoked") for m in revoked]
     if outdated:
         progress.warn(
             f"{len(outdated)} sleeping node(s) get the change when they wake. Until then, jobs are "
@@ -75,12 +60,12 @@ def up(
         )
     return UpReport(
         nodes,
-        removed=list(dict.fromkeys(d.former.record.machine for d in done.departures if d.removes)),
+        removed=list(dict.fromkeys(r.node.record.machine for r in done.removals if r.removes)),
         allocated=[address.address for address in done.public.values() if address.ours],
         pools=pool_reports([change.pool for change in done.changes]),
-        asleep=len(done.sleepers.left),
+        asleep=len(done.power.away),
         links=done.links,
         changed_others=ran_elsewhere,
         names_pools=experiment.names_pools,
-        unproven=[c.pool.name for c in done.changes if c.pool.joins and not c.pool.submitters],
+        unproven=[pool.name for pool in experiment.joined_pools if not pool.submitters],
     )

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.state import read_record, state_folder, write_record
-from kiso_htcondor.inventory.removed_nodes import manager_of
 from kiso_htcondor.model.experiment import Experiment, Pool
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.model.records import MemberRecord
@@ -60,7 +59,7 @@ def as_deployed(pool: Pool) -> dict[str, Deployed]:
     return {
         node.id: Deployed(
             pool.name,
-            manager_of(pool),
+            pool.manager_id,
             MemberRecord(
                 *(node.name, node.site, node.testbed, node.address, member.kind_names),
                 machine=node.name,

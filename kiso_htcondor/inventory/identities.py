@@ -51,8 +51,8 @@ def as_recorded(
     recorded = load.assign(experiment, nodes) if nodes != list(experiment.nodes) else experiment
     pools, distributed = [], sum(not pool.head.personal for pool in recorded.all_pools)
     for before, pool in zip(experiment.pools, recorded.pools, strict=True):
-        # The file names a pool that has company, as `flock_to` and --pool go by that.
-        keeps_name = not (pool.named or pool.joins) and distributed == 1
+        # The file names a pool that is one of several, as links and --pool go by that.
+        keeps_name = not pool.named and distributed == 1
         own = records.get(before.head.name) if keeps_name and not pool.head.personal else None
         pools.append(replace(pool, name=own.name) if own and own.name else pool)
     return replace(recorded, pools=tuple(pools))

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kiso_htcondor.base.errors import Place
-from kiso_htcondor.load.autoscale import read_autoscale
+from kiso_htcondor.load import features
 from kiso_htcondor.load.config import read_config_file, read_settings
 from kiso_htcondor.load.document import Map
-from kiso_htcondor.load.links import read_flock_to, read_join, read_pool_name
+from kiso_htcondor.load.links import read_join, read_pool_name
 from kiso_htcondor.load.report import Report, line_of, nearest, quoted
 from kiso_htcondor.load.schema import POOL_KEYS
 from kiso_htcondor.load.statements import entry_statements
@@ -61,15 +61,13 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
             pegasus=mapping.get("pegasus"),
             gpus=mapping["gpus"] == "auto" if "gpus" in mapping else None,
             docker_volumes=_docker_volumes(mapping.child("docker_volumes"), report),
-            docker_for_jobs=mapping.get("docker_for_jobs"),
             shared_dirs=_shared_dirs(mapping, report),
-            autoscale=read_autoscale(mapping, position, report),
             pool=read_pool_name(mapping, report),
-            flock_to=read_flock_to(mapping, folder, report),
             join=read_join(mapping, folder, report),
             trust_visitors=mapping.get("trust_visitors"),
             allow_vulnerable=mapping.get("allow_vulnerable"),
             key_places=_key_places(mapping),
+            **features.read_keys(mapping, position, folder, report),
         )
         entries.complete &= "kind" in mapping and None not in labels
         # `lines` still has a key whose value was refused.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from kiso_htcondor.load import features
 from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, quoted
 from kiso_htcondor.load.schema import POOL_KEYS
@@ -15,8 +16,9 @@ _KEYS = ("rc_file", "key", "token_file")  # a `config_file` is read at once, and
 def check_homes(document: Map, folder: Path, report: Report) -> None:
     deployment = document.child("deployment")
     entries = [entry for key in POOL_KEYS for entry, _ in deployment.children(key)]
-    others = [entry.child(key) for entry in entries for key in ("join", "flock_to")]
-    others += [other for entry in entries for other, _ in entry.children("flock_to")]
+    keys = [(entry, key) for entry in entries for key in features.WITH_TOKEN_FILES]
+    others = [entry.child(key) for entry, key in keys]
+    others += [other for entry, key in keys for other, _ in entry.children(key)]
     sites = [site for site, _ in document.children("sites")]
     sites += [entry.child("ssh_site") for entry in entries]
     machines = [item for site in sites for item, _ in site.child("resources").children("machines")]

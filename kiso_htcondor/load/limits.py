@@ -5,6 +5,5 @@ CONFIG_FILE_BYTES = 2**20
 NESTING = 64
 VALUES = 1_000_000  # with aliases expanded
 CHARACTERS_PER_VALUE = 100  # longer text counts as several values
-FLOCK_TARGETS = 16
 NODES = 100_000
 LABEL_USES = 1_000_000  # labels on nodes, and again nodes matched by entries

@@ -1,4 +1,4 @@
-"""Reads the keys that name pools: `pool`, `flock_to` and `join`."""
+"""Reads the keys that name pools: `pool` and `join`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 
 from kiso_htcondor.base.errors import Place
-from kiso_htcondor.load import limits
 from kiso_htcondor.load.addresses import parse_host
-from kiso_htcondor.load.document import Map, Seq
+from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, quoted
 from kiso_htcondor.load.text import locate
 from kiso_htcondor.model.experiment import DEFAULT_PORT, ExternalPool
@@ -46,38 +45,12 @@ def read_join(entry: Map, folder: Path, report: Report) -> ExternalPool | None:
             "move `join` to an execute or submit entry, or use `flock_to` to send jobs there",
         )
         return None
-    return _elsewhere(entry["join"], entry.place("join"), folder, report)
+    return read_external_pool(entry["join"], entry.place("join"), folder, report)
 
 
-def read_flock_to(
-    entry: Map, folder: Path, report: Report
-) -> tuple[str | ExternalPool, ...] | None:
-    if "flock_to" not in entry:
-        return None
-    written, place = entry["flock_to"], entry.place("flock_to")
-    if entry.get("kind") == "personal":
-        report.error(
-            place,
-            "a personal pool listens on loopback only, so its jobs cannot flock",
-            "give the machine the kinds central-manager, submit and execute instead",
-        )
-        return None
-    items = [(written, place)]
-    if isinstance(written, Seq):
-        items = [(item, written.place(index)) for index, item in enumerate(written)]
-    if len(items) > limits.FLOCK_TARGETS:
-        message = f"`flock_to` lists more than the limit of {limits.FLOCK_TARGETS} pools"
-        report.error(place, message, "keep those that are likeliest to have room")
-        return None
-    targets = (
-        item.strip() if isinstance(item, str) else _elsewhere(item, line, folder, report)
-        for item, line in items
-        if item is not None
-    )
-    return tuple(dict.fromkeys(target for target in targets if target is not None))
-
-
-def _elsewhere(mapping: Map, place: Place, folder: Path, report: Report) -> ExternalPool | None:
+def read_external_pool(
+    mapping: Map, place: Place, folder: Path, report: Report
+) -> ExternalPool | None:
     if not {"manager", "token_file"} <= mapping.keys():
         return None  # the schema has said so
     written = mapping["manager"].strip()

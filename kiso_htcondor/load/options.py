@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from kiso_htcondor.load import features
 from kiso_htcondor.load.report import Report, line_of, listed
 from kiso_htcondor.model.experiment import DeploymentEntry, DockerVolume, Kind, Member, Options
 from kiso_htcondor.model.releases import is_numbered
@@ -29,29 +30,19 @@ def settle(
 ) -> Options:
     values: dict[str, Any] = {}
     places = {}
-    for key in ("version", "source", "gpus"):
-        setters = _setters(own, key)
-        _refuse_conflict(node, key, setters, report)
-        if setters := setters or ([] if key == "gpus" else _setters(pool, key)):
-            values[key], places[key] = getattr(setters[0], key), setters[0].key_places[key]
     overriding = [entry for entry in own if entry.kind not in _POOL_KINDS]
-    if setters := _setters(overriding, "pegasus") or _setters(pool, "pegasus"):
+    sources = {"version": (own, pool), "source": (own, pool), "gpus": (own,), "join": (own,)}
+    for key, groups in {**sources, **features.sources(own, overriding, pool)}.items():
+        if setters := _setters(key, *groups):
+            _refuse_conflict(node, key, setters, report)
+            values[key], places[key] = getattr(setters[0], key), setters[0].key_places[key]
+    if setters := _setters("pegasus", overriding, pool):
         values["pegasus"] = any(entry.pegasus for entry in setters)
         places["pegasus"] = setters[0].key_places["pegasus"]
-    if setters := _setters(overriding, "docker_for_jobs") or _setters(pool, "docker_for_jobs"):
-        _refuse_conflict(node, "docker_for_jobs", setters, report)
-        values["docker_for_jobs"] = setters[0].docker_for_jobs
-        places["docker_for_jobs"] = setters[0].key_places["docker_for_jobs"]
-    if setters := _setters(overriding, "shared_dirs") or _setters(pool, "shared_dirs"):
+    if setters := _setters("shared_dirs", overriding, pool):
         folders = (folder for entry in setters for folder in entry.shared_dirs or ())
         values["shared_dirs"] = tuple(dict.fromkeys(folders))
         places["shared_dirs"] = setters[0].key_places["shared_dirs"]
-    for key, setters in _links(own, pool).items():
-        _refuse_two(node, key, setters, report)
-        values[key], places[key] = getattr(setters[0], key), setters[0].key_places[key]
-    if setters := _setters(own, "autoscale"):
-        values["autoscale"] = setters[0].autoscale
-        places["autoscale"] = setters[0].key_places["autoscale"]
     if any(entry.kind in (Kind.EXECUTE, Kind.PERSONAL) for entry in own):
         volumes = _volumes(node, pool, report) | _volumes(node, overriding, report)
         values["docker_volumes"] = tuple(volume for volume, _ in volumes.values())
@@ -72,45 +63,27 @@ def _notice_lapse(options: Options, report: Report) -> None:
         report.notice(options.key_places["version"], lapse, fix)
 
 
-def _setters(entries: Sequence[DeploymentEntry], key: str) -> list[DeploymentEntry]:
-    return [entry for entry in entries if getattr(entry, key) is not None]
-
-
-def _links(
-    own: Sequence[DeploymentEntry], pool: Sequence[DeploymentEntry]
-) -> dict[str, list[DeploymentEntry]]:
-    """Return the entries that set `join` and `flock_to`, if any do."""
-    submitting = [entry for entry in own if entry.kind is Kind.SUBMIT]
-    flocking = submitting and (_setters(submitting, "flock_to") or _setters(pool, "flock_to"))
-    setters = {"flock_to": flocking, "join": _setters(own, "join")}
-    return {key: entries for key, entries in setters.items() if entries}
+def _setters(key: str, *groups: Sequence[DeploymentEntry]) -> list[DeploymentEntry]:
+    """Those of the first group in which any entry has the key."""
+    found = ([entry for entry in group if getattr(entry, key) is not None] for group in groups)
+    return next(filter(None, found), [])
 
 
 def _refuse_conflict(node: str, key: str, setters: list[DeploymentEntry], report: Report) -> None:
-    def shown(entry: DeploymentEntry) -> str:
-        value = getattr(entry, key)
-        words = {True: "auto" if key == "gpus" else "true", False: "false"}
+    def shown(value: str | bool) -> str:
+        words: dict[str | bool, str] = {True: "auto" if key == "gpus" else "true", False: "false"}
         return f"`{key}: {words.get(value, value)}`"
 
-    for entry in setters[1:]:
-        if getattr(entry, key) != getattr(setters[0], key):
-            report.error(
-                entry.key_places[key],
-                f"{shown(entry)} conflicts with {shown(setters[0])} at "
-                f"{setters[0].key_places[key]}: both entries match {node}",
-                "make the two agree, or remove one of them",
-            )
-
-
-def _refuse_two(node: str, key: str, setters: list[DeploymentEntry], report: Report) -> None:
-    for entry in setters[1:]:
-        if getattr(entry, key) != getattr(setters[0], key):
-            report.error(
-                entry.key_places[key],
-                f"`{key}` differs from that at {setters[0].key_places[key]}: "
-                f"both entries match {node}",
-                "make the two agree, or remove one of them",
-            )
+    first = getattr(setters[0], key)
+    for entry in (entry for entry in setters if getattr(entry, key) != first):
+        clash = f"`{key}` differs from that"
+        if isinstance(first, str | bool):
+            clash = f"{shown(getattr(entry, key))} conflicts with {shown(first)}"
+        report.error(
+            entry.key_places[key],
+            f"{clash} at {setters[0].key_places[key]}: both entries match {node}",
+            "make the two agree, or remove one of them",
+        )
 
 
 def _volumes(
@@ -174,7 +147,7 @@ def settle_shared_dirs(members: Sequence[Member], report: Report) -> list[Member
 def _folders_of(member: Member, exported: tuple[str, ...], report: Report) -> tuple[str, ...]:
     if member.submits or not member.executes:
         return member.options.shared_dirs if member.submits else ()
-    own = _setters([entry for entry in member.entries if entry.kind is Kind.EXECUTE], "shared_dirs")
+    own = _setters("shared_dirs", [entry for entry in member.entries if entry.kind is Kind.EXECUTE])
     if not own:
         return exported
     if missing := [folder for folder in member.options.shared_dirs if folder not in exported]:

@@ -7,9 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import Place
-from kiso_htcondor.load import limits
-from kiso_htcondor.load.autoscale import check_autoscale
-from kiso_htcondor.load.grouping import Group, check_names, group_entries, link
+from kiso_htcondor.load import features, limits
+from kiso_htcondor.load.grouping import Group, check_names, group_entries, refuse_rights
 from kiso_htcondor.load.options import check_versions, pool_entries, settle, settle_shared_dirs
 from kiso_htcondor.load.report import Report, line_of, listed, nearest, quoted
 from kiso_htcondor.load.scripts import scripts_for
@@ -17,7 +16,9 @@ from kiso_htcondor.load.topology import connect
 from kiso_htcondor.model.experiment import (
     DeploymentEntry,
     Experiment,
+    JoinedPool,
     Kind,
+    ManagedPool,
     Member,
     Node,
     Options,
@@ -70,7 +71,7 @@ def form_pools(experiment: Experiment, report: Report, *, complete: bool) -> tup
     group_of = {id(entry): group for group in groups for entry in group.entries}
     members = _members(experiment, matches, group_of, report)
     _notice_idle_keys(members, report)
-    check_autoscale(experiment.entries, members, report, complete=complete)
+    features.check(experiment.entries, members, report, complete=complete)
     by_group: dict[Group | None, list[Member]] = defaultdict(list)
     for member in members:
         by_group[None if member.personal else group_of[id(member.entries[0])]].append(member)
@@ -79,26 +80,33 @@ def form_pools(experiment: Experiment, report: Report, *, complete: bool) -> tup
         for entries in (alone, *(group.entries for group in groups)):
             _check_matched(entries, matches, report)
     pools = [pool for group in groups if (pool := _distributed(group, by_group[group], report))]
-    personal = [Pool(member, (member,), member.name) for member in by_group[None]]
+    personal: list[Pool] = [
+        ManagedPool(member, (member,), member.name) for member in by_group[None]
+    ]
     if complete and len(pools) == len(groups):
         check_names([*pools, *personal], report)
-        pools = link([*pools, *personal], report)[: len(pools)]
+        pools = features.link([*pools, *personal], report)[: len(pools)]
+        pools = [replace(pool, among_other_pools=len(pools) > 1) for pool in pools]
+        for pool in pools:
+            if pool.visitors or isinstance(pool, JoinedPool):
+                refuse_rights(pool, report)
     return (*connect(pools, report), *personal)
 
 
 def _distributed(group: Group, members: list[Member], report: Report) -> Pool | None:
     check_versions(members, report)
     members = settle_shared_dirs(members, report)
-    if group.joins:
-        keepers = {m.name for m in sorted(members, key=lambda m: not m.submits)[:_KEEPERS]}
-        members = [replace(member, keeper=member.name in keepers) for member in members]
-    heads = sorted((m for m in members if m.keeps_record), key=lambda m: not m.submits)
-    if len(heads) > 1 and not group.joins:
-        _refuse_managers([member for member in members if member.manages], report)
-    if not heads:
-        return None
     trusting = any(entry.trust_visitors for entry in group.entries)
-    return Pool(heads[0], tuple(members), group.name, group.named, trusting)
+    if group.external and members:
+        submitters_first = sorted(members, key=lambda member: not member.submits)
+        keepers = {m.name: replace(m, keeper=True) for m in submitters_first[:_KEEPERS]}
+        head, ours = keepers[submitters_first[0].name], (keepers.get(m.name, m) for m in members)
+        return JoinedPool(head, tuple(ours), group.name, True, trusting, external=group.external)
+    if len(managers := [member for member in members if member.manages]) > 1:
+        _refuse_managers(managers, report)
+    if not managers:
+        return None
+    return ManagedPool(managers[0], tuple(members), group.name, group.named, trusting)
 
 
 _Matches = list[tuple[Node, tuple[DeploymentEntry, ...]]]
@@ -146,7 +154,7 @@ def _members(
             group = None if Kind.PERSONAL in kinds else group_of[id(own[0])]
             pool = group.of_kind(Kind.MANAGER) if group else pool_entries(own)
             defaults = Options(
-                join=group.joins if group else None,
+                join=group.external if group else None,
                 pegasus=experiment.has_pegasus_experiment,
                 software=software,
                 file_has_docker_and_pegasus=experiment.has_pegasus_experiment
@@ -213,15 +221,8 @@ def _refuse_mixed(node: Node, own: Sequence[DeploymentEntry], report: Report) ->
 def _notice_idle_keys(members: Sequence[Member], report: Report) -> None:
     executing = {id(entry) for member in members if member.executes for entry in member.entries}
     idle = {id(e): e for member in members for e in member.entries if id(e) not in executing}
-    for entry in {id(e): e for member in members for e in member.entries}.values():
-        if entry.kind is Kind.EXECUTE and entry.flock_to:
-            report.error(
-                entry.key_places["flock_to"],
-                "`flock_to` is on an execute entry, and jobs flock from submit nodes",
-                "move it to the central-manager entry, or to a submit entry",
-            )
     for entry in idle.values():
-        inherited = () if entry.kind is Kind.MANAGER else ("docker_volumes", "docker_for_jobs")
+        inherited = () if entry.kind is Kind.MANAGER else features.FOR_EXECUTE_NODES
         for key in ("gpus", *inherited):
             if key in entry.key_places:
                 report.notice(

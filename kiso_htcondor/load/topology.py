@@ -8,7 +8,7 @@ from dataclasses import replace
 from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.load.report import Report, line_of, quoted
 from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, FABRIC_UNCONNECTED
-from kiso_htcondor.model.experiment import ExternalPool, Member, Node, Pool
+from kiso_htcondor.model.experiment import Member, Node, Pool
 from kiso_htcondor.model.login import SshLogin
 
 Callers = Mapping[str, Node]  # one from each zone
@@ -16,10 +16,9 @@ Callers = Mapping[str, Node]  # one from each zone
 
 def connect(pools: Sequence[Pool], report: Report) -> list[Pool]:
     """Return the distributed pools, each member with its reason for a public address."""
-    runners = {
-        pool.name: _by_zone(m.node for m in pool.members if m.executes or m.manages)
-        for pool in pools
-    }
+    runners = [
+        (pool, _by_zone(m.node for m in pool.members if m.executes or m.manages)) for pool in pools
+    ]
     connected = [_connect(pool, runners, report) for pool in pools]
     _check_shared_public_addresses([m for pool in connected for m in pool.members], report)
     return connected
@@ -31,18 +30,20 @@ def can_be_public(node: Node) -> bool:
     return node.testbed != "vagrant"
 
 
-def _connect(pool: Pool, runners: Mapping[str, Callers], report: Report) -> Pool:
+def _connect(pool: Pool, runners: Sequence[tuple[Pool, Callers]], report: Report) -> Pool:
     everyone = _by_zone([*(member.node for member in pool.members), *pool.visitors])
     executing = _by_zone(member.node for member in pool.members if member.executes)
-    if len(pool.members) > 1 or pool.senders or pool.flock_to:
+    if len(pool.members) > 1 or pool.is_linked:
         _check_fabric_networks(pool.members, report)
 
     def connected(member: Member) -> Member:
-        flock_targets = [runners.get(t, {}) for t in member.options.flock_to if isinstance(t, str)]
+        if not (member.manages or member.submits):
+            return member
+        visited = [nodes for other, nodes in runners if other.is_visited_by(member)]
         if member.manages and (callers := _elsewhere(member, everyone)):
-            callers += _elsewhere(member, *flock_targets)
+            callers += _elsewhere(member, *visited)
             return _publish(member, callers, "the central manager", report)
-        if member.submits and (callers := _elsewhere(member, executing, *flock_targets)):
+        if member.submits and (callers := _elsewhere(member, executing, *visited)):
             return _publish(member, callers, "this submit node", report)
         return _facing_strangers(member, report) if member.submits else member
 
@@ -88,8 +89,7 @@ def _publish(member: Member, callers: Sequence[Node], part: str, report: Report)
 
 def _facing_strangers(member: Member, report: Report) -> Member:
     """A manager with a private address is taken to be on the submit node's own network."""
-    others = (member.options.join, *member.options.flock_to)
-    far = next((t for t in others if isinstance(t, ExternalPool) and is_public(t.host)), None)
+    far = next((other for other in member.external_pools if is_public(other.host)), None)
     if far and can_be_public(member.node):
         return replace(member, public_reason=f"the pool of {far.name} must reach this submit node")
     if far and not member.options.join:  # a node that joins is called back through the manager

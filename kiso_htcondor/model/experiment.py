@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import Finding, Place, Problem
 from kiso_htcondor.model.login import Login, host_and_port
 
 DEFAULT_PORT = 9618
+
+AnyPool = TypeVar("AnyPool", bound="Pool")
 
 
 class Kind(Enum):
@@ -150,6 +153,10 @@ class DeploymentEntry:
     allow_vulnerable: bool | None = None
     key_places: Mapping[str, Place] = field(default_factory=dict, hash=False)
 
+    @property
+    def external_pools(self) -> list[ExternalPool]:
+        return [p for p in (self.join, *(self.flock_to or ())) if isinstance(p, ExternalPool)]
+
 
 @dataclass(frozen=True)
 class Options:
@@ -216,55 +223,122 @@ class Member:
     def executes(self) -> bool:
         return self.personal or Kind.EXECUTE in self.kinds
 
+    @property
+    def may_sleep(self) -> bool:
+        return self.options.autoscale is not None
+
+    @property
+    def external_pools(self) -> dict[ExternalPool, tuple[str, ...]]:
+        """Others' pools that it enters, each with what its token there is for."""
+        if self.options.join:
+            return {self.options.join: tuple(self.kind_names)}
+        return {p: ("flock",) for p in self.options.flock_to if isinstance(p, ExternalPool)}
+
 
 @dataclass(frozen=True)
-class Pool:
-    """A central manager with its nodes, one personal node, or our nodes in another's pool."""
+class Pool(ABC):
+    """Our nodes in one pool, which is a `ManagedPool` or a `JoinedPool`."""
 
-    head: Member  # the manager, or in a pool that we join one of the keepers of our record
+    head: Member  # it keeps the record and the lock, and the collector is asked there
     members: tuple[Member, ...]  # the head among them
     name: str = "pool"
-    named: bool = False  # by the file's `pool`
+    named: bool = False  # by the file's `pool` or `join`
     trusts_visitors: bool = False
-    senders: tuple[str, ...] = ()  # the file's pools that flock to this one
-    visitors: tuple[Node, ...] = ()  # their submit nodes that do
-    has_submitting_guests: bool = False  # by its record, which the engine reads
+    visitors: tuple[Node, ...] = ()  # the submit nodes of the file's pools that flock to it
     among_other_pools: bool = False  # the file has another distributed pool
     needs_own_domain: bool = False  # or a submit node could not tell its tokens apart
     network_tag: str = ""  # keeps our networks' names apart from those of strangers' pools
+
+    @property
+    @abstractmethod
+    def manager_id(self) -> str:
+        """How the records of its nodes name the manager."""
+
+    @property
+    @abstractmethod
+    def manager_name(self) -> str:
+        """How users are told of the manager."""
 
     @property
     def joins(self) -> ExternalPool | None:
         return self.head.options.join
 
     @cached_property
-    def allows_vulnerable(self) -> bool:
-        return any(e.allow_vulnerable for member in self.members for e in member.entries)
+    def managers(self) -> list[Member]:
+        """Those of our nodes that run its collector: one, or none."""
+        return [member for member in self.members if member.manages]
 
     @cached_property  # `flock_to` asks, once for each node
     def submitters(self) -> list[Member]:
         return [member for member in self.members if member.submits]
 
     @property
-    def flock_to(self) -> list[str | ExternalPool]:
-        """Where any of its submit nodes sends jobs."""
-        return list(dict.fromkeys(t for m in self.submitters for t in m.options.flock_to))
-
-    def with_members(self, members: Iterable[Member]) -> Pool:
-        """The same nodes, described anew."""
-        members = tuple(members)
-        head = next(member for member in members if member.name == self.head.name)
-        return replace(self, head=head, members=members)
-
-    @property
     def scaled(self) -> list[Member]:
-        """The members that may sleep."""
-        return [member for member in self.members if member.options.autoscale]
+        return [member for member in self.members if member.may_sleep]
 
     @property
     def distinct_members(self) -> list[Member]:
         """One member for each set of entries, since those that share one are configured alike."""
         return list({member.entries: member for member in self.members}.values())
+
+    @cached_property
+    def allows_vulnerable(self) -> bool:
+        return any(e.allow_vulnerable for member in self.members for e in member.entries)
+
+    @property
+    def flock_to(self) -> list[str | ExternalPool]:
+        """Where any of its submit nodes sends jobs."""
+        return list(dict.fromkeys(t for m in self.submitters for t in m.options.flock_to))
+
+    @property
+    def is_linked(self) -> bool:
+        """Jobs flock from it, or to it."""
+        return bool(self.flock_to or self.visitors)
+
+    def is_visited_by(self, member: Member) -> bool:
+        return any(node.id == member.node.id for node in self.visitors)
+
+    def gets_jobs_without(self, names: Collection[str]) -> bool:
+        return bool(self.visitors) or any(m.name not in names for m in self.submitters)
+
+    def runs_jobs_without(self, names: Collection[str]) -> bool:
+        return bool(self.flock_to) or any(m.executes and m.name not in names for m in self.members)
+
+    def with_members(self: AnyPool, members: Iterable[Member]) -> AnyPool:
+        """The same nodes, described anew."""
+        members = tuple(members)
+        head = next(member for member in members if member.name == self.head.name)
+        return replace(self, head=head, members=members)
+
+
+@dataclass(frozen=True)
+class ManagedPool(Pool):
+    """A central manager with its nodes, or one personal node. The manager is its head."""
+
+    has_submitting_guests: bool = False  # by its record, since the file does not know of guests
+
+    @property
+    def manager_id(self) -> str:
+        return self.head.node.id
+
+    @property
+    def manager_name(self) -> str:
+        return self.head.name
+
+
+@dataclass(frozen=True)
+class JoinedPool(Pool):
+    """Our nodes in another's pool. Its head is any of the keepers of our record."""
+
+    external: ExternalPool = field(kw_only=True)
+
+    @property
+    def manager_id(self) -> str:
+        return self.external.address
+
+    @property
+    def manager_name(self) -> str:
+        return self.external.address
 
 
 @dataclass(frozen=True)
@@ -289,12 +363,19 @@ class Experiment:
     @property
     def names_pools(self) -> bool:
         """Whether output must say which pool it speaks of."""
-        return any(pool.named or pool.among_other_pools or pool.joins for pool in self.all_pools)
+        return any(pool.named or pool.among_other_pools for pool in self.all_pools)
+
+    @property
+    def managed_pools(self) -> list[ManagedPool]:
+        return [pool for pool in self.pools if isinstance(pool, ManagedPool)]
+
+    @property
+    def joined_pools(self) -> list[JoinedPool]:
+        return [pool for pool in self.pools if isinstance(pool, JoinedPool)]
 
     @property
     def token_files(self) -> set[Path]:
-        others = (each for entry in self.entries for each in (entry.join, *(entry.flock_to or ())))
-        return {each.token_file for each in others if isinstance(each, ExternalPool)}
+        return {pool.token_file for entry in self.entries for pool in entry.external_pools}
 
     @property
     def members(self) -> list[Member]:

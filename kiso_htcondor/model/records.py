@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.model.login import EdgeLogin, SshLogin, host_and_port
 from kiso_htcondor.model.node_files import LONE_DOMAIN
+
+DISTRO = "distro"
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,16 @@ class MemberRecord:
 
 @dataclass(frozen=True)
 class PackageRecord:
-    source: str | None
+    """Where a node's HTCondor comes from, which later runs must stay in step with."""
+
+    source: str | None  # DISTRO or a URL; None for an HTCondor that was there before us
     channel: str
     platform: str
     open_build: str | None = None  # of a node that may sleep, if it has a known way in
+
+    @property
+    def from_repository(self) -> bool:
+        return self.source not in (None, DISTRO)
 
 
 @dataclass(frozen=True)
@@ -99,11 +108,16 @@ class PoolRecord:
     def revoked_nodes(self) -> dict[str, str]:
         """The nodes that stay out until `revoke --undo`: HTCondor's names, by node id.
 
-        The first release told them only by their tokens.
+        A member whose token is void is one of them, whether or not it is `barred`.
         """
         void = set(self.revoked)
         members = self.members.items()
         return {i: own.machine for i, own in members if own.token_id in void} | self.barred
+
+    def machines(self, pool: Pool) -> dict[str, str]:
+        """HTCondor's names for those of the pool's members that are on record, by our names."""
+        known = self.members
+        return {m.name: known[m.node.id].machine for m in pool.members if m.node.id in known}
 
 
 @dataclass(frozen=True)

@@ -77,9 +77,9 @@ def observe(host: Host, member: Member) -> Observation:
         },
         config_rejected=last_folder == "",
         ours_is_read=last_folder == node_files.CONFIG_FOLDER,
-        former_slots={
+        legacy_slots={
             name.upper(): value.strip()
-            for name, value in re.findall(r"(?m)^(\w+) =(.*)", text.get("former-slots", ""))
+            for name, value in re.findall(r"(?m)^(\w+) =(.*)", text.get("legacy-slots", ""))
         },
         uid_domain=text.get("uid-domain", "").strip(),
         signing_key=raw.get(f"file:{node_files.SIGNING_KEY}") or None,
@@ -113,7 +113,7 @@ def _user(name_and_uid: str, token: str) -> User:
 def _missing(recorded: str, text: Mapping[str, str]) -> tuple[str, ...]:
     names = set(recorded.split()[::2])
     if node_files.PROBE_USER in names and text["login"].strip() == "root":
-        names.add(node_files.RUNS_USER)  # the first release made none
+        names.add(node_files.RUNS_USER)  # it goes with that one, whether or not it is on record
     return tuple(sorted(names.difference(text["job-accounts"].split())))
 
 

@@ -51,7 +51,7 @@ $(timeout 20 condor_config_val LOCAL_CONFIG_DIR SPOOL LOG UID_DOMAIN)
 END
 section last-config-folder; echo "$last_folder"
 section uid-domain; echo "$uid_domain"
-section former-slots
+section legacy-slots
 grep -qs '^NUM_SLOTS_TYPE_9 ' "$CONFIG_FOLDER"/10-pool &&
     timeout 20 condor_config_val -subsystem STARTD -dump -expand 'MAX_SLOT_TYPES|SLOTS?_TYPE_[0-9]+$'
 section daemon-addresses; head -qn1 "$log/.startd_address" "$spool/.schedd_address"

@@ -8,33 +8,28 @@ from dataclasses import dataclass, field
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.model.steps import Steps
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.observe.safeguards import Fence
 from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.config import users_place
-from kiso_htcondor.plan.decommission import Departure
-from kiso_htcondor.plan.pool import plan_pool
+from kiso_htcondor.plan.decommission import Removal
 from kiso_htcondor.plan.scripts import with_scripts
-from kiso_htcondor.plan.trust import Outside
 from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan
-from kiso_htcondor.pool.snapshot import Snapshot
-from kiso_htcondor.sites.base import PublicAddress
 
 
 @dataclass(frozen=True)
 class Change:
     plan: PoolPlan
     trials: Sequence[NodePlan]  # for HTCondor's parser, before anything changes
-    departures: Sequence[Departure]
+    removals: Sequence[Removal]
     waves: Sequence[Sequence[NodePlan]]  # each must be back in the pool before the next begins
-    way_back: Mapping[str, Steps] = field(repr=False)  # by node name
+    rollback: Mapping[str, Steps] = field(repr=False)  # by node name
 
     @property
     def pool(self) -> Pool:
         return self.plan.pool
 
     @property
-    def gone(self) -> list[Departure]:
-        return [departure for departure in self.departures if not departure.refusal]
+    def gone(self) -> list[Removal]:
+        return [removal for removal in self.removals if not removal.refusal]
 
     def keeps_gone_on_record(self, failed: Collection[str]) -> bool:
         manager = self.pool.head.name
@@ -42,38 +37,23 @@ class Change:
 
     def to_roll_back(self, failed: Collection[str], configured: Collection[str]) -> list[str]:
         """Of the nodes that got a new configuration: the failed, or all if the manager got one."""
-        names = [name for name in self.way_back if name in configured]
+        names = [name for name in self.rollback if name in configured]
         if failed and any(self.plan.nodes[name].member.manages for name in names):
             return names
         return [name for name in names if name in failed]
 
 
 def plan_change(
-    pool: Pool,
-    snapshot: Snapshot,
-    public: Mapping[str, PublicAddress],
-    departures: Sequence[Departure],
-    spare_key: bytes,
-    policy: Policy,
-    outside: Outside,
-    *,
-    everyone_stays: bool,
-    fences: Mapping[str, Fence] | None = None,
+    plan: PoolPlan, seen: Mapping[str, Observation], removals: Sequence[Removal], policy: Policy
 ) -> Change:
-    """Plan the members that the snapshot has seen, which must include the manager."""
-    seen = snapshot.of(pool.members)
-    kept = {d.former.member.node.id: d.former.record for d in departures if d.refusal}
-    if everyone_stays:
-        kept |= seen[pool.head.name].members
-    plan = plan_pool(pool, seen, public, spare_key, policy, kept, outside, fences)
     plan = with_scripts(plan, seen)
     nodes = list(plan.nodes.values())
-    way_back = {
+    rollback = {
         name: undo.roll_back(node, seen[name], policy)
         for name, node in plan.nodes.items()
         if undo.can_roll_back(node, seen[name])
     }
-    return Change(plan, _trials(nodes, seen), departures, tuple(_waves(nodes)), way_back)
+    return Change(plan, _trials(nodes, seen), removals, tuple(_waves(nodes)), rollback)
 
 
 def _trials(nodes: Sequence[NodePlan], seen: Mapping[str, Observation]) -> list[NodePlan]:

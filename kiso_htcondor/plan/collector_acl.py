@@ -10,7 +10,7 @@ from kiso_htcondor.model.experiment import Kind
 from kiso_htcondor.model.node_files import PROBE_USER
 from kiso_htcondor.plan.record import Roster
 
-SENDERS_FILE = "80-senders"
+ACL_FILE = "80-senders"
 BARRED_FILE = "81-barred"
 PROBE_GUARD_FILE = "95-probe-guard"
 
@@ -25,7 +25,7 @@ KISO_OWN_NAME = \\
 KISO_FROM_NODE = Machine =?= $(KISO_SENDER)[0] \\
   && (!$(KISO_FOR_A_USER) || member(Machine, {submitters}))
 """
-_OUTSIDERS = """\
+_VISITORS_AND_GUESTS = """\
 KISO_MEMBERS = {members}
 KISO_NOT_OUR_USER = !regexp("@.*@", Name) && splitUserName(Name)[1] != "$(UID_DOMAIN)" \\
   && !member(splitUserName(Name)[1], $(KISO_MEMBERS))
@@ -50,7 +50,7 @@ COLLECTOR_REQUIREMENTS = ($(COLLECTOR_REQUIREMENTS:true)) && ( \\
 """
 
 
-def sender_rules(roster: Roster) -> str:
+def advertiser_rules(roster: Roster) -> str:
     members = roster.members.values()
     submitters = _listed(each.machine for each in members if Kind.SUBMIT.value in each.kinds)
     expired = (
@@ -58,14 +58,14 @@ def sender_rules(roster: Roster) -> str:
         f"&& time() > {guest.expires}"
         for name, guest in sorted(roster.guests.items())
     )
-    outsiders = _OUTSIDERS.format(
+    others = _VISITORS_AND_GUESTS.format(
         expired=" || ".join(expired) or "false",
         members=_listed(each.machine for each in members),
         suffix=GUEST_SUFFIX,
         suffix_length=len(GUEST_SUFFIX),
     )
-    has_outsiders = roster.visitors or roster.guests
-    return _NAMES.format(submitters=submitters) + (outsiders if has_outsiders else "") + _RULE
+    has_others = roster.visitors or roster.guests
+    return _NAMES.format(submitters=submitters) + (others if has_others else "") + _RULE
 
 
 def denied_readers(roster: Roster) -> list[str]:

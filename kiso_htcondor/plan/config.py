@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,18 +20,17 @@ from kiso_htcondor.model import node_files
 from kiso_htcondor.model.experiment import DeploymentEntry, Member, Setting
 from kiso_htcondor.model.login import host_and_port
 from kiso_htcondor.model.node_files import LONE_DOMAIN
-from kiso_htcondor.model.records import Endpoint, LinkRecord
+from kiso_htcondor.model.records import Endpoint
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import slots, transfer_plugins, workloads
 from kiso_htcondor.plan.collector_acl import (
+    ACL_FILE,
     BARRED_FILE,
     PROBE_GUARD_FILE,
-    SENDERS_FILE,
+    advertiser_rules,
     barred_files,
     probe_guard,
-    sender_rules,
 )
-from kiso_htcondor.plan.flocking import FLOCK_FILE, flock_settings
 from kiso_htcondor.plan.run_jobs import run_files, run_settings
 from kiso_htcondor.plan.trust import Trust
 from kiso_htcondor.plan.watchdog import (
@@ -43,8 +42,8 @@ from kiso_htcondor.plan.watchdog import (
 
 POOL_FILE = "10-pool"
 REVOKED_FILE = "20-revoked"
-ROSTER_FILES = (REVOKED_FILE, SENDERS_FILE, BARRED_FILE)
-_HEADER = "# Written by kiso-htcondor, which undoes edits. Change the experiment file instead.\n"
+ROSTER_FILES = (REVOKED_FILE, ACL_FILE, BARRED_FILE)
+HEADER = "# Written by kiso-htcondor, which undoes edits. Change the experiment file instead.\n"
 _PARALLEL_NODES = (
     "# A shadow admits its claims' holders only from a parallel job's first machine.",
     "SHADOW.ALLOW_WRITE = *@$(UID_DOMAIN), execute-side@matchsession",
@@ -61,8 +60,6 @@ class PoolSettings:
     size: int
     slowest_update: int  # of the user's
     oldest_fresh_ad: int
-    has_slots: bool
-    takes_visitors: bool
     may_run_credd: bool
 
 
@@ -72,12 +69,11 @@ def config_files(
     observation: Observation,
     pool: PoolSettings,
     sharing: list[str],
-    links: Sequence[LinkRecord],
     *,
     from_distro: bool,
 ) -> dict[str, str]:
     trust = pool.trust
-    may_get_oauth = pool.may_run_credd or pool.takes_visitors
+    may_get_oauth = pool.may_run_credd or trust.takes_visitors
     sections = [
         _daemons(member),
         _network(member, endpoint, trust.manager),
@@ -90,35 +86,29 @@ def config_files(
         workloads.execute_settings(member, observation, from_distro) if member.executes else [],
         run_settings(member),
         transfer_plugins.WITHOUT_OAUTH if member.executes and not may_get_oauth else [],
-        _apart_from_namesakes(member, trust.domain),
+        _apart_from_namesakes(member, trust.domain) if trust.issuer else [],
         sharing,
     ]
-    files = {POOL_FILE: _HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
+    files = {POOL_FILE: HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
     if member.manages:
         files[REVOKED_FILE] = revoked_file(trust.roster.revoked)
     if member.manages and not member.personal:
-        files[SENDERS_FILE] = _HEADER + sender_rules(trust.roster)
+        files[ACL_FILE] = HEADER + advertiser_rules(trust.roster)
     if member.submits:
         files |= barred_files(trust.roster)
-        files[WATCHDOG_FILE] = _HEADER + watchdog_script()
-    if links:
-        files[FLOCK_FILE] = flock_file(links, has_slots=pool.has_slots)
+        files[WATCHDOG_FILE] = HEADER + watchdog_script()
     files |= users_files(member) | run_files(member)
     if member.executes:
         site = slots.site_settings(member.node.site)
-        files[slots.SLOTS_FILE] = _HEADER + site + slots.slot_settings(member.entries)
-    if member.executes and pool.takes_visitors:
-        files[PROBE_GUARD_FILE] = _HEADER + probe_guard(our_negotiator=not member.options.join)
+        files[slots.SLOTS_FILE] = HEADER + site + slots.slot_settings(member.entries)
+    if member.executes and trust.takes_visitors:
+        files[PROBE_GUARD_FILE] = HEADER + probe_guard(our_negotiator=bool(trust.issuer))
     return files
 
 
 def without_roster(config: Mapping[str, str]) -> dict[str, str]:
     """Leave out the files that follow the pool's record, and that no change is judged by."""
     return {name: text for name, text in config.items() if name not in ROSTER_FILES}
-
-
-def flock_file(links: Sequence[LinkRecord], *, has_slots: bool = True) -> str:
-    return _HEADER + flock_settings(links, has_slots=has_slots)
 
 
 def users_files(member: Member) -> dict[str, str]:
@@ -147,7 +137,7 @@ def _earlier_jobs(member: Member, observation: Observation, domain: str) -> list
 
 def _apart_from_namesakes(member: Member, domain: str) -> list[str]:
     """A collector that refuses a schedd's ad hangs up, and so loses its users' ads too."""
-    if domain == LONE_DOMAIN or member.options.join:
+    if domain == LONE_DOMAIN:
         return []
     return [
         "# A machine of another pool may have this one's name.",
@@ -158,7 +148,7 @@ def _apart_from_namesakes(member: Member, domain: str) -> list[str]:
 
 def revoked_file(revoked: Collection[str]) -> str:
     ids = ", ".join(f'"{token_id}"' for token_id in sorted(revoked))
-    return f'{_HEADER}SEC_TOKEN_REVOCATION_EXPR = member(jti ?: "", {{{ids}}})\n'
+    return f'{HEADER}SEC_TOKEN_REVOCATION_EXPR = member(jti ?: "", {{{ids}}})\n'
 
 
 def users_place(member: Member, file: str, line: int) -> Place | None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kiso_htcondor.condor.foreign_tokens import Admission
 from kiso_htcondor.condor.tokens import Issuer
-from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.model.experiment import ExternalPool, Member
 from kiso_htcondor.plan.record import Roster
-from kiso_htcondor.plan.trust import Outside, Trust
+from kiso_htcondor.plan.trust import Trust
 
 _NO_TOKEN = "# The pool's administrator has given its users no token."
 
@@ -23,13 +24,15 @@ class Credentials:
 
 
 def credentials(
-    member: Member, trust: Trust, outside: Outside, link_tokens: Sequence[str]
+    member: Member,
+    trust: Trust,
+    admissions: Mapping[ExternalPool, Admission],
+    link_tokens: Sequence[str],
 ) -> Credentials:
     issuer, roster = trust.issuer, trust.roster
     own = roster.members[member.node.id]
     if issuer is None:
-        assert member.options.join
-        admission = outside.admissions[member.options.join]
+        [admission] = (admissions[other] for other in member.external_pools)
         reader = admission.reader.text if admission.reader else _NO_TOKEN
         return Credentials(own.token_id, admission.token.text, reader)
     queues = _queue_issuers(issuer, roster) if member.submits or member.manages else {}

@@ -27,7 +27,7 @@ def file_digest(pool: Pool) -> str:
     targets = sorted((m.node.id, *map(name_of, m.options.flock_to)) for m in pool.submitters)
     links = [targets, sorted(n.id for n in pool.visitors), pool.needs_own_domain, pool.network_tag]
     # A pool with no link keeps the digest that its manager has stored.
-    return _digest([members, links] if pool.flock_to or pool.visitors else members)
+    return _digest([members, links] if pool.is_linked else members)
 
 
 @lru_cache(maxsize=256)

@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping
 from enum import IntEnum
 
+from kiso_htcondor.inventory.migrations import without_legacy_slots
 from kiso_htcondor.load.statements import parse
 from kiso_htcondor.model.experiment import Statement
 from kiso_htcondor.plan.run_jobs import EXIT_HOOK_FILE
-from kiso_htcondor.plan.slots import SLOTS_FILE, without_former_slots
+from kiso_htcondor.plan.slots import SLOTS_FILE
 from kiso_htcondor.plan.watchdog import without_watchdog
 
 
@@ -60,7 +61,7 @@ def _read_at_start(files: Mapping[str, str], executes: bool) -> list[object]:
     # Our own slots follow from the other files, wherever a release writes them.
     files = without_watchdog(files)
     texts = [
-        without_former_slots(files[name]) for name in sorted(files) if name not in _PASSED_OVER
+        without_legacy_slots(files[name]) for name in sorted(files) if name not in _PASSED_OVER
     ]
     statements = [
         s

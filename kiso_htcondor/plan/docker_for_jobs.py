@@ -6,11 +6,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kiso_htcondor.base.errors import Place
 from kiso_htcondor.load.report import listed
 from kiso_htcondor.model.experiment import Member, Pool
+from kiso_htcondor.model.steps import Step
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.submitters import DOCKER_GROUP_MACRO, submitters
+from kiso_htcondor.plan.wanted import Addon
 
 # The role htcondor_docker_for_jobs has these two as well.
 MACRO_FILE = "/etc/condor/config.d/98-kiso-htcondor-docker"
@@ -24,12 +27,13 @@ class DockerAccess:
     allowed: bool = False
     users: tuple[str, ...] = ()  # whose jobs run here under their own account
 
-    @property
-    def variables(self) -> dict[str, object]:
-        return {
+    def addon(self, seen: Observation) -> Addon:
+        variables = {
             "htcondor_docker_for_jobs_allowed": self.allowed,
             "htcondor_docker_for_jobs_users": list(self.users),
         }
+        # The configure step may make accounts for new slots.
+        return Addon({Step.DOCKER_FOR_JOBS: variables}, self.change(seen), self.allowed)
 
     def change(self, seen: Observation) -> str | None:
         facts = seen.workloads
@@ -53,6 +57,7 @@ class DockerPlan:
     nodes: Mapping[str, DockerAccess]  # by name
     default: bool
     warnings: tuple[str, ...]
+    rights: Mapping[str, Place]  # that jobs get, also where only the default gives them
 
 
 def plan_docker_for_jobs(pool: Pool, seen: Mapping[str, Observation]) -> DockerPlan:
@@ -81,7 +86,8 @@ def plan_docker_for_jobs(pool: Pool, seen: Mapping[str, Observation]) -> DockerP
             f"`docker_for_jobs` has no effect on {listed(without_docker)}, for want of Docker "
             "Engine. `software: docker` installs it, except in a rehearsal."
         )
-    return DockerPlan(nodes, default, tuple(warnings))
+    rights = {"docker_for_jobs": pool.head.entries[0].place} if allowed else {}
+    return DockerPlan(nodes, default, tuple(warnings), rights)
 
 
 def _default(pool: Pool, manager: Observation) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kiso_htcondor.load.addresses import is_ip_address, is_public
-from kiso_htcondor.model.experiment import ExternalPool, Member, Node, Pool
+from kiso_htcondor.model.experiment import Member, Node, Pool
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.observe.safeguards import OTHER_PORTS, Fence
@@ -54,7 +54,7 @@ def plan_fences(
     *,
     staying: Collection[str] | None = (),
 ) -> Fencing:
-    """`staying` has the ids of former peers that keep their place. With None, they all do."""
+    """`staying` has the ids of removed peers that keep their place. With None, they all do."""
     fencing = Fencing()
     opened = [member for member in pool.members if member.name in open_nodes]
     if not opened or is_exempt(pool):
@@ -72,8 +72,7 @@ def plan_fences(
     for member in opened:
         # Nothing calls an execute node but managers and submit nodes.
         callers = [*(pool.members if member.manages or member.submits else hubs), *visitors]
-        flock_targets = [each for each in all_pools if each.name in member.options.flock_to]
-        callers += [each for lender in flock_targets for each in lender.members]
+        callers += [m for each in all_pools if each.is_visited_by(member) for m in each.members]
         own = seen[member.name]
         before = own.safeguards.fence.peers if own.safeguards.fence else {}
         addresses = {
@@ -115,10 +114,8 @@ def _is_hidden(caller: Node, address: str | None, member: Member) -> bool:
 def _strangers(
     pool: Pool, member: Member, seen: Mapping[str, Observation], policy: Policy
 ) -> str | None:
-    if pool.joins:
-        return f"it joins the pool of {pool.joins.name}, whose addresses are not known"
-    if other := next((t for t in member.options.flock_to if isinstance(t, ExternalPool)), None):
-        return f"it flocks to the pool of {other.name}, whose addresses are not known"
+    if other := next(iter(member.external_pools), None):
+        return f"it enters the pool of {other.name}, whose addresses are not known"
     guests = [policy.invitation.name] if policy.invitation else []
     record = seen[pool.head.name].pool_record
     if record and not policy.rotate_key:  # a new key voids their tokens

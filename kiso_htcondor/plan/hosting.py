@@ -6,28 +6,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
+from kiso_htcondor.load.features import RIGHTS
 from kiso_htcondor.load.grouping import refusal_of_visitors, rights_of_jobs
 from kiso_htcondor.load.report import listed
 from kiso_htcondor.load.topology import can_be_public
-from kiso_htcondor.model.experiment import Member, Pool
+from kiso_htcondor.model.experiment import ManagedPool, Member, Pool
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan.docker_for_jobs import DockerPlan
 from kiso_htcondor.plan.trust import Trust
 from kiso_htcondor.plan.wanted import Policy
 
-_GAINS = {
-    "shared_dirs": "read and write `shared_dirs` as any of its users, if their submit node lies",
-    "docker_volumes": "use the folders of `docker_volumes`",
-    "docker_for_jobs": "be root on the execute nodes, through `docker_for_jobs`",
-}
 
-
-def opened_to_guests(pool: Pool, manager: Observation, policy: Policy) -> Pool:
+def opened_to_guests(pool: ManagedPool, manager: Observation, policy: Policy) -> ManagedPool:
     """The file does not know of guests. A pool stays open after the last, to spare a restart."""
     guests = list(manager.pool_record.guests.values()) if manager.pool_record else []
     purposes = {purpose for guest in guests for purpose in guest.purposes}
     purposes.update(policy.invitation.purposes if policy.invitation else ())
-    if not purposes or pool.joins:
+    if not purposes:
         return pool
 
     def opened(member: Member) -> Member:
@@ -41,31 +35,24 @@ def opened_to_guests(pool: Pool, manager: Observation, policy: Policy) -> Pool:
     return replace(pool, has_submitting_guests=purposes != {"execute"})
 
 
-def takes_visitors(pool: Pool, trust: Trust) -> bool:
-    roster = trust.roster
-    purposes = {purpose for guest in roster.valid_guests.values() for purpose in guest.purposes}
-    return bool(pool.joins or roster.visitors or purposes - {"execute"})
-
-
 def judge_hosting(
     pool: Pool,
     trust: Trust,
-    docker: DockerPlan,
+    default_rights: Mapping[str, Place],
     seen: Mapping[str, Observation],
     policy: Policy,
 ) -> list[str]:
     """Return the warnings. Raises InputError for what the file has not opted in to."""
     warnings = _lost_guests(pool, trust, seen[pool.head.name], policy)
     rights = rights_of_jobs(pool)
-    if any(access.allowed for access in docker.nodes.values()):
-        rights.setdefault("docker_for_jobs", pool.head.entries[0].place)
-    if not (rights and takes_visitors(pool, trust)):
+    rights |= {key: place for key, place in default_rights.items() if key not in rights}
+    if not (rights and trust.takes_visitors):
         return warnings
     if not pool.trusts_visitors:
         raise InputError(
             Problem(place, *refusal_of_visitors(pool, key)) for key, place in rights.items()
         )
-    gains = "; ".join(_GAINS[key] for key in rights)
+    gains = "; ".join(RIGHTS[key] for key in rights)
     return [
         *warnings,
         f"with `trust_visitors`, visitors' jobs in the pool {pool.name} can {gains}.",

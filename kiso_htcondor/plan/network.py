@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from kiso_htcondor.condor.names import GUEST_SUFFIX
-from kiso_htcondor.condor.names import safe_name as safe_name
+from kiso_htcondor.condor.names import GUEST_SUFFIX, safe_name
 from kiso_htcondor.load.addresses import is_public
-from kiso_htcondor.model.experiment import Member, Pool
+from kiso_htcondor.model.experiment import JoinedPool, ManagedPool, Member, Node, Pool
 from kiso_htcondor.model.records import Endpoint
 from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan import overrides
@@ -18,17 +18,46 @@ _STRANGERS = "(other people's networks)"
 
 
 def endpoints(
+    pool: ManagedPool, seen: Mapping[str, Observation], public: Mapping[str, PublicAddress]
+) -> dict[str, Endpoint]:
+    """Return an endpoint for each member that was observed."""
+    home, guests = pool.head.node.zone, pool.has_submitting_guests
+    # Guests of a manager that has no public address are on its network, and dial directly.
+    far, near = guests and bool(pool.head.public_reason), guests and not pool.head.public_reason
+    return _endpoints(pool, seen, public, {}, lambda _: home, far_submitters=far, near_guests=near)
+
+
+def guest_endpoints(
+    pool: JoinedPool,
+    seen: Mapping[str, Observation],
+    public: Mapping[str, PublicAddress],
+    domains: Mapping[str, str],
+) -> dict[str, Endpoint]:
+    """Another's manager is taken to be on the node's own network if its address is private."""
+
+    def managers_zone(node: Node) -> str:
+        far = is_public(pool.external.host) or node.testbed == "vagrant"
+        return _STRANGERS if far else node.zone
+
+    tagged = replace(pool, network_tag=min(domains.values()))
+    return _endpoints(tagged, seen, public, domains, managers_zone, far_submitters=True)
+
+
+def _endpoints(
     pool: Pool,
     seen: Mapping[str, Observation],
     public: Mapping[str, PublicAddress],
-    guest_domains: Mapping[str, str] | None = None,
+    guest_domains: Mapping[str, str],
+    managers_zone: Callable[[Node], str],
+    *,
+    far_submitters: bool,
+    near_guests: bool = False,
 ) -> dict[str, Endpoint]:
-    """Return an endpoint for each member that was observed."""
     pool_port = overrides.pool_port(pool)
     submit_zones = {node.zone for node in (*(m.node for m in pool.submitters), *pool.visitors)}
-    if pool.joins or (pool.has_submitting_guests and pool.head.public_reason):
+    if far_submitters:
         submit_zones.add(_STRANGERS)
-    machines = _machine_names(pool, seen, guest_domains or {})
+    machines = _machine_names(pool, seen, guest_domains)
     found = {}
     for member in pool.members:
         if member.name not in seen:
@@ -37,7 +66,7 @@ def endpoints(
         attached = public.get(member.name) if member.public_reason else None
         # Submit nodes call execute nodes, and the negotiator calls submit nodes.
         callers = set(submit_zones if member.executes else ())
-        callers |= {_managers_zone(pool, member)} if member.submits else set()
+        callers |= {managers_zone(member.node)} if member.submits else set()
         found[member.name] = Endpoint(
             machine=machines[member.name],
             zone=f"{zone}.{pool.network_tag}" if pool.network_tag else zone,
@@ -51,22 +80,9 @@ def endpoints(
             ),
             uses_ccb=not member.public_reason and bool(callers - {zone}),
             accepts_calls=not member.personal
-            and (member.manages or member.submits or zone in callers or _near_guests(pool)),
+            and (member.manages or member.submits or zone in callers or near_guests),
         )
     return found
-
-
-def _managers_zone(pool: Pool, member: Member) -> str:
-    """Another's manager is taken to be on the node's own network if its address is private."""
-    if not pool.joins:
-        return pool.head.node.zone
-    far = is_public(pool.joins.host) or member.node.testbed == "vagrant"
-    return _STRANGERS if far else member.node.zone
-
-
-def _near_guests(pool: Pool) -> bool:
-    """Guests of a manager that has no public address are on its network, and dial directly."""
-    return pool.has_submitting_guests and not pool.head.public_reason
 
 
 def shortcuts(

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from kiso_htcondor.base.state import format_record
 from kiso_htcondor.condor.names import daemons
+from kiso_htcondor.inventory.migrations import lacks_legacy_slot
 from kiso_htcondor.model import node_files
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.records import Endpoint, LinkRecord, NodeRecord, PoolRecord
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.observe.safeguards import Fence
-from kiso_htcondor.plan import slots, unmanaged_files
+from kiso_htcondor.plan import unmanaged_files
 from kiso_htcondor.plan.config import prior_uid_domain
 from kiso_htcondor.plan.credentials import Credentials
 from kiso_htcondor.plan.disruption import Action, action_for_config
-from kiso_htcondor.plan.docker_for_jobs import DockerAccess
 from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.sharing import NodeSharing
-from kiso_htcondor.plan.wanted import NodePlan, Policy
+from kiso_htcondor.plan.wanted import Addon, NodePlan, Policy
 from kiso_htcondor.sites.base import PublicAddress
 
 
@@ -37,7 +37,7 @@ class Wanted:
     shortcuts: frozenset[Shortcut]
     fence: Fence | None
     sharing: NodeSharing
-    docker: DockerAccess
+    addons: Sequence[Addon]
     config: Mapping[str, str]
     links: list[LinkRecord]
     domain: str
@@ -69,11 +69,10 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
     if file_changes or action is Action.RESTART:
         steps[Step.CONFIGURE] = configure_variables(wanted, seen, action)
         changes += file_changes
-    if change := wanted.docker.change(seen):
-        changes.append(change)
-    # The configure step may make accounts for new slots.
-    if change or (wanted.docker.allowed and Step.CONFIGURE in steps):
-        steps[Step.DOCKER_FOR_JOBS] = wanted.docker.variables
+    for addon in wanted.addons:
+        changes += [addon.change] if addon.change else []
+        if addon.change or (addon.after_each_configure and Step.CONFIGURE in steps):
+            steps.update(addon.steps)
     if change := _service_change(wanted.member, seen, action):
         steps.update(service_steps(seen, action, policy))
         changes.append(change)
@@ -180,15 +179,15 @@ def _file_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Acti
     executes = wanted.member.executes
     if action := action_for_config(seen.config, wanted.config, executes=executes):
         yield "change the configuration", action
-    if executes and slots.formerly_incomplete(seen.former_slots):
+    if executes and lacks_legacy_slot(seen.legacy_slots):
         yield "add the slots that are missing", Action.RESTART
     if seen.config_rejected:
         yield "replace or set aside configuration that HTCondor rejects", Action.RECONFIG
     elif not seen.ours_is_read:
         yield f"restore {node_files.HOOK}", Action.RESTART
     for path in unmanaged_files.harmful_config(seen, wanted.config):
-        stray = {path: seen.other_config[path]}
-        yield f"set {path} aside", action_for_config(stray, {}, executes=executes)
+        unmanaged = {path: seen.other_config[path]}
+        yield f"set {path} aside", action_for_config(unmanaged, {}, executes=executes)
     yield from _secret_changes(wanted, seen)
     yield from _repairs(seen)
     if (seen.node_record, seen.pool_record) != (_node_record(wanted, seen), wanted.pool_record):
@@ -207,7 +206,7 @@ def _repairs(seen: Observation) -> Iterator[tuple[str, Action]]:
 def _secret_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Action]]:
     if seen.signing_key != wanted.credentials.signing_key or unmanaged_files.other_keys(seen):
         yield "replace the signing keys", Action.RESTART_COLLECTOR
-    if _outsiders(seen.pool_record) - _outsiders(wanted.pool_record):
+    if _others_tokens(seen.pool_record) - _others_tokens(wanted.pool_record):
         yield "revoke a visitor's token", Action.RESTART_COLLECTOR
     new_token = (seen.token, seen.own_keys) != (
         wanted.credentials.token,
@@ -222,7 +221,7 @@ def _secret_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Ac
         yield f"give a read token to {', '.join(names)}", Action.NOTHING
 
 
-def _outsiders(record: PoolRecord | None) -> set[str]:
+def _others_tokens(record: PoolRecord | None) -> set[str]:
     """The ids of the visitors' and the guests' tokens that count."""
     if record is None:
         return set()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from kiso_htcondor.condor.timing import oldest_fresh_ad, slowest_update
-from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.model.experiment import JoinedPool, ManagedPool, Pool
 from kiso_htcondor.model.records import MemberRecord, PoolRecord
 from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.observe import Observation
@@ -13,13 +13,13 @@ from kiso_htcondor.observe.safeguards import Fence
 from kiso_htcondor.plan import config, docker_for_jobs, hosting, network
 from kiso_htcondor.plan.credentials import credentials
 from kiso_htcondor.plan.fences import fence_config
-from kiso_htcondor.plan.flocking import plan_links
+from kiso_htcondor.plan.flocking import RemotePools, plan_links
 from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
 from kiso_htcondor.plan.transfer_plugins import may_run_credd
-from kiso_htcondor.plan.trust import Outside, find_footing
+from kiso_htcondor.plan.trust import Trust, joined_trust, managed_trust
 from kiso_htcondor.plan.wanted import Policy, PoolPlan
 from kiso_htcondor.sites.base import PublicAddress
 
@@ -30,16 +30,19 @@ def plan_pool(
     public: Mapping[str, PublicAddress],
     spare_key: bytes,
     policy: Policy,
-    still_leaving: Mapping[str, MemberRecord] | None = None,
-    outside: Outside = Outside(),  # noqa: B008 (frozen)
+    kept: Mapping[str, MemberRecord] | None = None,
+    remote: RemotePools = RemotePools(),  # noqa: B008 (frozen)
     fences: Mapping[str, Fence] | None = None,
 ) -> PoolPlan:
-    """Plan every member that was seen, which must include the head."""
+    """Plan every member that was seen, which must include the head.
+
+    `kept` has the records of nodes that stay in the pool, though the file may not have them.
+    """
     head, before = pool.head, seen[pool.head.name].pool_record
-    trust = find_footing(pool, seen, public, spare_key, policy, still_leaving or {}, outside)
+    trust = plan_trust(pool, seen, public, spare_key, policy, kept or {}, remote)
     endpoints, roster = trust.endpoints, trust.roster
     present = [member for member in pool.members if member.name in seen]
-    links = {m.name: plan_links(m, endpoints[m.name], seen[m.name], outside) for m in present}
+    links = {m.name: plan_links(m, endpoints[m.name], seen[m.name], remote) for m in present}
     shortcuts = {
         m.name: network.shortcuts(m, endpoints[m.name], seen[m.name], trust.manager)
         | links[m.name].shortcuts
@@ -55,7 +58,7 @@ def plan_pool(
     facts = {name: observation.packages for name, observation in seen.items()}
     packages = plan_packages(pool, facts, before.packages if before else {}, extras)
     docker = docker_for_jobs.plan_docker_for_jobs(pool, seen)
-    of_hosting = hosting.judge_hosting(pool, trust, docker, seen, policy)
+    of_hosting = hosting.judge_hosting(pool, trust, docker.rights, seen, policy)
     record = PoolRecord(
         *(roster.members, roster.revoked, packages.record, pool.name, docker.default),
         *(trust.domain, roster.visitors, roster.guests),
@@ -66,8 +69,6 @@ def plan_pool(
         len(pool.members),
         slowest_update(pool),
         oldest_fresh_ad(pool),
-        has_slots=any(member.executes for member in pool.members),
-        takes_visitors=hosting.takes_visitors(pool, trust),
         may_run_credd=may_run_credd(pool),
     )
 
@@ -86,23 +87,23 @@ def plan_pool(
             shortcuts=shortcuts[member.name],
             fence=fences.get(member.name),
             sharing=shared,
-            docker=docker.nodes[member.name],
+            addons=[docker.nodes[member.name].addon(observation)],
             config=config.config_files(
                 member,
                 endpoint,
                 with_coming_runtimes(observation, own),
                 settings,
                 shared.settings,
-                links[member.name].records,
                 from_distro=own.from_distro,
             )
+            | links[member.name].files(pool)
             | (fence_config(observation) if member.name in fences else {}),
             links=links[member.name].records,
             domain=trust.domain,
-            manager_id=pool.joins.address if pool.joins else head.node.id,
-            manager_is_new=not (before or pool.joins),
+            manager_id=pool.manager_id,
+            manager_is_new=trust.manager_is_new,
             pool_record=record if member.keeps_record else None,
-            credentials=credentials(member, trust, outside, links[member.name].tokens),
+            credentials=credentials(member, trust, remote.admissions, links[member.name].tokens),
         )
         nodes[member.name] = plan_node(wanted, observation, policy)
     return PoolPlan(
@@ -115,6 +116,22 @@ def plan_pool(
         record,
         [(member, name) for member in present for name in links[member.name].unknown],
     )
+
+
+def plan_trust(
+    pool: Pool,
+    seen: Mapping[str, Observation],
+    public: Mapping[str, PublicAddress],
+    spare_key: bytes,
+    policy: Policy,
+    kept: Mapping[str, MemberRecord],
+    remote: RemotePools,
+) -> Trust:
+    if isinstance(pool, JoinedPool):
+        return joined_trust(pool, seen, public, kept, remote.admissions)
+    assert isinstance(pool, ManagedPool)
+    keep = not remote.all_planned
+    return managed_trust(pool, seen, public, spare_key, policy, kept, keep_visitors=keep)
 
 
 def plan_without_manager(pool: Pool, seen: Mapping[str, Observation]) -> dict[str, Steps]:

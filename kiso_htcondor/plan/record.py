@@ -53,27 +53,25 @@ def next_roster(
     seen: Mapping[str, Observation],
     endpoints: Mapping[str, Endpoint],
     issuer: Issuer,
-    still_leaving: Mapping[str, MemberRecord],
+    kept: Mapping[str, MemberRecord],
 ) -> Roster:
     """Keep the members that could not be seen, and revoke every token that is no longer held."""
     before = manager.members
     same_key = manager.signing_key == issuer.key_file
     revoked = set(manager.pool_record.revoked if manager.pool_record and same_key else ())
-    members = dict(still_leaving)
-    for member in current:
-        old = before.get(member.node.id)
-        if member.name in seen:
-            token_id = issuer.token_id(member, seen[member.name].machine_id, revoked)
-            members[member.node.id] = _entry(member, endpoints[member.name], token_id, old)
-        elif old:
-            members[member.node.id] = old
+    token_ids = {
+        member.name: issuer.token_id(member, seen[member.name].machine_id, revoked)
+        for member in current
+        if member.name in seen
+    }
+    members = {**kept, **member_records(current, before, endpoints, token_ids)}
     if same_key:
         held = {entry.token_id for entry in members.values()}
         revoked |= {entry.token_id for entry in before.values()} - held
     return Roster(members, sorted(revoked), barred=manager.revoked_nodes)
 
 
-def with_outsiders(
+def with_visitors_and_guests(
     roster: Roster,
     pool: Pool,
     manager: Observation,
@@ -105,24 +103,21 @@ def with_outsiders(
     return replace(roster, revoked=sorted(revoked), visitors=visitors, guests=guests)
 
 
-def joined_roster(
+def member_records(
     current: Sequence[Member],
-    seen: Mapping[str, Observation],
+    before: Mapping[str, MemberRecord],
     endpoints: Mapping[str, Endpoint],
     token_ids: Mapping[str, str],
-    still_leaving: Mapping[str, MemberRecord],
-) -> Roster:
-    """Our nodes in another's pool. Several of them keep this record."""
-    before = {key: entry for each in seen.values() for key, entry in each.members.items()}
-    members = dict(still_leaving)
+) -> dict[str, MemberRecord]:
+    """By node id. One that was not seen, and so has no endpoint, keeps the record that it has."""
+    members = {}
     for member in current:
-        old = before.get(member.node.id)
-        if member.name in seen:
-            name = member.name
+        old, name = before.get(member.node.id), member.name
+        if name in endpoints:
             members[member.node.id] = _entry(member, endpoints[name], token_ids[name], old)
         elif old:
             members[member.node.id] = old
-    return Roster(members, [])
+    return members
 
 
 def _entry(

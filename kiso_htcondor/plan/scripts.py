@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from kiso_htcondor.inventory.migrations import is_among_kisos_scripts
 from kiso_htcondor.load.report import listed
 from kiso_htcondor.model.experiment import Member, Script
 from kiso_htcondor.model.steps import Step, Steps
@@ -63,6 +64,4 @@ def _kiso_has_run(script: Script, member: Member, seen: Observation) -> bool:
     """A machine that has lost Kiso's account has come back bare, as an Edge container does."""
     if not member.node.id.startswith(ID_PREFIX) or all(user.name != "kiso" for user in seen.users):
         return False
-    digests = member.node.settings.get(KISO_RAN)
-    # The first release did not note which. To run one twice is the greater risk.
-    return digests is None or script_digest(script) in digests.split()
+    return is_among_kisos_scripts(script_digest(script), member.node.settings.get(KISO_RAN))

@@ -6,7 +6,6 @@ Which slot types the user has made is for HTCondor's parser to say, in a file re
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 
 from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE, SITE_ATTRIBUTE
@@ -45,12 +44,6 @@ SLOT_TYPE_$(KISO_PROBE)_Cpus = 1
 SLOT_TYPE_$(KISO_PROBE)_Memory = 32
 SLOT_TYPE_$(KISO_PROBE)_STARTD_ATTRS = {PROBE_SLOT_ATTRIBUTE} Cpus Memory
 """
-# The first release wrote its slots among the pool's settings, ahead of the user's.
-_FORMER_SLOTS = re.compile(
-    r"^(SLOT_TYPE_1 = auto\n.*\nNUM_SLOTS_TYPE_1 = .*\n)?"
-    r"# For the health check alone\..*\n((NUM_SLOTS|SLOT)_TYPE_9.*\n)+",
-    re.MULTILINE,
-)
 
 
 @lru_cache(maxsize=256)
@@ -92,24 +85,3 @@ def _default_slot(*, users_may_shape_it: bool) -> str:
         "endif",
     ]
     return "\n".join(lines) + "\n"
-
-
-def without_former_slots(text: str) -> str:
-    return _FORMER_SLOTS.sub("", text)
-
-
-def formerly_incomplete(effective: Mapping[str, str]) -> bool:
-    """Tell whether the first release's settings left a startd with no job slot or no probe's."""
-    if not effective:
-        return False
-    highest = effective.get("MAX_SLOT_TYPES", "")
-    counted = {
-        name
-        for name, count in effective.items()
-        if name.startswith("NUM_SLOTS_TYPE_") and count not in ("", "0")
-    }
-    return (
-        (highest.isdecimal() and int(highest) < 9)
-        or effective.get("SLOT_TYPE_9") != _PROBE_SHARE
-        or counted <= {"NUM_SLOTS_TYPE_9"}
-    )

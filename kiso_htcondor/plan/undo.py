@@ -1,14 +1,14 @@
-"""Steps that take something back: a change, a start, a token, or a node's part in the pool."""
+"""Steps that take something back: a change, a start or a token."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from kiso_htcondor.base.state import format_record
 from kiso_htcondor.model import node_files
-from kiso_htcondor.model.records import LinkRecord, PoolRecord
+from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import unmanaged_files
@@ -16,14 +16,11 @@ from kiso_htcondor.plan.collector_acl import barred_files
 from kiso_htcondor.plan.config import (
     REVOKED_FILE,
     ROSTER_FILES,
-    flock_file,
     revoked_file,
     without_roster,
 )
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.plan.docker_for_jobs import DockerAccess
-from kiso_htcondor.plan.flocking import FLOCK_FILE
-from kiso_htcondor.plan.node import drain_step, firewall_variables, key_variables, service_steps
+from kiso_htcondor.plan.node import firewall_variables, key_variables, service_steps
 from kiso_htcondor.plan.record import Roster
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 
@@ -70,44 +67,13 @@ def revoke(manager: Observation, record: PoolRecord, token_id: str) -> Steps:
 
 def hide_queue(seen: Observation, record: PoolRecord) -> Steps:
     """Have a submit node refuse the revoked nodes."""
-    variables = _as_observed(
-        seen, {**seen.config, **barred_files(Roster.of(record))}, Action.RECONFIG
-    )
-    steps: dict[Step, Mapping[str, Any]] = {Step.CONFIGURE: variables}
-    if seen.daemons:
-        steps[Step.RELOAD] = {"htcondor_service_state": "started"}
-    return steps
+    return reconfigure(seen, barred_files(Roster.of(record)))
 
 
-def close_links(seen: Observation, kept: Sequence[LinkRecord]) -> Steps:
-    """Send no more jobs but to `kept`. The tokens stay, for the jobs that run elsewhere."""
-    variables = _as_observed(seen, {**seen.config, FLOCK_FILE: flock_file(kept)}, Action.RECONFIG)
-    return {Step.CONFIGURE: variables, **service_steps(seen, Action.RECONFIG, Policy())}
-
-
-def leave(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
-    steps = drain_step(seen, policy)
-    # A node that `up` never configured may run an HTCondor of its own.
-    if seen.node_record or seen.packages.installed_from:
-        steps[Step.STOP] = {"htcondor_service_state": "stopped"}
-    else:
-        steps.clear()
-    if seen.name_is_ours:
-        steps[Step.HOST_NAME] = {"htcondor_host_name_state": "absent"}
-    if uninstall:
-        steps[Step.UNINSTALL] = {"htcondor_install_state": "absent"}
-    if seen.node_record and seen.node_record.public_interface:
-        steps[Step.PUBLIC_INTERFACE] = {"htcondor_public_interface_state": "absent"}
-    steps[Step.FIREWALL] = {"htcondor_firewall_ports": []}
-    if seen.safeguards.fence:
-        steps[Step.UNFENCE] = {"htcondor_fence_state": "absent"}
-    if seen.workloads.shares_folders:
-        steps[Step.SHARED_DIRS] = {}
-    if DockerAccess().change(seen):
-        steps[Step.DOCKER_FOR_JOBS] = DockerAccess().variables
-    ran_before = seen.node_record is not None and seen.node_record.ran_before
-    steps[Step.REMOVE] = {"htcondor_remove_start_again": ran_before}
-    return steps
+def reconfigure(seen: Observation, files: Mapping[str, str]) -> Steps:
+    """Write these files of ours, tell any daemons, and change nothing else."""
+    steps = {Step.CONFIGURE: _as_observed(seen, {**seen.config, **files}, Action.RECONFIG)}
+    return steps | service_steps(seen, Action.RECONFIG, Policy()) if seen.daemons else steps
 
 
 def _as_observed(seen: Observation, config: Mapping[str, str], action: Action) -> dict[str, Any]:

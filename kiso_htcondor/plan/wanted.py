@@ -33,6 +33,15 @@ class Policy:
 
 
 @dataclass(frozen=True)
+class Addon:
+    """What an optional feature asks of a node, once that is configured."""
+
+    steps: Steps = field(repr=False)
+    change: str | None  # in plain words; None if the node has it
+    after_each_configure: bool
+
+
+@dataclass(frozen=True)
 class NodePlan:
     member: Member
     endpoint: Endpoint

@@ -18,5 +18,5 @@ def logging_in(
     """To the members that never sleep, where the file itself says how to reach them."""
     with contextlib.closing(Connections(connect_seconds)) as connections:
         if not local:
-            connections.log_in_ahead(m.node for m in experiment.members if not m.options.autoscale)
+            connections.log_in_ahead(m.node for m in experiment.members if not m.may_sleep)
         yield connections

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.condor.closed_queue import CLOSED_FILE, close_queue, reopen_queue
+from kiso_htcondor.condor.closed_queue import CLOSED_FILE, reopen_queue
 from kiso_htcondor.condor.collector import Collector
+from kiso_htcondor.condor.holdings import Holdings, close_if_empty, holdings
 from kiso_htcondor.condor.names import GUEST_SUFFIX
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.condor.timing import oldest_fresh_ad
-from kiso_htcondor.condor.unfetched import unfetched_runs
-from kiso_htcondor.model.experiment import Member, Pool
+from kiso_htcondor.model.experiment import JoinedPool, Member, Pool
 from kiso_htcondor.observe import Observation, observe
 from kiso_htcondor.pool.locks import ManagerLocks
 from kiso_htcondor.pool.power import PowerBook
@@ -42,7 +42,7 @@ class LivePool:
     ) -> Collector:
         """`machines` maps members' names to HTCondor's for them."""
         host = self.host(asked_on or pool.head)
-        if not pool.joins:
+        if not isinstance(pool, JoinedPool):
             return Collector(host, machines, oldest_fresh_ad(pool))
         guests = f'substr(Machine, -{len(GUEST_SUFFIX)}) =?= "{GUEST_SUFFIX}"'
         return Collector(host, machines, oldest_fresh_ad(pool) + _OTHERS_CLOCK_SECONDS, guests)
@@ -90,30 +90,23 @@ class LivePool:
         closed = [m for m, o in outcomes if isinstance(o, Observation) and CLOSED_FILE in o.config]
         return Snapshot({m.name: seen for m, seen in (*outcomes, *for_each(closed, reopen))})
 
-    def count_queues(self, members: Iterable[Member], snapshot: Snapshot) -> Snapshot:
-        """Add how many jobs each of the members holds, and which unfetched runs."""
-        holders = _holders(members, snapshot)
-        counts = for_each(holders, lambda member: self.schedd(member).count())
-        runs = for_each(holders, lambda member: unfetched_runs(self.host(member)))
-        busy = (member for member, count in counts if isinstance(count, int) and count)
-        queued = for_each(busy, lambda member: self.schedd(member, 10).sizes_of_runs())
-        return snapshot | Snapshot(
-            queues={member.name: count for member, count in counts},
-            unfetched={member.name: ids for member, ids in runs},
-            queued={m.name: sizes for m, sizes in queued if not isinstance(sizes, StepError)},
-        )
+    def holdings(
+        self, members: Iterable[Member], *, close: bool
+    ) -> dict[Member, Holdings | StepError]:
+        """Of those that hold anything, or cannot say. Closed queues reopen if the command fails."""
 
-    def close_queues(self, members: Iterable[Member], snapshot: Snapshot) -> Snapshot:
-        """Count them again once they take no jobs. They reopen if the command fails."""
-
-        def close(member: Member) -> None:
+        def look(member: Member) -> Holdings | None:
+            if not close:
+                return holdings(self.host(member))
+            self._closed.append(member)
             self._locks.try_to_take(member.node)  # or a `run` would reopen it
-            close_queue(self.host(member))
+            return close_if_empty(self.host(member))
 
-        holders = _holders(members, snapshot)
-        self._closed += holders
-        failed = {m.name: error for m, error in for_each(holders, close) if error}
-        return self.count_queues(holders, snapshot) | Snapshot(queues=failed)
+        return {member: held for member, held in for_each(members, look) if held}
+
+    def expect_loss(self, node_ids: Collection[str]) -> None:
+        """These machines are to be destroyed, so that the end of their locks is no failure."""
+        self._locks.expect_loss(node_ids)
 
     def reopen_queues(self) -> None:
         """Any that cannot be reached is left to the next `up` or `run`."""
@@ -121,10 +114,6 @@ class LivePool:
 
     def _observe(self, member: Member) -> Observation:
         return observe(self.host(member), member)
-
-
-def _holders(members: Iterable[Member], snapshot: Snapshot) -> list[Member]:
-    return [m for m in members if m.name in snapshot.seen and snapshot.seen[m.name].has_queue]
 
 
 @contextlib.contextmanager

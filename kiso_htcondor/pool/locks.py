@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from kiso_htcondor.base.errors import StepError
@@ -56,6 +56,7 @@ class ManagerLocks:
         self._tried: set[str] = set()
         self._held: dict[str, tuple[Session, threading.Event]] = {}
         self._failed: dict[str, StepError] = {}
+        self._doomed: set[str] = set()  # node ids
 
     def try_to_take(self, node: Node) -> None:
         if node.name in self._failed:
@@ -77,6 +78,9 @@ class ManagerLocks:
                 self._failed[node.name] = error
         self._nodes = {name: self._nodes[name] for name in self._held}
         return True
+
+    def expect_loss(self, node_ids: Collection[str]) -> None:
+        self._doomed.update(node_ids)
 
     def close(self) -> None:
         while self._held:
@@ -126,7 +130,7 @@ class ManagerLocks:
                         break
             except StepError as error:
                 evidence = error.cause
-        if not released.is_set():
+        if not (released.is_set() or node.id in self._doomed):
             cause = f"the pool's lock on {node.name} was lost, so the change was stopped"
             fix = f"Check that {node.name} is running, then run the command again."
             self._connections.halt(StepError(cause, fix, evidence))

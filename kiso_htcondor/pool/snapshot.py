@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 
-from kiso_htcondor.base.errors import Finding, StepError
+from kiso_htcondor.base.errors import Finding, PoolError, StepError
 from kiso_htcondor.model.experiment import Member, Pool
+from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.observe import Observation
 
 
@@ -17,9 +18,6 @@ class Snapshot:
     """Everything is by member name. A node was observed or it failed, and never both."""
 
     nodes: Mapping[str, Observation | StepError] = field(default_factory=dict)
-    queues: Mapping[str, int | StepError] = field(default_factory=dict)  # those that were counted
-    unfetched: Mapping[str, Sequence[str] | StepError] = field(default_factory=dict)  # their runs
-    queued: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # their jobs, by run
 
     @cached_property
     def seen(self) -> Mapping[str, Observation]:
@@ -38,10 +36,21 @@ class Snapshot:
     def findings(self, members: Iterable[Member]) -> list[Finding]:
         return [self.failed[m.name].about(m.node) for m in members if m.name in self.failed]
 
+    def record_of(self, pool: Pool) -> PoolRecord:
+        """Raises PoolError unless the pool is up, and its head has answered."""
+        if findings := self.findings([pool.head]):
+            raise PoolError(findings)
+        if not (self.has_head(pool) and (record := self.seen[pool.head.name].pool_record)):
+            raise no_pool_yet(pool.head)
+        return record
+
+    def without(self, names: Collection[str]) -> Snapshot:
+        return Snapshot({name: each for name, each in self.nodes.items() if name not in names})
+
     def __or__(self, later: Snapshot) -> Snapshot:
-        return Snapshot(
-            {**self.nodes, **later.nodes},
-            {**self.queues, **later.queues},
-            {**self.unfetched, **later.unfetched},
-            {**self.queued, **later.queued},
-        )
+        return Snapshot({**self.nodes, **later.nodes})
+
+
+def no_pool_yet(head: Member) -> PoolError:
+    fix = "Run `kiso-htcondor up`."
+    return PoolError([head.node.finding("it has no pool yet", fix, code="not_set_up")])

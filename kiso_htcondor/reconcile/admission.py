@@ -13,26 +13,18 @@ if TYPE_CHECKING:
     from kiso_htcondor.condor.foreign_tokens import Admission
 
 
-def purposes_of(*pools: Pool) -> dict[ExternalPool, set[str]]:
-    """What each token is needed for."""
-    purposes: dict[ExternalPool, set[str]] = {}
-    for member in (member for pool in pools for member in pool.distinct_members):
-        if member.options.join:
-            purposes.setdefault(member.options.join, set()).update(member.kind_names)
-        for target in member.options.flock_to:
-            if isinstance(target, ExternalPool):
-                purposes.setdefault(target, set()).add("flock")
-    return purposes
-
-
 def read_tokens(experiment: Experiment) -> dict[ExternalPool, Admission]:
     """Raises InputError for all that can be told without asking the other pools."""
     if not experiment.token_files:
         return {}
     from kiso_htcondor.condor.foreign_tokens import read_admission
 
+    needs: dict[ExternalPool, set[str]] = {}
+    for member in (member for pool in experiment.pools for member in pool.distinct_members):
+        for other, own in member.external_pools.items():
+            needs.setdefault(other, set()).update(own)
     admissions, problems = {}, []
-    for other, purposes in purposes_of(*experiment.pools).items():
+    for other, purposes in needs.items():
         try:
             admissions[other] = read_admission(other, purposes, time.time())
         except InputError as error:

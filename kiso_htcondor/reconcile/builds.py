@@ -10,29 +10,20 @@ from kiso_htcondor.base.errors import Finding, InputError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.doctor.builds import diagnose_builds
 from kiso_htcondor.load.report import listed
-from kiso_htcondor.model.experiment import Experiment, Member, Node, Pool
+from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.model.releases import is_numbered
 from kiso_htcondor.model.releases.advisories import lapse_of_support, the_flaw
-from kiso_htcondor.model.steps import Step, Steps
-from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.packages import Offer, ask_offer
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.fences import is_exempt
-from kiso_htcondor.plan.node import fence_variables
 from kiso_htcondor.plan.packages import NodePackages, plan_packages
-from kiso_htcondor.plan.packages.ways_out import ways_to_a_sound_build
+from kiso_htcondor.plan.packages.remedies import ways_to_a_sound_build
 from kiso_htcondor.pool import LivePool, Snapshot
-from kiso_htcondor.pool.power import PowerView
-from kiso_htcondor.reconcile.planning import Situation
-from kiso_htcondor.reconcile.session import Session
+from kiso_htcondor.reconcile.situation import Situation
 
 
 def with_builds(
-    live: LivePool,
-    situation: Situation,
-    experiment: Experiment,
-    progress: Progress,
-    only: Collection[str] | None = None,
+    live: LivePool, situation: Situation, progress: Progress, only: Collection[str] | None
 ) -> Situation:
     """Raises InputError if a port would stay open on a build with a known way in."""
     members = {member.name: member for pool in situation.pools for member in pool.members}
@@ -40,12 +31,8 @@ def with_builds(
     updatable = () if situation.policy.rotate_key else members if only is None else only
     snapshot = with_offers(live, situation.pools, situation.snapshot, updatable, new_nodes=True)
     packages = packages_of(situation.pools, snapshot)
-    situation = replace(
-        situation,
-        snapshot=snapshot,
-        all_pools=[*situation.pools, *_others(experiment, situation.pools)],
-        open_nodes=frozenset(name for name, own in packages.items() if own.is_open),
-    )
+    open_nodes = frozenset(name for name, own in packages.items() if own.is_open)
+    situation = replace(situation, snapshot=snapshot, open_nodes=open_nodes)
     obstacles = {
         name: obstacle
         for pool in situation.pools
@@ -116,25 +103,6 @@ def packages_of(pools: Sequence[Pool], snapshot: Snapshot) -> dict[str, NodePack
     return packages
 
 
-def shut_out(session: Session, pool: Pool, manager: Observation, node: Node) -> list[Finding]:
-    """Take a revoked node out of the fences: on such a build, it could forge another token."""
-    if not manager.safeguards.fence:
-        return []
-    asleep = session.live.power(pool).read() if manager.has_power_record else PowerView()
-    revoked = {node.id, *(manager.pool_record.revoked_nodes if manager.pool_record else ())}
-    members = [m for m in pool.members if m.node.id not in revoked and not asleep.is_away(m)]
-    snapshot = session.live.look(members)
-    work: dict[Member, Steps] = {}
-    for member in (member for member in members if member.name in snapshot.seen):
-        if (fence := snapshot.seen[member.name].safeguards.fence) and node.id in fence.peers:
-            peers = {node_id: a for node_id, a in fence.peers.items() if node_id != node.id}
-            work[member] = {Step.FENCE: fence_variables(replace(fence, peers=peers))}
-    return [
-        replace(finding, cause=f"{node.name} may still reach its port: {finding.cause}")
-        for finding in (*snapshot.findings(members), *session.play_or_find(work, snapshot))
-    ]
-
-
 def examine_builds(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Finding]:
     names = {member.name for member in pool.members}
     snapshot = with_offers(live, [pool], snapshot, names, new_nodes=False)
@@ -142,13 +110,8 @@ def examine_builds(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Findi
     return list(diagnose_builds(pool, snapshot.seen, packages_of([pool], snapshot), asleep))
 
 
-def _others(experiment: Experiment, pools: Sequence[Pool]) -> list[Pool]:
-    names = {pool.name for pool in pools}
-    return [pool for pool in experiment.all_pools if pool.name not in names]
-
-
 def _takes_rights_away(situation: Situation) -> bool:
-    removes = any(not departure.refusal for departure in situation.departures)
+    removes = any(not each.refusal for each in situation.removals or ())
     return (situation.policy.rotate_key or removes) and not situation.policy.invitation
 
 
@@ -157,6 +120,7 @@ def _without_newcomers(situation: Situation, obstacles: Mapping[str, str]) -> Si
     left_out = StepError(
         f"it was not added, because its pool has a build of HTCondor with {the_flaw()}",
         "Run `kiso-htcondor up` again, which names the ways out.",
+        code="vulnerable_build",
     )
     snapshot = situation.snapshot | Snapshot(
         {
@@ -167,11 +131,10 @@ def _without_newcomers(situation: Situation, obstacles: Mapping[str, str]) -> Si
             if not seen.node_record
         }
     )
-    situation = replace(
-        situation, snapshot=snapshot, open_nodes=situation.open_nodes & snapshot.seen.keys()
-    )
     headless = [pool.name for pool in situation.pools if not snapshot.has_head(pool)]
-    return situation.without(headless)
+    open_nodes = situation.open_nodes & snapshot.seen.keys()
+    situation = replace(situation, snapshot=snapshot, open_nodes=open_nodes)
+    return situation.halting(dict.fromkeys(headless, ()))
 
 
 def _refusals(

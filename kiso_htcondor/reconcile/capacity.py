@@ -12,7 +12,7 @@ from kiso_htcondor.remote.connect import for_each
 
 def note_capacity(session: Session, done: Reconciled) -> None:
     """A pool works without the note, and a report then estimates its cores."""
-    asleep = [member.node.id for member in done.sleepers.left]
+    asleep = [member.node.id for member in done.power.away]
 
     def note(change: Change) -> None:
         changed = change.gone or any(node.changes for node in change.plan.nodes.values())

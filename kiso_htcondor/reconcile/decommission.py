@@ -1,208 +1,174 @@
-"""Looking at the nodes that have left the file, and planning how they go."""
+"""The one way to remove a node, which `up`, `plan --live` and `down` all take.
+
+1. `plan` says how each node that has left the file goes.
+2. The guards keep a node that holds jobs, results or jobs' files, or cannot say. A queue that was
+   seen empty is closed, and looked at once more. --force skips them.
+3. `play` cleans the nodes, and `destroy` destroys the machines that we made.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from kiso_htcondor.base.errors import AsleepError, Finding, StepError, UnreachableError
-from kiso_htcondor.inventory.cache import Deployed, files_with, read_copy, write_copy
-from kiso_htcondor.inventory.removed_nodes import (
-    RemovedNode,
-    manager_of,
-    named_apart,
-    orphan,
-    removed_nodes,
-)
-from kiso_htcondor.model.experiment import Experiment, Kind, Pool
-from kiso_htcondor.plan.decommission import Departure, is_still_ours, plan_departures
+from kiso_htcondor.base.errors import Finding, Place, PoolError, StepError
+from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.condor.holdings import Holdings, reason_to_keep
+from kiso_htcondor.inventory.removed_nodes import RemovedNode, remember_only
+from kiso_htcondor.model.experiment import Experiment, Kind, Member, Node
+from kiso_htcondor.plan import losses
+from kiso_htcondor.plan.decommission import JobFile, Removal, has_ended, keeping, plan_removals
+from kiso_htcondor.plan.losses import Occasion
 from kiso_htcondor.plan.wanted import Policy
-from kiso_htcondor.plan.ways_out import LEFT
 from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.reconcile.job_files import JobFiles, forget_folders, remember_folders
-from kiso_htcondor.reconcile.planning import Situation
 from kiso_htcondor.reconcile.session import Session
+from kiso_htcondor.reconcile.watch import by_node
 from kiso_htcondor.sites.sites import Sites
 
 
-def with_departures(
-    live: LivePool,
-    situation: Situation,
-    experiment: Experiment,
-    sites: Sites,
-    *,
-    asleep: Collection[str],
-) -> Situation:
-    """Those whose ids are `asleep` stay so."""
-    former, snapshot = survey_removed(
-        live, experiment, sites, situation.snapshot, situation.pools, asleep=asleep
-    )
-    if not situation.policy.force:
-        snapshot = live.count_queues((each.member for each in former), snapshot)
-    departures = plan_departures(former, snapshot, situation.policy, disposable=sites.is_disposable)
-    if experiment.chosen is not None:
+@dataclass(frozen=True)
+class Decommission:
+    live: LivePool
+    experiment: Experiment
+    sites: Sites
+
+    def plan(
+        self, nodes: Sequence[RemovedNode], snapshot: Snapshot, policy: Policy
+    ) -> list[Removal]:
+        removals = plan_removals(nodes, snapshot, policy, disposable=self.sites.is_disposable)
+        if self.experiment.chosen is None:
+            return removals
         # One that cannot show that it is still this pool's may have served another since.
-        departures = [replace(d, retires=d.retires and bool(d.steps)) for d in departures]
-    if departures and not situation.policy.force:
-        departures = JobFiles(live, experiment, sites, snapshot, LEFT).protect(departures)
-    return replace(situation, snapshot=snapshot, departures=departures, everyone_stays=False)
+        return [replace(each, retires=each.retires and bool(each.steps)) for each in removals]
+
+    def guard_queues(
+        self, members: Iterable[Member], snapshot: Snapshot, occasion: Occasion, *, close: bool
+    ) -> dict[str, Finding]:
+        """Return the refusals by node name. Only queues that were seen empty may be closed."""
+        # The file may have taken that kind from a node that still has its queue.
+        submitters = {
+            node_id
+            for seen in snapshot.seen.values()
+            for node_id, record in seen.members.items()
+            if Kind.SUBMIT.value in record.kinds
+        }
+        held: dict[Member, Holdings | StepError] = {}
+        holders = {}
+        for member in members:
+            if error := snapshot.failed.get(member.name):
+                ended = has_ended(member, error, disposable=self.sites.is_disposable(member.node))
+                if (member.submits or member.node.id in submitters) and not ended:
+                    held[member] = error
+            elif (seen := snapshot.seen.get(member.name)) and seen.has_queue:
+                holders[member.name] = member
+        held |= self.live.holdings(holders.values(), close=close)
+        return {
+            m.name: losses.for_queue(m, loss, occasion, disposable=self.sites.is_disposable(m.node))
+            for m, loss in held.items()
+        }
+
+    def guard_demoted(
+        self, members: Iterable[Member], snapshot: Snapshot, *, close: bool
+    ) -> Snapshot:
+        """Count a node as failed, and so leave it as it is, rather than take its jobs' schedd."""
+        demoted = (m for m in members if not m.submits and m.name in snapshot.seen)
+        refusals = self.guard_queues(demoted, snapshot, Occasion.DEMOTED, close=close)
+        return snapshot | Snapshot(
+            {n: StepError(f.cause, f.fix, f.evidence, code=f.code) for n, f in refusals.items()}
+        )
+
+    def guard_removals(
+        self, removals: Sequence[Removal], snapshot: Snapshot, *, close: bool
+    ) -> list[Removal]:
+        going = (each.member for each in removals if each.ours and not each.refusal)
+        return keeping(
+            removals, self.guard_queues(going, snapshot, Occasion.LEFT_FILE, close=close)
+        )
+
+    def guard_files(self, removals: Sequence[Removal], snapshot: Snapshot) -> list[Removal]:
+        files = JobFiles(self.live, self.experiment, self.sites, snapshot, Occasion.LEFT_FILE)
+        doomed = (each.member.node for each in removals if each.retires and not each.refusal)
+        refusals = files.refusals(doomed, [each.member for each in removals])
+        noted = [replace(r, fetched=files.found.get(r.member.name, frozenset())) for r in removals]
+        return keeping(noted, refusals)
+
+    def guard_unwanted_queues(
+        self, node_ids: Collection[str], *, close: bool
+    ) -> dict[Node, Holdings | StepError]:
+        """A manager takes the pool's record with it, so no record may tell of such a machine."""
+        members = (Member(node, (), ()) for node in self._unwanted(node_ids, {}))
+        return {m.node: loss for m, loss in self.live.holdings(members, close=close).items()}
+
+    def guard_unwanted_files(
+        self, node_ids: Collection[str], occasion: Occasion, fetched: Collection[JobFile] = ()
+    ) -> list[Finding]:
+        files = JobFiles(self.live, self.experiment, self.sites, Snapshot(), occasion)
+        if not any(map(files.folders_of, self._unwanted(node_ids, {}))):
+            return []
+        nodes = self._unwanted(node_ids, self.sites.unwanted_by_id())
+        return list(files.refusals(nodes, fetched=fetched).values())
+
+    def play(
+        self, session: Session, removals: Sequence[Removal], snapshot: Snapshot
+    ) -> list[Removal]:
+        """Return them as they went: one that fails stays in the pool."""
+        for remark in filter(None, (each.remark for each in removals)):
+            session.progress.warn(remark)
+        failed = by_node(session.play_or_find({r.member: r.steps for r in removals}, snapshot))
+        played = [replace(r, refusal=failed.get(r.member.name, r.refusal)) for r in removals]
+        left = [each.node for each in played if each.refusal or each.unfinished]
+        remember_only(left, {r.member.node.id for r in played}, self.experiment, self.sites)
+        remember_folders(self.experiment, self.sites)
+        return played
+
+    def doomed(
+        self, removals: Sequence[Removal], progress: Progress, *, force: bool, close: bool
+    ) -> dict[str, str]:
+        """Name the machines that `up` destroys, by id. Raises PoolError for files of jobs."""
+        unwanted, safe = self.sites.unwanted_by_id(), retired(removals)
+        if self.experiment.chosen is not None:  # only these are known to have been its own
+            unwanted = {node_id: name for node_id, name in unwanted.items() if node_id in safe}
+        if force:
+            return unwanted
+        # The jobs that a drain waited for may have made files since the first look.
+        fetched = {file for each in removals for file in each.fetched}
+        if refusals := self.guard_unwanted_files(unwanted, Occasion.LEFT_FILE, fetched):
+            raise PoolError(refusals)
+        for closing in (False, True) if close else (False,):
+            for node, loss in self.guard_unwanted_queues(
+                unwanted.keys() - safe, close=closing
+            ).items():
+                progress.warn(
+                    f"{unwanted.pop(node.id)} has left the file, but is kept because "
+                    f"{reason_to_keep(loss)}. `up` destroys it once it is seen to hold neither "
+                    "jobs nor results, and `kiso-htcondor up --force` at once."
+                )
+        return unwanted
+
+    def destroy(self, node_ids: Collection[str], progress: Progress) -> None:
+        self.live.expect_loss(node_ids)
+        self.sites.remove(node_ids, progress)
+        forget_folders(self.experiment, self.sites)
+        if self.experiment.chosen is not None and (left := self.sites.unwanted_by_id().values()):
+            progress.warn(
+                f"no longer in the file, but kept for a command without --pool: {', '.join(left)}"
+            )
+
+    def _unwanted(self, node_ids: Collection[str], names: Mapping[str, str]) -> list[Node]:
+        """With no login, nothing was ever put on a machine."""
+        place = Place(self.experiment.path.name)
+        return [
+            Node(names.get(node_id, node_id), node_id, "", "", "", (), place, login=login)
+            for node_id, login in (self.sites.unwanted_logins() if node_ids else {}).items()
+            if node_id in node_ids
+        ]
 
 
-def survey_removed(
-    live: LivePool,
-    experiment: Experiment,
-    sites: Sites,
-    snapshot: Snapshot,
-    pools: Sequence[Pool],
-    *,
-    asleep: Collection[str] = (),
-) -> tuple[list[RemovedNode], Snapshot]:
-    """Find the nodes that have left `pools`, and, unless a pool is chosen, those of lost pools."""
-    names = {pool.name for pool in pools}
-    recorded = removed_nodes(experiment.all_pools, snapshot)
-    known = {m.node.id for pool in experiment.all_pools for m in pool.members} | _ids(recorded)
-    deployed = read_copy(experiment, sites).deployed
-    remembered = {i: each for i, each in deployed.items() if i not in known}
-    found = [each for each in recorded if each.pool in names]
-    answering = {manager_of(pool) for pool in pools if snapshot.has_head(pool)}
-    found += [
-        replace(each, disowned=each.manager in answering)
-        for each in _orphans(remembered, names, experiment, sites)
-    ]
-
-    former: list[RemovedNode] = []
-    while found:
-        found = named_apart([*former, *found])[len(former) :]
-        members = {each.member.name: each.member for each in found}.values()
-        silent = {m.name: e for m in members if (e := _known_silence(m.node.id, sites, asleep))}
-        snapshot |= Snapshot(silent) | live.look(m for m in members if m.name not in silent)
-        found = [_as_it_says(each, snapshot, deployed) for each in found]
-        former += found
-        known |= _ids(found) | deployed.keys()
-        found = _orphans(_on_their_records(found, snapshot, known), names, experiment, sites)
-    return former, snapshot
-
-
-def note_departed(
-    experiment: Experiment, sites: Sites, departures: Sequence[Departure], policy: Policy
-) -> None:
-    """Remember the nodes that are still to be cleaned, and forget the other departed."""
-    left = [d.former for d in departures if d.refusal or (d.unfinished and not policy.force)]
-    remember_only(left, _ids(d.former for d in departures), experiment, sites)
-    remember_folders(experiment, sites)
-
-
-def destroy_departed(
-    session: Session,
-    experiment: Experiment,
-    sites: Sites,
-    departures: Sequence[Departure],
-    policy: Policy,
-) -> list[Finding]:
-    """The jobs that a drain waited for may have made files since the first look."""
-    gone = retired(departures)
-    if not policy.force:
-        doomed = sites.unwanted_by_id().keys() if experiment.chosen is None else gone
-        fetched = {file for departure in departures for file in departure.fetched}
-        files = JobFiles(session.live, experiment, sites, Snapshot(), LEFT)
-        if refusals := files.refusals_of_unwanted(doomed, fetched):
-            return refusals
-    sites.prune(session.progress, retired=gone, force=policy.force)
-    forget_folders(experiment, sites)
-    return []
-
-
-def remember_only(
-    left: Sequence[RemovedNode], among: Collection[str], experiment: Experiment, sites: Sites
-) -> None:
-    """Of the nodes whose ids are `among` those given, keep the `left` in this computer's copy."""
-    kept = {each.member.node.id: Deployed("", each.manager, each.record) for each in left}
-    copy = read_copy(experiment, sites)
-    others = _existing(copy.deployed, experiment, sites).keys() - among
-    deployed = kept | {i: each for i, each in copy.deployed.items() if i in others or i in kept}
-    if deployed != copy.deployed:
-        write_copy(experiment, sites, replace(copy, deployed=deployed))
+def retired(removals: Iterable[Removal]) -> set[str]:
+    """Return the ids of the machines that may be destroyed without another look."""
+    return {each.member.node.id for each in removals if each.retires}
 
 
 def forget_destroyed(experiment: Experiment, sites: Sites) -> None:
     remember_only((), (), experiment, sites)
-
-
-def retired(departures: Iterable[Departure]) -> set[str]:
-    """Return the ids of the machines that may be destroyed without another look."""
-    return _ids(departure.former for departure in departures if departure.retires)
-
-
-def _known_silence(node_id: str, sites: Sites, asleep: Collection[str]) -> StepError | None:
-    if sites.went_with_kiso(node_id):
-        return UnreachableError("Kiso has destroyed its machine", "Run `kiso up`.")
-    return AsleepError() if node_id in asleep else None
-
-
-def _ids(former: Iterable[RemovedNode]) -> set[str]:
-    return {each.member.node.id for each in former}
-
-
-def _existing(
-    deployed: Mapping[str, Deployed], experiment: Experiment, sites: Sites
-) -> dict[str, RemovedNode]:
-    """Leave out the machines that we or Kiso are known to have destroyed."""
-    nodes = {node.id: node for node in experiment.nodes}
-    former = {
-        node_id: orphan(node_id, each.record, each.manager, experiment.path, nodes.get(node_id))
-        for node_id, each in deployed.items()
-        if not sites.went_with_kiso(node_id)
-    }
-    ours = {i for i in former.keys() - nodes.keys() if sites.is_disposable(former[i].member.node)}
-    destroyed = ours - sites.unwanted_by_id().keys() if ours else ours
-    return {node_id: each for node_id, each in former.items() if node_id not in destroyed}
-
-
-def _orphans(
-    deployed: Mapping[str, Deployed], pools: Collection[str], experiment: Experiment, sites: Sites
-) -> list[RemovedNode]:
-    """Return those of them that are this command's to clean."""
-    pool_of = {m.node.id: pool.name for pool in experiment.all_pools for m in pool.members}
-    pool_of |= {manager_of(pool): pool.name for pool in experiment.all_pools}
-    names = set(pool_of.values())
-    existing = _existing(deployed, experiment, sites)
-    disposable = {i for i, each in existing.items() if sites.is_disposable(each.member.node)}
-    doomed = disposable & sites.unwanted_by_id().keys() if disposable else disposable
-    taken = files_with({i: each.record for i, each in existing.items()}, experiment)
-    orphans = []
-    for node_id, each in existing.items():
-        then = deployed[node_id]
-        pool = pool_of.get(then.manager) or (then.pool if then.pool in names else None)
-        in_reach = pool in pools if pool else experiment.chosen is None
-        # `prune` looks at each machine's own queue, but knows of no pool that a queue needs.
-        for_prune = node_id in doomed and (pool or Kind.PERSONAL in each.member.kinds)
-        if in_reach and not for_prune:
-            orphans.append(replace(each, taken_by=taken.get(node_id)))
-    return orphans
-
-
-def _as_it_says(
-    each: RemovedNode, snapshot: Snapshot, deployed: Mapping[str, Deployed]
-) -> RemovedNode:
-    """The copy is written before the nodes are changed, so an orphan's own record is truer."""
-    seen = snapshot.seen.get(each.member.name)
-    own = seen.node_record if seen and each.pool is None else None
-    if own and own.id == each.member.node.id and own.manager in {each.manager, *deployed}:
-        record = replace(each.record, machine=own.endpoint.machine)
-        return replace(each, record=record, manager=own.manager)
-    return each
-
-
-def _on_their_records(
-    former: Sequence[RemovedNode], snapshot: Snapshot, known: Collection[str]
-) -> dict[str, Deployed]:
-    """A manager that has left knows the nodes that another computer gave it."""
-    return {
-        node_id: Deployed("", each.manager, record)
-        for each in former
-        if each.pool is None
-        and (seen := snapshot.seen.get(each.member.name))
-        and is_still_ours(each, seen)
-        for node_id, record in seen.members.items()
-        if node_id not in known
-    }

@@ -1,23 +1,26 @@
-"""Playing the phases of planned changes: trials, departures, waves, and the way back."""
+"""Playing the phases of planned changes: trials, waves, and the rollback."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kiso_htcondor.apply.relay import Outcome
 from kiso_htcondor.base.errors import Finding, InputError, Problem
+from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.plan.change import Change
 from kiso_htcondor.plan.config import POOL_FILE, users_files, users_place
-from kiso_htcondor.plan.decommission import Departure
 from kiso_htcondor.plan.wanted import NodePlan, Policy
-from kiso_htcondor.pool import Snapshot
+from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.reconcile.session import Session
+from kiso_htcondor.reconcile.situation import Situation
 from kiso_htcondor.reconcile.watch import Findings, Watch, by_node
-from kiso_htcondor.remote.connect import Item, for_each
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.host import Host
 from kiso_htcondor.verify import effective
 
 
@@ -27,46 +30,50 @@ class Played:
     configured: set[str] = field(default_factory=set)  # nodes whose files were replaced
 
 
-def try_configuration(session: Session, changes: Sequence[Change], snapshot: Snapshot) -> None:
-    """Ask the nodes that have HTCondor, so that a rejected file changes none of them."""
-    for change in changes:
-        installed = [n for name, n in change.plan.nodes.items() if snapshot.seen[name].installed]
-        for warning in effective.judge(session.live, change.pool, installed):
-            session.progress.warn(str(warning))
-
-    def ask(node: NodePlan) -> Problem | None:
-        host = session.host_with_python(node.member, snapshot)
-        return effective.try_on(host, node.member, node.config, node.set_aside)
-
-    _refuse_rejected((node for change in changes for node in change.trials), ask)
+class _Trial(NamedTuple):
+    parser: Member
+    member: Member
+    files: Mapping[str, str]
+    leave_out: Sequence[str] = ()
 
 
-def try_for_sleepers(
-    session: Session, changes: Sequence[Change], outdated: Sequence[Member], snapshot: Snapshot
+def try_configuration(
+    live: LivePool,
+    changes: Sequence[Change],
+    situation: Situation,
+    progress: Progress,
+    host_of: Callable[[Member], Host],
 ) -> None:
-    """The manager's parser stands in for theirs, or a mistake would show only when they wake."""
-    heads = {m.name: change.pool.head for change in changes for m in change.pool.scaled}
-    alike = {m.entries: m for m in outdated if m.statements and m.name in heads}
+    """Ask the nodes that have HTCondor, so that a rejected file changes none of them.
 
-    def ask(member: Member) -> Problem | None:
-        head = heads[member.name]
-        own = {n: text for n, text in snapshot.seen[head.name].config.items() if n == POOL_FILE}
-        host = session.host_with_python(head, snapshot)
-        return effective.try_on(host, member, own | users_files(member))
+    A node that cannot be asked tries its files again before it takes them.
+    """
+    seen = situation.snapshot.seen
+    trials = []
+    for change in changes:
+        installed = [node for name, node in change.plan.nodes.items() if seen[name].installed]
+        for warning in effective.judge(live, change.pool, installed):
+            progress.warn(str(warning))
+        trials += [_Trial(n.member, n.member, n.config, n.set_aside) for n in change.trials]
+        # The manager's parser stands in for sleeping nodes', or a mistake would show only later.
+        head, scaled = change.pool.head, {member.name for member in change.pool.scaled}
+        ours = {name: text for name, text in seen[head.name].config.items() if name == POOL_FILE}
+        alike = {
+            m.entries: m for m in situation.power.outdated if m.statements and m.name in scaled
+        }
+        trials += [_Trial(head, member, ours | users_files(member)) for member in alike.values()]
+    answers = for_each(
+        trials, lambda t: effective.try_on(host_of(t.parser), t.member, t.files, t.leave_out)
+    )
+    if problems := [answer for _, answer in answers if isinstance(answer, Problem)]:
+        raise InputError(problems)
 
-    _refuse_rejected(alike.values(), ask)
 
-
-def play_departures(
-    session: Session, departures: Sequence[Departure], snapshot: Snapshot
-) -> list[Departure]:
-    """Return them as they went: one that fails stays in the pool."""
-    for departure in departures:
-        if departure.remark:
-            session.progress.warn(departure.remark)
-    work = {departure.former.member: departure.steps for departure in departures}
-    failed = by_node(session.play_or_find(work, snapshot))
-    return [replace(d, refusal=failed.get(d.former.member.name, d.refusal)) for d in departures]
+def announce(changes: Sequence[Change], progress: Progress) -> None:
+    for note in (note for change in changes for note in change.plan.notes):
+        progress.note(note)
+    for warning in (warning for change in changes for warning in change.plan.warnings):
+        progress.warn(warning)
 
 
 def play_waves(session: Session, changes: Sequence[Change], snapshot: Snapshot) -> Played:
@@ -92,7 +99,7 @@ def roll_back(
     session: Session, change: Change, names: Sequence[str], snapshot: Snapshot, policy: Policy
 ) -> list[Finding]:
     session.progress.note("the new configuration does not work, so the old one is put back")
-    work = {change.plan.nodes[name].member: change.way_back[name] for name in names}
+    work = {change.plan.nodes[name].member: change.rollback[name] for name in names}
     failures = session.play_or_find(work, snapshot)
     failed = by_node(failures)
     restored = [name for name in names if name not in failed]
@@ -106,14 +113,9 @@ def roll_back(
         Finding(
             f"the previous configuration was put back on {', '.join(restored)}{state}",
             "Correct the change, then run `kiso-htcondor up` again.",
+            code="rolled_back",
         ),
     ]
-
-
-def _refuse_rejected(items: Iterable[Item], ask: Callable[[Item], Problem | None]) -> None:
-    """A node that cannot be asked tries its files again before it takes them."""
-    if problems := [answer for _, answer in for_each(items, ask) if isinstance(answer, Problem)]:
-        raise InputError(problems)
 
 
 def _play_wave(
@@ -142,7 +144,9 @@ def _may_go_on(session: Session, change: Change, number: int, failed: Findings) 
         return True
     cause = "it was left as it was, because the upgrade failed on another node"
     failed |= by_node(
-        n.member.node.finding(cause, "Mend that node first.") for n in later if n.steps
+        n.member.node.finding(cause, "Mend that node first.", code="not_set_up")
+        for n in later
+        if n.steps
     )
     return False
 
@@ -175,4 +179,6 @@ def _rejection(member: Member, outcome: Outcome) -> Problem | None:
 
 
 def _about(member: Member, problem: Problem) -> Finding:
-    return member.node.finding(f"{problem.place}: {problem.message}", problem.fix)
+    return member.node.finding(
+        f"{problem.place}: {problem.message}", problem.fix, code="config_invalid"
+    )

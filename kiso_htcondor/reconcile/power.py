@@ -1,13 +1,13 @@
-"""What `up` does about nodes that may sleep: it wakes those that it needs, and leaves the rest."""
+"""What `up` and `down` do for `autoscale`: they wake the nodes that they need, and no other."""
 
 from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kiso_htcondor.base.errors import StepError, UnreachableError
+from kiso_htcondor.base.errors import Finding, StepError, UnreachableError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.inventory.gateways import declared_gateways, find_gateways
 from kiso_htcondor.inventory.identities import with_nodes
@@ -18,7 +18,7 @@ from kiso_htcondor.plan.digests import file_digest, settings_digest
 from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.pool.power import PowerView
 from kiso_htcondor.reconcile.revoked import revoked_members
-from kiso_htcondor.reconcile.switching import answers, turn_on
+from kiso_htcondor.reconcile.switching import answers, turn_off, turn_on
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.sites.sites import Sites
 
@@ -26,14 +26,15 @@ _STOP_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Sleepers:
+class PowerSurvey:
     views: Mapping[str, PowerView] = field(default_factory=dict)  # by manager, where one is kept
-    left: Sequence[Member] = ()  # asleep, or in a controller's hands
+    woken: Sequence[Member] = ()
+    away: Sequence[Member] = ()  # left asleep, or in a controller's hands
     outdated: Sequence[Member] = ()  # those of them whose settings have changed
     gateways: Collection[str] = ()  # the ids of the nodes that others are reached through
 
     @property
-    def ids(self) -> set[str]:
+    def asleep_ids(self) -> set[str]:
         """Of all that sleep, those that have left the file included."""
         nodes = (item for view in self.views.values() for item in view.record.nodes.items())
         return {node_id for node_id, power in nodes if power.state == "asleep"}
@@ -41,7 +42,7 @@ class Sleepers:
 
 def never_sleeping(members: Sequence[Member]) -> list[Member]:
     """They can be asked before the manager has said who sleeps."""
-    return [member for member in members if not member.options.autoscale]
+    return [member for member in members if not member.may_sleep]
 
 
 def read_views(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot) -> dict[str, PowerView]:
@@ -52,38 +53,7 @@ def read_views(live: LivePool, pools: Sequence[Pool], snapshot: Snapshot) -> dic
     }
 
 
-def sort_out(
-    pools: Sequence[Pool],
-    views: Mapping[str, PowerView],
-    *,
-    wake_all: bool = False,
-    revoked: Collection[str] = (),
-    gateways: Collection[str] = (),
-) -> tuple[list[Member], Sleepers]:
-    """Return the members that are to be woken, and those that are left as they are.
-
-    The members whose names are `revoked` are in neither list. `gateways` are node ids.
-    """
-    woken, left, outdated = [], [], []
-    for pool in pools:
-        view = views.get(pool.head.name, PowerView())
-        members = [member for member in pool.members if member.name not in revoked]
-        away = [(m, power) for m in members if (power := view.of(m)) and view.is_away(m)]
-        awake = Counter(m.options.autoscale for m in members if not view.is_away(m))
-        for member, power in sorted(away, key=lambda pair: not view.given_up(pair[0])):
-            rule = member.options.autoscale
-            forsaken = power.state != "asleep" and not view.controlled
-            needed = member.node.id in gateways or (rule and awake[rule] < rule.least)
-            if wake_all or forsaken or view.given_up(member) or needed:
-                woken.append(member)
-                awake[rule] += 1
-            else:
-                left.append(member)
-                outdated += [member] * (power.settings != settings_digest(member))
-    return woken, Sleepers(views, left, outdated)
-
-
-def wake_needed(
+def survey_power(
     live: LivePool,
     experiment: Experiment,
     sites: Sites,
@@ -91,31 +61,100 @@ def wake_needed(
     progress: Progress,
     *,
     wake_all: bool,
-) -> tuple[Experiment, Snapshot, Sleepers]:
-    """Add the members that may sleep to a snapshot of the others, under the pool's lock.
+    dry_run: bool,
+) -> tuple[Experiment, Snapshot, PowerSurvey]:
+    """Add the members that may sleep to a snapshot of the others, and wake those that are needed.
 
     One that is silent, though not on record as asleep, is started too: it may never have run.
     """
     pools = [pool for pool in experiment.pools if snapshot.has_head(pool)]
-    views = read_views(live, pools, snapshot)
+    views, gateways = read_views(live, pools, snapshot), declared_gateways(experiment)
     revoked = {member.name for member in revoked_members(pools, snapshot)}
-    gateways = declared_gateways(experiment)
-    woken, sleepers = sort_out(pools, views, wake_all=wake_all, revoked=revoked, gateways=gateways)
-    woken_names = {member.name for member in woken}
-    away = woken_names | revoked | {member.name for member in sleepers.left}
-    scaled = [member for pool in pools for member in pool.scaled if member.name not in away]
-    snapshot |= live.look(scaled)
-    silent = [m for m in scaled if isinstance(snapshot.failed.get(m.name), UnreachableError)]
-    for pool in (pool for pool in pools if pool.head.name in views):
-        claim(live, pool, [member for member in pool.members if member.name in woken_names])
-    if woken or silent:
-        experiment, looked = wake(live, experiment, [*woken, *silent], sites, progress)
+    woken: list[Member] = []
+    away, outdated = [], []
+    for pool in pools:
+        view = views.get(pool.head.name, PowerView())
+        members = [member for member in pool.members if member.name not in revoked]
+        for member, power, is_needed in _not_awake(members, view, gateways):
+            if wake_all or is_needed:
+                woken.append(member)
+            else:
+                away.append(member)
+                outdated += [member] * (power.settings != settings_digest(member))
+    unasked = revoked | {member.name for member in (*woken, *away)}
+    scaled = [member for pool in pools for member in pool.scaled if member.name not in unasked]
+    snapshot |= live.look(member for member in scaled if member.node.login or not dry_run)
+    woken += [m for m in scaled if isinstance(snapshot.failed.get(m.name), UnreachableError)]
+    if dry_run:
+        snapshot = snapshot.without({member.name for member in woken})
+    else:
+        experiment, looked = wake(live, experiment, woken, views, sites, progress)
         snapshot |= looked
-    if any(pool.scaled for pool in pools):
-        sleepers = replace(sleepers, gateways=_gateways(experiment, snapshot, views))
-    for member in (m for pool in pools for m in pool.scaled if m.node.id in sleepers.gateways):
+    gateways = _gateways(experiment, snapshot, views) if any(p.scaled for p in pools) else set()
+    for member in (m for pool in pools for m in pool.scaled if m.node.id in gateways):
         progress.note(f"{member.name} never sleeps, since other nodes are reached through it")
-    return experiment, snapshot, sleepers
+    return experiment, snapshot, PowerSurvey(views, woken, away, outdated, gateways)
+
+
+def _not_awake(
+    members: Sequence[Member], view: PowerView, gateways: Collection[str]
+) -> Iterator[tuple[Member, Power, bool]]:
+    """Yield each with whether `up` must wake it."""
+    away = [(m, power) for m in members if (power := view.of(m)) and view.is_away(m)]
+    awake = Counter(m.options.autoscale for m in members if not view.is_away(m))
+    for member, power in sorted(away, key=lambda pair: not view.given_up(pair[0])):
+        rule = member.options.autoscale
+        stranded = view.given_up(member) or (power.state != "asleep" and not view.controlled)
+        is_needed = bool(
+            stranded or member.node.id in gateways or (rule and awake[rule] < rule.least)
+        )
+        awake[rule] += is_needed
+        yield member, power, is_needed
+
+
+def away_members(pools: Sequence[Pool], views: Mapping[str, PowerView]) -> list[Member]:
+    return [
+        m for p in pools if (view := views.get(p.head.name)) for m in p.members if view.is_away(m)
+    ]
+
+
+def wake(
+    live: LivePool,
+    experiment: Experiment,
+    members: Sequence[Member],
+    views: Mapping[str, PowerView],
+    sites: Sites,
+    progress: Progress,
+) -> tuple[Experiment, Snapshot]:
+    """Return the file with the machines where they now are, and a look at them."""
+    if not members:
+        return experiment, Snapshot()
+    names = {member.name for member in members}
+    for pool in experiment.pools:
+        _claim(live, pool, [m for m in away_members([pool], views) if m.name in names])
+
+    def start(member: Member) -> Node:
+        progress.step(member.name, "waking")
+        return turn_on(member, sites)
+
+    outcomes = for_each(members, start)
+    started = {member.name: node for member, node in outcomes if isinstance(node, Node)}
+    failed = {member.name: error for member, error in outcomes if isinstance(error, StepError)}
+    experiment = with_nodes(experiment, [started.get(n.name, n) for n in experiment.nodes])
+    return experiment, Snapshot(failed) | live.look(
+        member for member in experiment.members if member.name in started
+    )
+
+
+def stop_again(members: Sequence[Member], sites: Sites, progress: Progress) -> list[Finding]:
+    """After `down`, no controller is left to stop the machines that cost while they run."""
+
+    def stop(member: Member) -> None:
+        progress.step(member.name, "stopping its machine")
+        turn_off(member, sites)
+
+    outcomes = for_each([member for member in members if member.may_sleep], stop)
+    return [error.about(member.node) for member, error in outcomes if error]
 
 
 def _gateways(
@@ -144,7 +183,7 @@ def start_gateways(experiment: Experiment, sites: Sites, progress: Progress) -> 
             progress.warn(str(error.about(member.node)))
 
 
-def claim(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
+def _claim(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
     """Put them on record as awake, which takes them out of any controller's hands."""
     if not members:
         return
@@ -157,40 +196,20 @@ def claim(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
     book.change({m.node.id: (None, _awake(view, m)) for m in members})
 
 
-def wake(
-    live: LivePool,
-    experiment: Experiment,
-    members: Sequence[Member],
-    sites: Sites,
-    progress: Progress,
-) -> tuple[Experiment, Snapshot]:
-    def start(member: Member) -> Node:
-        progress.step(member.name, "waking")
-        return turn_on(member, sites)
-
-    outcomes = for_each(members, start)
-    started = {member.name: node for member, node in outcomes if isinstance(node, Node)}
-    failed = {member.name: error for member, error in outcomes if isinstance(error, StepError)}
-    experiment = with_nodes(experiment, [started.get(n.name, n) for n in experiment.nodes])
-    return experiment, Snapshot(failed) | live.look(
-        member for member in experiment.members if member.name in started
-    )
-
-
-def hold_controllers(live: LivePool, changes: Sequence[Change], sleepers: Sleepers) -> None:
+def hold_controllers(live: LivePool, changes: Sequence[Change], survey: PowerSurvey) -> None:
     """A controller that has the old file would undo the change, on whatever node it wakes."""
     for pool in (change.pool for change in changes):
-        view = sleepers.views.get(pool.head.name)
+        view = survey.views.get(pool.head.name)
         if view and view.record.file not in ("", file_digest(pool)):
             live.power(pool).change({}, file="")
 
 
 def note_applied(
-    live: LivePool, change: Change, sleepers: Sleepers, proven: Collection[str]
+    live: LivePool, change: Change, survey: PowerSurvey, proven: Collection[str]
 ) -> None:
     """Store what a controller needs: the slots of the nodes, and which file holds."""
     pool, book = change.pool, live.power(change.pool)
-    if pool.head.name not in proven or not (pool.scaled or pool.head.name in sleepers.views):
+    if pool.head.name not in proven or not (pool.scaled or pool.head.name in survey.views):
         return
     plans, view = change.plan.nodes, book.read()
     awake = [member for member in pool.scaled if not view.is_away(member)]
@@ -198,7 +217,7 @@ def note_applied(
         {m.node.id: plans[m.name].endpoint.machine for m in awake if m.name in proven}
     )
     changes: dict[str, tuple[None, Power | None]] = {
-        m.node.id: (None, replace(power, gateway=m.node.id in sleepers.gateways))
+        m.node.id: (None, replace(power, gateway=m.node.id in survey.gateways))
         for m in awake
         for power in [_awake(view, m, has_slots=m.node.id in stored)]
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kiso_htcondor.base.errors import Finding, StepError
 from kiso_htcondor.condor.collector import Listing
-from kiso_htcondor.model.experiment import Member, Pool
+from kiso_htcondor.model.experiment import ExternalPool, JoinedPool, Member
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool import Snapshot
 from kiso_htcondor.reconcile.watch import LATE_DAEMONS, Findings, Watch, by_node
@@ -33,7 +33,7 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
     live, pool, manager = watch.session.live, watch.pool, watch.pool.head
     watch.session.progress.note("waiting for `condor_status` to show every daemon")
     listing, findings = watch.await_callable(policy, ignoring=LATE_DAEMONS, new_address=new_address)
-    if listing.error if pool.joins else listing.missing(manager, LATE_DAEMONS):
+    if listing.error or any(listing.missing(m, LATE_DAEMONS) for m in pool.managers):
         return Proof(listing, findings)
     listed = [member for member in watch.members if not listing.missing(member, LATE_DAEMONS)]
     findings = check_reach(live, pool, watch.endpoints, listing, listed) | findings
@@ -45,15 +45,25 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
     recorded = record.proven if record else {}
     proof.proven = dict(recorded)
     unproven = _unproven(watch, working, recorded, proof)
-    by_jobs = _prove_as_guests if pool.joins else _prove_by_jobs
-    if ran_jobs := by_jobs(watch, working, unproven, proof):
+    if isinstance(pool, JoinedPool):
+        ran_jobs = _prove_as_guests(watch, pool.external, working, unproven, proof)
+        no_submitter = (
+            f"listed by {pool.external.name}; no job ran, as we have no submit node there"
+        )
+        without_job = NO_ROOM if pool.submitters else no_submitter
+    else:
+        ran_jobs = _prove_by_jobs(watch, working, unproven, proof)
+        is_whole = pool.submitters and any(member.executes for member in pool.members)
+        why = "no node took a job" if is_whole else "its jobs are those of its links"
+        without_job = f"connection checked; {why}"
+    if ran_jobs:
         proof.proven = _proven(watch, working, recorded, proof)
-    for member in working if pool.senders or pool.flock_to else ():
+    for member in working if pool.is_linked else ():
         proof.states[member.node.id] = jobs.fingerprint(watch.plans[member.name], proof.listing)
     for member in working:
         if member.name in proof.closed:
             proof.shown[member.name] = "connection checked; takes no jobs"
-        proof.shown.setdefault(member.name, _without_job(pool))
+        proof.shown.setdefault(member.name, without_job)
 
     unshared = check_shared_dirs(live, pool, before.seen, working)
     proof.findings = by_node(unshared) | proof.findings
@@ -67,16 +77,6 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
 def _await_late(watch: Watch, working: Sequence[Member], proof: Proof) -> None:
     _, unlisted = watch.narrowed_to(member.name for member in working).await_daemons()
     proof.findings = unlisted | proof.findings
-
-
-def _without_job(pool: Pool) -> str:
-    if pool.joins and not pool.submitters:
-        return f"listed by {pool.joins.name}; no job ran, as we have no submit node there"
-    if pool.joins:
-        return NO_ROOM
-    if not (pool.submitters and any(member.executes for member in pool.members)):
-        return "connection checked; its jobs are those of its links"
-    return "connection checked; no node took a job"
 
 
 def _unproven(
@@ -93,11 +93,14 @@ def _unproven(
 
 
 def _prove_as_guests(
-    watch: Watch, working: Sequence[Member], unproven: Sequence[Member], proof: Proof
+    watch: Watch,
+    other: ExternalPool,
+    working: Sequence[Member],
+    unproven: Sequence[Member],
+    proof: Proof,
 ) -> bool:
     """A submit node with no execute node of ours beside it sends its job to any of the pool's."""
-    assert watch.pool.joins
-    other, machines = watch.pool.joins, proof.listing.machines
+    machines = proof.listing.machines
     places: dict[Member, dict[str, str]] = {}
     for submitter, executor in jobs.choose_pairs(working, unproven, closed=proof.closed):
         places.setdefault(submitter, {})[executor.name] = machines[executor.name]

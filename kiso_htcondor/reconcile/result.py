@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
-from kiso_htcondor.model.experiment import Member, Pool, name_of
+from kiso_htcondor.model.experiment import JoinedPool, Member, Pool, name_of
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ def pool_reports(pools: Sequence[Pool]) -> list[PoolReport]:
     return [
         PoolReport(
             pool.name,
-            pool.joins.address if pool.joins else pool.head.name,
+            pool.manager_name,
             [member.name for member in pool.members],
-            bool(pool.joins),
+            isinstance(pool, JoinedPool),
             list(map(name_of, pool.flock_to)),
         )
         for pool in pools

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import Finding, PoolError
-from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.model.experiment import JoinedPool, Pool
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.plan.node import drain_step
 from kiso_htcondor.plan.wanted import Policy
@@ -29,16 +29,13 @@ def refuse_while_visited(
         record = seen.pool_record if seen else None
         if not (seen and record and (record.visitors or record.guests)):
             continue
-        machines = {
-            m.name: seen.members[m.node.id].machine
-            for m in pool.members
-            if m.node.id in seen.members
-        }
-        listing = live.collector(pool, machines).listing()
+        listing = live.collector(pool, record.machines(pool)).listing()
         if listing.error and "collector" in seen.daemons:
             cause = "the pool is to go down, but it cannot be asked whether visitors' jobs run"
             fix = "Run `kiso-htcondor doctor`. Or `kiso-htcondor down --force` evicts any."
-            refusals.append(pool.head.node.finding(cause, fix, listing.error))
+            refusals.append(
+                pool.head.node.finding(cause, fix, listing.error, code="collector_unreadable")
+            )
         for member in pool.members:
             if jobs := [ad for ad in listing.job_slots(member) if ad.runs_visitor]:
                 refusals.append(
@@ -47,14 +44,15 @@ def refuse_while_visited(
                         "Let them finish. Or `kiso-htcondor down --force` sends them back to "
                         "their queues.",
                         ", ".join(sorted({ad.user for ad in jobs})),
+                        code="jobs_running",
                     )
                 )
     return refusals
 
 
-def leave_joined(session: Session, pools: Sequence[Pool], *, force: bool) -> None:
+def leave_joined(session: Session, pools: Sequence[JoinedPool], *, force: bool) -> None:
     """Drain and stop our nodes in others' pools, while they still hold a token to unlist with."""
-    for pool in (pool for pool in pools if pool.joins):
+    for pool in pools:
         snapshot = session.live.look(member for member in pool.members if member.node.login)
         records = {n: seen.node_record for n, seen in snapshot.seen.items() if seen.node_record}
         joined = [member for member in pool.members if member.name in records]
@@ -62,7 +60,7 @@ def leave_joined(session: Session, pools: Sequence[Pool], *, force: bool) -> Non
         work = {m: drain_step(snapshot.seen[m.name], Policy(force=force)) | stop for m in joined}
         if (failures := session.play_or_find(work, snapshot)) and not force:
             raise PoolError(
-                replace(each, fix=_AFTER_JOBS) if "still run" in each.cause else each
+                replace(each, fix=_AFTER_JOBS) if each.code == "jobs_running" else each
                 for each in failures
             )
         # A token may remove only the ads of its own kind, and a dead node removes none.

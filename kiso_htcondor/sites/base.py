@@ -85,15 +85,6 @@ class Provider(ABC):
         """Return how to log in to those of them that may hold a queue, by node id."""
         return {}
 
-    def prune(  # noqa: B027
-        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
-    ) -> None:
-        """Destroy the unwanted machines.
-
-        The queues of the `retired` node ids have been seen to. Any other machine that holds jobs,
-        or cannot say, is kept unless `force`.
-        """
-
     def remove(self, node_ids: Collection[str], progress: Progress) -> None:  # noqa: B027
         """Destroy those of these machines that are ours, whatever they hold."""
 

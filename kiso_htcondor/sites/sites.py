@@ -12,7 +12,6 @@ from kiso_htcondor.load.addresses import is_public
 from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import Login
 from kiso_htcondor.sites.base import Lease, Provider, PublicAddress
-from kiso_htcondor.sites.decommission import reason_to_keep
 from kiso_htcondor.sites.kiso import KisoSite
 from kiso_htcondor.sites.kiso_record import ID_PREFIX, KisoMachines, given_by_kiso, released_by_kiso
 from kiso_htcondor.sites.ssh import SshSite
@@ -69,45 +68,11 @@ class Sites:
     def unwanted_by_id(self) -> dict[str, str]:
         return {i: name for provider in self._providers for i, name in provider.unwanted().items()}
 
-    def unwanted(self, retired: Collection[str] = ()) -> list[str]:
-        """Name the machines that `prune` would destroy, if it found their queues empty."""
-        whole = self._experiment.chosen is None
-        return [name for i, name in self.unwanted_by_id().items() if whole or i in retired]
-
     def unwanted_logins(self) -> dict[str, Login]:
         return {i: login for each in self._providers for i, login in each.unwanted_logins().items()}
 
-    def refuse_destroy(self, *, checked: Collection[str], closing: bool = False) -> list[Finding]:
-        """Look at the queues of the unwanted machines, but for the `checked` node ids."""
-        if self._experiment.chosen is not None:
-            return []
-        fix = (
-            "Put it back in the file and run `kiso-htcondor up`, and `down` then says what to do. "
-            "Or `kiso-htcondor down --force` gives up all that it holds."
-        )
-        return [
-            Finding(
-                f"it has left the file, but {reason}", fix, node=node_id, code="queue_not_empty"
-            )
-            for node_id, login in self.unwanted_logins().items()
-            if node_id not in checked and (reason := reason_to_keep(login, closing=closing))
-        ]
-
-    def prune(self, progress: Progress, *, retired: Collection[str], force: bool) -> None:
-        """Where one pool is chosen, only the `retired` are known to have been its own."""
-        if self._experiment.chosen is None:
-            for provider in self._providers:
-                provider.prune(progress, retired=retired, force=force)
-            return
-        unwanted = self.unwanted_by_id()
-        self.remove(unwanted.keys() & retired, progress)
-        if left := [name for node_id, name in unwanted.items() if node_id not in retired]:
-            progress.warn(
-                f"no longer in the file, but kept for a command without --pool: {', '.join(left)}"
-            )
-
     def remove(self, node_ids: Collection[str], progress: Progress) -> None:
-        for provider in self._providers if node_ids else ():
+        for provider in self._providers:
             provider.remove(node_ids, progress)
 
     def destroy(self, progress: Progress) -> None:

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.condor.foreign_tokens import Token, moment, needed_scopes, what_to_ask
-from kiso_htcondor.model.experiment import ExternalPool
+from kiso_htcondor.base.codes import Code
+from kiso_htcondor.base.errors import Finding, StepError
+from kiso_htcondor.condor.foreign_tokens import Admission, Token, moment, needed_scopes, what_to_ask
+from kiso_htcondor.model import node_files
+from kiso_htcondor.model.experiment import ExternalPool, Member, Pool
+from kiso_htcondor.pool import LivePool, Snapshot
+from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import Host
 
 
-class TurnedAwayError(StepError):
+class NotAdmittedError(StepError):
     def __init__(self, cause: str, fix: str, evidence: str = "", *, of_token: bool) -> None:
-        super().__init__(cause, fix, evidence)
+        code: Code = "token_rejected" if of_token else "port_blocked"
+        super().__init__(cause, fix, evidence, code=code)
         self.of_token = of_token
 
 
 def knock(
     host: Host, other: ExternalPool, purposes: Collection[str], token: Token
-) -> TurnedAwayError | None:
+) -> NotAdmittedError | None:
     """Raises StepError if the node itself fails."""
     levels = needed_scopes(purposes)
     arguments = {"host": other.host, "port": other.port, "collector": other.address}
     answer = host.call("admission", {**arguments, "levels": levels, "token": token.text})
     if answer["blocked"]:
-        return TurnedAwayError(
+        return NotAdmittedError(
             f"it cannot reach the manager {other.address}",
             f"Check `manager` at {other.place}. Ask the administrator of {other.name} whether it "
             f"runs, and lets this node in on TCP {other.port}.",
@@ -37,7 +42,7 @@ def knock(
     if not refused:
         return None
     if not answer["shown"]:
-        return TurnedAwayError(
+        return NotAdmittedError(
             f"{other.address} answers, but not as a central manager that takes tokens",
             f"Check `manager` at {other.place}. Ask the administrator of {other.name} whether its "
             "collector runs there, and allows the method IDTOKENS.",
@@ -49,7 +54,49 @@ def knock(
         cause = f"{other.name} knows its token, but denies it {' and '.join(refused)}"
         allow = ", ".join(f"ALLOW_{level}" for level in refused)
         fix = f"Ask the administrator of {other.name} to add {token.subject} to {allow}."
-    return TurnedAwayError(cause, fix, answer["complaint"], of_token=True)
+    return NotAdmittedError(cause, fix, answer["complaint"], of_token=True)
+
+
+def token_refusals(
+    live: LivePool,
+    pools: Sequence[Pool],
+    snapshot: Snapshot,
+    admissions: Mapping[ExternalPool, Admission],
+) -> dict[str, list[Finding]]:
+    """Show each token to its pool before any node is changed. The findings are by our pool.
+
+    Only a node that has HTCondor can do that. A bare one can tell whether the manager answers.
+    """
+    seen = snapshot.seen
+    askers: dict[tuple[str, ExternalPool, tuple[str, ...]], Member] = {}
+    for pool in pools if admissions else ():
+        able = (m for m in pool.members if m.name in seen and seen[m.name].packages.python)
+        for member in sorted(able, key=lambda member: not seen[member.name].installed):
+            for other, purposes in member.external_pools.items():
+                askers.setdefault((pool.name, other, purposes), member)
+
+    def ask(key: tuple[str, ExternalPool, tuple[str, ...]]) -> NotAdmittedError | None:
+        _, other, purposes = key
+        return knock(live.host(askers[key]), other, purposes, admissions[other].token)
+
+    findings: dict[str, list[Finding]] = {}
+    for key, refusal in for_each(askers, ask):
+        # A pool that only lends to ours may be down, and must not keep ours from working.
+        if isinstance(refusal, NotAdmittedError) and (refusal.of_token or askers[key].options.join):
+            findings.setdefault(key[0], []).append(refusal.about(askers[key].node))
+    return findings
+
+
+def check_joined(host: Host, member: Member, other: ExternalPool) -> Finding | None:
+    if not (token := Token.parse(next(iter(tokens_on(host)), ""))):
+        fix = "Run `kiso-htcondor up`."
+        return member.node.finding("its token is gone", fix, code="token_rejected")
+    refusal = knock(host, other, member.kind_names, token)
+    return refusal.about(member.node) if refusal else None
+
+
+def tokens_on(host: Host) -> list[str]:
+    return host.run(f"cat {node_files.TOKEN}").text.splitlines()
 
 
 def _fault_of_token(answer: Mapping[str, Any], token: Token, other: ExternalPool) -> str:

@@ -11,7 +11,7 @@ from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.model.records import Endpoint
 from kiso_htcondor.plan.network import LOOPBACK
 from kiso_htcondor.pool import LivePool
-from kiso_htcondor.verify.links import check_joined
+from kiso_htcondor.verify.admission import check_joined
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,10 @@ def check_reach(
     members: Sequence[Member],
 ) -> dict[str, Finding]:
     """Return at most one finding for each node, by name. The manager's collector must be up."""
-    submitters = [member for member in pool.members if member.submits]
 
     def dial(member: Member) -> dict[str, Finding]:
-        peers = pool.members if member.submits else submitters
-        return _dial(
-            live, pool, member, list(_calls(member, peers, pool, endpoints, listing)), endpoints
-        )
+        peers = pool.members if member.submits else pool.submitters
+        return _dial(live, member, list(_calls(member, peers, pool, endpoints, listing)), endpoints)
 
     findings: dict[str, Finding] = {}
     for member, outcome in live.on_each(members, dial):
@@ -52,14 +49,15 @@ def check_reach(
 
 def _dial(
     live: LivePool,
-    pool: Pool,
     member: Member,
     calls: Sequence[Call],
     endpoints: Mapping[str, Endpoint],
 ) -> dict[str, Finding]:
-    if pool.joins and (finding := check_joined(live.host(member), member)):
-        return {member.name: finding}
-    joined = [(pool.joins.host, pool.joins.port)] if pool.joins else []
+    joined = []
+    if other := member.options.join:
+        if finding := check_joined(live.host(member), member, other):
+            return {member.name: finding}
+        joined.append((other.host, other.port))
     addresses = [*joined, *((call.address, call.port) for call in calls)]
     answer = live.host(member).call("dial", {"calls": addresses})
     found = {}
@@ -80,9 +78,8 @@ def _calls(
     endpoints: Mapping[str, Endpoint],
     listing: Listing,
 ) -> Iterator[Call]:
-    head = pool.head
     zone = endpoints[member.name].zone
-    if not pool.joins:
+    for head in pool.managers:
         manager = endpoints[head.name]
         yield Call(head, manager.address_from(zone) or manager.address, manager.port)
         if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):

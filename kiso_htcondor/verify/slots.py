@@ -55,8 +55,5 @@ def closure(member: Member, listing: Listing) -> Closure | None:
 
 def judge_closures(pool: Pool, closed: Mapping[str, Closure]) -> list[Finding]:
     """Closed nodes break a pool only when no other node will ever take a job."""
-    executors = [member.name for member in pool.members if member.executes]
-    hopeless = not pool.flock_to and all(
-        name in closed and closed[name].lasting for name in executors
-    )
+    hopeless = not pool.runs_jobs_without({name for name in closed if closed[name].lasting})
     return [replace(each.finding, broken=hopeless) for each in closed.values()]

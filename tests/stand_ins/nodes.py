@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kiso_htcondor.base.errors import Place, PoolError
-from kiso_htcondor.model.experiment import Experiment, Kind, Member, Node, Pool
+from kiso_htcondor.model.experiment import Experiment, Kind, ManagedPool, Member, Node
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.sites import Sites
 
@@ -25,7 +25,7 @@ def as_declared(node):
 def addresses_of(folder, name="demo", public_reason="other sites dial it"):
     member = Member(make_node("manager", "ssh", "10.0.0.1"), (Kind.MANAGER,), ())
     member = replace(member, public_reason=public_reason)
-    pools = (Pool(member, (member,)),)
+    pools = (ManagedPool(member, (member,)),)
     return Sites(Experiment(folder / "experiment.yml", name, (), (), pools))
 
 

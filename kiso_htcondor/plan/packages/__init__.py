@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 from kiso_htcondor.base.errors import Finding, StepError
 from kiso_htcondor.model.experiment import Pool
-from kiso_htcondor.model.releases import pattern_of, satisfies
+from kiso_htcondor.model.records import DISTRO, PackageRecord
+from kiso_htcondor.model.releases import channel_of, pattern_of, satisfies
 from kiso_htcondor.model.releases.advisories import is_open
 from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.packages.newest import later_build, newest_build, releases_for_update
 from kiso_htcondor.plan.packages.software import Software, plan_software
 from kiso_htcondor.plan.packages.source import Choice, Request
-from kiso_htcondor.plan.packages.standing import DISTRO, Record, Standing, standings, to_record
 from kiso_htcondor.plan.packages.versions import select
 
 _NAMES_IN_A_NOTE = 4
+
+Record = dict[str, PackageRecord]  # by node id, in the pool's record
 
 
 class RoleVariables(TypedDict):
@@ -75,8 +77,8 @@ def plan_packages(
     extras: Mapping[str, frozenset[str]],
 ) -> PoolPackages:
     requests = [Request(m, facts[m.name]) for m in pool.members if m.name in facts]
-    standing = standings(pool, facts, recorded)
-    selection = select(requests, standing)
+    origins = _origins(pool, facts, recorded)
+    selection = select(requests, origins)
     majors = selection.compatible_majors
 
     nodes, findings = {}, []
@@ -95,15 +97,35 @@ def plan_packages(
             )
             own = nodes[name] = _plan_node(request, choice, software, majors)
         except StepError as error:
-            findings.append(member.node.finding(error.cause, error.fix, error.evidence))
+            findings.append(error.about(member.node))
             continue
         if choice.channel:
             platform, open_build = str(request.facts.platform), own.build if own.is_open else None
-            standing[name] = Standing(choice.source, choice.channel, platform, open_build)
+            origins[name] = PackageRecord(choice.source, choice.channel, platform, open_build)
         for note in (*_remarks(request, choice), *software.notes):
             notes[note].append(name)
     worded = [f"{_some_of(names)}: {note}" for note, names in notes.items()]
-    return PoolPackages(nodes, to_record(pool, standing), findings, worded)
+    record = {
+        member.node.id: origin if member.may_sleep else replace(origin, open_build=None)
+        for member in pool.members
+        if (origin := origins.get(member.name))
+    }
+    return PoolPackages(nodes, record, findings, worded)
+
+
+def _origins(
+    pool: Pool, facts: Mapping[str, PackageFacts], recorded: Record
+) -> dict[str, PackageRecord]:
+    """Of the nodes that have HTCondor, manager first. The record speaks for unreachable ones."""
+    found = {}
+    for member in sorted(pool.members, key=lambda member: not member.manages):
+        if node := facts.get(member.name):
+            if node.condor_version:
+                channel = channel_of(node.condor_version)
+                found[member.name] = PackageRecord(node.installed_from, channel, str(node.platform))
+        elif member.node.id in recorded:
+            found[member.name] = recorded[member.node.id]
+    return found
 
 
 def _keeps_condor(request: Request, choice: Choice) -> bool:
@@ -114,7 +136,7 @@ def _plan_node(request: Request, choice: Choice, software: Software, majors: ran
     facts, installs = request.facts, not _keeps_condor(request, choice)
     releases, changes = _releases(request, choice, majors), [*_describe(request, choice)]
     if installs:
-        new = build = newest_build(request, releases, _origin(choice))
+        new = build = newest_build(request, releases, _source_in_words(choice))
     else:
         new = later_build(request)
         build = new or facts.build
@@ -153,14 +175,14 @@ def _releases(request: Request, choice: Choice, majors: range) -> list[str]:
     return [pattern_of(choice.version)]
 
 
-def _origin(choice: Choice) -> str:
+def _source_in_words(choice: Choice) -> str:
     return "the node's own package sources" if choice.source in (None, DISTRO) else choice.source
 
 
 def _describe(request: Request, choice: Choice) -> Iterator[str]:
     if not choice.changes:
         return
-    origin, installed = _origin(choice), request.facts.condor_version
+    origin, installed = _source_in_words(choice), request.facts.condor_version
     if choice.replaces:
         yield f"replace HTCondor {installed} with {choice.version} from {origin}"
     elif installed:

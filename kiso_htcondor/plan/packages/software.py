@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.model.records import DISTRO
 from kiso_htcondor.observe.packages import PackageFacts, Reach
 from kiso_htcondor.observe.packages.probe import is_offline, needs_pegasus
 from kiso_htcondor.observe.packages.tools import BASE_TOOLS
-from kiso_htcondor.plan.packages.standing import DISTRO
 
 # Its title, the command that shows it to be there, its package for apt, and for dnf.
 _EXTRAS = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.model.records import DISTRO, PackageRecord
 from kiso_htcondor.model.releases import (
     OLDEST_MAJOR,
     channel_of,
@@ -18,12 +19,11 @@ from kiso_htcondor.model.releases import (
 from kiso_htcondor.observe.packages import PackageFacts, Reach
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.packages import builds
-from kiso_htcondor.plan.packages.standing import DISTRO, Standing
 
 
 @dataclass(frozen=True)
 class Choice:
-    source: str | None  # as in Standing
+    source: str | None  # as in PackageRecord
     version: str | None  # a channel or a release; None where only the node can tell
     replaces: bool = False
     changes: bool = True
@@ -62,7 +62,7 @@ class Request:
         return f"`{key}` ({place})" if place else f"`{key}`"
 
 
-def choose(request: Request, default_channel: str, pool: Collection[Standing]) -> Choice:
+def choose(request: Request, default_channel: str, pool: Collection[PackageRecord]) -> Choice:
     """Raise StepError where the node cannot be served."""
     facts = request.facts
     if request.is_met:
@@ -95,7 +95,7 @@ def _reach(request: Request, channel: str) -> Reach:
 
 
 def _fall_back(
-    request: Request, version: str, reach: Reach, pool: Collection[Standing]
+    request: Request, version: str, reach: Reach, pool: Collection[PackageRecord]
 ) -> Choice | None:
     """Return the node's own sources where `auto` takes them."""
     platform = request.facts.platform
@@ -182,7 +182,7 @@ def _no_build(request: Request, channel: str | None) -> StepError:
     )
 
 
-def _outage(request: Request, pool: Collection[Standing]) -> StepError:
+def _outage(request: Request, pool: Collection[PackageRecord]) -> StepError:
     facts = request.facts
     cause = f"the node cannot reach the HTCondor repository at {facts.repository_url}"
     if request.source == "auto":

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.model.records import DISTRO, PackageRecord
 from kiso_htcondor.model.releases import (
     LTS_CHANNELS,
     OLDEST_MAJOR,
@@ -14,7 +15,6 @@ from kiso_htcondor.model.releases import (
     satisfies,
 )
 from kiso_htcondor.plan.packages.source import Choice, Request, choose
-from kiso_htcondor.plan.packages.standing import DISTRO, Standing
 
 _NEWEST_CONCEIVABLE_MAJOR = 40
 
@@ -39,11 +39,10 @@ class Selection:
         )
 
 
-def select(requests: Sequence[Request], standing: Mapping[str, Standing]) -> Selection:
+def select(requests: Sequence[Request], origins: Mapping[str, PackageRecord]) -> Selection:
     """Try each channel that may be the default. The first that serves the most nodes wins."""
     trials = [
-        _try_channel(channel, requests, standing)
-        for channel in _default_channels(requests, standing)
+        _try_channel(channel, requests, origins) for channel in _default_channels(requests, origins)
     ]
     return min(trials, key=_shortcomings)
 
@@ -52,13 +51,15 @@ def _shortcomings(trial: Selection) -> tuple[int, int]:
     return len(trial.refusals), sum(choice.source == DISTRO for choice in trial.choices.values())
 
 
-def _default_channels(requests: Sequence[Request], standing: Mapping[str, Standing]) -> list[str]:
+def _default_channels(
+    requests: Sequence[Request], origins: Mapping[str, PackageRecord]
+) -> list[str]:
     """A live pool keeps its channel. Nodes with a `version` of their own do not set it."""
     numbered = {request.member.name for request in requests if is_numbered(request.version)}
     lts_only = any(request.version == "lts" for request in requests)
     live = [
         node
-        for name, node in standing.items()
+        for name, node in origins.items()
         if name not in numbered
         and node.source != DISTRO
         and (not lts_only or satisfies(f"{node.channel}.0", "lts"))
@@ -69,10 +70,10 @@ def _default_channels(requests: Sequence[Request], standing: Mapping[str, Standi
 
 
 def _try_channel(
-    channel: str, requests: Sequence[Request], standing: Mapping[str, Standing]
+    channel: str, requests: Sequence[Request], origins: Mapping[str, PackageRecord]
 ) -> Selection:
-    trial = Selection(majors={name: major_of(node.channel) for name, node in standing.items()})
-    distinct = set(standing.values())
+    trial = Selection(majors={name: major_of(node.channel) for name, node in origins.items()})
+    distinct = set(origins.values())
     for request in requests:
         name = request.member.name
         try:
@@ -84,7 +85,7 @@ def _try_channel(
             trial.choices[name] = choice
             if choice.version:
                 trial.majors[name] = major_of(choice.version)
-    _refuse_gaps(trial, requests, standing)
+    _refuse_gaps(trial, requests, origins)
     return trial
 
 
@@ -108,7 +109,7 @@ def _check_release(request: Request, choice: Choice) -> None:
 
 
 def _refuse_gaps(
-    trial: Selection, requests: Sequence[Request], standing: Mapping[str, Standing]
+    trial: Selection, requests: Sequence[Request], origins: Mapping[str, PackageRecord]
 ) -> None:
     """Refuse each change that would leave two nodes more than one major version apart."""
     changing = {name for name, choice in trial.choices.items() if choice.changes}
@@ -134,7 +135,7 @@ def _refuse_gaps(
             "repository, or give all nodes one `source` and one image.",
         )
         trial.refuse(name, error)
-        if name in standing:
-            accepted[name] = major_of(standing[name].channel)
+        if name in origins:
+            accepted[name] = major_of(origins[name].channel)
             first_with.setdefault(accepted[name], name)
     trial.majors = accepted

@@ -11,10 +11,10 @@ from kiso_htcondor.base.errors import PoolError, StepError
 from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import read_record, state_folder, write_record
+from kiso_htcondor.condor.holdings import close_if_empty, holdings, reason_to_keep
 from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import NOT_RUNNING, Login, SshLogin
 from kiso_htcondor.sites.base import Provider, PublicAddress
-from kiso_htcondor.sites.decommission import must_be_kept, reason_to_keep
 from kiso_htcondor.sites.local.containers import Container
 from kiso_htcondor.sites.local.image import USER, ensure_image, ensure_image_with_condor
 from kiso_htcondor.sites.local.layout import Layout
@@ -106,17 +106,6 @@ class Rehearsal(Provider):
             for node_id, seat in seats.items()
             if seat.number in found
         }
-
-    def prune(
-        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
-    ) -> None:
-        logins = {} if force else self.unwanted_logins()
-        unwanted = [
-            node_id
-            for node_id, name in self.unwanted().items()
-            if node_id in retired or not must_be_kept(name, logins.get(node_id), progress)
-        ]
-        self.remove(unwanted, progress)
 
     def remove(self, node_ids: Collection[str], progress: Progress) -> None:
         if not (node_ids and self._exists()):
@@ -269,9 +258,20 @@ def _refuse_to_lose(nodes: Sequence[Node], layout: Layout, logins: Mapping[str, 
             code="queue_not_empty",
         )
         for node in nodes
-        if node.id in logins and (reason := reason_to_keep(logins[node.id], closing=True))
+        if node.id in logins and (reason := _reason_to_keep(logins[node.id]))
     ]:
         raise PoolError(refusals)
+
+
+def _reason_to_keep(login: Login) -> str | None:
+    from kiso_htcondor.remote.connect import host_at  # late, because it is slow to load
+
+    try:
+        with host_at(login) as host:
+            held = holdings(host) or close_if_empty(host)
+    except StepError as error:
+        return reason_to_keep(error)
+    return reason_to_keep(held) if held else None
 
 
 def _runs(host: Host | None, running: set[int]) -> bool:

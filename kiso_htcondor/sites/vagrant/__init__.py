@@ -19,7 +19,6 @@ from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.connect import host_at
 from kiso_htcondor.remote.ssh_config import resolve
 from kiso_htcondor.sites.base import Provider
-from kiso_htcondor.sites.decommission import must_be_kept
 from kiso_htcondor.sites.vagrant.layout import Layout, Machine
 from kiso_htcondor.sites.vagrant.program import Program
 
@@ -95,22 +94,12 @@ class VagrantMachines(Provider):
         made = filter(self._layout.instance, self._unwanted())
         return {machine.node_id: machine.login for machine in made if machine.login}
 
-    def prune(
-        self, progress: Progress, *, retired: Collection[str] = (), force: bool = False
-    ) -> None:
-        unwanted = [
-            machine
-            for machine in self._unwanted()
-            if force
-            or machine.node_id in retired
-            or not self._layout.instance(machine)
-            or not must_be_kept(machine.name, machine.login, progress)
-        ]
-        self.remove({machine.node_id for machine in unwanted}, progress)
-
     def remove(self, node_ids: Collection[str], progress: Progress) -> None:
-        machines = self._layout.machines
-        if doomed := [machine for machine in machines.values() if machine.node_id in node_ids]:
+        """Also forget the unwanted machines that were never made."""
+        ids = {*node_ids, *(m.node_id for m in self._unwanted() if not self._layout.instance(m))}
+        if doomed := [
+            machine for machine in self._layout.machines.values() if machine.node_id in ids
+        ]:
             self._destroy(doomed, progress)
             self._layout.save()
 

@@ -5,6 +5,7 @@ import pytest
 from kiso_htcondor.base.errors import InputError
 from kiso_htcondor.inventory.existing import nodes_called
 from kiso_htcondor.load import choose
+from kiso_htcondor.model.experiment import ManagedPool
 from tests.unit.load.files import loaded, problem, problems, public, site
 
 JOIN = "join: {manager: cm.example.org, token_file: t}"
@@ -50,7 +51,7 @@ def test_each_name_is_a_pool_with_its_own_keys():
 def test_a_link_across_networks_needs_two_public_addresses(written):
     experiment = loaded(file(*pool("n", "a", "b", f"flock_to: {written}"), *pool("s", "x", "y")))
     north, south = experiment.pools
-    assert (north.flock_to, south.flock_to, south.senders) == (["s"], [], ("n",))
+    assert (north.flock_to, south.flock_to, south.is_linked) == (["s"], [], True)
     assert public(experiment) == ["a-1", "x-1"]
 
 
@@ -66,8 +67,8 @@ def test_a_pool_may_only_lend_or_only_borrow():
 def test_entries_that_join_are_a_pool_beside_the_files_own():
     experiment = loaded(file(*pool("", "a", "b"), f"kind: execute, labels: [x, y], {JOIN}"))
     own, joined = experiment.pools
-    assert (own.joins, joined.name, joined.joins.address) == (
-        *(None, "cm.example.org", "cm.example.org:9618"),
+    assert (type(own), joined.name, joined.external.address) == (
+        *(ManagedPool, "cm.example.org", "cm.example.org:9618"),
     )
     assert experiment.token_files == {experiment.path.with_name("t")}
     assert public(experiment) == []
@@ -85,7 +86,7 @@ def test_a_submit_node_that_joins_needs_an_address_unless_the_manager_is_near():
 )
 def test_a_managers_address(written, address):
     entry = f"kind: execute, labels: [a], join: {{manager: {written}, token_file: t}}"
-    assert loaded(file(entry)).pools[0].joins.address == address
+    assert loaded(file(entry)).pools[0].external.address == address
 
 
 SOUTH = pool("south", "c", "d")

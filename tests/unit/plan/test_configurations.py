@@ -92,7 +92,7 @@ def test_a_node_of_the_first_release_restarts_only_if_it_lacks_a_slot(tmp_path, 
     config = dict(world.seen("execute-1").config)
     del config[SLOTS_FILE]
     config["10-pool"] += FIRST_RELEASE
-    world.alter("execute-1", config=config, former_slots=WORKING | effective)
+    world.alter("execute-1", config=config, legacy_slots=WORKING | effective)
     assert world.changes() == {"execute-1": action}
 
 

@@ -7,9 +7,9 @@ from kiso_htcondor.doctor.docker_refusals import Refusal, explain, fixes_by_node
 from kiso_htcondor.load import load
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.observe import workloads
+from kiso_htcondor.plan.decommission import cleaning_steps
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.docker_for_jobs import MACRO_FILE, SLOT_ACCOUNT
-from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy
 from tests.unit.plan.world import EXECUTE, MANAGER, SMALL, SUBMIT, World
 
@@ -160,7 +160,7 @@ def test_a_node_without_docker_engine_is_named(tmp_path, programs):
 def test_a_node_that_leaves_loses_it(tmp_path):
     world = DockerWorld(tmp_path, manager=ON).with_docker()
     world.settle()
-    steps = leave(world.seen("execute-1"), Policy(), uninstall=False)
+    steps = cleaning_steps(world.seen("execute-1"), Policy(), uninstall=False)
     assert list(steps[Step.DOCKER_FOR_JOBS].values()) == [False, []]
 
 

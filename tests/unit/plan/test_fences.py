@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kiso_htcondor.base.errors import Place
-from kiso_htcondor.model.experiment import ExternalPool, Kind, Pool
+from kiso_htcondor.model.experiment import ExternalPool, Kind, ManagedPool
 from kiso_htcondor.model.records import GuestRecord, PoolRecord
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.safeguards import Fence, Safeguards
@@ -30,7 +30,7 @@ PUBLIC = replace(MANAGER, public_reason="other sites dial it")
 
 def plan(*members, others=(), opened=None, unseen=(), policy=Policy(), visitors=(), **observed):  # noqa: B008
     """Each further keyword names a node, and has fields of its observation."""
-    pool = Pool(members[0], members, visitors=tuple(each.node for each in visitors))
+    pool = ManagedPool(members[0], members, visitors=tuple(each.node for each in visitors))
     seen = {
         m.name: Observation(m.name, m.name, (m.node.address,), facts(), **observed.get(m.name, {}))
         for each in (pool, *others)
@@ -86,19 +86,22 @@ def test_a_fence_stays_when_an_obstacle_comes():
 
 def test_pools_that_flock_admit_each_other():
     head = node("lender", Kind.MANAGER, "10.0.1.1")
-    lender = Pool(head, (head, node("lent", Kind.EXECUTE, "10.0.1.2")), name="south")
     sender = node("s", Kind.SUBMIT, "10.0.0.2", flock_to=("south",))
+    lent = node("lent", Kind.EXECUTE, "10.0.1.2")
+    lender = ManagedPool(head, (head, lent), name="south", visitors=(sender.node,))
     assert admitted(plan(MANAGER, sender, others=[lender])) == {
         "m": ["10.0.0.2"],
         "s": ["10.0.0.1", "10.0.1.1", "10.0.1.2"],
     }
-    north = Pool(MANAGER, (MANAGER, sender))
+    north = ManagedPool(MANAGER, (MANAGER, sender))
     fencing = plan(*lender.members, others=[north], visitors=[sender])
     assert admitted(fencing)["lent"] == ["10.0.0.2", "10.0.1.1"]
 
 
 def test_strangers_cannot_be_admitted():
-    assert "joins" in plan(node("e", Kind.EXECUTE, "10.0.0.3", join=THEIRS)).obstacles["e"]
+    assert (
+        "enters the pool" in plan(node("e", Kind.EXECUTE, "10.0.0.3", join=THEIRS)).obstacles["e"]
+    )
     flocking = node("s", Kind.SUBMIT, "10.0.0.2", flock_to=(THEIRS,))
     assert list(plan(MANAGER, flocking).obstacles) == ["s"]
     inviting = Policy(invitation=Invitation("alice", ("execute",), 0))

@@ -12,14 +12,13 @@ from kiso_htcondor.model.steps import Step
 from kiso_htcondor.observe import Observation, Shortcut
 from kiso_htcondor.plan.digests import file_digest
 from kiso_htcondor.plan.disruption import Action
+from kiso_htcondor.plan.flocking import RemotePools, ending_links
 from kiso_htcondor.plan.hosting import opened_to_guests
-from kiso_htcondor.plan.trust import Outside
 from kiso_htcondor.plan.undo import revoke
 from kiso_htcondor.plan.wanted import Invitation, Policy
 from kiso_htcondor.pool import Snapshot
 from kiso_htcondor.reconcile.admission import read_tokens
-from kiso_htcondor.reconcile.planning import Situation
-from kiso_htcondor.reconcile.unlinking import ending_links
+from kiso_htcondor.reconcile.situation import Situation
 from kiso_htcondor.sites.base import PublicAddress
 from tests.unit.plan.packages.pools import facts
 from tests.unit.plan.world import EXECUTE, MANAGER, SUBMIT, _effect, settings
@@ -52,12 +51,15 @@ class Pools:
         deployment = {"htcondor": [entry for each in entries for entry in each]}
         self.path.write_text(yaml.safe_dump({"sites": sites, "deployment": deployment}))
         experiment, policy = load(self.path), Policy(**policy)
-        pools = [opened_to_guests(p, self.seen[p.head.name], policy) for p in experiment.pools]
-        public = {m.name: PublicAddress(m.node.public_address) for p in pools for m in p.members}
-        outside = Outside(admissions=read_tokens(experiment))
-        snapshot = Snapshot(self.seen)
-        situation = Situation(snapshot, policy, pools, everyone_stays=False, outside=outside)
-        self.plans = {c.pool.name: c.plan for c in situation.without(without).plan(public)}
+        opened = (
+            opened_to_guests(p, self.seen[p.head.name], policy) for p in experiment.managed_pools
+        )
+        experiment = replace(experiment, pools=(*opened, *experiment.joined_pools))
+        public = {m.name: PublicAddress(m.node.public_address) for m in experiment.members}
+        remote = RemotePools(admissions=read_tokens(experiment))
+        situation = Situation(experiment, Snapshot(self.seen), policy, removals=(), remote=remote)
+        situation = situation.halting(dict.fromkeys(without, ()))
+        self.plans = {change.pool.name: change.plan for change in situation.plan(public)}
         return {n[0]: node for plan in self.plans.values() for n, node in plan.nodes.items()}
 
     def up(self, *entries, **options):
@@ -135,7 +137,7 @@ def test_a_living_pool_that_begins_to_flock_drains_no_execute_node(pools):
 def test_a_removed_link_is_revoked_and_comes_back_with_another_token(pools):
     pools.up(FLOCKING, SOUTH)
     old = pools.claims("a")["jti"]
-    [ending] = ending_links(pools.plan(NORTH, SOUTH)["a"], Snapshot(pools.seen))
+    [ending] = ending_links(pools.plan(NORTH, SOUTH)["a"], pools.seen["a-1"])
     assert ending.name == "south"
     assert pools.up(NORTH, SOUTH)["x"].action >= Action.RESTART_COLLECTOR
     assert (pools.record("x").revoked, pools.record("x").visitors) == ([old], {})

@@ -6,8 +6,8 @@ from kiso_htcondor.base.state import format_state, parse_record
 from kiso_htcondor.model.records import SharedRecord
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.observe.workloads import Account, WorkloadFacts
+from kiso_htcondor.plan.decommission import cleaning_steps
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.plan.undo import leave
 from kiso_htcondor.plan.wanted import Policy
 from tests.unit.plan.world import EXECUTE, MANAGER, SMALL, SUBMIT, World, settings
 
@@ -173,7 +173,7 @@ def test_damage_is_mended(site, who, damage, change):
 
 def test_taking_the_key_out_undoes_it_without_a_restart(site):
     site.settle()
-    assert leave(site.seen(site.submit), Policy(), uninstall=True)[Step.SHARED_DIRS] == {}
+    assert cleaning_steps(site.seen(site.submit), Policy(), uninstall=True)[Step.SHARED_DIRS] == {}
     site.write()
     plan = site.plan()
     for name in (site.submit, *site.workers):

@@ -75,3 +75,7 @@ def assert_converges(laptop):
     assert not laptop.up().changed
     assert laptop.steps() == {}
     assert set(laptop.world.made.values()) <= laptop.kinds.keys()
+
+
+def changes_of(preview):
+    return {node.name: node.changes for node in preview.nodes}

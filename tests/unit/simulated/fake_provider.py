@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.base import Provider
-from kiso_htcondor.sites.decommission import must_be_kept
 from kiso_htcondor.sites.sites import Sites
 from tests.unit.simulated.machine import Machine
 
@@ -38,11 +37,6 @@ class FakeProvider(Provider):
 
     def unwanted_logins(self):
         return {node_id: SshLogin(self._world.made[node_id]) for node_id in self.unwanted()}
-
-    def prune(self, progress, *, retired=(), force=False):
-        for node_id, login in self.unwanted_logins().items():
-            if force or node_id in retired or not must_be_kept(node_id, login, progress):
-                self._destroy(node_id)
 
     def remove(self, node_ids, progress):
         for node_id in [node_id for node_id in self._world.made if node_id in node_ids]:

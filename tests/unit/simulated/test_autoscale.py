@@ -13,6 +13,7 @@ from kiso_htcondor.on_node import power
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import Connections
 from tests.unit.simulated import fake_power
+from tests.unit.simulated.checks import changes_of
 from tests.unit.simulated.conftest import Clock
 from tests.unit.simulated.editing import edit_file
 from tests.unit.simulated.fake_provider import API
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
 
 
 class Running:
-    """A controller that does each errand at once, and a negotiator between its looks."""
+    """A controller that does each transition at once, and a negotiator between its looks."""
 
     def __init__(self, laptop):
         self.laptop, self.said = laptop, []
@@ -71,7 +72,7 @@ def states(laptop):
 @pytest.fixture
 def scaled(laptop, tmp_path, monkeypatch):
     (tmp_path / "manager").mkdir()
-    for name in ("time", "run_tool"):
+    for name in ("time", "tool_output"):
         monkeypatch.setattr(power, name, None)
     fakes = {
         "on_node.power.STATE": tmp_path / "manager",
@@ -116,7 +117,7 @@ def test_nodes_wake_for_jobs_and_sleep_down_to_min(asleep):
 
 def test_up_and_its_preview_ask_no_sleeper_and_the_pool_is_healthy(asleep):
     asleep.config[EXECUTE] = {"WORD": "new"}
-    assert asleep.preview().changes["execute-1"] == ["take the change when it wakes"]
+    assert changes_of(asleep.preview())["execute-1"] == ["take the change when it wakes"]
     assert [node.proof for node in asleep.up(rotate_key=True).nodes[2:]] == [
         "asleep; gets the change when it wakes"
     ] * 2
@@ -131,9 +132,19 @@ def test_up_and_its_preview_ask_no_sleeper_and_the_pool_is_healthy(asleep):
 
 def test_a_setting_that_sleepers_could_not_parse_changes_nothing(asleep):
     asleep.config[EXECUTE] = {"WORD": UNPARSABLE}
-    with pytest.raises(InputError):
-        asleep.up()
-    assert asleep.steps() == {}
+    for command in (asleep.preview, asleep.up):
+        with pytest.raises(InputError, match="HTCondor rejects this line"):
+            command()
+        assert asleep.steps() == {}
+
+
+def test_a_node_that_was_stopped_by_hand_is_woken_as_previewed(asleep):
+    asleep.up(wake=True)
+    asleep[E1].alive = False
+    assert changes_of(asleep.preview())["execute-1"] == ["wake it, and bring it up to date"]
+    assert alive(asleep) == [E2]
+    asleep.up()
+    assert alive(asleep) == [E1, E2]
 
 
 @pytest.mark.parametrize("change", ["min", "wake", "no autoscale"])

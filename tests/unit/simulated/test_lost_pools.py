@@ -82,7 +82,7 @@ def test_a_pool_that_has_left_stays_whole_for_its_queue(pools, command, treasure
         pools.world.always_failing.add((HEAD, "count"))
     before = machines(pools, *SOUTH)
 
-    with pytest.raises(PoolError, match=r"former-south-central-manager-1 .*(queue|results)"):
+    with pytest.raises(PoolError, match=r"removed-south-central-manager-1 .*(queue|results)"):
         getattr(pools, command)()
     assert machines(pools, *SOUTH) == before
 

@@ -45,7 +45,7 @@ def test_a_node_that_leaves_is_drained_cleaned_and_revoked(pool):
 def test_a_node_whose_job_outlasts_the_drain_stays(pool):
     job = pool.world.submit(S, runs_on=E2, seconds=9000)
     del pool.kinds[E2]
-    with pytest.raises(PoolError, match=r"former-execute-\d .* still run"):
+    with pytest.raises(PoolError, match=r"removed-execute-\d .* still run"):
         pool.up()
     assert job.runs_on == E2
     assert E2 in pool.recorded()
@@ -181,7 +181,7 @@ def test_a_queue_that_no_manager_remembers_is_destroyed_only_once_it_is_empty(po
     pool.kinds[NEW] = pool.kinds.pop(M)
     pool.up()
     assert (is_gone(pool, M), is_gone(pool, S)) == (True, False)
-    with pytest.raises(PoolError, match="it has left the file, but its queue holds jobs"):
+    with pytest.raises(PoolError, match="it has left the file, but its queue still holds 1 job"):
         pool.down()
     assert pool[S].queue == [job]
     pool.world.finish([job])
@@ -190,7 +190,7 @@ def test_a_queue_that_no_manager_remembers_is_destroyed_only_once_it_is_empty(po
 
 
 @pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
-def test_down_names_a_former_node_that_it_cannot_clean(pool):
+def test_down_names_a_removed_node_that_it_cannot_clean(pool):
     del pool.kinds[E2]
     pool[E2].alive = False
     assert len(pool.down().cleaned) == 3
@@ -214,7 +214,7 @@ def test_a_submit_node_stays_until_its_results_are_fetched(pool, edit):
 def test_down_spares_results_that_may_be_unfetched_unless_forced(pool, question):
     pool[S].runs["one"] = question is not None
     pool.world.faults[S, question] = Fault.FAILS
-    with pytest.raises(PoolError, match="runs cannot be checked" if question else "--run one"):
+    with pytest.raises(PoolError, match="queue cannot be checked" if question else "--run one"):
         pool.down()
     assert pool.steps() == {}
     pool.down(force=True)

@@ -8,7 +8,7 @@ from kiso_htcondor.base.errors import InputError, PoolError
 from kiso_htcondor.commands.invite import invitation_for, invite
 from kiso_htcondor.commands.revoke import lift_revocation, revoke_holder
 from kiso_htcondor.model import node_files
-from tests.unit.simulated.checks import assert_converges
+from tests.unit.simulated.checks import assert_converges, changes_of
 from tests.unit.simulated.laptop import E1, E2, EXECUTE, MANAGER, NEW, SUBMIT, M, S
 
 pytestmark = pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
@@ -63,7 +63,7 @@ def test_the_pool_is_ready_without_it_and_says_so(pool, alive):
     pool[E1].alive = alive
     assert {node.name: node.proof for node in pool.up().nodes}["execute-1"] == "revoked"
     assert any("revoke --undo execute-1" in line for line in pool.progress.lines)
-    assert not any(pool.preview().changes.values())
+    assert not any(changes_of(pool.preview()).values())
     status = pool.status()
     assert (status.healthy, status.nodes[2].state) == (True, "revoked")
 

@@ -6,6 +6,7 @@ from kiso_htcondor.base.errors import InputError, PoolError
 from kiso_htcondor.inventory.identities import as_remembered
 from kiso_htcondor.reconcile.scripts import name_skipped_software
 from kiso_htcondor.sites.sites import Sites
+from tests.unit.simulated.checks import changes_of
 from tests.unit.simulated.editing import edit_file
 from tests.unit.simulated.laptop import E1, E2, EXECUTE, NEW, SUBMIT, M, S
 
@@ -34,7 +35,7 @@ def test_each_text_runs_once_on_each_node_that_has_its_label(laptop, scripts):
 
     laptop.kinds[NEW] = [EXECUTE]
     scripts(([EXECUTE], "edited"), ([EXECUTE, SUBMIT], "a"))
-    [change] = laptop.preview().changes["execute-1"]
+    [change] = changes_of(laptop.preview())["execute-1"]
     assert change.startswith("run the script at ")
     assert laptop.up().changed
     assert laptop.steps()[E1] == ["SCRIPTS"]

@@ -59,7 +59,8 @@ class Vagrant:
 
     def up(self, experiment):
         Layout(experiment).follow_file()
-        VagrantMachines(experiment).prune(Progress(), force=True)
+        machines = VagrantMachines(experiment)
+        machines.remove(machines.unwanted(), Progress())
         return Sites(experiment).find()
 
 
@@ -122,7 +123,7 @@ def test_the_vagrant_machine_that_left_the_middle_is_the_one_destroyed(tmp_path,
         vagrant.up(loaded(tmp_path, sites))
     del machines(sites[0])[2]
 
-    assert Sites(loaded(tmp_path, sites)).unwanted() == ["execute-2"]
+    assert list(Sites(loaded(tmp_path, sites)).unwanted_by_id().values()) == ["execute-2"]
     nodes = vagrant.up(loaded(tmp_path, sites))
 
     assert [(machine.name, machine.cpus) for machine in vagrant.destroyed] == [("execute-2", 3)]
@@ -153,7 +154,7 @@ def test_an_old_record_that_cannot_tell_which_machine_left_destroys_none(
     file.write_text(json.dumps(record))
     fewer = [site("vagrant", group("manager"), *(group("execute", label) for label in left))]
 
-    for command in (vagrant.up, lambda experiment: Sites(experiment).unwanted()):
+    for command in (vagrant.up, lambda experiment: Sites(experiment).unwanted_by_id()):
         with pytest.raises(InputError, match="did not record which is which"):
             command(loaded(tmp_path, fewer))
     vagrant.up(loaded(tmp_path, sites))

@@ -63,7 +63,7 @@ def test_before_kiso_up_nodes_have_no_login_and_cannot_be_created():
 def test_nodes_join_what_kiso_gave_to_the_file_as_it_is_now():
     given = kiso_up("fabric")
     machines = Sites(experiment("fabric", header="# moved down\n"))
-    machines.prune(Progress(), retired=(), force=True)
+    machines.remove([given.id], Progress())
     machines.destroy(Progress())
     [node] = machines.create(Progress())
     assert replace(node, place=given.place, settings=given.settings) == given

@@ -38,7 +38,7 @@ def test_a_vagrant_site_that_has_left_is_destroyed_but_for_what_an_ssh_site_list
     sites = Sites(loaded(tmp_path, [own]))
 
     if command == "up":
-        sites.prune(Progress(), retired=(), force=True)
+        sites.remove(sites.unwanted_by_id(), Progress())
     else:
         sites.destroy(Progress())
 

@@ -1,7 +1,7 @@
 """Pools and facts with only what the package plan reads."""
 
 from kiso_htcondor.base.errors import Place
-from kiso_htcondor.model.experiment import DeploymentEntry, Kind, Member, Node, Options, Pool
+from kiso_htcondor.model.experiment import DeploymentEntry, Kind, ManagedPool, Member, Node, Options
 from kiso_htcondor.model.releases import CHANNELS
 from kiso_htcondor.observe.packages import PackageFacts, Platform, Reach
 
@@ -20,7 +20,7 @@ def member(name, kind=Kind.PERSONAL, *, offline=False, public=False, entry=None,
 
 
 def pool_of(*members):
-    return Pool(members[0], members)
+    return ManagedPool(members[0], members)
 
 
 def facts(platform="debian 13 x86_64", *, vendor=Reach.SERVED, pegasus=Reach.SERVED, **more):

@@ -1,8 +1,15 @@
+from dataclasses import replace
+
 import pytest
 
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.inventory.removed_nodes import RemovedNode
+from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.login import SshLogin
-from kiso_htcondor.sites.vagrant import VagrantMachines
+from kiso_htcondor.plan.decommission import Removal
+from kiso_htcondor.pool import connect
+from kiso_htcondor.reconcile.decommission import Decommission
+from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.sites.vagrant.layout import Layout
 from kiso_htcondor.sites.vagrant.program import Program
 from tests.stand_ins.shell import ShellNode
@@ -14,7 +21,7 @@ UNREADABLE = {"condor_q": "exit 1", "condor_config_val": "echo /"}
     ("tools", "retired", "force", "kept_because"),
     [
         ({"condor_q": "true"}, False, False, None),
-        ({"condor_q": "echo 0"}, False, False, "its queue holds jobs"),
+        ({"condor_q": "echo 0"}, False, False, "its queue still holds 1 job"),
         ({"condor_q": "echo 0"}, False, True, None),
         (UNREADABLE, False, False, "its queue cannot be checked"),
         (UNREADABLE, False, True, None),
@@ -34,11 +41,17 @@ def test_a_machine_goes_only_with_an_empty_queue_or_by_force(
     monkeypatch.setattr(Program, "__init__", lambda *_: None)
     monkeypatch.setattr(Program, "destroy", lambda _, machines: destroyed.extend(machines))
     node = ShellNode(tmp_path, **tools)
-    monkeypatch.setattr("kiso_htcondor.remote.connect.open_channel", lambda _: node)
+    monkeypatch.setattr("kiso_htcondor.remote.connect.open_channel", lambda *_: node)
 
-    machines = VagrantMachines(experiment({"labels": ["vagrant"], "number": 1}))
-    assert machines.unwanted_logins() == {last.node_id: last.login}
-    machines.prune(Progress(), retired=[last.node_id] if retired else [], force=force)
+    smaller = experiment({"labels": ["vagrant"], "number": 1})
+    sites = Sites(smaller)
+    assert sites.unwanted_logins() == {last.node_id: last.login}
+    member = Member(replace(smaller.nodes[0], id=last.node_id), (), ())
+    removal = Removal(RemovedNode(None, member, None, ""), ours=True, retires=retired)
+    with connect() as live:
+        decommission = Decommission(live, smaller, sites)
+        doomed = decommission.doomed([removal], Progress(), force=force, close=True)
+        decommission.destroy(doomed, Progress())
 
     assert destroyed == ([] if kept_because else [last])
     assert (f"kept because {kept_because}" in capsys.readouterr().err) == bool(kept_because)

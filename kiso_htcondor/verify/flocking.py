@@ -1,0 +1,54 @@
+"""Whether a submit node gets into the pools that it flocks to."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from kiso_htcondor.base.errors import Finding, StepError
+from kiso_htcondor.condor.foreign_tokens import Token, digest
+from kiso_htcondor.model.experiment import ExternalPool, Member, Pool, name_of
+from kiso_htcondor.model.records import LinkRecord
+from kiso_htcondor.pool import LivePool, Snapshot
+from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.host import Host
+from kiso_htcondor.verify.admission import knock, tokens_on
+
+_UP = "Run `kiso-htcondor up` for all pools"
+
+
+def diagnose_links(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Finding]:
+    def diagnose(member: Member) -> list[Finding | None]:
+        links = {link.name: link for link in snapshot.seen[member.name].links}
+        return [
+            check_link(live.host(member), member, links[name])
+            if name in links
+            else member.node.finding(f"it is not set up to flock to {name}", f"{_UP}.")
+            for name in map(name_of, member.options.flock_to)
+        ]
+
+    flocking = [m for m in pool.submitters if m.options.flock_to and m.name in snapshot.seen]
+    return [
+        finding
+        for member, outcome in for_each(flocking, diagnose)
+        for finding in ([outcome.about(member.node)] if isinstance(outcome, StepError) else outcome)
+        if finding
+    ]
+
+
+def check_link(host: Host, member: Member, link: LinkRecord) -> Finding | None:
+    lines = (line for line in tokens_on(host) if digest(line) == link.token)
+    if not (token := Token.parse(next(lines, ""))):
+        return member.node.finding(f"its token for {link.name} is gone", f"{_UP}.")
+    target = next(t for t in member.options.flock_to if name_of(t) == link.name)
+    if isinstance(target, ExternalPool):
+        refusal = knock(host, target, ["flock"], token)
+        return refusal.about(member.node) if refusal else None
+    ours = ExternalPool(link.address, link.port, Path(), member.options.key_places["flock_to"])
+    if not (refusal := knock(host, ours, ["flock"], token)):
+        return None
+    if refusal.of_token:
+        cause, fix = f"the pool {link.name} rejects its token", f"{_UP}, which issues a new one."
+    else:
+        cause = f"it cannot reach the manager of the pool {link.name}, at {link.collector}"
+        fix = f"{_UP}. If that pool is sound, allow TCP {link.port} between the two."
+    return member.node.finding(cause, fix, refusal.evidence)
