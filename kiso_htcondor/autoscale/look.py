@@ -43,7 +43,10 @@ class Looker:
         listing = self._live.collector(scaled_pool.pool, scaled_pool.machines).listing()
         if listing.error:
             raise StepError(
-                "the collector cannot be read", "Run `kiso-htcondor doctor`.", listing.error
+                "the collector cannot be read",
+                "Run `kiso-htcondor doctor`.",
+                listing.error,
+                code="collector_unreadable",
             )
         look = Look(listing)
         submitters = [

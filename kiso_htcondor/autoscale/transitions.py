@@ -98,14 +98,19 @@ class Transitions:
             except InputError as error:
                 [first, *_] = error.problems
                 cause = f"{first.place}: {first.message}"
-                findings = [e.member.node.finding(cause, first.fix) for e in ours.values()]
+                findings = [
+                    e.member.node.finding(cause, first.fix, code="config_invalid")
+                    for e in ours.values()
+                ]
             session.live.connections.raise_if_halted()
             faults = {finding.node: finding for finding in reversed(findings) if finding.broken}
             joined = self._note_joined(
                 [e for n, e in ours.items() if n not in faults], session, scaled_pool
             )
             for name in ours.keys() - joined:
-                unlisted = Finding("it offers no slot", "Run `kiso-htcondor doctor`.")
+                unlisted = Finding(
+                    "it offers no slot", "Run `kiso-htcondor doctor`.", code="takes_no_jobs"
+                )
                 other = next((replace(f, cause=f"{f.node}: {f.cause}") for f in findings), unlisted)
                 self._fail(ours[name], faults.get(name, other))
         return [transition.member.name in joined for transition in transitions_due]
@@ -238,4 +243,6 @@ def _why(finding: Finding) -> dict[str, str]:
 
 
 def _ended() -> StepError:
-    return StepError("the pool has changed, or passed to another controller", "Nothing.")
+    return StepError(
+        "the pool has changed, or passed to another controller", "Nothing.", code="pool_locked"
+    )

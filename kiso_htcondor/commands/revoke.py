@@ -86,7 +86,9 @@ def revoke_holder(
             if Kind.SUBMIT.value in own.kinds:
                 findings += _hide_queues(session, pool, record, node)
         elif node.id not in record.revoked_nodes:
-            raise PoolError([node.finding("it has never joined the pool", "Check the name.")])
+            raise PoolError(
+                [node.finding("it has never joined the pool", "Check the name.", code="not_set_up")]
+            )
     for visited in (p for p in experiment.all_pools if node.id in {v.id for v in p.visitors}):
         with (
             _gathered(findings),
@@ -176,7 +178,9 @@ def _locked(
         record = snapshot.record_of(pool)
         if as_observed(experiment, snapshot, session.live, sites)[0].nodes != experiment.nodes:
             cause = "it answered only after the node had been chosen, and has other names on record"
-            raise PoolError([manager.node.finding(cause, "Run the command again.")])
+            raise PoolError(
+                [manager.node.finding(cause, "Run the command again.", code="pool_conflict")]
+            )
         yield session, snapshot, record
 
 
@@ -190,7 +194,9 @@ def _void(
         raise PoolError(findings)
     if collector.listing([manager], 60).missing(manager):
         cause = "the token is revoked, but the manager's daemons have not come back"
-        raise PoolError([manager.node.finding(cause, "Run `kiso-htcondor doctor`.")])
+        raise PoolError(
+            [manager.node.finding(cause, "Run `kiso-htcondor doctor`.", code="daemon_down")]
+        )
     out = record.revoked_nodes
     others = [m for m in pool.members if m.node.id not in out and not before.missing(m)]
     _call_back(session.live, collector, others)
@@ -246,6 +252,7 @@ def _await_denial(live: LivePool, members: Sequence[Member], record: PoolRecord)
             raise StepError(
                 "its schedd has not taken up the change",
                 "See that the schedd answers, and that the file sets no SCHEDD.DENY_READ.",
+                code="daemon_down",
             )
 
     return [error.about(member.node) for member, error in for_each(members, wait) if error]

@@ -36,6 +36,7 @@ def observe(host: Host, member: Member) -> Observation:
         raise StepError(
             "the node's shell stopped while it was being asked what it has",
             "Check that the node runs Linux, and has free memory and disk.",
+            code="command_failed",
         )
     text = as_text(raw)
     facts = packages.parse(text)
@@ -155,5 +156,7 @@ def _open_ports(host: Host) -> frozenset[int] | None:
         raise
     except StepError as error:
         fix = "Repair the firewall on the node, then run `up` again."
-        raise StepError("the node's firewall cannot be read", fix, error.evidence) from error
+        raise StepError(
+            "the node's firewall cannot be read", fix, error.evidence, code="command_failed"
+        ) from error
     return None if ports is None else frozenset(ports)

@@ -122,6 +122,7 @@ def _refusal(member: Member, seen: Seen, verb: str) -> Finding | None:
         return member.node.finding(
             f"it is a container or has no systemd, so it cannot {verb} `shared_dirs` over NFS",
             f"Use a virtual or physical machine, {otherwise}",
+            code="node_unsupported",
         )
     address = pool_address(member, seen[member.name])
     if address == member.node.public_address or is_public(address):
@@ -129,6 +130,7 @@ def _refusal(member: Member, seen: Seen, verb: str) -> Finding | None:
             f"it cannot {verb} `shared_dirs` through the public address {address}, "
             "because NFS is not encrypted and trusts addresses",
             f"Set `address` to one on a private network, {otherwise}",
+            code="node_unsupported",
         )
     return None
 

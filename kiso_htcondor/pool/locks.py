@@ -102,6 +102,7 @@ class ManagerLocks:
                     f"the pool's lock, {LOCK_FILE}, cannot be used",
                     "Check that /run is writable on the node, and that `flock` is installed.",
                     session.complaint,
+                    code="command_failed",
                 )
             self._nodes[name] = node
             if answer == "busy" and not wait:
@@ -110,6 +111,7 @@ class ManagerLocks:
                 raise StepError(
                     f"the pool's lock, {LOCK_FILE}, was held by another for an hour",
                     "Stop the other `up` or `down` of this pool, or let it finish.",
+                    code="pool_locked",
                 )
             session.ignore_stderr()
             released = threading.Event()
@@ -133,4 +135,4 @@ class ManagerLocks:
         if not (released.is_set() or node.id in self._doomed):
             cause = f"the pool's lock on {node.name} was lost, so the change was stopped"
             fix = f"Check that {node.name} is running, then run the command again."
-            self._connections.halt(StepError(cause, fix, evidence))
+            self._connections.halt(StepError(cause, fix, evidence, code="pool_locked"))

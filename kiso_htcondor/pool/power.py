@@ -53,14 +53,17 @@ class PowerView:
             cause = f"it failed to wake {power.failures} times, so it is left alone"
         elif not member.options.autoscale:
             cause = "it is asleep, and the file no longer gives it `autoscale`"
-            return member.node.finding(cause, "Run `kiso-htcondor up`.")
+            return member.node.finding(cause, "Run `kiso-htcondor up`.", code="asleep")
         elif power.settings is None:
             cause = "it was stopped before it had ever offered a slot"
         else:
             return None
         fix = f"{power.fix} Then run `kiso-htcondor up`, which tries it again.".strip()
         return member.node.finding(
-            f"{cause}: {power.cause}" if power.cause else cause, fix, power.evidence
+            f"{cause}: {power.cause}" if power.cause else cause,
+            fix,
+            power.evidence,
+            code="power_failed",
         )
 
 

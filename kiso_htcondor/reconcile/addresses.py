@@ -57,7 +57,9 @@ def _resolved(nodes: list[Node], found: Mapping[str, PublicAddress]) -> dict[str
         except (OSError, UnicodeError) as error:
             cause = f"its public address, {public.address}, is not a name that DNS knows"
             fix = f"Set `public_address` at {node.place} to its IP address."
-            raise PoolError([node.finding(cause, fix, str(error))]) from error
+            raise PoolError(
+                [node.finding(cause, fix, str(error), code="no_public_address")]
+            ) from error
         _, address = min((family, str(socket_address[0])) for family, *_, socket_address in answers)
         resolved[node.name] = replace(public, address=address)
     return resolved

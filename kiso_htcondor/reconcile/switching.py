@@ -34,7 +34,7 @@ def turn_on(member: Member, sites: Sites) -> Node:
         silent_at = now if isinstance(error, UnreachableError) else silent_at
         if now - began > seconds or now - silent_at > _REFUSAL_SECONDS:
             cause = f"{now - began:.0f} s after it was started, {error.cause}"
-            raise StepError(cause, error.fix, error.evidence)
+            raise StepError(cause, error.fix, error.evidence, code="power_failed")
         time.sleep(_PAUSE_SECONDS)
     return node
 
@@ -49,6 +49,7 @@ def turn_off(member: Member, sites: Sites) -> None:
             raise StepError(
                 f"it still answers {seconds} s after it was told to stop",
                 "Check that its site's `stop` command turns this machine off.",
+                code="power_failed",
             )
         time.sleep(_PAUSE_SECONDS)
 

@@ -62,7 +62,9 @@ def _users_settings(live: LivePool, node: NodePlan) -> list[Statement] | Problem
     member = node.member
     host = live.host(member)
     if not host.python:
-        raise StepError("it has no Python yet", "Run `kiso-htcondor up`, which installs it.")
+        raise StepError(
+            "it has no Python yet", "Run `kiso-htcondor up`, which installs it.", code="not_set_up"
+        )
     question = {
         "files": dict(node.config),
         "users": [name for name in node.config if users_place(member, name, 1)],

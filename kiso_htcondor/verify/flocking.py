@@ -22,7 +22,9 @@ def diagnose_links(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Findi
         return [
             check_link(live.host(member), member, links[name])
             if name in links
-            else member.node.finding(f"it is not set up to flock to {name}", f"{_UP}.")
+            else member.node.finding(
+                f"it is not set up to flock to {name}", f"{_UP}.", code="not_set_up"
+            )
             for name in map(name_of, member.options.flock_to)
         ]
 
@@ -38,7 +40,9 @@ def diagnose_links(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Findi
 def check_link(host: Host, member: Member, link: LinkRecord) -> Finding | None:
     lines = (line for line in tokens_on(host) if digest(line) == link.token)
     if not (token := Token.parse(next(lines, ""))):
-        return member.node.finding(f"its token for {link.name} is gone", f"{_UP}.")
+        return member.node.finding(
+            f"its token for {link.name} is gone", f"{_UP}.", code="token_rejected"
+        )
     target = next(t for t in member.options.flock_to if name_of(t) == link.name)
     if isinstance(target, ExternalPool):
         refusal = knock(host, target, ["flock"], token)
@@ -51,4 +55,4 @@ def check_link(host: Host, member: Member, link: LinkRecord) -> Finding | None:
     else:
         cause = f"it cannot reach the manager of the pool {link.name}, at {link.collector}"
         fix = f"{_UP}. If that pool is sound, allow TCP {link.port} between the two."
-    return member.node.finding(cause, fix, refusal.evidence)
+    return member.node.finding(cause, fix, refusal.evidence, code="link_broken")

@@ -117,7 +117,11 @@ def diverted_remark(executor: Member, reason: str) -> Finding | None:
         "Nothing, if your policy means that. If not, submit a job, and `kiso-htcondor doctor` "
         "names what keeps it out."
     )
-    return replace(executor.node.finding(cause, fix), broken=False) if cause else None
+    return (
+        replace(executor.node.finding(cause, fix, code="job_refused"), broken=False)
+        if cause
+        else None
+    )
 
 
 def save_proofs(manager: Host, proofs: Mapping[str, str]) -> None:
@@ -145,4 +149,4 @@ def _failed_job(submitter: Member, executor: Member, job: dict[str, str], second
         ),
     }[job["state"]]
     fix = f"Take back your last change to the configuration, or see /var/log/condor/{log}."
-    return executor.node.finding(cause, fix, job["detail"])
+    return executor.node.finding(cause, fix, job["detail"], code="test_job_failed")

@@ -110,6 +110,7 @@ def _blocked(
             "Run `kiso-htcondor up`, which sets a shortcut on any node but an Edge container. "
             "Otherwise move the central manager to another site.",
             evidence,
+            code="port_blocked",
         )
     cause = f"TCP port {call.port} is blocked from {source.name} to {call.target.name}"
     if loser is call.target and loser.executes:
@@ -119,6 +120,7 @@ def _blocked(
         f"Allow TCP {call.port} from {endpoints[source.name].address} to {call.address} in the "
         "security group or firewall between them. `kiso-htcondor up` opens the nodes' own.",
         evidence,
+        code="port_blocked",
     )
 
 
@@ -128,6 +130,7 @@ def _refused(member: Member, complaint: str) -> Finding:
         "Run `kiso-htcondor up`, which issues a new one. If that does not help, remove your own "
         "SEC_, ALLOW_ and DENY_ settings.",
         "\n".join(complaint.splitlines()[:3]),
+        code="token_rejected",
     )
 
 
@@ -143,6 +146,7 @@ def _unusable_address(member: Member, endpoint: Endpoint, listing: Listing) -> F
             "the manager for calls back",
             "Run `kiso-htcondor up`, which restarts it.",
             "its address in `condor_status` has no CCBID",
+            code="wrong_address",
         )
     return None
 
@@ -153,4 +157,5 @@ def _wrong_address(member: Member, endpoint: Endpoint, address: str, evidence: s
         "Remove your own NETWORK_INTERFACE, PRIVATE_NETWORK_ and TCP_FORWARDING_HOST settings, "
         "then run `kiso-htcondor up`.",
         evidence,
+        code="wrong_address",
     )

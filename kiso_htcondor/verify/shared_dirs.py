@@ -46,6 +46,7 @@ def check_shared_dirs(
                     f"Let it reach TCP {NFS_PORT} on {exporter.name}, see `exportfs -v` and "
                     "`systemctl status nfs-server` there, then run `kiso-htcondor up`.",
                     answer.text,
+                    code="folder_unusable",
                 )
 
     outcomes = for_each(pairs, check)

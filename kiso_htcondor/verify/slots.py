@@ -27,7 +27,10 @@ def closure(member: Member, listing: Listing) -> Closure | None:
     slots = [slot for slot in listing.job_slots(member) if not slot.dynamic]
 
     def closed(cause: str, fix: str, evidence: str = "", *, lasting: bool = True) -> Closure:
-        return Closure(member.node.finding(f"it takes no jobs: {cause}", fix, evidence), lasting)
+        return Closure(
+            member.node.finding(f"it takes no jobs: {cause}", fix, evidence, code="takes_no_jobs"),
+            lasting,
+        )
 
     if any(ad.draining for ad in ads):
         cancel = f"condor_drain -cancel {ads[0].name}"

@@ -72,6 +72,7 @@ def explain_stuck(
             f"{len(own)} slot(s) are stuck: their jobs have left, and their starters have not",
             fix,
             "\n".join(map(str, own)),
+            code="slots_stuck",
         )
         for member, own in by_member(slots).items()
     ]

@@ -50,6 +50,7 @@ def newest_build(request: Request, releases: Sequence[str], origin: str) -> str 
         f"no HTCondor that matches {' or '.join(releases[:3])} is in {origin}",
         f"Set {request.where('version')} to a release that is offered, or change `source`.",
         f"offered: {', '.join(offered)}",
+        code="package_unavailable",
     )
 
 

@@ -105,11 +105,13 @@ def _no_pegasus(facts: PackageFacts) -> StepError:
             "Give this node an x86_64 machine with Debian 11 to 13, Ubuntu 22.04 to 26.04 or "
             "Enterprise Linux 8 to 10; " + otherwise,
             reason,
+            code="package_unavailable",
         )
     return StepError(
         f"the node cannot reach the Pegasus repository at {facts.pegasus_url}",
         "Check the node's route, DNS and proxy, and run `up` again; " + otherwise,
         reason,
+        code="package_unavailable",
     )
 
 
@@ -127,6 +129,7 @@ def _add_docker(software: Software, member: Member, facts: PackageFacts) -> None
         raise StepError(
             "`software` asks for Docker, whose service cannot run on a node without systemd",
             "Take this node's label out of `software: docker`.",
+            code="node_unsupported",
         )
     if not platform.uses_apt:
         # Enterprise Linux has no package of its own.
@@ -155,4 +158,5 @@ def _add_apptainer(software: Software, member: Member, facts: PackageFacts) -> N
             "`software` asks for Apptainer, and the node's package sources have none",
             "Add a source that has it (on Ubuntu: `add-apt-repository ppa:apptainer/ppa`) or "
             "install the Apptainer project's .deb, and run `up` again; or use Enterprise Linux.",
+            code="package_unavailable",
         )

@@ -126,6 +126,7 @@ def _from_distro(request: Request) -> Choice:
             f"the node's own package sources have HTCondor {', '.join(offered) or 'before 23'}, "
             f"not {request.version or 'a release that works here'}",
             f"Change {request.where('version')}, or set {request.where('source')} to `vendor`.",
+            code="package_unavailable",
         )
     return Choice(DISTRO, release or _asked(request), _replaces(facts, release or _asked(request)))
 
@@ -179,6 +180,7 @@ def _no_build(request: Request, channel: str | None) -> StepError:
         f"{subject} no build of HTCondor {channel + ' ' if channel else ''}for {platform}",
         f"{fix[0].upper()}{fix[1:]}.",
         facts.reasons.get(channel or "", ""),
+        code="package_unavailable",
     )
 
 
@@ -196,4 +198,5 @@ def _outage(request: Request, pool: Collection[PackageRecord]) -> StepError:
         "Check the node's route, DNS and proxy, and run `up` again; "
         f"or set {request.where('source')} to a mirror's URL.",
         next((why for subject, why in sorted(facts.reasons.items()) if subject != "pegasus"), ""),
+        code="package_unavailable",
     )

@@ -98,6 +98,7 @@ def _check_release(request: Request, choice: Choice) -> None:
             f"HTCondor {version} is older than {OLDEST_MAJOR}.0, the oldest that is supported",
             f"Set {request.where('version')} to {LTS_CHANNELS[0]}"
             + (", and remove the node's `condor` package." if installed else "."),
+            code="version_conflict",
         )
     if installed and abs(gap := major_of(version) - major_of(installed)) > 1:
         step = major_of(installed) + (1 if gap > 0 else -1)
@@ -105,6 +106,7 @@ def _check_release(request: Request, choice: Choice) -> None:
             f"HTCondor {installed} is installed, and {version} is more than one major version away",
             f'Set {request.where("version")} to "{step}.0" and run `up` first; '
             "or remove the node's `condor` package to start afresh.",
+            code="version_conflict",
         )
 
 
@@ -133,6 +135,7 @@ def _refuse_gaps(
             f"{accepted[far]}, and releases more than one major version apart do not work together",
             f'Set {request.where("version")} to "{between}.0" for the nodes of the vendor\'s '
             "repository, or give all nodes one `source` and one image.",
+            code="version_conflict",
         )
         trial.refuse(name, error)
         if name in origins:
