@@ -11,7 +11,7 @@ from pathlib import Path
 from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
 from kiso_htcondor.base.redaction import redact
 from kiso_htcondor.model import node_files
-from kiso_htcondor.model.experiment import ExternalPool, Member, Pool
+from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import as_text
@@ -33,8 +33,8 @@ section end
 
 
 def left_out(pools: Sequence[Pool]) -> str:
-    others = (each for pool in pools for each in (pool.joins, *pool.flock_to))
-    files = sorted({each.token_file.name for each in others if isinstance(each, ExternalPool)})
+    others = (each for pool in pools for member in pool.members for each in member.external_pools)
+    files = sorted({each.token_file.name for each in others})
     lines = ["No key and no token file was read, on the nodes or in the experiment's folder."]
     return "\n".join([*lines, *(f"left out (credentials): {name}" for name in files), ""])
 

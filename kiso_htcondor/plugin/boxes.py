@@ -9,7 +9,7 @@ from typing import Any
 from kiso_htcondor.base.errors import InputError, Place, Problem
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Experiment
-from kiso_htcondor.reconcile.foresight import hopeless
+from kiso_htcondor.reconcile.boxes import unsupported_boxes
 from kiso_htcondor.sites.kiso_record import has_machines
 from kiso_htcondor.sites.vagrant import boxes
 
@@ -25,7 +25,7 @@ def supply_boxes(experiment: Experiment, sites: Sequence[dict[str, Any]], folder
     place = nodes[0].place if nodes else Place(experiment.path.name)
     is_new = not has_machines(experiment.path)
     wanted = {node.id: node.settings.get("box") or boxes.OWN_BOX for node in nodes}
-    if is_new and (problems := hopeless(experiment, wanted)):
+    if is_new and (problems := unsupported_boxes(experiment, wanted)):
         raise InputError(problems)
     for site in (site for site in sites if site["kind"] == "vagrant"):
         for machine in site["resources"]["machines"]:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from kiso_htcondor.base.errors import Place, Problem
-from kiso_htcondor.model.experiment import Experiment, ExternalPool
+from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.model.login import SshLogin
 
 
@@ -16,9 +16,8 @@ def exposed_secrets(experiment: Experiment, folder: Path) -> list[Problem]:
         if node.testbed == "ssh" and isinstance(node.login, SshLogin) and node.login.key:
             secrets.setdefault((Path(node.login.key), "key"), node.place)
     for entry in experiment.entries:
-        for other in (entry.join, *(entry.flock_to or ())):
-            if isinstance(other, ExternalPool):
-                secrets.setdefault((other.token_file, "token_file"), other.place)
+        for other in entry.external_pools:
+            secrets.setdefault((other.token_file, "token_file"), other.place)
     return [
         Problem(
             place,

@@ -13,6 +13,6 @@ def preflight(experiment: Experiment, progress: Progress, *, local: bool) -> Non
         progress.warn(str(warning))
     read_tokens(experiment)
     if not local and any(node.testbed == "vagrant" for node in experiment.nodes):
-        from kiso_htcondor.reconcile.foresight import refuse_hopeless_machines
+        from kiso_htcondor.reconcile.boxes import refuse_unsupported_boxes
 
-        refuse_hopeless_machines(experiment)
+        refuse_unsupported_boxes(experiment)

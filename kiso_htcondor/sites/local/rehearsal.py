@@ -35,7 +35,7 @@ class Rehearsal(Provider):
         # These are ids as declared.
         self._member_ids = {m.node.id for pool in experiment.all_pools for m in pool.members}
         self._chosen_ids = {member.node.id for member in experiment.members}
-        self._may_sleep = {m.node.id for m in experiment.members if m.options.autoscale}
+        self._may_sleep = {m.node.id for m in experiment.members if m.may_sleep}
         self.sandbox = Sandbox(state_folder(experiment.path, local=True).name)
         self._layout_file = self.sandbox.folder / "layout.json"
         self._known_hosts = self.sandbox.folder / "known_hosts"
