@@ -12,7 +12,7 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.fences import is_exempt, is_fenced, is_shut_in
 from kiso_htcondor.plan.packages import NodePackages
-from kiso_htcondor.plan.packages.ways_out import ways_to_a_sound_build
+from kiso_htcondor.plan.packages.remedies import ways_to_a_sound_build
 
 
 def diagnose_builds(

@@ -54,13 +54,14 @@ def diagnose_nodes(
     for member in alive:
         if finding := on_the_node(member, vitals[member.name]):
             findings[member.name] = finding
-    managers = vitals.get(pool.head.name)
+    managers = [vitals[member.name] for member in pool.managers if member.name in vitals]
+    collectors = [own for own in managers if "collector" in own.daemons and not listing.error]
     # With the collector down, every other node would only repeat that it cannot be reached.
-    if pool.joins or (managers and "collector" in managers.daemons and not listing.error):
+    if len(collectors) == len(pool.managers):
         sound = [m for m in alive if m.name not in findings and m.name in endpoints]
         findings = {**check_reach(live, pool, endpoints, listing, sound), **findings}
     for member in alive:
-        skew = vitals[member.name].ahead - managers.ahead if managers and not pool.joins else 0
+        skew = vitals[member.name].ahead - managers[0].ahead if managers else 0
         if abs(skew) > _SKEW_SECONDS:
             findings.setdefault(member.name, _clock_skew(member, skew))
     return findings

@@ -9,7 +9,7 @@ from functools import cached_property
 from kiso_htcondor.condor.names import PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.condor.timing import oldest_fresh_ad
 from kiso_htcondor.doctor.power import SleepingNodes
-from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.model.experiment import ManagedPool, Pool
 from kiso_htcondor.model.records import LinkRecord
 from kiso_htcondor.remote.host import Host
 
@@ -88,7 +88,7 @@ class Matchmaker:
             "away": [machines.get(m.name) for m in pool.scaled if sleeping.view.is_away(m)],
             "asleep": sleeping.ads,
             # Strangers' nodes advertise as seldom as their own administrator likes.
-            "max_age": None if pool.joins else oldest_fresh_ad(pool),
+            "max_age": oldest_fresh_ad(pool) if isinstance(pool, ManagedPool) else None,
         }
         self._arguments = {"home": home, "probe_attribute": PROBE_SLOT_ATTRIBUTE}
 

@@ -19,7 +19,7 @@ from kiso_htcondor.doctor.queues import Queue, read_queue
 from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.verify.links import diagnose_links
+from kiso_htcondor.verify.flocking import diagnose_links
 from kiso_htcondor.verify.shared_dirs import check_shared_dirs
 from kiso_htcondor.verify.slots import closure, judge_closures
 from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots

@@ -62,7 +62,7 @@ def glance_at(experiment: Experiment, live: LivePool) -> dict[Member, Glance | S
     def ask(members: Iterable[Member]) -> dict[Member, Glance | StepError]:
         return dict(for_each(members, lambda member: _glance(live, pools[member], member)))
 
-    glances = ask(member for member in pools if not member.options.autoscale)
+    glances = ask(member for member in pools if not member.may_sleep)
     for pool in (pool for pool in experiment.pools if pool.scaled):
         power = view_of(pool, glances).power
         glances |= ask(member for member in pool.scaled if not power.is_away(member))
@@ -72,7 +72,7 @@ def glance_at(experiment: Experiment, live: LivePool) -> dict[Member, Glance | S
 def view_of(pool: Pool, glances: dict[Member, Glance | StepError]) -> PoolView:
     keepers = (glances[member] for member in pool.members if member.keeps_record)
     views = [each.view for each in keepers if isinstance(each, Glance) and each.view]
-    nobody = "no node with its record answers" if pool.joins else "its manager cannot be asked"
+    nobody = "its manager cannot be asked" if pool.managers else "no node with its record answers"
     return min(views, key=lambda view: bool(view.listing.error), default=PoolView.failed(nobody))
 
 

@@ -15,7 +15,7 @@ from kiso_htcondor.base.errors import InputError, StepError
 from kiso_htcondor.commands.init import LAYOUTS, starter_file
 from kiso_htcondor.load import load
 from kiso_htcondor.plan.packages import plan_packages
-from kiso_htcondor.reconcile.foresight import platform_of, refuse_hopeless_machines
+from kiso_htcondor.reconcile.boxes import platform_of, refuse_unsupported_boxes
 from kiso_htcondor.sites.vagrant import boxes
 from kiso_htcondor.sites.vagrant.layout import Layout
 from kiso_htcondor.sites.vagrant.program import Program
@@ -199,18 +199,18 @@ def test_a_pool_of_the_former_default_keeps_it_and_grows_with_it(experiment):
 def test_a_system_without_htcondor_for_arm_is_refused_before_any_machine(experiment, on, box):
     declared = experiment(group("a"), box=box)
     on("x86_64")
-    refuse_hopeless_machines(declared)
+    refuse_unsupported_boxes(declared)
     on("arm64")
     with pytest.raises(InputError, match=r"no build of HTCondor .* on aarch64") as raised:
-        refuse_hopeless_machines(declared)
+        refuse_unsupported_boxes(declared)
     assert [problem.fix for problem in raised.value.problems] == ["Write `box: rocky-9`."]
     created(declared)
-    refuse_hopeless_machines(declared)
+    refuse_unsupported_boxes(declared)
 
 
 def test_a_box_that_may_bring_its_own_htcondor_is_tried(experiment, on):
     on("arm64")
-    refuse_hopeless_machines(experiment(group("a"), box="ours/debian-12"))
+    refuse_unsupported_boxes(experiment(group("a"), box="ours/debian-12"))
 
 
 EXAMPLES = {path.parent.name: path for path in CHECKOUT.glob("examples/*/experiment.yml")}
