@@ -7,6 +7,8 @@ _ROOT = _PACKAGE if (_PACKAGE / "roles").is_dir() else _PACKAGE.parent
 
 ROLES = _ROOT / "roles"
 SCHEMAS = _ROOT / "schemas"
+MODULES = ROLES / "_common/library"
+MODULE_UTILS = ROLES / "_common/module_utils"
 # The roles' own code, which the engine also runs on nodes so that the two cannot disagree.
-FIREWALLS_PROGRAM = ROLES / "htcondor_firewall/module_utils/htcondor_firewalls.py"
-TRIAL_PROGRAM = ROLES / "htcondor_configure/module_utils/htcondor_trial.py"
+FIREWALLS_PROGRAM = MODULE_UTILS / "htcondor/firewalls.py"
+TRIAL_PROGRAM = MODULE_UTILS / "htcondor/trial.py"

@@ -53,17 +53,20 @@ def apply(
                 "Ansible stopped before it had finished",
                 "Run `up` again, and report the log if it fails again.",
                 "\n".join(log.read_text(errors="replace").strip().splitlines()[-3:]),
+                code="task_failed",
             )
         if error := outcome.error:
-            outcome.error = StepError(error.cause, f"{error.fix} Log: {log}", error.evidence)
+            fix = f"{error.fix} Log: {log}"
+            outcome.error = StepError(error.cause, fix, error.evidence, code=error.code)
     return relay.outcomes
 
 
 def _play(steps: list[Step]) -> dict[str, Any]:
     tasks = [
         {
-            # Checking the argument specs would cost a task per role and node.
-            "ansible.builtin.import_role": {"name": step.role, "rolespec_validate": False},
+            # As a whole role, it would cost each node three more tasks: the check of its
+            # arguments, its end, and that of its dependency. The inventory has its defaults.
+            "ansible.builtin.import_tasks": str(bundled.ROLES / step.role / "tasks/main.yml"),
             "when": f"{step.name} is defined",
             "vars": {"step": step.name, "htcondor_service_state": f"{{{{ {step.name} }}}}"},
         }
@@ -110,7 +113,8 @@ def _environment(folder: Path) -> dict[str, str]:
         "HOME": folder,
         "LOCAL_TEMP": folder / "tmp",
         "REMOTE_TEMP": "/tmp",
-        "ROLES_PATH": bundled.ROLES,
+        "LIBRARY": bundled.MODULES,
+        "MODULE_UTILS": bundled.MODULE_UTILS,
         "CONNECTION_PLUGINS": _PLUGINS / "connection",
         "INVENTORY_PLUGINS": _PLUGINS / "inventory",
         "CALLBACK_PLUGINS": _PLUGINS / "callback",

@@ -58,18 +58,21 @@ def ensure_python(host: Host, facts: PackageFacts, say: Callable[[str], None]) -
         raise StepError(
             f"the node has no {wanted}, and runs {facts.platform.system}",
             "Use an image of Debian, Ubuntu or Enterprise Linux.",
+            code="node_unsupported",
         )
     result = _install(host, _script(facts.platform), say)
     if result.status == 0:
         return result.text.split()[-1]
     evidence = "\n".join(result.complaint.splitlines()[-8:])
     if _DISK_FULL.search(result.complaint):
-        raise StepError("the disk is full", "Free some space, and run `up` again.", evidence)
+        fix = "Free some space, and run `up` again."
+        raise StepError("the disk is full", fix, evidence, code="disk_full")
     raise StepError(
         f"the node has no {wanted}, and its package sources did not supply one",
         "Check the node's package sources and network; or use an image that has such a Python; "
         "or install an older ansible-core on this computer, which asks for less.",
         evidence,
+        code="package_unavailable",
     )
 
 
@@ -99,6 +102,7 @@ def _install(host: Host, script: str, say: Callable[[str], None]) -> Result:
                 raise StepError(
                     f"{holder} has held the package lock for {_LOCK_PATIENCE // 60} minutes",
                     "Let it finish or stop it, and run `up` again.",
+                    code="task_failed",
                 )
             say(f"waiting for the package lock, held by {holder}")
             time.sleep(_LOCK_POLL)

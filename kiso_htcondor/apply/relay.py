@@ -11,18 +11,21 @@ import socket
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from kiso_htcondor import bundled
 from kiso_htcondor.apply.async_install import AsyncInstalls
+from kiso_htcondor.apply.failures import explain
 from kiso_htcondor.apply.wire import decode, encode
 from kiso_htcondor.apply.work import Work, ordered
 from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.progress import DONE, FAILED, Progress
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.remote.connect import NODES_AT_ONCE, Connections
-
-__all__ = ["Outcome", "Relay", "Work"]
 
 _TASK_SECONDS = 3600  # a task may wait for a package lock, then for a slow mirror
 
@@ -111,16 +114,18 @@ class Relay:
         for note in result.get("notes", ()):
             self._progress.warn(f"{node}: {note}")
         if failed:
-            outcome.error = outcome.error or _explain(outcome.step, result)
-            if rejected := result.get("rejected"):
-                outcome.rejected = rejected["file"], rejected["line"]
-            self._progress.step(node, "failed")
+            outcome.error = outcome.error or explain(outcome.step, result)
+            if result.get("code") == "config_rejected":
+                outcome.rejected = result["data"]["file"], result["data"]["line"]
+            self._progress.step(node, FAILED)
         elif outcome.finished:
-            self._progress.step(node, "done")
+            self._progress.step(node, DONE)
 
 
 def _host_variables(work: Work) -> dict[str, Any]:
     variables: dict[str, Any] = {"ansible_python_interpreter": work.python}
+    for step in work.steps:
+        variables.update(_defaults(step.role))
     for step, role_variables in work.steps.items():
         variables.update(role_variables)
         # One role serves several steps, each with a state of its own.
@@ -128,14 +133,6 @@ def _host_variables(work: Work) -> dict[str, Any]:
     return variables
 
 
-def _explain(step: Step | None, result: Mapping[str, Any]) -> StepError:
-    if "fix" in result:
-        return StepError(result["msg"], result["fix"], result.get("evidence", ""))
-    evidence = (result.get("module_stderr") or result.get("msg", "")).strip()
-    if "No space left" in evidence or "No usable temporary directory" in evidence:
-        return StepError("the disk is full", "Free some space on the node, then run `up` again.")
-    return StepError(
-        f"a task failed while {step.doing if step else 'starting'}",
-        "Run `up` again, and report the log if it fails again.",
-        "\n".join(evidence.splitlines()[-5:]),
-    )
+@cache
+def _defaults(role: str) -> dict[str, Any]:
+    return dict(yaml.safe_load((bundled.ROLES / role / "defaults/main.yml").read_bytes()))

@@ -8,7 +8,7 @@ from pathlib import Path
 import ansible
 import pytest
 
-from kiso_htcondor import on_node
+from kiso_htcondor import bundled, on_node
 from kiso_htcondor.bundled import ROLES
 from kiso_htcondor.remote.host import source_of
 from kiso_htcondor.remote.python import least_python
@@ -27,7 +27,7 @@ PYTHONS = {
 PROGRAMS = sorted(
     p for p in Path(on_node.__file__).parent.glob("*.py") if "def main(" in p.read_text()
 )
-MODULES = sorted(ROLES.glob("*/library/*.py"))
+MODULES = sorted(bundled.MODULES.glob("*.py"))
 # For the programs that a healthy pool never calls.
 ARGUMENTS = {
     "admission": {
@@ -60,7 +60,7 @@ import runpy, sys
 sys.path.insert(0, sys.argv[1])
 from ansible import module_utils
 module_utils.__path__ += sys.argv[3:]
-assert callable(runpy.run_path(sys.argv[2])["main"])
+assert callable(runpy.run_path(sys.argv[2], run_name="ansible.legacy.module")["main"])
 """
 
 
@@ -83,7 +83,7 @@ def test_every_program_and_module_loads(version, tmp_path):
     (tmp_path / "ansible").symlink_to(Path(ansible.__file__).parent)
     assert MODULES
     for module in MODULES:
-        places = tmp_path, module, *ROLES.glob("*/module_utils")
+        places = tmp_path, module, bundled.MODULE_UTILS
         subprocess.run([python, "-IBS", "-c", LOAD_MODULE, *places], check=True)
 
 
@@ -153,7 +153,7 @@ def test_every_program_and_module_runs(lab, shell):
             call = f"\nmain(**{ARGUMENTS[program.stem]!r})\n"
             node.run(f"{pythons[node.hostname]} -I -S -", stdin=source_of(program) + call)
     # A personal pool leaves some roles out, and their own scenarios stand in.
-    roles = {module.parents[1].name for node in nodes for module in not_yet_run(node)[1]}
+    roles = {module.stem for node in nodes for module in not_yet_run(node)[1]}
     own = {
         "ansible_python_interpreter": pythons,
         "public_address": {node.hostname: node.add_interface("public") for node in nodes},

@@ -7,16 +7,15 @@ import subprocess
 
 import pytest
 
-from kiso_htcondor.bundled import ROLES
+from kiso_htcondor.bundled import TRIAL_PROGRAM
 from kiso_htcondor.load.statements import parse
 from kiso_htcondor.plan.overrides import holds_the_pool_together
 from kiso_htcondor.plan.run_jobs import EXIT_HOOK_FILE
 from kiso_htcondor.plan.slots import SLOTS_FILE
+from plugins.module_utils.htcondor.accounts import slot_accounts
 from tests.live import conda
 from tests.unit.plan.world import World
 
-MODULES = ROLES / "htcondor_configure/module_utils"
-accounts = runpy.run_path(MODULES / "htcondor_accounts.py")
 CATEGORIES = ("ROLE", "SECURITY", "FEATURE", "POLICY", "EXPERIMENTAL")
 
 
@@ -26,7 +25,7 @@ CATEGORIES = ("ROLE", "SECURITY", "FEATURE", "POLICY", "EXPERIMENTAL")
 def trial(request, tmp_path, monkeypatch):
     """The role's own trial, on a node that has only this release's parser."""
     monkeypatch.setenv("PATH", str(conda.htcondor_tools(request.param) / "bin"), os.pathsep)
-    module = runpy.run_path(MODULES / "htcondor_trial.py")
+    module = runpy.run_path(TRIAL_PROGRAM)
     (tmp_path / "root").touch()
     (tmp_path / "system").mkdir()
     paths = {"ROOT_FILE": tmp_path / "root", "SYSTEM_FOLDER": tmp_path / "system"}
@@ -120,7 +119,7 @@ def test_every_slot_has_an_account_and_the_probe_has_a_slot(trial, tmp_path, tex
     files = World(tmp_path, execute={"config_file": "own.conf"}).plan().nodes["execute-1"].config
     assert max(files.keys() - {EXIT_HOOK_FILE}) == SLOTS_FILE
     values, _ = trial["try_out"](files, [])
-    assert accounts["slot_accounts"](values) == [f"condor-{slot}" for slot in slots.split()]
+    assert slot_accounts(values) == [f"condor-{slot}" for slot in slots.split()]
     if slots == DEFAULT and "use" not in text:
         assert values["SLOT_TYPE_1"] == "auto"
 

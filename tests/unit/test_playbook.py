@@ -5,7 +5,7 @@ import tempfile
 from contextlib import closing
 
 from kiso_htcondor.apply import playbook
-from kiso_htcondor.apply.relay import Work
+from kiso_htcondor.apply.work import Work
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.remote.connect import Connections

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from kiso_htcondor.apply.relay import Relay, Work
+from kiso_htcondor.apply.relay import Relay
 from kiso_htcondor.apply.wire import SOCKET_VARIABLE, ask_engine, decode, encode
+from kiso_htcondor.apply.work import Work
 from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import UnreachableError
 from kiso_htcondor.base.progress import Progress
@@ -81,7 +82,10 @@ def test_a_lost_node_keeps_its_first_cause_and_harms_no_other(outcomes):
 @pytest.mark.parametrize(
     ("result", "cause"),
     [
-        ({"msg": "a role's cause", "fix": "Its fix."}, "a role's cause"),
+        (
+            {"code": "any", "msg": "a role's cause", "fix": "Its fix.", "evidence": ""},
+            "a role's cause",
+        ),
         ({"module_stderr": "OSError: No space left on device"}, "the disk is full"),
         ({"msg": "MODULE FAILURE"}, "a task failed while starting HTCondor"),
     ],

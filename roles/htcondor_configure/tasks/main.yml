@@ -11,3 +11,4 @@
     set_aside: "{{ htcondor_configure_set_aside }}"
     discard: "{{ htcondor_configure_discard }}"
     records: "{{ htcondor_configure_records }}"
+  register: htcondor_configure_result

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install HTCondor and its companions without starting it
+    description: Uses apt or dnf, waits for their locks, and notes what it adds.
     options:
       htcondor_install_state:
         description: With absent, remove the packages and repositories that this role added.

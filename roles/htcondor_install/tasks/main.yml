@@ -1,6 +1,6 @@
 ---
 - name: Install or remove the packages
-  htcondor_packages:
+  htcondor_install:
     state: "{{ htcondor_install_state }}"
     source: "{{ htcondor_install_source }}"
     channel: "{{ htcondor_install_channel }}"

@@ -1,24 +1,24 @@
 """A role's module, imported as Ansible would, with a folder standing in for the node's disk."""
 
 import importlib.util
+import os
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
-import ansible.module_utils
-
-from kiso_htcondor.bundled import ROLES
+from kiso_htcondor.bundled import MODULES
+from plugins.module_utils.htcondor import pending
+from plugins.module_utils.htcondor.changes import converge
+from plugins.module_utils.htcondor.errors import ModuleError
 
 
 def import_module(role, monkeypatch, root):
     """Return a fresh copy, whose constant paths lie below `root`."""
-    monkeypatch.setattr(
-        ansible.module_utils,
-        "__path__",
-        [*ansible.module_utils.__path__, str(ROLES / role / "module_utils")],
-    )
-    spec = importlib.util.spec_from_file_location(role, ROLES / role / f"library/{role}.py")
+    spec = importlib.util.spec_from_file_location(f"plugins.modules.{role}", MODULES / f"{role}.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     move_paths(module, monkeypatch, root)
+    move_paths(pending, monkeypatch, root)
     return module
 
 
@@ -28,3 +28,22 @@ def move_paths(module, monkeypatch, root):
             moved = root / value.relative_to("/")
             moved.parent.mkdir(parents=True, exist_ok=True)
             monkeypatch.setattr(module, name, moved)
+
+
+def result_of(act, *, check_mode=False, **params):
+    """What Ansible would get from a module that does `act`."""
+
+    def end(**result):
+        raise SystemExit(result)
+
+    module = SimpleNamespace(
+        params=params, check_mode=check_mode, _diff=True, warn=print, exit_json=end, fail_json=end
+    )
+    umask = os.umask(0o077)
+    try:
+        with mock.patch.dict(os.environ):
+            converge(module, act, ModuleError("node_error", "it failed", "Repair it."))
+    except SystemExit as ended:
+        return ended.code
+    finally:
+        os.umask(umask)

@@ -3,6 +3,7 @@ import errno
 
 import pytest
 
+from plugins.module_utils.htcondor.changes import Changes
 from tests.unit.roles.importing import import_module, move_paths
 
 
@@ -15,10 +16,10 @@ def role(tmp_path, monkeypatch):
     return module
 
 
-def replace(role, files, set_aside=(), **params):
+def replace(role, files, set_aside=(), changes=None, **params):
     usual = {"signing_key": "", "own_keys": {}, "token": "", "records": {}, "discard": []}
     given = {**usual, "takes": "reconfig", "files": files, **params}
-    return role.replace_files(given, list(set_aside))[0]
+    return role.replace_files(changes or Changes(), given, list(set_aside))
 
 
 def config(role):
@@ -38,22 +39,22 @@ def test_a_full_disk_leaves_the_old_configuration_whole(role, monkeypatch):
     replace(role, {"10": "old", "50": "old"}, takes="nothing")
     write = role.write_draft
 
-    def fill_up(path, content):
+    def fill_up(path, *more, **options):
         if path.name == "50":
             raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, content)
+        return write(path, *more, **options)
 
     monkeypatch.setattr(role, "write_draft", fill_up)
     with pytest.raises(OSError, match="No space"):
         replace(role, {"10": "new", "50": "new"})
     assert config(role) == {"10": "old", "50": "old"}
-    assert not role.PENDING.exists()
+    assert not role.pending.PENDING.exists()
 
 
 def test_a_restart_that_is_owed_outlives_a_milder_change(role):
     replace(role, {"10": "1"}, takes="restart")
     replace(role, {"10": "2"}, takes="reconfig")
-    assert role.PENDING.read_text() == "restart"
+    assert role.pending.PENDING.read_text() == "restart"
 
 
 def test_a_file_that_is_set_aside_twice_keeps_both_texts(role):
@@ -63,3 +64,21 @@ def test_a_file_that_is_set_aside_twice_keeps_both_texts(role):
     kept = (role.STATE / "set-aside").rglob("10*")
     assert sorted(path.read_text() for path in kept) == ["first edit", "second edit"]
     assert config(role) == {"10": "ours"}
+
+
+def test_check_mode_shows_the_real_runs_diff_without_a_secret_and_writes_nothing(role, tmp_path):
+    def disk():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    replace(
+        role, {"10": "A = 1", "50": ""}, signing_key=base64.b64encode(b"secret"), token="secret"
+    )
+    role.TOKEN.chmod(0o644)
+    before, predicted, made = disk(), Changes(check_mode=True), Changes()
+    assert replace(role, {"10": "A = 2"}, changes=predicted, token="another secret")
+    assert disk() == before
+    replace(role, {"10": "A = 2"}, changes=made, token="another secret")
+    assert predicted.diff == made.diff
+    assert (made.diff[0]["before"], made.diff[0]["after"]) == ("A = 1", "A = 2")
+    assert len(made.diff) == 4
+    assert "secret" not in str(made.diff).replace(str(tmp_path), "")

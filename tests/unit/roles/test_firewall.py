@@ -1,5 +1,6 @@
 import pytest
 
+from plugins.module_utils.htcondor.changes import Changes
 from tests.unit.roles.importing import import_module
 
 
@@ -22,11 +23,16 @@ def role(tmp_path, monkeypatch):
 def test_only_the_ports_that_we_opened_are_closed_again(role):
     firewall = Firewall(22, 2049)
     role.filtering = lambda: [firewall]
-    assert role.set_ports({2049, 9618}) == (True, ["open 2049", "open 9618"])
-    assert role.set_ports({2049, 9618})[0] is False
-    role.set_ports({9700})
+    predicted, again = Changes(check_mode=True), Changes()
+    role.set_ports(predicted, {2049, 9618})
+    assert predicted.diff[-1] == {"prepared": "open 9618/tcp in site\n"}
+    assert (firewall.ports, role.RECORD.exists()) == ({22, 2049}, False)
+    assert role.set_ports(Changes(), {2049, 9618}) == ["open 2049", "open 9618"]
+    role.set_ports(again, {2049, 9618})
+    assert again.diff == []
+    role.set_ports(Changes(), {9700})
     assert firewall.ports == {22, 2049, 9700}
-    role.set_ports(set())
+    role.set_ports(Changes(), set())
     assert firewall.ports == {22, 2049}
     assert not role.RECORD.exists()
 
@@ -41,6 +47,6 @@ def test_a_port_is_still_ours_to_close_if_the_run_failed_just_after_opening_it(r
 
     firewall.open = open_and_fail
     with pytest.raises(OSError, match="cut off"):
-        role.set_ports({9618})
-    role.set_ports(set())
+        role.set_ports(Changes(), {9618})
+    role.set_ports(Changes(), set())
     assert firewall.ports == set()

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from plugins.module_utils.htcondor.changes import Changes
 from tests.unit.roles.importing import import_module
 
 
@@ -12,7 +13,7 @@ def role(tmp_path, monkeypatch):
     module = import_module("htcondor_service", monkeypatch, tmp_path)
     done = module.done = []
     service = SimpleNamespace(
-        enable=lambda: False,
+        enable=lambda _: None,
         pid=lambda: 7,
         stop=lambda: done.append("stop"),
         start=lambda: done.append("start"),
@@ -38,26 +39,30 @@ def role(tmp_path, monkeypatch):
 )
 def test_the_daemons_get_what_they_are_owed_and_no_more(role, owed, done):
     if owed:
-        role.PENDING.write_text(owed)
-    assert role.start(restart=False) is bool(done)
+        role.pending.PENDING.write_text(owed)
+    predicted, made = Changes(check_mode=True), Changes()
+    role.set_state(predicted, "started", 0, "nothing")
+    assert role.done == []
+    role.set_state(made, "started", 0, "nothing")
+    assert (predicted.diff, bool(made.diff)) == (made.diff, bool(done))
     assert role.done == done
-    assert not role.PENDING.exists()
+    assert not role.pending.PENDING.exists()
 
 
 def test_a_drain_ends_with_its_last_job_and_owes_a_restart(role, tmp_path):
     role.running_jobs = iter([2, 1, 0]).__next__
-    assert role.drain(60)
+    role.drain(Changes(), 60)
     assert (tmp_path / "zz-draining").read_text().startswith("START = false\n")
-    assert role.PENDING.read_text() == "restart"
+    assert role.pending.PENDING.read_text() == "restart"
 
 
 def test_a_drain_that_runs_out_of_time_lets_jobs_start_again(role, tmp_path):
     role.running_jobs = lambda: 1
-    with pytest.raises(role.JobsRunError, match=r"1 job\(s\) still run after 3 s"):
-        role.drain(3)
+    with pytest.raises(role.ModuleError, match=r"1 job\(s\) still run after 3 s"):
+        role.drain(Changes(), 3)
     assert role.done == ["SIGHUP 7", "SIGHUP 7"]
     assert not (tmp_path / "zz-draining").exists()
-    assert not role.PENDING.exists()
+    assert not role.pending.PENDING.exists()
 
 
 @pytest.fixture
@@ -66,20 +71,29 @@ def parking(role):
     answers, ask = iter(["Not defined", "Not defined", "True"]), role.run
     role.run = lambda *words: next(answers) if "-startd" in words else ask(*words)
     role.running_jobs = lambda: role.done.append(f"count after {next(answers, 'all')}") or role.jobs
-    role.stop = lambda: role.done.append("stop") or True
+    role.stop = lambda _: role.done.append("stop")
     return role
 
 
 def test_parking_counts_jobs_only_once_the_startd_takes_no_more(parking, tmp_path):
     parking.jobs = 0
-    assert parking.park()
+    parking.park(Changes())
     assert parking.done[:3] == ["SIGHUP 7", "count after all", "stop"]
     assert not (tmp_path / "zz-draining").exists()
 
 
 def test_parking_opens_a_node_again_that_has_a_job(parking, tmp_path):
     parking.jobs = 1
-    with pytest.raises(parking.JobsRunError):
-        parking.park()
+    with pytest.raises(parking.ModuleError):
+        parking.park(Changes())
     assert parking.done == ["SIGHUP 7", "count after all", "SIGHUP 7"]
     assert not (tmp_path / "zz-draining").exists()
+
+
+@pytest.mark.parametrize("state", ["restarted", "drained", "parked", "stopped"])
+def test_check_mode_leaves_the_daemons_alone(role, tmp_path, state):
+    role.master().disable, role.running_jobs = lambda _: None, lambda: 0
+    predicted = Changes(check_mode=True)
+    role.set_state(predicted, state, 60, "nothing")
+    assert (len(predicted.diff), role.done) == (1, [])
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))

@@ -15,7 +15,7 @@ type: notification
 short_description: Report to kiso-htcondor
 description: Report to kiso-htcondor.
 """
-_KEYS = ("changed", "notes", "msg", "fix", "evidence", "rejected", "module_stderr")
+_KEYS = ("notes", "code", "data", "msg", "fix", "evidence", "module_stderr")
 
 
 class CallbackModule(CallbackBase):  # type: ignore[misc]

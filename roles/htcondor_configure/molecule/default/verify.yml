@@ -13,7 +13,7 @@
       rescue:
         - name: Keep the refusal
           ansible.builtin.set_fact:
-            rejected: "{{ ansible_failed_result.rejected }}"
+            rejected: "{{ ansible_failed_result.data }}"
 
     - name: The refusal names the line
       ansible.builtin.assert:
