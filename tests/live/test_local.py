@@ -111,7 +111,7 @@ def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
     assert pool.containers()[1] == first[1]
     assert pool.containers()[2].running
 
-    pool.rehearsal.prune(Progress())
+    pool.rehearsal.remove(pool.rehearsal.unwanted(), Progress())
     assert pool.containers().keys() == {1, 2}
     pool.rehearsal.destroy(Progress())
     pool.assert_gone()
