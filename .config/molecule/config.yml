@@ -1,5 +1,5 @@
 ---
-# Shared by all scenarios. They make no machines: tests/live/test_roles.py gives them an inventory.
+# Shared by all scenarios. They make no machines: tests/live/roles/test_roles.py gives them an inventory.
 prerun: false
 ansible:
   cfg:

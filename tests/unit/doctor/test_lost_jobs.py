@@ -1,4 +1,4 @@
-"""Which jobs count as lost. tests/live/test_lost_nodes.py has the real daemons."""
+"""Which jobs count as lost. tests/live/losses/test_lost_nodes.py has the real daemons."""
 
 import time
 from subprocess import CompletedProcess

@@ -1,4 +1,4 @@
-"""The roles as a collection and in the wheel. tests/live/test_roles.py runs them on nodes."""
+"""The roles as a collection and in the wheel. tests/live/roles/test_roles.py runs them on nodes."""
 
 import json
 import os

@@ -20,7 +20,7 @@ from kiso_htcondor.condor.closed_queue import CLOSED_FILE, close_queue, reopen_q
 from kiso_htcondor.model.node_files import CONFIG_FOLDER, RUNS_FOLDER
 from kiso_htcondor.remote.connect import host_at
 from tests.live.lab import wait_until
-from tests.live.test_local import MANAGER, WORKER, Rehearsed, machine, site
+from tests.live.machines.test_local import MANAGER, WORKER, Rehearsed, machine, site
 from tests.live.turns import turn_for_hosts
 
 SECOND = machine("10.71.0.13", "submit")

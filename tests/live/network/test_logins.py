@@ -126,7 +126,7 @@ def test_a_crowd_passes_one_bastion_within_its_limits_and_256_open_files(module_
         {"host": targets[n % 5].address, "host_key_alias": f"n{n}", **login, **route}
         for n, route in enumerate(routes)
     ]
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
 
     result = lab.run(sys.executable, "-c", _CROWD, stdin=json.dumps(logins), cwd=root, check=True)
 

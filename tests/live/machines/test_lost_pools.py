@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from tests.live.lab import USER
-from tests.live.test_local import MANAGER, WORKER, rehearse, site  # noqa: F401
-from tests.live.test_mixed_sites import is_clean, own_machines_example
+from tests.live.machines.test_local import MANAGER, WORKER, rehearse, site  # noqa: F401
+from tests.live.machines.test_mixed_sites import is_clean, own_machines_example
 from tests.live.vagrant_lab import machines
 
 # ruff: noqa: F811 - the fixtures are imported

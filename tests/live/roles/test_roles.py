@@ -108,6 +108,11 @@ def test_public_interface_scenario(module_lab, node):
 
 
 @pytest.mark.long
+def test_shared_dirs_scenario(module_lab):
+    molecule(module_lab, "htcondor_shared_dirs", module_lab.add("sharer"))
+
+
+@pytest.mark.long
 def test_firewall_scenario(module_lab):
     nodes = module_lab.add(*FIREWALLS)
     molecule(module_lab, "htcondor_firewall", nodes, firewall="{{ inventory_hostname }}")
