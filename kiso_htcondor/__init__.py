@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from kiso_htcondor.base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from kiso_htcondor.api import Deployment, InputError, PoolError
 
 __all__ = ["Deployment", "InputError", "PoolError"]
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> object:

@@ -81,5 +81,4 @@ Code = Literal[
     # Runs
     "run_unreadable",  # its records or its event log
     "results_missing",
-    "uncoded",  # until every finding has its code
 ]

@@ -52,7 +52,7 @@ class Finding:
     The words are for people. Programs, ours too, go by the `code` and the other fields.
     """
 
-    code: Code = field(kw_only=True, default="uncoded")
+    code: Code = field(kw_only=True)
     cause: str
     fix: str
     evidence: str = ""
@@ -120,7 +120,7 @@ class PoolError(KisoHTCondorError):
 class StepError(PoolError):
     """One step failed. A caller that knows the node adds its name, with `about`."""
 
-    def __init__(self, cause: str, fix: str, evidence: str = "", *, code: Code = "uncoded") -> None:
+    def __init__(self, cause: str, fix: str, evidence: str = "", *, code: Code) -> None:
         self.code, self.cause, self.fix, self.evidence = code, cause, fix, evidence
         super().__init__([Finding(cause, fix, evidence, code=code)])
 

@@ -43,9 +43,7 @@ class Node:
     public_address: str | None = None  # only where the file or Kiso already gives one
     login: Login | None = None
 
-    def finding(
-        self, cause: str, fix: str, evidence: str = "", *, code: Code = "uncoded"
-    ) -> Finding:
+    def finding(self, cause: str, fix: str, evidence: str = "", *, code: Code) -> Finding:
         return Finding(cause, fix, evidence, self.name, self.address, code=code)
 
 

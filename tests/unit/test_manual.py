@@ -50,9 +50,7 @@ def test_every_page_command_and_flag_is_listed():
 def test_troubleshooting_explains_each_finding_code_once():
     page = (CHECKOUT / "docs/guides/troubleshooting.md").read_text()
     cells = re.findall(r"^\| (.*?) \|", page.partition("## Finding codes")[2], re.MULTILINE)
-    assert sorted(re.findall(r"`(\w+)`", "".join(cells))) == sorted(
-        set(get_args(Code)) - {"uncoded"}
-    )
+    assert sorted(re.findall(r"`(\w+)`", "".join(cells))) == sorted(set(get_args(Code)))
 
 
 def output(command, folder):

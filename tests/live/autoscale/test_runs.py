@@ -7,9 +7,9 @@ import yaml
 
 from tests.live.autoscale.scaled import Scaled
 from tests.live.lab import wait_until
+from tests.live.machines.test_local import MANAGER, machine, rehearse, site  # noqa: F401
 from tests.live.pool import up
 from tests.live.runs.folders import SUBMIT, example, results
-from tests.live.machines.test_local import MANAGER, machine, rehearse, site  # noqa: F401
 
 
 def test_a_rehearsal_goes_from_no_execute_node_to_several_and_back(rehearse):  # noqa: F811

@@ -15,9 +15,9 @@ from kiso_htcondor.remote.python import least_python
 from tests.live import conda
 from tests.live.packages.stages import has
 from tests.live.pool import Job, changed, command, turn_on_nftables, up
-from tests.live.runs.folders import job
 from tests.live.roles.test_roles import ansible as run_ansible
 from tests.live.roles.test_roles import inventory, molecule
+from tests.live.runs.folders import job
 
 # Debian and Ubuntu have dash, and Enterprise Linux has bash.
 PYTHONS = {

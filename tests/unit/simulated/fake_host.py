@@ -64,7 +64,7 @@ class FakeHost(Host):
     def get(self, path, **_):
         if content := self._do("get", lambda _, machine: machine.files.get(path)):
             return content
-        raise StepError(f"{path} cannot be read", "Check that it exists.")
+        raise StepError(f"{path} cannot be read", "Check that it exists.", code="command_failed")
 
     def _do(self, what, action, *arguments, **keywords):
         with (

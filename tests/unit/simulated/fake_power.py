@@ -17,7 +17,7 @@ def switch(world, *command, env, **_):
     with world.operation(API, command[-1]):
         machine = world.machines[env["NODE_ADDRESS"]]
         if (command[-1], machine.address) in world.broken_switches:
-            raise StepError(f"its `{command[-1]}` command failed", "Mend it.")
+            raise StepError(f"its `{command[-1]}` command failed", "Mend it.", code="power_failed")
         if command[-1] == "off":
             world.stop(machine)
         elif not machine.alive and machine.enabled:
@@ -47,7 +47,12 @@ def book(world, manager, function, **arguments):
 
 def waiting_jobs(world, machine, **_):
     if "schedd" not in machine.daemons:
-        raise StepError("a check could not run on the node", "Run `up`.", "condor_q: no schedd")
+        raise StepError(
+            "a check could not run on the node",
+            "Run `up`.",
+            "condor_q: no schedd",
+            code="command_failed",
+        )
     running = [
         f"slot1@{world.machines[job.runs_on].hostname}" for job in machine.queue if job.runs_on
     ]

@@ -41,7 +41,11 @@ def _drain(world, machine, state, drain_timeout):
     jobs = world.running_on(machine)
     world.finish([job for job in jobs if job.seconds <= drain_timeout])
     if left := world.running_on(machine):
-        raise StepError(f"{len(left)} job(s) still run after {drain_timeout} s", "Wait longer.")
+        raise StepError(
+            f"{len(left)} job(s) still run after {drain_timeout} s",
+            "Wait longer.",
+            code="jobs_running",
+        )
     machine.files[_PENDING] = b"restart"
 
 
@@ -52,7 +56,7 @@ def _stop(world, machine, state):
 
 def _park(world, machine, state):
     if jobs := world.running_on(machine):
-        raise StepError(f"{len(jobs)} job(s) run on it", "Wait.")
+        raise StepError(f"{len(jobs)} job(s) run on it", "Wait.", code="jobs_running")
     _stop(world, machine, state)
 
 
@@ -66,7 +70,7 @@ def _scripts(world, machine, scripts):
     """A script's text is its exit status, or a line for the machine's /log."""
     for script in scripts:
         if script["text"].isdigit():
-            raise StepError(f"{script['name']} failed", "Correct the script.")
+            raise StepError(f"{script['name']} failed", "Correct the script.", code="task_failed")
         for path, line in (("/log", script["text"]), (_SCRIPTS, script["id"])):
             machine.files[path] = machine.files.get(path, b"") + f"{line}\n".encode()
 

@@ -47,7 +47,7 @@ class World:
         if not (machine and machine.alive):
             raise _silence()
         if fault is Fault.FAILS or entry in self.always_failing:
-            raise StepError(f"{what} failed", "Mend the machine.")
+            raise StepError(f"{what} failed", "Mend the machine.", code="task_failed")
         yield machine
         if fault is Fault.ANSWER_LOST:
             machine.alive = False
