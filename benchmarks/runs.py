@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 
-from benchmarks import contenders
+from benchmarks import contenders, transfers
 from benchmarks.figures import record, timed
 from benchmarks.pools import fresh_nodes
 from tests.live.lab import USER
@@ -15,27 +15,6 @@ from tests.live.runs.folders import job
 # The job runs on the submit node and gives the uploaded data a new name, which makes it a result.
 RENAME = "mv data made"
 IN_PLACE = "universe = local\nshould_transfer_files = no"
-# It prints how long the upload and the fetches took, and its peak memory in MB.
-TIMED_TRANSFERS = """
-import resource, sys, time
-from kiso_htcondor import Deployment
-from kiso_htcondor.commands import runs
-from kiso_htcondor.runs.follow import Follower
-
-def timed(owner, name, seconds=[]):
-    def call(*arguments, inner=getattr(owner, name)):
-        started = time.monotonic()
-        result = inner(*arguments)
-        seconds.append(time.monotonic() - started)
-        return result
-    setattr(owner, name, call)
-    return seconds
-
-timed(runs, "_read_job"), timed(runs, "upload")
-seconds = timed(Follower, "_fetch")
-assert Deployment("experiment.yml").run(sys.argv[1]).succeeded
-print(sum(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-"""
 
 
 def runs(_):
@@ -72,7 +51,7 @@ def runs(_):
             os.sync()
             timed(f"up and back, {work}", "floor", lambda file=file, s=script: by_hand(file, s))
             os.sync()
-            figures = lab.run(sys.executable, "-c", TIMED_TRANSFERS, file, check=True).stdout
+            figures = lab.run(sys.executable, transfers.__file__, file, check=True).stdout
             seconds, megabytes = map(float, figures.split()[-2:])
             record(f"up and back, {work}", "ours", seconds)
             record(f"up and back, {work}, MB", "ours", megabytes)

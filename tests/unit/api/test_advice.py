@@ -27,12 +27,15 @@ def _installed(monkeypatch):
 def printed_commands():
     """Every whole command in a string of the product, with `x` for what an f-string fills in."""
     found = set()
-    for file in [*CHECKOUT.glob("kiso_htcondor/**/*.py"), *CHECKOUT.glob("roles/**/*.py")]:
+    for file in [*CHECKOUT.glob("kiso_htcondor/**/*.py"), *CHECKOUT.glob("plugins/**/*.py")]:
         for node in ast.walk(ast.parse(file.read_text())):
             parts = node.values if isinstance(node, ast.JoinedStr) else [node]
             if isinstance(node, (ast.JoinedStr, ast.Constant)):
                 text = "".join(str(p.value) if isinstance(p, ast.Constant) else "x" for p in parts)
                 found.update(re.findall(r"`kiso-htcondor [a-z][^`]*`", text))
+    # Two messages fill in the command itself.
+    found = {c.replace("htcondor x --force", "htcondor down --force") for c in found}
+    found = {c.replace("htcondor x --run", "htcondor fetch --run") for c in found}
     return sorted(found - {"`kiso-htcondor run`"})  # a mention
 
 

@@ -56,7 +56,7 @@ def test_check_and_plan_import_nothing_slow(run):
     for command in ("check", "plan"):
         imports = run(command, DISTRIBUTED, PYTHONPROFILEIMPORTTIME="1").stderr
         names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-        assert "jsonschema" in names
+        assert "fastjsonschema" in names
         assert names.isdisjoint({"paramiko", "rich", "ansible", "kiso", "cryptography"})
 
 

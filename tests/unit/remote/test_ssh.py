@@ -10,6 +10,7 @@ from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.remote import ssh_master
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.remote.ssh_config import interactive_command
+from kiso_htcondor.remote.ssh_failures import JumpHostError
 from tests.live.lab import wait_until
 from tests.stand_ins.ssh_server import new_key, node_at
 
@@ -107,7 +108,7 @@ def test_a_dead_node_is_told_from_a_bastion_that_refuses(serve, connections, dot
 
     dead, refused = behind(serve()), behind(serve("refuses key"))
 
-    assert (type(dead), type(refused)) == (UnreachableError, StepError)
+    assert (type(dead), type(refused)) == (UnreachableError, JumpHostError)
     assert dead.cause.endswith("does not answer")
     assert refused.cause.startswith("at its jump host")
 

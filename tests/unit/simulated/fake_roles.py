@@ -15,7 +15,9 @@ _OWED = ["nothing", "reconfig", "restart-collector", "restart"]
 
 class RejectedError(StepError):
     def __init__(self, file, line):
-        super().__init__("HTCondor rejects the new configuration", "Correct that line.")
+        super().__init__(
+            "HTCondor rejects the new configuration", "Correct that line.", code="config_invalid"
+        )
         self.place = file, line
 
 
