@@ -101,7 +101,7 @@ class PoolRecord:
     docker_for_jobs: bool = False  # the default that was fixed when the pool was made
     domain: str = LONE_DOMAIN
     visitors: dict[str, str] = field(default_factory=dict)  # token ids, by the flocking node's id
-    guests: dict[str, GuestRecord] = field(default_factory=dict)  # by name
+    guests: dict[str, GuestRecord] = field(default_factory=dict)  # by name; the revoked too
     barred: dict[str, str] = field(default_factory=dict)  # see `revoked_nodes`
 
     @property
@@ -113,6 +113,10 @@ class PoolRecord:
         void = set(self.revoked)
         members = self.members.items()
         return {i: own.machine for i, own in members if own.token_id in void} | self.barred
+
+    @property
+    def valid_guests(self) -> dict[str, GuestRecord]:
+        return {n: guest for n, guest in self.guests.items() if guest.token_id not in self.revoked}
 
     def machines(self, pool: Pool) -> dict[str, str]:
         """HTCondor's names for those of the pool's members that are on record, by our names."""

@@ -8,7 +8,7 @@ from kiso_htcondor.condor.names import GUEST_DOMAIN, GUEST_SUFFIX, VISITOR_DOMAI
 from kiso_htcondor.condor.tokens import NODE_DOMAIN, READER_DOMAIN
 from kiso_htcondor.model.experiment import Kind
 from kiso_htcondor.model.node_files import PROBE_USER
-from kiso_htcondor.plan.record import Roster
+from kiso_htcondor.model.records import PoolRecord
 
 ACL_FILE = "80-senders"
 BARRED_FILE = "81-barred"
@@ -50,13 +50,13 @@ COLLECTOR_REQUIREMENTS = ($(COLLECTOR_REQUIREMENTS:true)) && ( \\
 """
 
 
-def advertiser_rules(roster: Roster) -> str:
-    members = roster.members.values()
+def advertiser_rules(record: PoolRecord) -> str:
+    members = record.members.values()
     submitters = _listed(each.machine for each in members if Kind.SUBMIT.value in each.kinds)
     expired = (
         f'AuthenticatedIdentity == "{guest_identity(name, guest.purposes)}" '
         f"&& time() > {guest.expires}"
-        for name, guest in sorted(roster.guests.items())
+        for name, guest in sorted(record.guests.items())
     )
     others = _VISITORS_AND_GUESTS.format(
         expired=" || ".join(expired) or "false",
@@ -64,20 +64,21 @@ def advertiser_rules(roster: Roster) -> str:
         suffix=GUEST_SUFFIX,
         suffix_length=len(GUEST_SUFFIX),
     )
-    has_others = roster.visitors or roster.guests
+    has_others = record.visitors or record.guests
     return _NAMES.format(submitters=submitters) + (others if has_others else "") + _RULE
 
 
-def denied_readers(roster: Roster) -> list[str]:
+def denied_readers(record: PoolRecord) -> list[str]:
     """The identities of the revoked nodes. Another node may since have taken such a name."""
-    staying = {own.machine for i, own in roster.members.items() if i not in roster.barred}
-    machines = sorted(set(roster.barred.values()) - staying)
+    revoked = record.revoked_nodes
+    staying = {own.machine for i, own in record.members.items() if i not in revoked}
+    machines = sorted(set(revoked.values()) - staying)
     return [f"{name}@{domain}/*" for name in machines for domain in (NODE_DOMAIN, READER_DOMAIN)]
 
 
-def barred_files(roster: Roster) -> dict[str, str]:
+def barred_files(record: PoolRecord) -> dict[str, str]:
     """For a submit node. A denial also holds for open sessions, which a void token does not end."""
-    denied = ", ".join(denied_readers(roster))
+    denied = ", ".join(denied_readers(record))
     return {BARRED_FILE: f"# Revoked nodes.\nDENY_READ = $(DENY_READ) {denied}\n"} if denied else {}
 
 

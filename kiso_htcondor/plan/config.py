@@ -91,11 +91,11 @@ def config_files(
     ]
     files = {POOL_FILE: HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
     if member.manages:
-        files[REVOKED_FILE] = revoked_file(trust.roster.revoked)
+        files[REVOKED_FILE] = revoked_file(trust.record.revoked)
     if member.manages and not member.personal:
-        files[ACL_FILE] = HEADER + advertiser_rules(trust.roster)
+        files[ACL_FILE] = HEADER + advertiser_rules(trust.record)
     if member.submits:
-        files |= barred_files(trust.roster)
+        files |= barred_files(trust.record)
         files[WATCHDOG_FILE] = HEADER + watchdog_script()
     files |= users_files(member) | run_files(member)
     if member.executes:

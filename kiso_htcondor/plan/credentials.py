@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 from kiso_htcondor.condor.foreign_tokens import Admission
 from kiso_htcondor.condor.tokens import Issuer
-from kiso_htcondor.model.experiment import ExternalPool, Member
-from kiso_htcondor.plan.record import Roster
+from kiso_htcondor.model.experiment import ExternalPool, Kind, Member
+from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.plan.trust import Trust
 
 _NO_TOKEN = "# The pool's administrator has given its users no token."
+_QUEUE_READERS = 32  # each submit node holds a token for every other
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,18 +30,20 @@ def credentials(
     admissions: Mapping[ExternalPool, Admission],
     link_tokens: Sequence[str],
 ) -> Credentials:
-    issuer, roster = trust.issuer, trust.roster
-    own = roster.members[member.node.id]
+    issuer, record = trust.issuer, trust.record
+    own = record.members[member.node.id]
     if issuer is None:
         [admission] = (admissions[other] for other in member.external_pools)
         reader = admission.reader.text if admission.reader else _NO_TOKEN
         return Credentials(own.token_id, admission.token.text, reader)
-    queues = _queue_issuers(issuer, roster) if member.submits or member.manages else {}
+    queues = _queue_issuers(issuer, record) if member.submits or member.manages else {}
     own_queue = queues.pop(own.token_id, None)
     readers = [each.reader_token(own.machine, own.token_id) for each in queues.values()]
     user_token = "\n".join([issuer.reader_token(own.machine, own.token_id), *readers])
     if member.manages:
-        direct = issuer.direct_tokens(roster.token_ids - {own.token_id})
+        direct = issuer.direct_tokens(
+            {m.token_id for m in record.members.values()} - {own.token_id}
+        )
         tokens = "\n".join(filter(None, [direct, *link_tokens]))
         return Credentials(own.token_id, tokens or None, user_token, issuer.key_file)
     keys = dict(issuer.own_keys(own.token_id))
@@ -52,6 +55,13 @@ def credentials(
     )
 
 
-def _queue_issuers(issuer: Issuer, roster: Roster) -> dict[str, Issuer]:
-    """For `condor_q -global`, by token id. When a reader leaves, every such key changes."""
-    return {each: issuer.for_queue(each, roster.queue_ids) for each in roster.queue_ids}
+def _queue_issuers(issuer: Issuer, record: PoolRecord) -> dict[str, Issuer]:
+    """For `condor_q -global`: one for each submit node that lacks the signing key, by token id.
+
+    When a reader leaves, every such key changes.
+    """
+    queues = [each for each in record.members.values() if Kind.SUBMIT.value in each.kinds]
+    if not 1 < len(queues) <= _QUEUE_READERS:
+        return {}
+    ids = sorted(each.token_id for each in queues if Kind.MANAGER.value not in each.kinds)
+    return {each: issuer.for_queue(each, ids) for each in ids}

@@ -119,7 +119,7 @@ def _strangers(
     guests = [policy.invitation.name] if policy.invitation else []
     record = seen[pool.head.name].pool_record
     if record and not policy.rotate_key:  # a new key voids their tokens
-        guests += [n for n, guest in record.guests.items() if guest.token_id not in record.revoked]
+        guests += record.valid_guests
     return f"the addresses of the guest {guests[0]} are not known" if guests else None
 
 

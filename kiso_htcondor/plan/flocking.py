@@ -46,7 +46,7 @@ class RemotePools:
 
     def with_planned(self, name: str, trust: Trust) -> RemotePools:
         assert trust.issuer
-        target = FlockTarget(trust.issuer, trust.manager, trust.roster.visitors)
+        target = FlockTarget(trust.issuer, trust.manager, trust.record.visitors)
         return replace(self, targets={**self.targets, name: target})
 
 

@@ -60,10 +60,8 @@ def judge_hosting(
 
 
 def _lost_guests(pool: Pool, trust: Trust, manager: Observation, policy: Policy) -> list[str]:
-    if not (record := manager.pool_record):
-        return []
-    had = {name for name, guest in record.guests.items() if guest.token_id not in record.revoked}
-    if not (lost := sorted(had - trust.roster.valid_guests.keys())):
+    had = manager.pool_record.valid_guests if manager.pool_record else {}
+    if not (lost := sorted(had.keys() - trust.record.valid_guests)):
         return []
     effect = f"voids the tokens of the guests {listed(lost)}"
     if policy.rotate_key or policy.force or manager.signing_key is None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from kiso_htcondor.condor.timing import oldest_fresh_ad, slowest_update
 from kiso_htcondor.model.experiment import JoinedPool, ManagedPool, Pool
-from kiso_htcondor.model.records import MemberRecord, PoolRecord
+from kiso_htcondor.model.records import MemberRecord
 from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.observe.safeguards import Fence
@@ -40,7 +41,7 @@ def plan_pool(
     """
     head, before = pool.head, seen[pool.head.name].pool_record
     trust = plan_trust(pool, seen, public, spare_key, policy, kept or {}, remote)
-    endpoints, roster = trust.endpoints, trust.roster
+    endpoints = trust.endpoints
     present = [member for member in pool.members if member.name in seen]
     links = {m.name: plan_links(m, endpoints[m.name], seen[m.name], remote) for m in present}
     shortcuts = {
@@ -59,10 +60,12 @@ def plan_pool(
     packages = plan_packages(pool, facts, before.packages if before else {}, extras)
     docker = docker_for_jobs.plan_docker_for_jobs(pool, seen)
     of_hosting = hosting.judge_hosting(pool, trust, docker.rights, seen, policy)
-    record = PoolRecord(
-        *(roster.members, roster.revoked, packages.record, pool.name, docker.default),
-        *(trust.domain, roster.visitors, roster.guests),
-        barred=roster.barred,
+    record = replace(
+        trust.record,
+        name=pool.name,
+        domain=trust.domain,
+        packages=packages.record,
+        docker_for_jobs=docker.default,
     )
     settings = config.PoolSettings(
         trust,

@@ -3,58 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 from kiso_htcondor.condor.tokens import Issuer
-from kiso_htcondor.model.experiment import Kind, Member, Pool
+from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.model.login import Login, SshLogin
 from kiso_htcondor.model.records import Endpoint, GuestRecord, MemberRecord, PoolRecord
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.wanted import Invitation
 
-QUEUE_READERS = 32  # each submit node holds a token for every other
 
-
-@dataclass(frozen=True)
-class Roster:
-    members: dict[str, MemberRecord]  # by node id
-    revoked: list[str]  # token ids
-    visitors: dict[str, str] = field(default_factory=dict)  # token ids, by node id
-    guests: dict[str, GuestRecord] = field(default_factory=dict)  # the revoked ones too
-    barred: dict[str, str] = field(default_factory=dict)  # the revoked nodes, as on record
-
-    @classmethod
-    def of(cls, record: PoolRecord) -> Roster:
-        return cls(
-            record.members, record.revoked, record.visitors, record.guests, record.revoked_nodes
-        )
-
-    @property
-    def valid_guests(self) -> dict[str, GuestRecord]:
-        return {n: guest for n, guest in self.guests.items() if guest.token_id not in self.revoked}
-
-    @cached_property
-    def queue_ids(self) -> list[str]:
-        """The token ids of the submit nodes that lack the signing key, if there are several."""
-        queues = [each for each in self.members.values() if Kind.SUBMIT.value in each.kinds]
-        if not 1 < len(queues) <= QUEUE_READERS:
-            return []
-        return sorted(each.token_id for each in queues if Kind.MANAGER.value not in each.kinds)
-
-    @property
-    def token_ids(self) -> set[str]:
-        return {entry.token_id for entry in self.members.values()}
-
-
-def next_roster(
+def next_record(
     current: Sequence[Member],
     manager: Observation,
     seen: Mapping[str, Observation],
     endpoints: Mapping[str, Endpoint],
     issuer: Issuer,
     kept: Mapping[str, MemberRecord],
-) -> Roster:
+) -> PoolRecord:
     """Keep the members that could not be seen, and revoke every token that is no longer held."""
     before = manager.members
     same_key = manager.signing_key == issuer.key_file
@@ -68,20 +34,20 @@ def next_roster(
     if same_key:
         held = {entry.token_id for entry in members.values()}
         revoked |= {entry.token_id for entry in before.values()} - held
-    return Roster(members, sorted(revoked), barred=manager.revoked_nodes)
+    return PoolRecord(members, sorted(revoked), packages={}, barred=manager.revoked_nodes)
 
 
 def with_visitors_and_guests(
-    roster: Roster,
+    planned: PoolRecord,
     pool: Pool,
     manager: Observation,
     issuer: Issuer,
     invitation: Invitation | None,
     *,
     keep_all: bool,
-) -> Roster:
+) -> PoolRecord:
     """Add the visitors and the guests. A new key or trust domain voids the guests' tokens."""
-    record, revoked = manager.pool_record, set(roster.revoked)
+    record, revoked = manager.pool_record, set(planned.revoked)
     same_key = manager.signing_key == issuer.key_file
     before = record.visitors if record and same_key else {}
     visitors = dict(before) if keep_all else {}
@@ -100,7 +66,7 @@ def with_visitors_and_guests(
         token_id = issuer.free_id(["guest", name, purposes], revoked)
         revoked |= {guests[name].token_id} - {token_id} if name in guests else set()
         guests[name] = GuestRecord(purposes, token_id, issuer.trust_domain, invitation.expires)
-    return replace(roster, revoked=sorted(revoked), visitors=visitors, guests=guests)
+    return replace(planned, revoked=sorted(revoked), visitors=visitors, guests=guests)
 
 
 def member_records(

@@ -11,15 +11,10 @@ from kiso_htcondor.condor.names import guest_domain, safe_name
 from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.model.experiment import ExternalPool, JoinedPool, ManagedPool, Pool
 from kiso_htcondor.model.node_files import LONE_DOMAIN
-from kiso_htcondor.model.records import Endpoint, MemberRecord
+from kiso_htcondor.model.records import Endpoint, MemberRecord, PoolRecord
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import network, overrides
-from kiso_htcondor.plan.record import (
-    Roster,
-    member_records,
-    next_roster,
-    with_visitors_and_guests,
-)
+from kiso_htcondor.plan.record import member_records, next_record, with_visitors_and_guests
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.sites.base import PublicAddress
 
@@ -32,7 +27,7 @@ class Trust:
     domain: str
     manager: Endpoint
     endpoints: Mapping[str, Endpoint]  # of the members that were seen, by name
-    roster: Roster
+    record: PoolRecord  # its members, visitors, guests and void tokens; `plan_pool` adds the rest
     takes_visitors: bool  # jobs of others' submit nodes run here
     manager_is_new: bool = False
 
@@ -57,13 +52,13 @@ def managed_trust(
     domain = _domain(pool, manager, key)
     issuer = Issuer(key, overrides.trust_domain(pool) or domain)
     endpoints = network.endpoints(pool, seen, public)
-    roster = next_roster(pool.members, manager, seen, endpoints, issuer, kept)
-    roster = with_visitors_and_guests(
-        roster, pool, manager, issuer, policy.invitation, keep_all=keep_visitors
+    record = next_record(pool.members, manager, seen, endpoints, issuer, kept)
+    record = with_visitors_and_guests(
+        record, pool, manager, issuer, policy.invitation, keep_all=keep_visitors
     )
-    purposes = {purpose for guest in roster.valid_guests.values() for purpose in guest.purposes}
-    visited, is_new = bool(roster.visitors or purposes - {"execute"}), not manager.pool_record
-    return Trust(issuer, domain, endpoints[pool.head.name], endpoints, roster, visited, is_new)
+    purposes = {purpose for guest in record.valid_guests.values() for purpose in guest.purposes}
+    visited, is_new = bool(record.visitors or purposes - {"execute"}), not manager.pool_record
+    return Trust(issuer, domain, endpoints[pool.head.name], endpoints, record, visited, is_new)
 
 
 def joined_trust(
@@ -80,9 +75,9 @@ def joined_trust(
     # Several nodes keep this record.
     before = {key: entry for each in seen.values() for key, entry in each.members.items()}
     ids = {m.name: digest(f"{tokens[m.name].text} {m.node.id}") for m in pool.members}
-    roster = Roster({**kept, **member_records(pool.members, before, endpoints, ids)}, [])
+    record = PoolRecord({**kept, **member_records(pool.members, before, endpoints, ids)}, [], {})
     manager = Endpoint(other.host, "", other.host, other.port)
-    return Trust(None, min(domains.values()), manager, endpoints, roster, takes_visitors=True)
+    return Trust(None, min(domains.values()), manager, endpoints, record, takes_visitors=True)
 
 
 def _domain(pool: Pool, manager: Observation, key: bytes) -> str:

@@ -13,15 +13,9 @@ from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import unmanaged_files
 from kiso_htcondor.plan.collector_acl import barred_files
-from kiso_htcondor.plan.config import (
-    REVOKED_FILE,
-    ROSTER_FILES,
-    revoked_file,
-    without_roster,
-)
+from kiso_htcondor.plan.config import REVOKED_FILE, ROSTER_FILES, revoked_file, without_roster
 from kiso_htcondor.plan.disruption import Action
 from kiso_htcondor.plan.node import firewall_variables, key_variables, service_steps
-from kiso_htcondor.plan.record import Roster
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 
 
@@ -59,7 +53,7 @@ def revoke(manager: Observation, record: PoolRecord, token_id: str) -> Steps:
     """Give the manager this record, with one more token void, and change nothing else."""
     record = replace(record, revoked=sorted({token_id, *record.revoked}))
     config = {**manager.config, REVOKED_FILE: revoked_file(record.revoked)}
-    config |= barred_files(Roster.of(record)) if manager.has_queue else {}
+    config |= barred_files(record) if manager.has_queue else {}
     variables = _as_observed(manager, config, Action.RESTART_COLLECTOR)
     variables["htcondor_configure_records"][node_files.POOL_RECORD] = format_record(record)
     return {Step.CONFIGURE: variables, **service_steps(manager, Action.RESTART_COLLECTOR, Policy())}
@@ -67,7 +61,7 @@ def revoke(manager: Observation, record: PoolRecord, token_id: str) -> Steps:
 
 def hide_queue(seen: Observation, record: PoolRecord) -> Steps:
     """Have a submit node refuse the revoked nodes."""
-    return reconfigure(seen, barred_files(Roster.of(record)))
+    return reconfigure(seen, barred_files(record))
 
 
 def reconfigure(seen: Observation, files: Mapping[str, str]) -> Steps:
