@@ -97,7 +97,7 @@ def plan_pool(
                 with_coming_runtimes(observation, own),
                 settings,
                 shared.settings,
-                from_distro=own.from_distro,
+                from_distro=own.repository is None,
             )
             | links[member.name].files(pool)
             | (fence_config(observation) if member.name in fences else {}),

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TypedDict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from kiso_htcondor.base.errors import Finding, StepError
+from kiso_htcondor.load.report import listed
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.model.records import DISTRO, PackageRecord
 from kiso_htcondor.model.releases import channel_of, pattern_of, satisfies
@@ -21,41 +22,17 @@ from kiso_htcondor.plan.packages.versions import select
 
 _NAMES_IN_A_NOTE = 4
 
-Record = dict[str, PackageRecord]  # by node id, in the pool's record
-
-
-class RoleVariables(TypedDict):
-    htcondor_install_source: str
-    htcondor_install_channel: str
-    htcondor_install_releases: list[str]
-    htcondor_install_build: str
-    htcondor_install_pegasus_source: str
-    htcondor_install_docker_source: str
-    htcondor_install_packages: list[str]
-    htcondor_install_optional_packages: list[str]
-    htcondor_install_services: list[str]
-
 
 @dataclass(frozen=True)
 class NodePackages:
-    variables: RoleVariables
+    variables: Mapping[str, Any]  # of the role
     changes: tuple[str, ...]  # empty when the role need not run
+    repository: str | None  # None for the node's own package sources
+    channel: str
     replaces_condor: bool  # drain before the role, and restart after it
-    installs: bool = False  # a first HTCondor, or another release than it has
-    build: str | None = None  # that it has afterwards, where that is known
-    is_open: bool = False  # that build has a known way in, or its source would not say
-
-    @property
-    def repository(self) -> str | None:
-        return None if self.from_distro else self.variables["htcondor_install_source"]
-
-    @property
-    def channel(self) -> str:
-        return self.variables["htcondor_install_channel"]
-
-    @property
-    def from_distro(self) -> bool:
-        return self.variables["htcondor_install_source"] == DISTRO
+    installs: bool  # a first HTCondor, or another release than it has
+    build: str | None  # that it has afterwards, where that is known
+    is_open: bool  # that build has a known way in, or its source would not say
 
     @property
     def brings_apptainer(self) -> bool:
@@ -64,17 +41,17 @@ class NodePackages:
 
 @dataclass(frozen=True)
 class PoolPackages:
-    nodes: dict[str, NodePackages] = field(default_factory=dict)
-    record: Record = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)  # of nodes that are not in `nodes`
-    notes: list[str] = field(default_factory=list)
+    nodes: dict[str, NodePackages]
+    record: dict[str, PackageRecord]  # by node id, for the pool's record
+    findings: list[Finding]  # of nodes that are not in `nodes`
+    notes: list[str]
 
 
 def plan_packages(
     pool: Pool,
     facts: Mapping[str, PackageFacts],
-    recorded: Record,
-    extras: Mapping[str, frozenset[str]],
+    recorded: Mapping[str, PackageRecord],
+    extras: Mapping[str, Collection[str]],
 ) -> PoolPackages:
     requests = [Request(m, facts[m.name]) for m in pool.members if m.name in facts]
     origins = _origins(pool, facts, recorded)
@@ -92,7 +69,7 @@ def plan_packages(
             software = plan_software(
                 member,
                 request.facts,
-                extras.get(name, frozenset()),
+                extras.get(name, ()),
                 gets_vendors_build=choice.source != DISTRO and not _keeps_condor(request, choice),
             )
             own = nodes[name] = _plan_node(request, choice, software, majors)
@@ -104,7 +81,7 @@ def plan_packages(
             origins[name] = PackageRecord(choice.source, choice.channel, platform, open_build)
         for note in (*_remarks(request, choice), *software.notes):
             notes[note].append(name)
-    worded = [f"{_some_of(names)}: {note}" for note, names in notes.items()]
+    worded = [f"{listed(names, _NAMES_IN_A_NOTE)}: {note}" for note, names in notes.items()]
     record = {
         member.node.id: origin if member.may_sleep else replace(origin, open_build=None)
         for member in pool.members
@@ -114,7 +91,7 @@ def plan_packages(
 
 
 def _origins(
-    pool: Pool, facts: Mapping[str, PackageFacts], recorded: Record
+    pool: Pool, facts: Mapping[str, PackageFacts], recorded: Mapping[str, PackageRecord]
 ) -> dict[str, PackageRecord]:
     """Of the nodes that have HTCondor, manager first. The record speaks for unreachable ones."""
     found = {}
@@ -136,15 +113,15 @@ def _plan_node(request: Request, choice: Choice, software: Software, majors: ran
     facts, installs = request.facts, not _keeps_condor(request, choice)
     releases, changes = _releases(request, choice, majors), [*_describe(request, choice)]
     if installs:
-        new = build = newest_build(request, releases, _source_in_words(choice))
+        new = build = newest_build(request, releases, choice.origin)
     else:
         new = later_build(request)
         build = new or facts.build
     if updates := bool(new and not installs):
         releases = releases_for_update(request)
         changes.append(f"update HTCondor {facts.build}, which has a known way in, to {new}")
-    variables: RoleVariables = {
-        "htcondor_install_source": choice.source or DISTRO,
+    variables = {
+        "htcondor_install_source": choice.repository or DISTRO,
         "htcondor_install_channel": choice.channel or "",
         "htcondor_install_releases": releases,
         "htcondor_install_build": new or "",
@@ -157,6 +134,8 @@ def _plan_node(request: Request, choice: Choice, software: Software, majors: ran
     return NodePackages(
         variables,
         (*changes, *software.changes),
+        repository=choice.repository,
+        channel=choice.channel or "",
         replaces_condor=choice.replaces or updates,
         installs=installs,
         build=build,
@@ -170,19 +149,14 @@ def _releases(request: Request, choice: Choice, majors: range) -> list[str]:
         return [f"{major}.{minor}" for major in majors]
     if choice.source == DISTRO and choice.changes and not choice.replaces:
         # The node's lists may be stale, so any release that suits the file and the pool will do.
-        asked = request.version if request.version not in (None, "lts") else choice.channel
-        return [pattern_of(asked)]
+        return [pattern_of(request.numbered_version or choice.channel)]
     return [pattern_of(choice.version)]
-
-
-def _source_in_words(choice: Choice) -> str:
-    return "the node's own package sources" if choice.source in (None, DISTRO) else choice.source
 
 
 def _describe(request: Request, choice: Choice) -> Iterator[str]:
     if not choice.changes:
         return
-    origin, installed = _source_in_words(choice), request.facts.condor_version
+    origin, installed = choice.origin, request.facts.condor_version
     if choice.replaces:
         yield f"replace HTCondor {installed} with {choice.version} from {origin}"
     elif installed:
@@ -199,8 +173,3 @@ def _remarks(request: Request, choice: Choice) -> Iterator[str]:
         other_version = not satisfies(choice.version or "", options.version)
         if other_version or options.source not in ("auto", DISTRO):
             yield "a rehearsal has no network, so `version` and `source` are not followed"
-
-
-def _some_of(names: list[str]) -> str:
-    shown, others = ", ".join(names[:_NAMES_IN_A_NOTE]), len(names) - _NAMES_IN_A_NOTE
-    return f"{shown} and {others} more" if others > 0 else shown

@@ -28,11 +28,8 @@ _ARCHITECTURES = ("x86_64", "aarch64")
 
 def vendor_lacks(platform: Platform, channel: str) -> bool:
     """False for what the table does not cover: the repository itself is asked about that."""
-    if channel not in CHANNELS or platform.system not in _VENDOR:
-        return False
-    if platform.architecture not in _ARCHITECTURES:
-        return False
-    return channel not in _VENDOR[platform.system][_ARCHITECTURES.index(platform.architecture)]
+    is_covered = platform.system in _VENDOR and platform.architecture in _ARCHITECTURES
+    return is_covered and channel in CHANNELS and channel not in vendor_channels(platform)
 
 
 def distro_release(platform: Platform) -> str | None:
@@ -47,7 +44,7 @@ def distro_lacks(platform: Platform) -> bool:
 def vendor_channels(platform: Platform) -> list[str]:
     if platform.system not in _VENDOR or platform.architecture not in _ARCHITECTURES:
         return []
-    return [channel for channel in CHANNELS if not vendor_lacks(platform, channel)]
+    return list(_VENDOR[platform.system][_ARCHITECTURES.index(platform.architecture)])
 
 
 def systems_with(architecture: str, channel: str | None) -> list[str]:

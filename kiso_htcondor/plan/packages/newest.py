@@ -6,14 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.model.releases import (
-    build_order,
-    channel_of,
-    is_numbered,
-    numbers,
-    pattern_of,
-    release_of,
-)
+from kiso_htcondor.model.releases import build_order, channel_of, numbers, pattern_of, release_of
 from kiso_htcondor.model.releases.advisories import is_open
 from kiso_htcondor.observe.packages import Offer
 from kiso_htcondor.plan.packages.source import Request
@@ -23,7 +16,7 @@ def releases_for_update(request: Request) -> list[str]:
     """A living node keeps its channel."""
     installed = request.facts.condor_version
     assert installed
-    return [pattern_of(request.version if is_numbered(request.version) else channel_of(installed))]
+    return [pattern_of(request.numbered_version or channel_of(installed))]
 
 
 def later_build(request: Request) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from kiso_htcondor.base.errors import StepError
@@ -36,7 +37,7 @@ class Software:
 
 
 def plan_software(
-    member: Member, facts: PackageFacts, extras: frozenset[str], *, gets_vendors_build: bool
+    member: Member, facts: PackageFacts, extras: Collection[str], *, gets_vendors_build: bool
 ) -> Software:
     """Raise StepError where the node cannot be served."""
     software = Software()
@@ -54,7 +55,7 @@ def plan_software(
     wants_apptainer = comes_along or "apptainer" in member.options.software
     if wants_apptainer and "apptainer" not in facts.commands:
         _add_apptainer(software, member, facts)
-    for extra in sorted(extras & _EXTRAS.keys()):
+    for extra in sorted(_EXTRAS.keys() & extras):
         title, command, for_apt, for_dnf = _EXTRAS[extra]
         if command not in facts.commands:
             software.install(title, for_apt if facts.platform.uses_apt else for_dnf)
@@ -131,11 +132,11 @@ def _add_docker(software: Software, member: Member, facts: PackageFacts) -> None
             "Take this node's label out of `software: docker`.",
             code="node_unsupported",
         )
+    software.services.append("docker")
     if not platform.uses_apt:
         # Enterprise Linux has no package of its own.
         software.docker_source = facts.docker_url
         software.install("Docker", "docker-ce", "docker-ce-cli", "containerd.io")
-        software.services.append("docker")
         return
     # Docker only recommends these, yet pulls no image and starts no container without them.
     packages = ["docker.io", "ca-certificates"]
@@ -145,7 +146,6 @@ def _add_docker(software: Software, member: Member, facts: PackageFacts) -> None
     if facts.apparmor and "apparmor_parser" not in facts.commands:
         packages.append("apparmor")
     software.install("Docker", *packages)
-    software.services.append("docker")
 
 
 def _add_apptainer(software: Software, member: Member, facts: PackageFacts) -> None:

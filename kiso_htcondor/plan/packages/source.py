@@ -33,6 +33,14 @@ class Choice:
     def channel(self) -> str | None:
         return channel_of(self.version) if self.version else None
 
+    @property
+    def repository(self) -> str | None:
+        return None if self.source == DISTRO else self.source
+
+    @property
+    def origin(self) -> str:
+        return self.repository or "the node's own package sources"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -44,6 +52,10 @@ class Request:
     @property
     def version(self) -> str | None:
         return None if is_offline(self.member) else self.member.options.version
+
+    @property
+    def numbered_version(self) -> str | None:
+        return self.version if is_numbered(self.version) else None
 
     @property
     def source(self) -> str:
@@ -72,8 +84,7 @@ def choose(request: Request, default_channel: str, pool: Collection[PackageRecor
     if request.source == DISTRO:
         return _from_distro(request)
 
-    version = request.version if request.version and is_numbered(request.version) else None
-    version = version or default_channel
+    version = request.numbered_version or default_channel
     reach = _reach(request, channel_of(version))
     if request.source == "auto" and (choice := _fall_back(request, version, reach, pool)):
         return choice
@@ -115,7 +126,8 @@ def _fall_back(
     if release is None and (reach is Reach.SERVED or _is_known_to_lack(request)):
         return None
     note = f"HTCondor comes from the node's own package sources, because {why}"
-    return Choice(DISTRO, release or _asked(request), _replaces(request.facts, release), note=note)
+    expected = release or request.numbered_version
+    return Choice(DISTRO, expected, _replaces(request.facts, release), note=note)
 
 
 def _from_distro(request: Request) -> Choice:
@@ -128,11 +140,8 @@ def _from_distro(request: Request) -> Choice:
             f"Change {request.where('version')}, or set {request.where('source')} to `vendor`.",
             code="package_unavailable",
         )
-    return Choice(DISTRO, release or _asked(request), _replaces(facts, release or _asked(request)))
-
-
-def _asked(request: Request) -> str | None:
-    return request.version if is_numbered(request.version) else None
+    version = release or request.numbered_version
+    return Choice(DISTRO, version, _replaces(facts, version))
 
 
 def _own_releases(facts: PackageFacts) -> list[str]:

@@ -7,13 +7,7 @@ from dataclasses import dataclass, field
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.model.records import DISTRO, PackageRecord
-from kiso_htcondor.model.releases import (
-    LTS_CHANNELS,
-    OLDEST_MAJOR,
-    is_numbered,
-    major_of,
-    satisfies,
-)
+from kiso_htcondor.model.releases import LTS_CHANNELS, OLDEST_MAJOR, major_of, satisfies
 from kiso_htcondor.plan.packages.source import Choice, Request, choose
 
 _NEWEST_CONCEIVABLE_MAJOR = 40
@@ -24,10 +18,6 @@ class Selection:
     choices: dict[str, Choice] = field(default_factory=dict)
     refusals: dict[str, StepError] = field(default_factory=dict)
     majors: dict[str, int] = field(default_factory=dict)  # once applied, unreachable nodes too
-
-    def refuse(self, name: str, error: StepError) -> None:
-        del self.choices[name]
-        self.refusals[name] = error
 
     @property
     def compatible_majors(self) -> range:
@@ -55,7 +45,7 @@ def _default_channels(
     requests: Sequence[Request], origins: Mapping[str, PackageRecord]
 ) -> list[str]:
     """A live pool keeps its channel. Nodes with a `version` of their own do not set it."""
-    numbered = {request.member.name for request in requests if is_numbered(request.version)}
+    numbered = {request.member.name for request in requests if request.numbered_version}
     lts_only = any(request.version == "lts" for request in requests)
     live = [
         node
@@ -130,14 +120,14 @@ def _refuse_gaps(
             first_with.setdefault(major, name)
             continue
         between = (major + accepted[far]) // 2
-        error = StepError(
+        trial.refusals[name] = StepError(
             f"it would get HTCondor {trial.choices[name].version} while {far} has "
             f"{accepted[far]}, and releases more than one major version apart do not work together",
             f'Set {request.where("version")} to "{between}.0" for the nodes of the vendor\'s '
             "repository, or give all nodes one `source` and one image.",
             code="version_conflict",
         )
-        trial.refuse(name, error)
+        del trial.choices[name]
         if name in origins:
             accepted[name] = major_of(origins[name].channel)
             first_with.setdefault(accepted[name], name)
