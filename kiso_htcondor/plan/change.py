@@ -11,7 +11,6 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.config import users_place
 from kiso_htcondor.plan.decommission import Removal
-from kiso_htcondor.plan.scripts import with_scripts
 from kiso_htcondor.plan.wanted import NodePlan, Policy, PoolPlan
 
 
@@ -46,7 +45,6 @@ class Change:
 def plan_change(
     plan: PoolPlan, seen: Mapping[str, Observation], removals: Sequence[Removal], policy: Policy
 ) -> Change:
-    plan = with_scripts(plan, seen)
     nodes = list(plan.nodes.values())
     rollback = {
         name: undo.roll_back(node, seen[name], policy)

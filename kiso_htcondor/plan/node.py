@@ -21,6 +21,7 @@ from kiso_htcondor.plan.config import prior_uid_domain
 from kiso_htcondor.plan.credentials import Credentials
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.packages import NodePackages
+from kiso_htcondor.plan.scripts import called, due_scripts, script_steps
 from kiso_htcondor.plan.sharing import NodeSharing
 from kiso_htcondor.plan.wanted import Addon, NodePlan, Policy
 from kiso_htcondor.sites.base import PublicAddress
@@ -76,6 +77,9 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
     if change := _service_change(wanted.member, seen, action):
         steps.update(service_steps(seen, action, policy))
         changes.append(change)
+    due = due_scripts(wanted.member, seen)
+    steps.update(script_steps(due))
+    changes += (f"run {called(script)}" for script in due)
     return NodePlan(
         member=wanted.member,
         endpoint=wanted.endpoint,

@@ -18,6 +18,7 @@ from kiso_htcondor.plan.flocking import RemotePools, plan_links
 from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.runtimes import with_coming_runtimes
+from kiso_htcondor.plan.scripts import left_to_kiso
 from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
 from kiso_htcondor.plan.transfer_plugins import may_run_credd
 from kiso_htcondor.plan.trust import Trust, joined_trust, managed_trust
@@ -113,7 +114,7 @@ def plan_pool(
         pool,
         nodes,
         (*packages.findings, *sharing.findings),
-        tuple(packages.notes),
+        (*packages.notes, *left_to_kiso((node.member for node in nodes.values()), seen)),
         (*sharing.warnings, *docker.warnings, *of_hosting),
         trust.issuer,
         record,

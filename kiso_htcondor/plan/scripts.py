@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from kiso_htcondor.inventory.migrations import is_among_kisos_scripts
 from kiso_htcondor.load.report import listed
@@ -11,22 +10,9 @@ from kiso_htcondor.model.experiment import Member, Script
 from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.digests import script_digest
-from kiso_htcondor.plan.wanted import NodePlan, PoolPlan
 from kiso_htcondor.sites.kiso_record import ID_PREFIX
 
 KISO_RAN = "scripts_run_by_kiso"  # a setting of Kiso's machines: digests, with spaces between
-
-
-def with_scripts(plan: PoolPlan, seen: Mapping[str, Observation]) -> PoolPlan:
-    def extended(node: NodePlan) -> NodePlan:
-        if not (due := due_scripts(node.member, seen[node.member.name])):
-            return node
-        changes = (*node.changes, *(f"run {called(script)}" for script in due))
-        return replace(node, steps={**node.steps, **script_steps(due)}, changes=changes)
-
-    nodes = {name: extended(node) for name, node in plan.nodes.items()}
-    notes = left_to_kiso((node.member for node in nodes.values()), seen)
-    return replace(plan, nodes=nodes, notes=(*plan.notes, *notes))
 
 
 def due_scripts(member: Member, seen: Observation) -> list[Script]:
