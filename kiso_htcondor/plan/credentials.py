@@ -17,7 +17,6 @@ _QUEUE_READERS = 32  # each submit node holds a token for every other
 
 @dataclass(frozen=True, repr=False)
 class Credentials:
-    token_id: str
     token: str | None  # root's, one to a line
     user_token: str
     signing_key: bytes | None = None
@@ -35,7 +34,7 @@ def credentials(
     if issuer is None:
         [admission] = (admissions[other] for other in member.external_pools)
         reader = admission.reader.text if admission.reader else _NO_TOKEN
-        return Credentials(own.token_id, admission.token.text, reader)
+        return Credentials(admission.token.text, reader)
     queues = _queue_issuers(issuer, record) if member.submits or member.manages else {}
     own_queue = queues.pop(own.token_id, None)
     readers = [each.reader_token(own.machine, own.token_id) for each in queues.values()]
@@ -45,14 +44,12 @@ def credentials(
             {m.token_id for m in record.members.values()} - {own.token_id}
         )
         tokens = "\n".join(filter(None, [direct, *link_tokens]))
-        return Credentials(own.token_id, tokens or None, user_token, issuer.key_file)
+        return Credentials(tokens or None, user_token, issuer.key_file)
     keys = dict(issuer.own_keys(own.token_id))
     if own_queue:
         keys[own_queue.key_name] = own_queue.key_file
     token = issuer.node_token(member, own.machine, own.token_id)
-    return Credentials(
-        own.token_id, "\n".join([token, *readers, *link_tokens]), user_token, None, keys
-    )
+    return Credentials("\n".join([token, *readers, *link_tokens]), user_token, None, keys)
 
 
 def _queue_issuers(issuer: Issuer, record: PoolRecord) -> dict[str, Issuer]:

@@ -37,7 +37,7 @@ def _settings_digest(entries: tuple[DeploymentEntry, ...], options: Options) -> 
         for e in entries
     ]
     rest = f"{sorted(options.software)!r}, {bool(options.autoscale)}"
-    return _digest_of_text(f"[{own!r}, {_spelled(options)}, {rest}]")
+    return text_digest(f"[{own!r}, {_spelled(options)}, {rest}]")
 
 
 def _spelled(options: Options) -> str:
@@ -56,8 +56,8 @@ def _keys(holder: object, names: str) -> str:
 
 
 def _digest(value: object) -> str:
-    return _digest_of_text(repr(value))
+    return text_digest(repr(value))
 
 
-def _digest_of_text(text: str) -> str:
+def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -19,6 +19,7 @@ from kiso_htcondor.observe.safeguards import Fence
 from kiso_htcondor.plan import unmanaged_files
 from kiso_htcondor.plan.config import prior_uid_domain
 from kiso_htcondor.plan.credentials import Credentials
+from kiso_htcondor.plan.digests import text_digest
 from kiso_htcondor.plan.disruption import Action, action_for_config
 from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.scripts import called, due_scripts, script_steps
@@ -45,6 +46,7 @@ class Wanted:
     manager_id: str  # or the address of another's manager
     manager_is_new: bool
     pool_record: PoolRecord | None  # only where it is kept
+    token_id: str
     credentials: Credentials
 
     @property
@@ -68,7 +70,7 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
     action = max([Action.NOTHING, *file_changes.values(), *_other_actions(wanted, seen)])
     # A drain leaves a marker, which only the configure role takes away.
     if file_changes or action is Action.RESTART:
-        steps[Step.CONFIGURE] = configure_variables(wanted, seen, action)
+        steps[Step.CONFIGURE] = _configure(wanted, seen, action)
         changes += file_changes
     for addon in wanted.addons:
         changes += [addon.change] if addon.change else []
@@ -84,7 +86,7 @@ def plan_node(wanted: Wanted, seen: Observation, policy: Policy) -> NodePlan:
         member=wanted.member,
         endpoint=wanted.endpoint,
         config=wanted.config,
-        token_id=wanted.credentials.token_id,
+        token_id=wanted.token_id,
         action=action,
         changes=tuple(changes),
         steps=steps,
@@ -123,35 +125,36 @@ def fence_variables(fence: Fence) -> dict[str, Any]:
     return {"htcondor_fence_port": fence.port, "htcondor_fence_peers": fence.peers}
 
 
-def key_variables(signing_key: bytes | None, own_keys: Mapping[str, bytes]) -> dict[str, Any]:
+def configure_variables(
+    config: Mapping[str, str], secrets: Credentials, records: Mapping[str, str], action: Action
+) -> dict[str, Any]:
     return {
-        "htcondor_configure_signing_key": base64.b64encode(signing_key or b"").decode(),
+        "htcondor_configure_files": dict(config),
+        "htcondor_configure_signing_key": base64.b64encode(secrets.signing_key or b"").decode(),
         "htcondor_configure_own_keys": {
-            name: base64.b64encode(key).decode() for name, key in own_keys.items()
+            name: base64.b64encode(key).decode() for name, key in secrets.own_keys.items()
         },
         # Whoever holds the pool's key administers the other nodes.
-        "htcondor_configure_short_names": bool(signing_key),
+        "htcondor_configure_short_names": bool(secrets.signing_key),
+        "htcondor_configure_token": secrets.token or "",
+        "htcondor_configure_user_token": secrets.user_token,
+        "htcondor_configure_takes": action.word,
+        "htcondor_configure_records": records,
     }
 
 
-def configure_variables(wanted: Wanted, seen: Observation, action: Action) -> dict[str, Any]:
+def _configure(wanted: Wanted, seen: Observation, action: Action) -> dict[str, Any]:
     records = {
         node_files.NODE_RECORD: format_record(_node_record(wanted, seen)),
         node_files.POOL_RECORD: format_record(wanted.pool_record) if wanted.pool_record else "",
     }
-    return {
-        "htcondor_configure_files": dict(wanted.config),
-        **key_variables(wanted.credentials.signing_key, wanted.credentials.own_keys),
-        "htcondor_configure_token": wanted.credentials.token or "",
-        "htcondor_configure_user_token": wanted.credentials.user_token,
-        "htcondor_configure_takes": action.word,
+    return configure_variables(wanted.config, wanted.credentials, records, action) | {
         "htcondor_configure_set_aside": [
             *unmanaged_files.harmful_config(seen, wanted.config),
             *unmanaged_files.hand_edits(seen, wanted.config),
             *unmanaged_files.other_keys(seen),
         ],
         "htcondor_configure_discard": unmanaged_files.shared_secrets(seen),
-        "htcondor_configure_records": records,
     }
 
 
@@ -163,10 +166,10 @@ def _node_record(wanted: Wanted, seen: Observation) -> NodeRecord:
         manager=wanted.manager_id,
         kinds=wanted.member.kind_names,
         endpoint=wanted.endpoint,
-        token_id=wanted.credentials.token_id,
+        token_id=wanted.token_id,
         ports=wanted.ports,
         cpus=seen.cpus,
-        config={name: unmanaged_files.digest(text) for name, text in wanted.config.items()},
+        config={name: text_digest(text) for name, text in wanted.config.items()},
         ran_before=old.ran_before if old else "master" in seen.daemons,
         prior_uid_domain=prior_uid_domain(seen, wanted.domain),
         public_interface=has_card or bool(old and old.public_interface),
@@ -208,20 +211,18 @@ def _repairs(seen: Observation) -> Iterator[tuple[str, Action]]:
 
 
 def _secret_changes(wanted: Wanted, seen: Observation) -> Iterator[tuple[str, Action]]:
-    if seen.signing_key != wanted.credentials.signing_key or unmanaged_files.other_keys(seen):
+    secrets = wanted.credentials
+    if seen.signing_key != secrets.signing_key or unmanaged_files.other_keys(seen):
         yield "replace the signing keys", Action.RESTART_COLLECTOR
     if _others_tokens(seen.pool_record) - _others_tokens(wanted.pool_record):
         yield "revoke a visitor's token", Action.RESTART_COLLECTOR
-    new_token = (seen.token, seen.own_keys) != (
-        wanted.credentials.token,
-        wanted.credentials.own_keys,
-    )
+    new_token = (seen.token, seen.own_keys) != (secrets.token, secrets.own_keys)
     if unmanaged_files.shared_secrets(seen) or (new_token and not wanted.member.manages):
         yield "replace the node's token", Action.RECONFIG
     elif new_token:
         yield "update the tokens for the other nodes", Action.NOTHING
     holders = {"new accounts": seen.user_token, **{user.name: user.token for user in seen.users}}
-    if names := [name for name, token in holders.items() if token != wanted.credentials.user_token]:
+    if names := [name for name, token in holders.items() if token != secrets.user_token]:
         yield f"give a read token to {', '.join(names)}", Action.NOTHING
 
 

@@ -107,6 +107,7 @@ def plan_pool(
             manager_id=pool.manager_id,
             manager_is_new=trust.manager_is_new,
             pool_record=record if member.keeps_record else None,
+            token_id=record.members[member.node.id].token_id,
             credentials=credentials(member, trust, remote.admissions, links[member.name].tokens),
         )
         nodes[member.name] = plan_node(wanted, observation, policy)

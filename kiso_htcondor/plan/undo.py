@@ -14,8 +14,10 @@ from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import unmanaged_files
 from kiso_htcondor.plan.collector_acl import barred_files
 from kiso_htcondor.plan.config import REVOKED_FILE, ROSTER_FILES, revoked_file, without_roster
+from kiso_htcondor.plan.credentials import Credentials
+from kiso_htcondor.plan.digests import text_digest
 from kiso_htcondor.plan.disruption import Action
-from kiso_htcondor.plan.node import firewall_variables, key_variables, service_steps
+from kiso_htcondor.plan.node import configure_variables, firewall_variables, service_steps
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 
 
@@ -73,13 +75,7 @@ def reconfigure(seen: Observation, files: Mapping[str, str]) -> Steps:
 def _as_observed(seen: Observation, config: Mapping[str, str], action: Action) -> dict[str, Any]:
     records = {}
     if seen.node_record:
-        digests = {name: unmanaged_files.digest(text) for name, text in config.items()}
+        digests = {name: text_digest(text) for name, text in config.items()}
         records[node_files.NODE_RECORD] = format_record(replace(seen.node_record, config=digests))
-    return {
-        "htcondor_configure_files": dict(config),
-        **key_variables(seen.signing_key, seen.own_keys),
-        "htcondor_configure_token": seen.token or "",
-        "htcondor_configure_user_token": seen.user_token or "",
-        "htcondor_configure_takes": action.word,
-        "htcondor_configure_records": records,
-    }
+    secrets = Credentials(seen.token, seen.user_token or "", seen.signing_key, seen.own_keys)
+    return configure_variables(config, secrets, records, action)

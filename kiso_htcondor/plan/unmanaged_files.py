@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -12,16 +11,13 @@ from kiso_htcondor.condor.closed_queue import CLOSED_FILE
 from kiso_htcondor.load.statements import parse
 from kiso_htcondor.model import node_files
 from kiso_htcondor.observe import Observation
+from kiso_htcondor.plan.digests import text_digest
 from kiso_htcondor.plan.overrides import holds_the_pool_together
 
 _MARKERS = ("zz-draining", CLOSED_FILE)
 _BY_KISO = re.compile(r"01-kiso|kiso-.*-config-file")
 _KISO_SECRETS = (f"{node_files.KEY_FOLDER}/POOL", f"{node_files.TOKEN_FOLDER}/POOL.token")
 _NOT_READ = re.compile(r"[.#].*|.*(~|\.(pl|py|sh|rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved))")
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def harmful_config(observation: Observation, config: Mapping[str, str]) -> list[str]:
@@ -48,7 +44,9 @@ def hand_edits(observation: Observation, config: Mapping[str, str]) -> list[str]
     return sorted(
         f"{node_files.CONFIG_FOLDER}/{name}"
         for name, text in observation.config.items()
-        if text != config.get(name) and digest(text) != written.get(name) and name not in _MARKERS
+        if text != config.get(name)
+        and text_digest(text) != written.get(name)
+        and name not in _MARKERS
     )
 
 
