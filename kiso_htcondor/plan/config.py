@@ -10,12 +10,7 @@ from functools import lru_cache
 from kiso_htcondor.base.errors import Place
 from kiso_htcondor.condor.names import GUEST_DOMAIN, VISITOR_DOMAIN, daemons, safe_name
 from kiso_htcondor.condor.timing import intervals
-from kiso_htcondor.condor.tokens import (
-    ADMINISTRATOR,
-    KEY_HOLDER,
-    NODE_DOMAIN,
-    READER_DOMAIN,
-)
+from kiso_htcondor.condor.tokens import ADMINISTRATOR, KEY_HOLDER, NODE_DOMAIN, READER_DOMAIN
 from kiso_htcondor.model import node_files
 from kiso_htcondor.model.experiment import DeploymentEntry, Member, Setting
 from kiso_htcondor.model.login import host_and_port

@@ -110,12 +110,10 @@ def keeping(removals: Sequence[Removal], refusals: Mapping[str, Finding]) -> lis
 
 
 def cleaning_steps(seen: Observation, policy: Policy, *, uninstall: bool) -> Steps:
-    steps: dict[Step, Mapping[str, Any]] = {**drain_step(seen, policy)}
+    steps: dict[Step, Mapping[str, Any]] = {}
     # A node that `up` never configured may run an HTCondor of its own.
     if seen.node_record or seen.packages.installed_from:
-        steps[Step.STOP] = {"htcondor_service_state": "stopped"}
-    else:
-        steps.clear()
+        steps = {**drain_step(seen, policy), Step.STOP: {"htcondor_service_state": "stopped"}}
     if seen.name_is_ours:
         steps[Step.HOST_NAME] = {"htcondor_host_name_state": "absent"}
     if uninstall:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
@@ -67,12 +67,8 @@ def _chosen_port(entries: tuple[DeploymentEntry, ...], *, manages: bool) -> int 
 
 def warnings(*pools: Pool) -> list[Problem]:
     """Name the settings that can break a pool. Raises InputError for one we cannot follow."""
-    return sorted({problem for pool in pools for problem in _warnings(pool)})
-
-
-def _warnings(pool: Pool) -> Iterator[Problem]:
-    for member in pool.distinct_members:
-        yield from _warnings_about(member.statements, member, pool)
+    members = ((member, pool) for pool in pools for member in pool.distinct_members)
+    return sorted({each for m, pool in members for each in _warnings_about(m.statements, m, pool)})
 
 
 def may_hide_settings(statements: Sequence[Statement]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
 from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.scripts import left_to_kiso
-from kiso_htcondor.plan.sharing import NodeSharing, package_extras, plan_sharing
+from kiso_htcondor.plan.sharing import plan_sharing
 from kiso_htcondor.plan.transfer_plugins import may_run_credd
 from kiso_htcondor.plan.trust import Trust, joined_trust, managed_trust
 from kiso_htcondor.plan.wanted import Policy, PoolPlan
@@ -32,16 +33,16 @@ def plan_pool(
     public: Mapping[str, PublicAddress],
     spare_key: bytes,
     policy: Policy,
-    kept: Mapping[str, MemberRecord] | None = None,
+    kept: Mapping[str, MemberRecord] = {},
     remote: RemotePools = RemotePools(),  # noqa: B008 (frozen)
-    fences: Mapping[str, Fence] | None = None,
+    fences: Mapping[str, Fence] = {},
 ) -> PoolPlan:
     """Plan every member that was seen, which must include the head.
 
     `kept` has the records of nodes that stay in the pool, though the file may not have them.
     """
     head, before = pool.head, seen[pool.head.name].pool_record
-    trust = plan_trust(pool, seen, public, spare_key, policy, kept or {}, remote)
+    trust = plan_trust(pool, seen, public, spare_key, policy, kept, remote)
     endpoints = trust.endpoints
     present = [member for member in pool.members if member.name in seen]
     links = {m.name: plan_links(m, endpoints[m.name], seen[m.name], remote) for m in present}
@@ -51,12 +52,11 @@ def plan_pool(
         for m in present
     }
     sharing = plan_sharing(pool, seen, endpoints)
-    extras = package_extras(pool, seen)
-    fences = fences or {}
+    extras = defaultdict(list, {name: [side] for name, side in sharing.packages.items()})
     for name in (*filter(shortcuts.get, shortcuts), *fences):
-        extras[name] = extras.get(name, frozenset()) | {"nft"}
+        extras[name].append("nft")
     for name in (name for name, address in public.items() if address.interface):
-        extras[name] = extras.get(name, frozenset()) | {"ip"}
+        extras[name].append("ip")
     facts = {name: observation.packages for name, observation in seen.items()}
     packages = plan_packages(pool, facts, before.packages if before else {}, extras)
     docker = docker_for_jobs.plan_docker_for_jobs(pool, seen)
@@ -69,11 +69,7 @@ def plan_pool(
         docker_for_jobs=docker.default,
     )
     settings = config.PoolSettings(
-        trust,
-        len(pool.members),
-        slowest_update(pool),
-        oldest_fresh_ad(pool),
-        may_run_credd=may_run_credd(pool),
+        trust, len(pool.members), slowest_update(pool), oldest_fresh_ad(pool), may_run_credd(pool)
     )
 
     nodes = {}
@@ -81,8 +77,7 @@ def plan_pool(
         if member.name not in packages.nodes or head.name not in packages.nodes:
             continue
         endpoint, observation = endpoints[member.name], seen[member.name]
-        shared = sharing.nodes.get(member.name, NodeSharing())
-        own = packages.nodes[member.name]
+        shared, own = sharing.nodes[member.name], packages.nodes[member.name]
         wanted = Wanted(
             member=member,
             endpoint=endpoint,

@@ -34,7 +34,8 @@ class NodeSharing:
 
 @dataclass
 class Sharing:
-    nodes: dict[str, NodeSharing] = field(default_factory=dict)
+    nodes: dict[str, NodeSharing] = field(default_factory=dict)  # of all that were seen
+    packages: dict[str, str] = field(default_factory=dict)  # the side of NFS that a node needs
     findings: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -53,7 +54,7 @@ class Share:
 @dataclass
 class _Draft:
     wanted: SharedFolders = field(default_factory=SharedFolders)
-    shared: Sequence[str] = ()
+    shared: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
 
 
@@ -82,19 +83,12 @@ def outermost(member: Member) -> list[str]:
     return [f for f in folders if not is_below(f, [other for other in folders if other != f])]
 
 
-def package_extras(pool: Pool, seen: Seen) -> dict[str, frozenset[str]]:
-    extras = {}
-    for share in shares(pool, seen):
-        for client in share.clients:
-            extras[share.exporter.name] = frozenset({"nfs-server"})
-            extras[client.name] = frozenset({"nfs-client"})
-    return extras
-
-
 def plan_sharing(pool: Pool, seen: Seen, endpoints: Mapping[str, Endpoint]) -> Sharing:
     sharing = Sharing()
     drafts = {member.name: _Draft() for member in pool.members if member.name in seen}
     for share in shares(pool, seen):
+        for client in share.clients:
+            sharing.packages |= {share.exporter.name: "nfs-server", client.name: "nfs-client"}
         _draft_folders(share, seen, endpoints, drafts)
         if not share.exporter.personal:  # there every job runs in place, as its submitter
             sharing.warnings += _draft_jobs(share, seen, endpoints[share.exporter.name], drafts)
@@ -110,8 +104,7 @@ def plan_sharing(pool: Pool, seen: Seen, endpoints: Mapping[str, Endpoint]) -> S
             node = NodeSharing(_present_settings(seen[member.name]))
         else:
             node = _finish(member, drafts[member.name], seen[member.name].workloads)
-        if node.settings or node.changes or node.ports:
-            sharing.nodes[member.name] = node
+        sharing.nodes[member.name] = node
     return sharing
 
 
@@ -144,9 +137,7 @@ def _draft_folders(
     for client in share.clients:
         draft = drafts[client.name]
         draft.shared = outermost(client)
-        draft.wanted = SharedFolders(
-            server=endpoints[exporter.name].address, mounts=outermost(client)
-        )
+        draft.wanted = SharedFolders(server=endpoints[exporter.name].address, mounts=draft.shared)
         for folder in draft.shared:
             exports.setdefault(folder, set()).add(endpoints[client.name].address)
         # The client's root is squashed, so its volumes in a shared folder are made here.
@@ -251,11 +242,8 @@ def _present_settings(seen: Observation) -> list[str]:
 
 def _finish(member: Member, draft: _Draft, facts: WorkloadFacts) -> NodeSharing:
     paths = [volume.host_path for volume in member.options.docker_volumes]
-    folders = [
-        *draft.wanted.folders,
-        *(p for p in paths if not is_below(p, draft.wanted.mounts)),
-    ]
-    wanted = replace(draft.wanted, folders=sorted(set(folders)))
+    local = [path for path in paths if not is_below(path, draft.wanted.mounts)]
+    wanted = replace(draft.wanted, folders=sorted({*draft.wanted.folders, *local}))
     settings = [*draft.settings, *volume_settings(member, draft.shared)]
     return NodeSharing(
         settings=[_HEADING, *settings] if settings else [],

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.condor.tokens import Issuer
 from kiso_htcondor.model.experiment import Member, Pool
-from kiso_htcondor.model.node_files import LONE_DOMAIN
 from kiso_htcondor.model.records import Endpoint, LinkRecord, PoolRecord
 from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.plan.disruption import Action
@@ -50,9 +49,9 @@ class NodePlan:
     action: Action
     changes: tuple[str, ...]  # in plain words; empty when no step runs
     steps: Steps = field(repr=False)
-    upgrade: bool = False
-    links: Sequence[LinkRecord] = ()
-    domain: str = LONE_DOMAIN
+    upgrade: bool
+    links: Sequence[LinkRecord]
+    domain: str
 
     @property
     def set_aside(self) -> Sequence[str]:
@@ -67,9 +66,9 @@ class NodePlan:
 class PoolPlan:
     pool: Pool
     nodes: Mapping[str, NodePlan]  # by name; without the nodes that cannot be served
-    findings: tuple[Finding, ...] = ()
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    issuer: Issuer | None = None
-    record: PoolRecord | None = None
-    unlinked: Sequence[tuple[Member, str]] = ()  # submit nodes, with a pool that is not there
+    findings: tuple[Finding, ...]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    issuer: Issuer | None  # none in a pool that we join
+    record: PoolRecord
+    unlinked: Sequence[tuple[Member, str]]  # submit nodes, with a pool that is not there
