@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kiso_htcondor.base.errors import Place
@@ -93,25 +93,24 @@ def check_names(pools: Sequence[Pool], report: Report) -> None:
             )
 
 
-def rights_of_jobs(pool: Pool) -> dict[str, Place]:
-    return {
+def rights_of_jobs(pool: Pool, by_default: Mapping[str, Place]) -> dict[str, Place]:
+    written = {
         key: member.options.key_places.get(key, member.entries[0].place)
         for member in pool.members
         for key in features.RIGHTS
         if member.executes and getattr(member.options, key)
     }
+    return written | {key: place for key, place in by_default.items() if key not in written}
 
 
-def refusal_of_visitors(pool: Pool, key: str) -> tuple[str, str]:
-    without = f"write `{key}: false`" if key in features.ON_BY_DEFAULT else f"remove `{key}`"
-    return (
-        f"the pool {quoted(pool.name)} takes jobs from others' submit nodes, and they would get "
-        f"what `{key}` gives",
-        f"{without}, or write `trust_visitors: true` in one of the pool's entries",
-    )
-
-
-def refuse_rights(pool: Pool, report: Report) -> None:
-    for key, place in rights_of_jobs(pool).items():
-        if not pool.trusts_visitors:
-            report.error(place, *refusal_of_visitors(pool, key))
+def refuse_rights(pool: Pool, report: Report, by_default: Mapping[str, Place] = {}) -> None:
+    if pool.trusts_visitors:
+        return
+    for key, place in rights_of_jobs(pool, by_default).items():
+        without = f"write `{key}: false`" if key in features.ON_BY_DEFAULT else f"remove `{key}`"
+        report.error(
+            place,
+            f"the pool {quoted(pool.name)} takes jobs from others' submit nodes, and they would "
+            f"get what `{key}` gives",
+            f"{without}, or write `trust_visitors: true` in one of the pool's entries",
+        )

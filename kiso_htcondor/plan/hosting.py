@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
 from kiso_htcondor.load.features import RIGHTS
-from kiso_htcondor.load.grouping import refusal_of_visitors, rights_of_jobs
-from kiso_htcondor.load.report import listed
+from kiso_htcondor.load.grouping import refuse_rights, rights_of_jobs
+from kiso_htcondor.load.report import Report, listed
 from kiso_htcondor.load.topology import can_be_public
 from kiso_htcondor.model.experiment import ManagedPool, Member, Pool
 from kiso_htcondor.observe import Observation
@@ -44,19 +44,14 @@ def judge_hosting(
 ) -> list[str]:
     """Return the warnings. Raises InputError for what the file has not opted in to."""
     warnings = _lost_guests(pool, trust, seen[pool.head.name], policy)
-    rights = rights_of_jobs(pool)
-    rights |= {key: place for key, place in default_rights.items() if key not in rights}
-    if not (rights and trust.takes_visitors):
-        return warnings
-    if not pool.trusts_visitors:
-        raise InputError(
-            Problem(place, *refusal_of_visitors(pool, key)) for key, place in rights.items()
+    if trust.takes_visitors and (rights := rights_of_jobs(pool, default_rights)):
+        refuse_rights(pool, report := Report(), default_rights)
+        report.finish()
+        gains = "; ".join(RIGHTS[key] for key in rights)
+        warnings.append(
+            f"with `trust_visitors`, visitors' jobs in the pool {pool.name} can {gains}."
         )
-    gains = "; ".join(RIGHTS[key] for key in rights)
-    return [
-        *warnings,
-        f"with `trust_visitors`, visitors' jobs in the pool {pool.name} can {gains}.",
-    ]
+    return warnings
 
 
 def _lost_guests(pool: Pool, trust: Trust, manager: Observation, policy: Policy) -> list[str]:
