@@ -6,6 +6,7 @@ import gc
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,30 +19,21 @@ from kiso_htcondor.load.homes import check_homes
 from kiso_htcondor.load.images import notice_images
 from kiso_htcondor.load.pools import check_labels, form_pools, label_uses
 from kiso_htcondor.load.report import Report, listed, quoted
-from kiso_htcondor.load.schema import POOL_KEYS, RUNTIMES, pool_schema, validate
+from kiso_htcondor.load.schema import RUNTIMES, entries_in, pool_schema, validate
 from kiso_htcondor.load.scripts import read_scripts
-from kiso_htcondor.load.sites import Declared, declare
+from kiso_htcondor.load.sites import declare
 from kiso_htcondor.load.spellings import modernise
-from kiso_htcondor.load.text import UnreadableError, locate, read_text
+from kiso_htcondor.load.text import UnreadableError, read_text
 from kiso_htcondor.load.typos import check_typos
 from kiso_htcondor.load.yaml_reader import parse
 from kiso_htcondor.load.zones import zone_of
 from kiso_htcondor.model.experiment import Experiment, Node
 
-__all__ = [
-    "assign",
-    "choose",
-    "from_document",
-    "load",
-    "locate",
-    "pool_schema",
-    "read_plain",
-    "zone_of",
-]
+__all__ = ["assign", "choose", "from_document", "load", "pool_schema", "read_plain", "zone_of"]
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def _gc_paused() -> Iterator[None]:
     """A large file is a million objects and no cycle, and looking for one doubles the time."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -52,7 +44,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@_gc_paused()
 def load(path: Path) -> Experiment:
     """Read and check a file. Raises InputError with every problem that could be found."""
     report = Report()
@@ -60,8 +52,7 @@ def load(path: Path) -> Experiment:
     modernise(document, report)
     check_typos(document, report)
     validate(document, report, required=("sites", "deployment"))
-    path = _absolute(path)
-    experiment = _build(document, path, declare(document, path.parent, report), report)
+    experiment = _build(document, path, report)
     notice_images(experiment, report)
     return replace(experiment, notices=report.finish())
 
@@ -79,14 +70,12 @@ def from_document(document: Mapping[str, Any], path: Path, nodes: Iterable[Node]
     report = Report()
     sections = {key: value for key, value in document.items() if key != "sites" and value}
     parsed = located(sections, str(path))
-    for key in POOL_KEYS:
-        for entry, _ in parsed.child("deployment").children(key):
-            for absent in [name for name, value in entry.items() if value is None]:
-                del entry[absent]
+    for entry in entries_in(parsed):
+        for absent in [name for name, value in entry.items() if value is None]:
+            del entry[absent]
     modernise(parsed, report)
     validate(parsed, report, required=("deployment",))
-    path = _absolute(path)
-    experiment = _build(parsed, path, declare(parsed, path.parent, report, nodes), report)
+    experiment = _build(parsed, path, report, nodes)
     return replace(experiment, notices=report.finish())
 
 
@@ -115,11 +104,6 @@ def choose(experiment: Experiment, name: str | None) -> Experiment:
     return replace(experiment, chosen=name, pools=(chosen,), other_pools=tuple(pools.values()))
 
 
-def _absolute(path: Path) -> Path:
-    """Resolve the folder only, so that a linked file's paths are relative to the link."""
-    return path.parent.resolve() / path.name
-
-
 def _read_document(path: Path, report: Report) -> Map:
     file = str(path)
     start = "`kiso-htcondor init` writes a file to start from"
@@ -138,35 +122,33 @@ def _read_document(path: Path, report: Report) -> Map:
     return document
 
 
-def _build(document: Map, path: Path, declared: Declared, report: Report) -> Experiment:
-    check_homes(document, path.parent, report)
-    entries = read_entries(document, path.parent, report)
-    uses = label_uses(entries.items)
-    software = {}
-    for runtime in RUNTIMES:
-        if labels := document.child("software").child(runtime).get("labels"):
-            software[runtime] = tuple(filter(None, labels))
-            uses += [(label, labels.place(index)) for index, label in enumerate(labels) if label]
-    scripts, script_uses = read_scripts(document.child("software"))
-    uses += script_uses
+def _build(
+    document: Map, path: Path, report: Report, nodes: Iterable[Node] | None = None
+) -> Experiment:
+    folder = path.parent.resolve()  # not the file, so that a link's paths are relative to the link
+    declared = declare(document, folder, report, nodes)
+    check_homes(document, folder, report)
+    entries, all_read = read_entries(document, folder, report)
+    software = document.child("software")
+    runtimes = {name: software.child(name).listed("labels") for name in RUNTIMES}
     experiment = Experiment(
-        path=path,
-        name=document.get("name") or path.parent.name or path.stem,
+        path=folder / path.name,
+        name=document.get("name") or folder.name or path.stem,
         nodes=tuple(declared.nodes),
-        entries=tuple(entries.items),
+        entries=tuple(entries),
         pools=(),
         has_pegasus_experiment=any(
             item.get("kind") == "pegasus" for item, _ in document.children("experiments")
         ),
-        software=software,
-        scripts=scripts,
-        other_software=tuple(
-            k for k in document.child("software") if k not in (*RUNTIMES, "shell")
-        ),
+        software={name: tuple(label for label, _ in own) for name, own in runtimes.items() if own},
+        scripts=tuple(read_scripts(software)),
+        other_software=tuple(key for key in software if key not in (*RUNTIMES, "shell")),
     )
-    if entries.complete:
-        check_kinds(group_entries(entries.items, experiment.name), report)
+    if all_read:
+        check_kinds(group_entries(entries, experiment.name), report)
+    of_scripts = (
+        item.listed("labels") for item, _ in software.children("shell") if "script" in item
+    )
+    uses = list(chain(label_uses(entries), *runtimes.values(), *of_scripts))
     known = declared.complete and check_labels(uses, declared.nodes, declared.unused_labels, report)
-    return replace(
-        experiment, pools=form_pools(experiment, report, complete=known and entries.complete)
-    )
+    return replace(experiment, pools=form_pools(experiment, report, complete=known and all_read))

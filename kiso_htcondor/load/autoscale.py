@@ -42,13 +42,10 @@ def check_autoscale(
         if fixed := [member.name for member in own if member.kinds != (Kind.EXECUTE,)]:
             message = f"{listed(fixed)} cannot sleep: a node that manages or submits never does"
             report.error(place, message, _OWN_ENTRY)
-        for member in own:
-            if (
-                other := member.options.key_places["autoscale"]
-            ) and member.options.autoscale != rule:
-                message = f"{member.name} has `autoscale` already, from {line_of(other)}"
-                report.error(place, message, "keep one of the two")
-                break
+        if twice := next((member for member in own if member.options.autoscale != rule), None):
+            other = line_of(twice.options.key_places["autoscale"])
+            message = f"{twice.name} has `autoscale` already, from {other}"
+            report.error(place, message, "keep one of the two")
         _check_sites(entry, own, report)
 
 

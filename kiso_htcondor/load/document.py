@@ -32,13 +32,16 @@ class Map(_Located, dict[str, Any]):
         value = self.get(key)
         return value if isinstance(value, Map) else Map(self.file, self.place(key).line)
 
+    def listed(self, key: str) -> list[tuple[Any, Place]]:
+        """Return the items of the list under `key`, without those that the schema has refused."""
+        items = self.get(key)
+        if not isinstance(items, Seq):
+            return []
+        return [(item, items.place(index)) for index, item in enumerate(items) if item is not None]
+
     def children(self, key: str) -> Iterator[tuple[Map, Place]]:
         """Yield the mappings that are listed under `key`, and skip whatever else is there."""
-        items = self.get(key)
-        if isinstance(items, Seq):
-            for index, item in enumerate(items):
-                if isinstance(item, Map):
-                    yield item, items.place(index)
+        return ((item, place) for item, place in self.listed(key) if isinstance(item, Map))
 
 
 class Seq(_Located, list[Any]):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from kiso_htcondor.base.errors import Place
@@ -31,16 +30,11 @@ _SYSTEM_FOLDERS = {"/", "/home", "/tmp", "/var", "/var/cache", "/var/lib", "/var
 _SYSTEM_FOLDERS |= {"/var/log", "/var/spool", "/var/tmp"}
 
 
-@dataclass
-class Entries:
-    items: list[DeploymentEntry] = field(default_factory=list)
-    complete: bool = True  # False if an error hides an entry's kind, labels or pool
-
-
-def read_entries(document: Map, folder: Path, report: Report) -> Entries:
+def read_entries(document: Map, folder: Path, report: Report) -> tuple[list[DeploymentEntry], bool]:
+    """Return them, and False if an error hides an entry's kind, labels or pool."""
     deployment = document.child("deployment")
     key = _pool_key(document, report)
-    entries = Entries(complete=key in deployment and None not in deployment[key])
+    entries, complete = [], key in deployment and None not in deployment[key]
     files: dict[str, ConfigFile] = {}
     for position, (mapping, place) in enumerate(deployment.children(key)):
         written = mapping.get("config_file", "")
@@ -69,19 +63,17 @@ def read_entries(document: Map, folder: Path, report: Report) -> Entries:
             key_places=_key_places(mapping),
             **features.read_keys(mapping, position, folder, report),
         )
-        entries.complete &= "kind" in mapping and None not in labels
+        complete &= "kind" in mapping and None not in labels
         # `lines` still has a key whose value was refused.
-        entries.complete &= all(getattr(entry, k) for k in ("pool", "join") if k in mapping.lines)
+        complete &= all(getattr(entry, k) for k in ("pool", "join") if k in mapping.lines)
         if "kind" in mapping:
-            entries.items.append(entry)
-    return entries
+            entries.append(entry)
+    return entries, complete
 
 
 def _key_places(entry: Map) -> dict[str, Place]:
-    places = {key: entry.place(key) for key in entry}
-    for index, label in enumerate(entry.get("labels", ())):
-        places[f"labels.{label}"] = entry["labels"].place(index)
-    return places
+    of_labels = {f"labels.{label}": place for label, place in entry.listed("labels")}
+    return {key: entry.place(key) for key in entry} | of_labels
 
 
 def _pool_key(document: Map, report: Report) -> str:
@@ -174,10 +166,7 @@ def _shared_dirs(entry: Map, report: Report) -> tuple[str, ...] | None:
     if "shared_dirs" not in entry:
         return None
     folders = []
-    for index, written in enumerate(entry["shared_dirs"]):
-        if written is None:
-            continue
-        place = entry["shared_dirs"].place(index)
+    for written, place in entry.listed("shared_dirs"):
         folder = posixpath.normpath("/" + written.lstrip("/"))
         if not _is_folder(written):
             report.error(place, f"{quoted(written)} cannot be shared", _FOLDER_FIX + "/shared")

@@ -7,15 +7,14 @@ from pathlib import Path
 from kiso_htcondor.load import features
 from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report, quoted
-from kiso_htcondor.load.schema import POOL_KEYS
+from kiso_htcondor.load.schema import entries_in
 from kiso_htcondor.load.text import has_unknown_home
 
 _KEYS = ("rc_file", "key", "token_file")  # a `config_file` is read at once, and named if missing
 
 
 def check_homes(document: Map, folder: Path, report: Report) -> None:
-    deployment = document.child("deployment")
-    entries = [entry for key in POOL_KEYS for entry, _ in deployment.children(key)]
+    entries = entries_in(document)
     keys = [(entry, key) for entry in entries for key in features.WITH_TOKEN_FILES]
     others = [entry.child(key) for entry, key in keys]
     others += [other for entry, key in keys for other, _ in entry.children(key)]

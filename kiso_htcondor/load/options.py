@@ -10,15 +10,10 @@ from typing import Any
 from kiso_htcondor.load import features
 from kiso_htcondor.load.report import Report, line_of, listed
 from kiso_htcondor.model.experiment import DeploymentEntry, DockerVolume, Kind, Member, Options
-from kiso_htcondor.model.releases import is_numbered
+from kiso_htcondor.model.releases import is_numbered, major_of
 from kiso_htcondor.model.releases.advisories import lapse_of_support
 
-_POOL_KINDS = (Kind.MANAGER, Kind.PERSONAL)
-
-
-def pool_entries(entries: Sequence[DeploymentEntry]) -> list[DeploymentEntry]:
-    """Return those of the manager's entries that speak for the whole pool."""
-    return [entry for entry in entries if entry.kind in _POOL_KINDS]
+POOL_KINDS = (Kind.MANAGER, Kind.PERSONAL)  # whose entries speak for the whole pool
 
 
 def settle(
@@ -30,7 +25,7 @@ def settle(
 ) -> Options:
     values: dict[str, Any] = {}
     places = {}
-    overriding = [entry for entry in own if entry.kind not in _POOL_KINDS]
+    overriding = [entry for entry in own if entry.kind not in POOL_KINDS]
     sources = {"version": (own, pool), "source": (own, pool), "gpus": (own,), "join": (own,)}
     for key, groups in {**sources, **features.sources(own, overriding, pool)}.items():
         if setters := _setters(key, *groups):
@@ -56,9 +51,7 @@ def settle(
 def _notice_lapse(options: Options, report: Report) -> None:
     """A distribution looks after its own builds."""
     version = options.version
-    if not version or not is_numbered(version) or options.source == "distro":
-        return
-    if lapse := lapse_of_support(version):
+    if is_numbered(version) and options.source != "distro" and (lapse := lapse_of_support(version)):
         fix = "move `version` on, by one major version for each `up`"
         report.notice(options.key_places["version"], lapse, fix)
 
@@ -105,9 +98,9 @@ def _volumes(
 
 def check_versions(members: Sequence[Member], report: Report) -> None:
     majors = {
-        int(version.partition(".")[0]): member.options.key_places["version"]
+        major_of(version): member.options.key_places["version"]
         for member in members
-        if (version := member.options.version) not in (None, "lts") and version
+        if is_numbered(version := member.options.version)
     }
     if majors and max(majors) - min(majors) > 1:
         report.error(

@@ -9,7 +9,7 @@ from dataclasses import replace
 from kiso_htcondor.base.errors import Place
 from kiso_htcondor.load import features, limits
 from kiso_htcondor.load.grouping import Group, check_names, group_entries, refuse_rights
-from kiso_htcondor.load.options import check_versions, pool_entries, settle, settle_shared_dirs
+from kiso_htcondor.load.options import POOL_KINDS, check_versions, settle, settle_shared_dirs
 from kiso_htcondor.load.report import Report, line_of, listed, nearest, quoted
 from kiso_htcondor.load.scripts import scripts_for
 from kiso_htcondor.load.topology import connect
@@ -152,7 +152,7 @@ def _members(
             _refuse_mixed(node, own, report)
             _refuse_two_pools(node, own, group_of, report)
             group = None if Kind.PERSONAL in kinds else group_of[id(own[0])]
-            pool = group.of_kind(Kind.MANAGER) if group else pool_entries(own)
+            pool = [e for e in (group.entries if group else own) if e.kind in POOL_KINDS]
             defaults = Options(
                 join=group.external if group else None,
                 pegasus=experiment.has_pegasus_experiment,

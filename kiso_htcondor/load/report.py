@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from itertools import islice
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
@@ -53,8 +54,6 @@ def listed(names: Iterable[str], most: int = 5) -> str:
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    from difflib import get_close_matches  # a sound file has no need of it
-
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(word.lower()[:100], by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None

@@ -12,7 +12,7 @@ import fastjsonschema
 from kiso_htcondor.bundled import SCHEMAS
 from kiso_htcondor.load.document import Map
 from kiso_htcondor.load.report import Report
-from kiso_htcondor.load.schema_messages import describe
+from kiso_htcondor.load.schema_messages import explain
 
 SCHEMA_FILE = SCHEMAS / "experiment.schema.json"
 POOL_KEYS = ("htcondor", "htcondor_pool")
@@ -56,6 +56,10 @@ def _compiled(required: tuple[str, ...]) -> Any:
     return fastjsonschema.compile(schema, use_default=False)
 
 
+def entries_in(document: Map) -> list[Map]:
+    return [entry for key in POOL_KEYS for entry, _ in document.child("deployment").children(key)]
+
+
 def validate(document: Map, report: Report, *, required: tuple[str, ...]) -> None:
     """Report what breaks the schema, then remove it so that the rest can still be checked.
 
@@ -74,8 +78,7 @@ def validate(document: Map, report: Report, *, required: tuple[str, ...]) -> Non
         holder: Any = document
         for step in path:
             holder = holder[step]
-        for problem in describe(error, holder, key):
-            report.error(problem.place, problem.message, problem.fix)
+        explain(error, holder, key, report)
         if error.validator not in ("required", "additionalProperties"):
             bad.append((holder, key))
     for holder, key in bad:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from kiso_htcondor.base.errors import Place, Problem
+from kiso_htcondor.base.errors import Place
 from kiso_htcondor.load.document import Map, Seq
-from kiso_htcondor.load.report import nearest, quoted
+from kiso_htcondor.load.report import Report, nearest, quoted
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -48,27 +47,29 @@ _SYNONYMS = {
 }
 
 
-def describe(error: ValidationError, holder: Map | Seq, key: Any) -> Iterator[Problem]:
+def explain(error: ValidationError, holder: Map | Seq, key: Any, report: Report) -> None:
     """`error.instance` is `holder[key]`, or the whole document if `key` is None."""
     place, subject = holder.place(key), _subject(list(error.absolute_path))
     schema: Any = error.schema
     value: Any = error.instance
     if error.validator == "required":
-        yield from _missing_keys(value, schema, place, subject)
+        _missing_keys(value, schema, place, subject, report)
     elif error.validator == "additionalProperties":
-        yield from _unknown_keys(value, schema, subject)
+        _unknown_keys(value, schema, subject, report)
     elif error.validator == "enum":
-        yield _not_a_choice(value, schema, place, f"{subject} is {_shown(holder, key)}")
+        choices = tuple(map(_as_yaml, schema["enum"]))
+        message = f"{subject} is {_shown(holder, key)}, which is not one of {', '.join(choices)}"
+        report.error(place, message, _choice_fix(value, choices))
     elif error.validator == "type":
         wanted = schema["type"] if isinstance(schema["type"], str) else schema["type"][0]
         message = f"{subject} must be {_TYPE_NAMES[wanted]}, but is {_shown(holder, key)}"
-        yield Problem(place, message, _type_fix(value, wanted, key, schema))
+        report.error(place, message, _type_fix(value, wanted, key, schema))
     elif error.validator in ("minimum", "maximum"):
         bound = "at least" if error.validator == "minimum" else "at most"
         message = f"{subject} is {value}, but must be {bound} {error.validator_value}"
-        yield Problem(place, message, _example(key, schema))
+        report.error(place, message, _example(key, schema))
     else:  # minItems and minLength
-        yield Problem(place, f"{subject} is empty", _example(key, schema))
+        report.error(place, f"{subject} is empty", _example(key, schema))
 
 
 @lru_cache(maxsize=256)
@@ -77,28 +78,28 @@ def _meant(word: str, choices: tuple[str, ...]) -> str | None:
     return synonym if synonym in choices else nearest(word, choices, cutoff=0.7)
 
 
-def _missing_keys(mapping: Map, schema: Any, place: Place, subject: str) -> Iterator[Problem]:
+def _missing_keys(mapping: Map, schema: Any, place: Place, subject: str, report: Report) -> None:
     known = schema["properties"]
     meant = {_meant(key, tuple(known)): key for key in mapping if key not in known}
     for key in schema["required"]:
         if key in mapping:
             continue
         if key not in meant:
-            yield Problem(place, f"{subject} has no `{key}`", _example(key, known[key], "add"))
+            report.error(place, f"{subject} has no `{key}`", _example(key, known[key], "add"))
         elif schema.get("additionalProperties", True):  # otherwise it is reported as unknown
-            yield Problem(
+            report.error(
                 mapping.place(meant[key]),
                 f"{subject} has no `{key}`, but has {quoted(meant[key])}",
                 f"did you mean `{key}`?",
             )
 
 
-def _unknown_keys(mapping: Map, schema: Any, subject: str) -> Iterator[Problem]:
+def _unknown_keys(mapping: Map, schema: Any, subject: str, report: Report) -> None:
     known = tuple(schema["properties"])
     for key in mapping:
         if key not in known:
             meant = _meant(key, known)
-            yield Problem(
+            report.error(
                 mapping.place(key),
                 f"unknown key {quoted(key)} in {subject}",
                 f"did you mean `{meant}`?"
@@ -107,14 +108,11 @@ def _unknown_keys(mapping: Map, schema: Any, subject: str) -> Iterator[Problem]:
             )
 
 
-def _not_a_choice(value: Any, schema: Any, place: Place, statement: str) -> Problem:
-    choices = tuple(map(_as_yaml, schema["enum"]))
+def _choice_fix(value: Any, choices: tuple[str, ...]) -> str:
     meant = _meant(value, choices) if isinstance(value, str) else None
-    if meant == value is not None:
-        fix = "remove the quotes"
-    else:
-        fix = f"did you mean `{meant}`?" if meant else "write one of these"
-    return Problem(place, f"{statement}, which is not one of {', '.join(choices)}", fix)
+    if meant is None:
+        return "write one of these"
+    return "remove the quotes" if meant == value else f"did you mean `{meant}`?"
 
 
 def _type_fix(value: Any, wanted: str, key: Any, schema: Any) -> str:

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from kiso_htcondor.base.errors import Place
 from kiso_htcondor.load.document import Map
 from kiso_htcondor.model.experiment import Node, Script
 
 _DEFAULT_EXECUTABLE = "/bin/bash"  # Kiso's
 
 
-def read_scripts(software: Map) -> tuple[tuple[Script, ...], list[tuple[str, Place]]]:
-    """Return the scripts, and each use of a label. The schema has reported what is left out."""
-    scripts, uses = [], []
+def read_scripts(software: Map) -> Iterator[Script]:
+    """The schema has reported what is left out."""
     for item, place in software.children("shell"):
-        if (labels := item.get("labels")) and "script" in item:
-            executable = item.get("executable", _DEFAULT_EXECUTABLE)
-            scripts.append(Script(tuple(filter(None, labels)), executable, item["script"], place))
-            uses += [(label, labels.place(index)) for index, label in enumerate(labels) if label]
-    return tuple(scripts), uses
+        if "labels" in item and "script" in item:
+            labels = tuple(label for label, _ in item.listed("labels"))
+            yield Script(labels, item.get("executable", _DEFAULT_EXECUTABLE), item["script"], place)
 
 
 def scripts_for(node: Node, scripts: Sequence[Script]) -> tuple[Script, ...]:

@@ -16,7 +16,7 @@ from kiso_htcondor.load import limits, ssh_sites
 from kiso_htcondor.load.document import Map, plain
 from kiso_htcondor.load.names import slug
 from kiso_htcondor.load.report import Report, line_of, quoted
-from kiso_htcondor.load.schema import POOL_KEYS
+from kiso_htcondor.load.schema import entries_in
 from kiso_htcondor.load.text import locate
 from kiso_htcondor.load.zones import FABRIC_DEFAULT_LOCATION, zone_of
 from kiso_htcondor.model.experiment import Node
@@ -68,8 +68,7 @@ def declare(
 
 def _entries_sites(document: Map, declared: Declared, report: Report) -> list[tuple[Map, Place]]:
     """Several entries may repeat one site, as a YAML alias does."""
-    deployment = document.child("deployment")
-    entries = [entry for key in POOL_KEYS for entry, _ in deployment.children(key)]
+    entries = entries_in(document)
     used = {label for entry in entries for label in entry.get("labels", ())}
     sites: dict[str, tuple[Map, Place]] = {}
     for entry in entries:

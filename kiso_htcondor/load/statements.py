@@ -54,9 +54,8 @@ def _with_templates(statements: Iterator[Statement]) -> Iterator[Statement]:
     for statement in statements:
         yield statement
         use = statement.value if statement.name == "USE" else ""
-        if (
-            automatic := _AUTO_USE.fullmatch(statement.name)
-        ) and statement.value.lower() != "false":
+        automatic = _AUTO_USE.fullmatch(statement.name)
+        if automatic and statement.value.lower() != "false":
             use = ":".join(automatic.groups())
         for template, name, value in templates.touched(use):
             yield replace(statement, name=name, value=value, template=template)

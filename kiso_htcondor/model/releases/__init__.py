@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
+from typing import TypeGuard
 
 OLDEST_MAJOR = 23
 CHANNELS = ("25.0", "25.x", "24.0", "24.x")
@@ -39,7 +40,7 @@ def major_of(version: str) -> int:
     return int(version.split(".")[0])
 
 
-def is_numbered(version: str | None) -> bool:
+def is_numbered(version: str | None) -> TypeGuard[str]:
     """Tell a channel or a release from `lts` and from no `version` at all."""
     return version is not None and version != "lts"
 
