@@ -57,18 +57,9 @@ def write_copy(experiment: Experiment, sites: Sites, copy: Copy) -> None:
 
 def as_deployed(pool: Pool) -> dict[str, Deployed]:
     return {
-        node.id: Deployed(
-            pool.name,
-            pool.manager_id,
-            MemberRecord(
-                *(node.name, node.site, node.testbed, node.address, member.kind_names),
-                machine=node.name,
-                token_id=_NO_TOKEN,
-                login=node.login,
-            ),
-        )
-        for member in pool.members
-        if (node := member.node).login
+        m.node.id: Deployed(pool.name, pool.manager_id, MemberRecord.of(m, m.name, _NO_TOKEN))
+        for m in pool.members
+        if m.node.login
     }
 
 

@@ -54,11 +54,11 @@ def find_removed(
 
     removed: list[RemovedNode] = []
     while found:
-        found = _named_apart([*removed, *found])[len(removed) :]
+        found = _with_unique_names([*removed, *found])[len(removed) :]
         members = {each.member.name: each.member for each in found}.values()
-        silent = {m.name: e for m in members if (e := _known_silence(m.node.id, sites, asleep))}
+        silent = {m.name: e for m in members if (e := _known_unreachable(m.node.id, sites, asleep))}
         snapshot |= Snapshot(silent) | live.look(m for m in members if m.name not in silent)
-        found = [_as_it_says(each, snapshot, deployed) for each in found]
+        found = [_with_own_record(each, snapshot, deployed) for each in found]
         removed += found
         known |= _ids(found) | deployed.keys()
         found = _orphans(_on_their_records(found, snapshot, known), names, experiment, sites)
@@ -95,7 +95,7 @@ def _recorded(pools: Sequence[Pool], snapshot: Snapshot) -> list[RemovedNode]:
     found = {
         (pool.name, node_id): RemovedNode(
             pool.name,
-            _beside(pool, node_id, record),
+            _former_member(pool, node_id, record),
             record,
             replace(pool, head=keeper).manager_id,
         )
@@ -108,31 +108,19 @@ def _recorded(pools: Sequence[Pool], snapshot: Snapshot) -> list[RemovedNode]:
     return list(found.values())
 
 
-def _orphan(
-    node_id: str, record: MemberRecord, manager: str, file: Path, now: Node | None
-) -> RemovedNode:
-    """`now` is its machine, if the file still lists that without giving it a kind."""
-    login = (now.login if now else None) or record.login
-    return RemovedNode(None, _as_member(node_id, record, str(file), login), record, manager)
-
-
-def _named_apart(removed: Sequence[RemovedNode]) -> list[RemovedNode]:
+def _with_unique_names(removed: Sequence[RemovedNode]) -> list[RemovedNode]:
     """Machines that left at different times may have had one name, and snapshots go by name."""
-    members: dict[str, Member] = {}
+    nodes: dict[str, Node] = {}
     taken: set[str] = set()
-    for member in (each.member for each in removed):
-        if member.node.id not in members:
-            numbered = (f"{member.name}-{n}" if n > 1 else member.name for n in count(1))
-            name = next(name for name in numbered if name not in taken)
-            members[member.node.id] = replace(member, node=replace(member.node, name=name))
-            taken.add(name)
-    return [
-        replace(each, member=replace(each.member, node=members[each.member.node.id].node))
-        for each in removed
-    ]
+    for node in (each.member.node for each in removed):
+        if node.id not in nodes:
+            numbered = (f"{node.name}-{n}" if n > 1 else node.name for n in count(1))
+            nodes[node.id] = replace(node, name=next(n for n in numbered if n not in taken))
+            taken.add(nodes[node.id].name)
+    return [replace(r, member=replace(r.member, node=nodes[r.member.node.id])) for r in removed]
 
 
-def _beside(pool: Pool, node_id: str, record: MemberRecord) -> Member:
+def _former_member(pool: Pool, node_id: str, record: MemberRecord) -> Member:
     neighbour = next((m for m in pool.members if m.node.site == record.site), pool.members[0]).node
     login = _usable_login(record.login, neighbour.login)
     return _as_member(node_id, record, neighbour.place.file, login)
@@ -165,7 +153,7 @@ def _usable_login(login: Login | None, neighbours: Login | None) -> Login | None
     )
 
 
-def _known_silence(node_id: str, sites: Sites, asleep: Collection[str]) -> StepError | None:
+def _known_unreachable(node_id: str, sites: Sites, asleep: Collection[str]) -> StepError | None:
     if sites.went_with_kiso(node_id):
         return UnreachableError(
             "Kiso has destroyed its machine", "Run `kiso up`.", code="machine_missing"
@@ -182,11 +170,13 @@ def _existing(
 ) -> dict[str, RemovedNode]:
     """Leave out the machines that we or Kiso are known to have destroyed."""
     nodes = {node.id: node for node in experiment.nodes}
-    removed = {
-        node_id: _orphan(node_id, each.record, each.manager, experiment.path, nodes.get(node_id))
-        for node_id, each in deployed.items()
-        if not sites.went_with_kiso(node_id)
-    }
+    removed = {}
+    for node_id, each in deployed.items():
+        if not sites.went_with_kiso(node_id):
+            # The file may still list its machine, without giving it a kind.
+            login = (nodes[node_id].login if node_id in nodes else None) or each.record.login
+            member = _as_member(node_id, each.record, str(experiment.path), login)
+            removed[node_id] = RemovedNode(None, member, each.record, each.manager)
     ours = {i for i in removed.keys() - nodes.keys() if sites.is_disposable(removed[i].member.node)}
     destroyed = ours - sites.unwanted_by_id().keys() if ours else ours
     return {node_id: each for node_id, each in removed.items() if node_id not in destroyed}
@@ -215,7 +205,7 @@ def _orphans(
     return orphans
 
 
-def _as_it_says(
+def _with_own_record(
     each: RemovedNode, snapshot: Snapshot, deployed: Mapping[str, Deployed]
 ) -> RemovedNode:
     """The copy is written before the nodes are changed, so an orphan's own record is truer."""

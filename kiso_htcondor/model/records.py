@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.model.login import EdgeLogin, SshLogin, host_and_port
 from kiso_htcondor.model.node_files import LONE_DOMAIN
 
@@ -68,6 +68,13 @@ class MemberRecord:
     machine: str
     token_id: str
     login: SshLogin | EdgeLogin | None
+
+    @classmethod
+    def of(cls, member: Member, machine: str, token_id: str) -> MemberRecord:
+        node, kinds = member.node, member.kind_names
+        return cls(
+            node.name, node.site, node.testbed, node.address, kinds, machine, token_id, node.login
+        )
 
 
 @dataclass(frozen=True)

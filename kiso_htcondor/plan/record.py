@@ -80,29 +80,14 @@ def member_records(
     for member in current:
         old, name = before.get(member.node.id), member.name
         if name in endpoints:
-            members[member.node.id] = _entry(member, endpoints[name], token_ids[name], old)
+            new = MemberRecord.of(member, endpoints[name].machine, token_ids[name])
+            # A second laptop has other paths and perhaps another user, which changes nothing.
+            if old and _destination(old.login) == _destination(new.login):
+                new = replace(new, login=old.login)
+            members[member.node.id] = new
         elif old:
             members[member.node.id] = old
     return members
-
-
-def _entry(
-    member: Member, endpoint: Endpoint, token_id: str, old: MemberRecord | None
-) -> MemberRecord:
-    node = member.node
-    return MemberRecord(
-        name=node.name,
-        site=node.site,
-        testbed=node.testbed,
-        address=node.address,
-        kinds=member.kind_names,
-        machine=endpoint.machine,
-        token_id=token_id,
-        # A second laptop has other paths and perhaps another user, which is no change to the pool.
-        login=old.login
-        if old and _destination(old.login) == _destination(node.login)
-        else node.login,
-    )
 
 
 def _destination(login: Login | None) -> object:
