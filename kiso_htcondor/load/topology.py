@@ -45,7 +45,7 @@ def _connect(pool: Pool, runners: Sequence[tuple[Pool, Callers]], report: Report
             return _publish(member, callers, "the central manager", report)
         if member.submits and (callers := _elsewhere(member, executing, *visited)):
             return _publish(member, callers, "this submit node", report)
-        return _facing_strangers(member, report) if member.submits else member
+        return _publish_to_external_pools(member, report) if member.submits else member
 
     return pool.with_members(map(connected, pool.members))
 
@@ -87,7 +87,7 @@ def _publish(member: Member, callers: Sequence[Node], part: str, report: Report)
     return replace(member, node=node, public_reason=reason)
 
 
-def _facing_strangers(member: Member, report: Report) -> Member:
+def _publish_to_external_pools(member: Member, report: Report) -> Member:
     """A manager with a private address is taken to be on the submit node's own network."""
     far = next((other for other in member.external_pools if is_public(other.host)), None)
     if far and can_be_public(member.node):

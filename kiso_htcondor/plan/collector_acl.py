@@ -1,4 +1,4 @@
-"""What the manager believes of each advertiser, and how visitors rank. Read after the user's."""
+"""What the manager accepts from each advertiser, and how visitors rank. Read after the user's."""
 
 from __future__ import annotations
 

@@ -74,14 +74,14 @@ def config_files(
         _network(member, endpoint, trust.manager),
         _security(member, trust),
         _timing(pool),
-        _old_ads(pool) if member.manages else [],
+        _ad_expiry(pool) if member.manages else [],
         ["ENABLE_KERNEL_TUNING = false"] if observation.container else [],
-        _earlier_jobs(member, observation, trust.domain),
+        _prior_domain(member, observation, trust.domain),
         workloads.submit_settings(observation) if member.submits else [],
         workloads.execute_settings(member, observation, from_distro) if member.executes else [],
         run_settings(member),
         transfer_plugins.WITHOUT_OAUTH if member.executes and not may_get_oauth else [],
-        _apart_from_namesakes(member, trust.domain) if trust.issuer else [],
+        _qualified_names(member, trust.domain) if trust.issuer else [],
         sharing,
     ]
     files = {POOL_FILE: HEADER + "\n\n".join("\n".join(s) for s in sections if s) + "\n"}
@@ -124,13 +124,13 @@ def prior_uid_domain(observation: Observation, domain: str) -> str:
     return observation.uid_domain if "schedd" in observation.daemons else ""
 
 
-def _earlier_jobs(member: Member, observation: Observation, domain: str) -> list[str]:
+def _prior_domain(member: Member, observation: Observation, domain: str) -> list[str]:
     """Without this, their owners could no longer release or remove them."""
     prior = prior_uid_domain(observation, domain)
     return [f"PRIOR_UID_DOMAIN = {prior}"] if member.submits and prior else []
 
 
-def _apart_from_namesakes(member: Member, domain: str) -> list[str]:
+def _qualified_names(member: Member, domain: str) -> list[str]:
     """A collector that refuses a schedd's ad hangs up, and so loses its users' ads too."""
     if domain == LONE_DOMAIN:
         return []
@@ -259,7 +259,7 @@ def _security(member: Member, trust: Trust) -> list[str]:
     ]
 
 
-def _old_ads(pool: PoolSettings) -> list[str]:
+def _ad_expiry(pool: PoolSettings) -> list[str]:
     return [
         f"CLASSAD_LIFETIME = {max(300, 3 * intervals(pool.size)[0], 3 * pool.slowest_update)}",
         "# Else a job is matched with a dead node again and again, while a live one stands idle.",

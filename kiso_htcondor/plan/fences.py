@@ -84,7 +84,7 @@ def plan_fences(
             and (member.public_reason or caller.node.zone == member.node.zone)
         }
         hidden = [node for node, address in addresses.items() if _is_hidden(node, address, member)]
-        obstacle = _strangers(pool, member, seen, policy) or _unfilterable(member, own)
+        obstacle = _unknown_callers(pool, member, seen, policy) or _unfilterable(member, own)
         if hidden and not obstacle:
             obstacle = f"{hidden[0].name} calls it from behind NAT, so its address is not known"
         if obstacle:
@@ -111,7 +111,7 @@ def _is_hidden(caller: Node, address: str | None, member: Member) -> bool:
     return caller.zone != member.node.zone and address is not None and not is_public(address)
 
 
-def _strangers(
+def _unknown_callers(
     pool: Pool, member: Member, seen: Mapping[str, Observation], policy: Policy
 ) -> str | None:
     if other := next(iter(member.external_pools), None):

@@ -74,7 +74,7 @@ def plan_links(member: Member, endpoint: Endpoint, seen: Observation, remote: Re
     links = Links()
     for target in member.options.flock_to:
         name = name_of(target)
-        if found := _fresh(member, endpoint, seen, target, remote) or _as_it_is(name, seen):
+        if found := _new_link(member, endpoint, seen, target, remote) or _existing_link(name, seen):
             links.records.append(found[0])
             links.tokens.append(found[1])
         else:
@@ -104,7 +104,7 @@ def _flock_file(links: Sequence[LinkRecord], *, has_slots: bool) -> dict[str, st
     return {FLOCK_FILE: HEADER + settings}
 
 
-def _fresh(
+def _new_link(
     member: Member,
     endpoint: Endpoint,
     seen: Observation,
@@ -127,7 +127,7 @@ def _fresh(
     return LinkRecord(target, address, manager.port, digest(token), shortcut), token
 
 
-def _as_it_is(name: str, seen: Observation) -> tuple[LinkRecord, str] | None:
+def _existing_link(name: str, seen: Observation) -> tuple[LinkRecord, str] | None:
     tokens = {digest(line): line for line in (seen.token or "").splitlines()}
     links = (link for link in seen.links if link.name == name and link.token in tokens)
     return next(((link, tokens[link.token]) for link in links), None)

@@ -14,7 +14,7 @@ from kiso_htcondor.plan import overrides
 from kiso_htcondor.sites.base import PublicAddress
 
 LOOPBACK = "127.0.0.1"
-_STRANGERS = "(other people's networks)"
+_EXTERNAL_ZONE = "(other people's networks)"
 
 
 def endpoints(
@@ -27,7 +27,7 @@ def endpoints(
     return _endpoints(pool, seen, public, {}, lambda _: home, far_submitters=far, near_guests=near)
 
 
-def guest_endpoints(
+def joined_endpoints(
     pool: JoinedPool,
     seen: Mapping[str, Observation],
     public: Mapping[str, PublicAddress],
@@ -37,7 +37,7 @@ def guest_endpoints(
 
     def managers_zone(node: Node) -> str:
         far = is_public(pool.external.host) or node.testbed == "vagrant"
-        return _STRANGERS if far else node.zone
+        return _EXTERNAL_ZONE if far else node.zone
 
     tagged = replace(pool, network_tag=min(domains.values()))
     return _endpoints(tagged, seen, public, domains, managers_zone, far_submitters=True)
@@ -56,7 +56,7 @@ def _endpoints(
     pool_port = overrides.pool_port(pool)
     submit_zones = {node.zone for node in (*(m.node for m in pool.submitters), *pool.visitors)}
     if far_submitters:
-        submit_zones.add(_STRANGERS)
+        submit_zones.add(_EXTERNAL_ZONE)
     machines = _machine_names(pool, seen, guest_domains)
     found = {}
     for member in pool.members:

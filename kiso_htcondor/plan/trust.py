@@ -71,7 +71,7 @@ def joined_trust(
     other = pool.external
     tokens = {m.name: admissions[m.options.join or other].token for m in pool.members}
     domains = {name: guest_domain(token.subject) for name, token in tokens.items()}
-    endpoints = network.guest_endpoints(pool, seen, public, domains)
+    endpoints = network.joined_endpoints(pool, seen, public, domains)
     # Several nodes keep this record.
     before = {key: entry for each in seen.values() for key, entry in each.members.items()}
     ids = {m.name: digest(f"{tokens[m.name].text} {m.node.id}") for m in pool.members}
