@@ -189,14 +189,13 @@ def _daemons(member: Member) -> list[str]:
 
 def _network(member: Member, endpoint: Endpoint, manager: Endpoint) -> list[str]:
     manager_address = manager.address_from(endpoint.zone) or manager.address
+    collector = host_and_port(manager_address, manager.port)
     own_public = None if endpoint.behind_nat else endpoint.public_address
     interface = own_public or endpoint.address
     ipv6 = ":" in interface
     return [
         f"CONDOR_HOST = {manager_address}",
-        f"COLLECTOR_HOST = {host_and_port(manager_address, manager.port)}".replace(
-            manager_address, "$(CONDOR_HOST)", 1
-        ),
+        f"COLLECTOR_HOST = {collector.replace(manager_address, '$(CONDOR_HOST)', 1)}",
         f"COLLECTOR_PORT = {manager.port}",
         "USE_SHARED_PORT = true",
         f"SHARED_PORT_PORT = {endpoint.port}",

@@ -30,5 +30,6 @@ def ways_to_a_sound_build(member: Member, facts: PackageFacts, own: NodePackages
     if major_of(own.channel) < major_of(lts) and lapse_of_support(own.channel):
         return f'Set `version` to "{lts}", for a release after {table().last_open[lts]}.'
     unpin = f'set `version` to "{own.channel}", and ' if version and version != own.channel else ""
-    last = table().last_open[own.channel]
-    return f"When its source has a release after {last}, {unpin}run `kiso-htcondor up`."
+    last = table().last_open.get(own.channel)  # a newer line is open only while it has no build
+    release = f"a release after {last}" if last else f"a release of {own.channel}"
+    return f"When its source has {release}, {unpin}run `kiso-htcondor up`."

@@ -189,6 +189,13 @@ def test_a_guests_nodes_have_names_and_a_network_of_their_own(pools):
     assert settings(pools.up(pool("own", "c", "d"))["d"])["NETWORK_HOSTNAME"] == "d"
 
 
+def test_a_managers_name_may_be_part_of_a_settings_name(pools):
+    invite(pools, "execute")
+    join = {"manager": "COLLECTOR", "token_file": "bob.token"}
+    own = settings(pools.plan([{"kind": EXECUTE, "labels": ["c"], "join": join}])["c"])
+    assert own["COLLECTOR_HOST"] == "$(CONDOR_HOST):9618"
+
+
 def test_a_guest_that_submits_gains_nothing_unless_the_host_opts_in(pools):
     volumes = {"docker_volumes": {"data": "/a:/b"}}
     invite(pools, "execute", entries=pool("north", "a", "b", **volumes))

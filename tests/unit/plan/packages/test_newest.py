@@ -4,6 +4,7 @@ import pytest
 
 from kiso_htcondor.observe.packages import Offer
 from kiso_htcondor.plan.packages import plan_packages
+from kiso_htcondor.plan.packages.remedies import ways_to_a_sound_build
 from tests.unit.plan.packages.pools import facts, installed, member, pool_of
 
 OLD, FIXED = "23.9.6+dfsg-2.1+b10", "23.9.6+dfsg-2.1+deb13u1"
@@ -34,6 +35,14 @@ def test_a_new_node_gets_the_newest_build_within_version(version, expected):
 
 def test_a_source_that_cannot_be_read_counts_as_open():
     assert outcome(facts(offer=Offer(complaint="E: no route"))) == ("", False, True)
+
+
+def test_an_empty_source_of_a_line_that_no_advisory_names_has_a_remedy():
+    observed = facts(offer=Offer())
+    own = planned(observed, version="26.0").nodes["node"]
+    assert own.is_open
+    fix = ways_to_a_sound_build(member("node", version="26.0"), observed, own)
+    assert fix == "When its source has a release of 26.0, run `kiso-htcondor up`."
 
 
 def test_a_release_that_is_not_on_offer_is_named_before_any_change():
