@@ -10,9 +10,9 @@ from kiso_htcondor.base.errors import Finding, PoolError, UnreachableError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.state import state_folder
-from kiso_htcondor.inventory.cache import read_copy
+from kiso_htcondor.inventory.cache import read_cache
 from kiso_htcondor.inventory.gateways import find_gateways
-from kiso_htcondor.inventory.identities import as_observed, as_remembered, drop_copy
+from kiso_htcondor.inventory.identities import as_observed, as_remembered, forget_names
 from kiso_htcondor.inventory.removed_nodes import find_removed, remember_only
 from kiso_htcondor.model.experiment import Experiment, Member, Node
 from kiso_htcondor.plan.decommission import cleaning_steps
@@ -119,7 +119,7 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         left = [each.node for each in removals if each.unfinished]
         remember_only(left, ids | {each.member.node.id for each in nodes}, experiment, sites)
         if whole:
-            drop_copy(experiment, sites)
+            forget_names(experiment, sites)
     return DownReport(
         [member.name for member in work],
         list(doomed.values()),
@@ -138,7 +138,7 @@ def _guard(
     # A rehearsal is also found from another user's state folder.
     paused = {member.node.id for member in members if not member.node.login}
     in_pools = {node_id for seen in snapshot.seen.values() for node_id in seen.members}
-    deployed = {*read_copy(experiment, sites).deployed, *paused, *in_pools}
+    deployed = {*read_cache(experiment, sites).deployed, *paused, *in_pools}
     unwanted = set(sites.unwanted_logins() if experiment.chosen is None else ())
     unwanted -= {member.node.id for member in members}
     none_is_up = not any(seen.node_record for seen in snapshot.seen.values())

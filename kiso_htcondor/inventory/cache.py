@@ -34,7 +34,7 @@ class _Names:
 
 
 @dataclass(frozen=True)
-class Copy(_Names):
+class Cache(_Names):
     deployed: dict[str, Deployed] = field(default_factory=dict)  # by node id
     file: str = ""
 
@@ -44,13 +44,13 @@ def read_identities(experiment: Experiment, sites: Sites) -> list[Identity]:
     return (read_record(_Names, _path(experiment, sites)) or _Names([])).identities
 
 
-def read_copy(experiment: Experiment, sites: Sites) -> Copy:
-    return read_record(Copy, _path(experiment, sites)) or Copy([])
+def read_cache(experiment: Experiment, sites: Sites) -> Cache:
+    return read_record(Cache, _path(experiment, sites)) or Cache([])
 
 
-def write_copy(experiment: Experiment, sites: Sites, copy: Copy) -> None:
-    if copy.identities or copy.deployed:
-        write_record(_path(experiment, sites), replace(copy, file=str(experiment.path)))
+def write_cache(experiment: Experiment, sites: Sites, cache: Cache) -> None:
+    if cache.identities or cache.deployed:
+        write_record(_path(experiment, sites), replace(cache, file=str(experiment.path)))
     else:
         _path(experiment, sites).unlink(missing_ok=True)
 
@@ -73,11 +73,11 @@ def files_with(records: Mapping[str, MemberRecord], experiment: Experiment) -> d
     found: dict[str, str] = {}
     for path in sorted(own_folder.parent.glob(f"*/{_NAME}")) if routes else ():
         with contextlib.suppress(StepError, OSError):  # that file's own commands report it
-            copy = read_record(Copy, path)
-            if copy and path.parent != own_folder and Path(copy.file).is_file():
-                in_file = (copy.deployed.get(identity.id) for identity in copy.identities)
+            cache = read_record(Cache, path)
+            if cache and path.parent != own_folder and Path(cache.file).is_file():
+                in_file = (cache.deployed.get(identity.id) for identity in cache.identities)
                 theirs = {_route(each.record) for each in in_file if each}
-                found |= {node_id: copy.file for r, node_id in routes.items() if r in theirs}
+                found |= {node_id: cache.file for r, node_id in routes.items() if r in theirs}
     return found
 
 

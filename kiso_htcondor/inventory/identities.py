@@ -1,6 +1,6 @@
 """The names and ids that a living pool has recorded, in place of those that a fresh one gets.
 
-The manager's record decides. This computer keeps a copy, for when the manager is dead.
+The manager's record decides. This computer keeps a cache, for when the manager is dead.
 """
 
 from __future__ import annotations
@@ -11,11 +11,11 @@ from dataclasses import replace
 from kiso_htcondor import load
 from kiso_htcondor.base.state import parse_record
 from kiso_htcondor.inventory.cache import (
-    Copy,
+    Cache,
     as_deployed,
-    read_copy,
+    read_cache,
     read_identities,
-    write_copy,
+    write_cache,
 )
 from kiso_htcondor.model.experiment import Experiment, Member, Node
 from kiso_htcondor.model.login import SshLogin
@@ -87,17 +87,17 @@ def read_records(managers: Iterable[Member], live: LivePool) -> dict[str, PoolRe
     return {m.name: got for m, got in for_each(managers, read) if isinstance(got, PoolRecord)}
 
 
-def keep_copy(experiment: Experiment, sites: Sites) -> None:
+def remember_nodes(experiment: Experiment, sites: Sites) -> None:
     identities = list(map(_describe(sites), experiment.nodes))
-    deployed = read_copy(experiment, sites).deployed
+    deployed = read_cache(experiment, sites).deployed
     for pool in experiment.pools:
         deployed |= as_deployed(pool)
-    write_copy(experiment, sites, Copy(identities, deployed))
+    write_cache(experiment, sites, Cache(identities, deployed))
 
 
-def drop_copy(experiment: Experiment, sites: Sites) -> None:
+def forget_names(experiment: Experiment, sites: Sites) -> None:
     """Forget the names, but not the nodes that are still to be cleaned."""
-    write_copy(experiment, sites, replace(read_copy(experiment, sites), identities=[]))
+    write_cache(experiment, sites, replace(read_cache(experiment, sites), identities=[]))
 
 
 def _describe(sites: Sites) -> Callable[[Node], Identity]:

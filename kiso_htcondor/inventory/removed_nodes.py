@@ -1,4 +1,4 @@
-"""Nodes that a pool's record or this computer's copy has, and the file no longer does."""
+"""Nodes that a pool's record or this computer's cache has, and the file no longer does."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from kiso_htcondor.base.errors import AsleepError, Place, StepError, UnreachableError
-from kiso_htcondor.inventory.cache import Deployed, files_with, read_copy, write_copy
+from kiso_htcondor.inventory.cache import Deployed, files_with, read_cache, write_cache
 from kiso_htcondor.model.experiment import Experiment, Kind, Member, Node, Pool
 from kiso_htcondor.model.login import Login, SshLogin
 from kiso_htcondor.model.records import MemberRecord
@@ -43,7 +43,7 @@ def find_removed(
     names = {pool.name for pool in pools}
     recorded = _recorded(experiment.all_pools, snapshot)
     known = {m.node.id for pool in experiment.all_pools for m in pool.members} | _ids(recorded)
-    deployed = read_copy(experiment, sites).deployed
+    deployed = read_cache(experiment, sites).deployed
     remembered = {i: each for i, each in deployed.items() if i not in known}
     found = [each for each in recorded if each.pool in names]
     answering = {pool.manager_id for pool in pools if snapshot.has_head(pool)}
@@ -68,13 +68,13 @@ def find_removed(
 def remember_only(
     left: Sequence[RemovedNode], among: Collection[str], experiment: Experiment, sites: Sites
 ) -> None:
-    """Of the nodes whose ids are `among` those given, keep the `left` in this computer's copy."""
+    """Of the nodes whose ids are `among` those given, keep the `left` in this computer's cache."""
     kept = {each.member.node.id: Deployed("", each.manager, each.record) for each in left}
-    copy = read_copy(experiment, sites)
-    others = _existing(copy.deployed, experiment, sites).keys() - among
-    deployed = kept | {i: each for i, each in copy.deployed.items() if i in others or i in kept}
-    if deployed != copy.deployed:
-        write_copy(experiment, sites, replace(copy, deployed=deployed))
+    cache = read_cache(experiment, sites)
+    others = _existing(cache.deployed, experiment, sites).keys() - among
+    deployed = kept | {i: each for i, each in cache.deployed.items() if i in others or i in kept}
+    if deployed != cache.deployed:
+        write_cache(experiment, sites, replace(cache, deployed=deployed))
 
 
 def is_still_ours(removed: RemovedNode, seen: Observation) -> bool:
@@ -208,7 +208,7 @@ def _orphans(
 def _with_own_record(
     each: RemovedNode, snapshot: Snapshot, deployed: Mapping[str, Deployed]
 ) -> RemovedNode:
-    """The copy is written before the nodes are changed, so an orphan's own record is truer."""
+    """The cache is written before the nodes are changed, so an orphan's own record is truer."""
     seen = snapshot.seen.get(each.member.name)
     own = seen.node_record if seen and each.pool is None else None
     if own and own.id == each.member.node.id and own.manager in {each.manager, *deployed}:

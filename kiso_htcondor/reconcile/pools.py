@@ -10,7 +10,7 @@ from kiso_htcondor.base.errors import Finding, PoolError, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.names import daemons
-from kiso_htcondor.inventory.identities import keep_copy
+from kiso_htcondor.inventory.identities import remember_nodes
 from kiso_htcondor.model.experiment import Experiment, Member, Pool
 from kiso_htcondor.model.steps import Steps
 from kiso_htcondor.plan.change import Change
@@ -87,7 +87,7 @@ def reconcile(
         *_install_meanwhile(session, headless, snapshot),
     ]
     if changes:
-        keep_copy(experiment, sites)
+        remember_nodes(experiment, sites)
     played = phases.play_waves(session, changes, snapshot)
     proofs, failures = _prove_or_roll_back(session, changes, played, situation, public)
     links, unlinked = flocking.prove_links(session, changes if whole else (), proofs)

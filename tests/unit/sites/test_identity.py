@@ -11,7 +11,12 @@ import pytest
 from kiso_htcondor.base.errors import InputError, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import format_record, parse_record, read_record, state_folder
-from kiso_htcondor.inventory.identities import as_recorded, as_remembered, drop_copy, keep_copy
+from kiso_htcondor.inventory.identities import (
+    as_recorded,
+    as_remembered,
+    forget_names,
+    remember_nodes,
+)
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.model.records import MemberRecord, NodeRecord, PoolRecord
 from kiso_htcondor.sites.kiso_record import KisoNode, remember
@@ -85,11 +90,11 @@ class OwnMachines:
     def up(self, experiment):
         sites = Sites(experiment)
         if self.wiped:
-            drop_copy(experiment, sites)
+            forget_names(experiment, sites)
         experiment = as_remembered(experiment, sites.find(), sites)
         records = {experiment.pools[0].head.name: self.record} if self.record else {}
         self.experiment = as_recorded(experiment, records, sites)
-        keep_copy(self.experiment, sites)
+        remember_nodes(self.experiment, sites)
         self.record = pool_record(self.experiment)
         return self.experiment.nodes
 
