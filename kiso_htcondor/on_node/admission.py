@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import socket
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.on_node.dial import dial_error
 from kiso_htcondor.on_node.tools import run_tool
 
 SETTINGS = {
@@ -22,12 +22,9 @@ SETTINGS = {
 
 def main(host: str, port: int, collector: str, levels: list[str], token: str) -> dict[str, Any]:
     """Without HTCondor, only "blocked" is answered."""
-    try:
-        socket.create_connection((host, port), timeout=4).close()
-    except OSError as error:
-        return {"blocked": error.strerror or "no answer"}
-    if not shutil.which("condor_ping"):
-        return {"blocked": ""}
+    blocked = dial_error([host, port])
+    if blocked or not shutil.which("condor_ping"):
+        return {"blocked": blocked}
     with tempfile.TemporaryDirectory(dir="/run") as folder:
         Path(folder, "token").touch(mode=0o600)
         Path(folder, "token").write_text(token + "\n")

@@ -12,11 +12,11 @@ from kiso_htcondor.on_node.tools import run_tool
 def main(calls: list[list[Any]]) -> dict[str, Any]:
     """Each call is [address, port], the manager first. An empty string means that all is well."""
     with ThreadPoolExecutor(64) as threads:
-        errors = list(threads.map(_dial, calls))
+        errors = list(threads.map(dial_error, calls))
     return {"calls": errors, "login": "" if errors[0] else _log_in()}
 
 
-def _dial(call: list[Any]) -> str:
+def dial_error(call: list[Any]) -> str:
     try:
         socket.create_connection((call[0], call[1]), timeout=4).close()
     except OSError as error:

@@ -160,9 +160,8 @@ class _Outputs:
             own[name if whole else name.rpartition("/")[2]] = "files"
         if "TransferOutput" not in ad:
             self.traits.add("unnamed")
-        if ad.get("JobUniverse") in _ON_SUBMIT_NODE or ad.get("ShouldTransferFiles") == "NO":
-            self.traits.add("in place")
-        elif ad.get("ShouldTransferFiles") != "YES":
+        on_slot = ad.get("JobUniverse") not in _ON_SUBMIT_NODE
+        if on_slot and ad.get("ShouldTransferFiles") not in ("YES", "NO"):
             self.traits.add("if needed")
         paths = {
             os.path.normpath(Path(ad["Iwd"], remaps.get(name, name))): kind

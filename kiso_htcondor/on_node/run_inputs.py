@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.on_node.errors import OvertakenError
-from kiso_htcondor.on_node.files import digest_of, kind_of, write_json
+from kiso_htcondor.on_node.files import digest_of, kind_of, walk, write_json
 from kiso_htcondor.on_node.run_folders import submission_files
 
 _DIGESTS = "digests.json"
@@ -90,13 +90,7 @@ def _recorded(record: str) -> Any:
 
 
 def _remove_stale(folder: Path, inputs: dict[str, dict[str, Any]], before: Any) -> None:
-    names = before
-    if before is None:
-        names = [
-            os.path.relpath(Path(parent, name), folder)
-            for parent, folders, files in os.walk(folder)
-            for name in folders + files
-        ]
+    names = dict(walk(str(folder), only_readable=True)) if before is None else before
     for name in sorted(names, reverse=True):
         path = folder / name
         kind = _kind(path)
