@@ -1,7 +1,4 @@
-"""Which slots would take a job, by HTCondor's own matching.
-
-An ad here maps lower-case attribute names to the text of their expressions.
-"""
+"""Which slots would take a job, by HTCondor's own matching."""
 
 from __future__ import annotations
 
@@ -14,10 +11,12 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Dict
 
 from kiso_htcondor.on_node.errors import ToolError
-from kiso_htcondor.on_node.tools import config_value, tool_output
+from kiso_htcondor.on_node.tools import config_value, evaluate_ads, tool_output
+
+Ad = Dict[str, str]  # lower-case attribute names, to the text of their expressions
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|=\?=|\?:|&&|\|\||\?|[(){}\[\]]')
@@ -26,6 +25,7 @@ _SUMMARY = re.compile(r"^\d+\.(\d+) +(\d+) +(\d+) ", re.MULTILINE)
 _STEPS = {"cpus": 1, "memory": 128, "disk": 1024}
 _ROOM = ["cpus", "memory", "gpus"]
 _DEDICATED = "TARGET.DedicatedScheduler == MY.Scheduler"
+_WHOLE = 'SlotType =!= "Dynamic"'
 _VALUES_SHOWN = 8
 _FALSE = ("false", "f", "no", "0")
 _ALWAYS_READ = "mytype name machine state requirements owner user clusterid jobstatus jobuniverse"
@@ -46,10 +46,10 @@ def offers(home: dict[str, Any], submitters: list[str], probe_attribute: str) ->
         try:
             awake, sleeping = _slots(collector, home, probe_attribute)
             query = ["-af:t", "Machine", "State", "GlobalJobId", "RemoteUser"]
-            lines = _status(collector, home, probe_attribute, "true", *query).split("\n")[:-1]
+            listing = _status(collector, home["max_age"], probe_attribute, "true", *query)
         except ToolError as error:
             return {"collector": collector, "error": str(error)}
-        away = () if collector else home["away"]
+        lines, away = listing.split("\n")[:-1], () if collector else home["away"]
         rows = [row for row in (f"{n}\t\t\t".split("\t") for n in lines) if row[0] not in away]
         emptied = [*map(_emptied, awake), *sleeping]
         read.update(_reached("requirements", emptied))
@@ -83,18 +83,18 @@ def main(
     return {each: _judge(ads, *_slots(each, home, probe_attribute)) for each in collectors}
 
 
-def _as_scheduled(job: dict[str, str]) -> dict[str, str]:
+def _as_scheduled(job: Ad) -> Ad:
     """The schedd names a scheduler in each parallel job, which looks only at its own slots."""
     if not _is_parallel(job):
         return job
     return {**job, "requirements": f"({job['requirements']}) && {_DEDICATED}"}
 
 
-def _is_parallel(job: dict[str, str]) -> bool:
+def _is_parallel(job: Ad) -> bool:
     return job.get("scheduler", "").startswith('"DedicatedScheduler@')
 
 
-def _room(job: dict[str, str], slots: list[dict[str, str]]) -> int:
+def _room(job: Ad, slots: list[Ad]) -> int:
     """For how many of a parallel job's machines."""
     [request], room = _requests([job], _ROOM), 0.0
     [ranges] = _ranges([job], slots, _reached(_ALWAYS_READ, [job, *slots]))
@@ -104,9 +104,7 @@ def _room(job: dict[str, str], slots: list[dict[str, str]]) -> int:
     return int(room)
 
 
-def _judge(
-    ads: list[dict[str, str]], slots: list[dict[str, str]], sleeping: list[dict[str, str]]
-) -> list[dict[str, Any]]:
+def _judge(ads: list[Ad], slots: list[Ad], sleeping: list[Ad]) -> list[dict[str, Any]]:
     awake = [_emptied(slot) for slot in slots]
     when_empty, when_woken = _any_match(ads, awake), _any_match(ads, sleeping)
     takers = [n for n, (_, willing) in enumerate(when_empty) if willing]
@@ -129,7 +127,7 @@ def _judge(
     ]
 
 
-def _unmet(jobs: dict[int, dict[str, str]], slots: list[dict[str, str]]) -> dict[int, str]:
+def _unmet(jobs: dict[int, Ad], slots: list[Ad]) -> dict[int, str]:
     """Each job's first clause that no slot meets. Jobs share most clauses, and those go once."""
     slots = [{**slot, "requirements": "true"} for slot in slots]
     trials = []
@@ -143,7 +141,7 @@ def _unmet(jobs: dict[int, dict[str, str]], slots: list[dict[str, str]]) -> dict
     return {number: clause for number, clause, ad in reversed(trials) if not met[ad][0]}
 
 
-def _any_match(jobs: list[dict[str, str]], slots: list[dict[str, str]]) -> list[tuple[bool, bool]]:
+def _any_match(jobs: list[Ad], slots: list[Ad]) -> list[tuple[bool, bool]]:
     """Whether any slot suits each job, and is willing too. Most jobs need only the first few."""
     slots, found = _distinct(slots, jobs), [(False, False)] * len(jobs)
     read, start = _reached(_ALWAYS_READ, [*jobs, *slots]), 0
@@ -156,19 +154,16 @@ def _any_match(jobs: list[dict[str, str]], slots: list[dict[str, str]]) -> list[
     return found
 
 
-def _distinct(slots: list[dict[str, str]], jobs: list[dict[str, str]]) -> list[dict[str, str]]:
+def _distinct(slots: list[Ad], jobs: list[Ad]) -> list[Ad]:
     """One of each kind that these jobs can tell apart, the largest first."""
     names = sorted(_reached("requirements", [*jobs, *slots]))
     kinds = {tuple(map(slot.get, names)): slot for slot in slots}
     return sorted(kinds.values(), key=lambda slot: _size(slot, ["memory", "cpus"]), reverse=True)
 
 
-def _slots(
-    collector: str, home: dict[str, Any], probe_attribute: str
-) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
+def _slots(collector: str, home: dict[str, Any], probe_attribute: str) -> tuple[list[Ad], list[Ad]]:
     """Those that are listed, and the emptied ones of sleeping nodes."""
-    whole = 'SlotType =!= "Dynamic"'
-    slots = _parse_all(_status(collector, home, probe_attribute, whole, "-long"))
+    slots = _parse_all(_status(collector, home["max_age"], probe_attribute, _WHOLE, "-long"))
     if collector:
         return slots, []
     away = {f'"{machine}"' for machine in home["away"]}
@@ -177,11 +172,11 @@ def _slots(
 
 
 def _status(
-    collector: str, home: dict[str, Any], probe_attribute: str, only: str, *form: str
+    collector: str, max_age: int | None, probe_attribute: str, only: str, *form: str
 ) -> str:
     only += f" && {probe_attribute} =!= true"
-    if home["max_age"] and not collector:
-        only += f" && time() - LastHeardFrom <= {home['max_age']}"
+    if max_age and not collector:
+        only += f" && time() - LastHeardFrom <= {max_age}"
     where = ["-pool", collector] if collector else []
     return tool_output(
         "condor_status", *where, "-constraint", only, *form, seconds=20 if where else 60
@@ -201,7 +196,8 @@ def pairs(
     the slots that jobs hold; where that is not known, their own word is taken.
     """
     nodes = {f'"{machine}"': node for node, machine in listed.items()}
-    awake = _listed(list(listed.values()), probe_attribute)
+    listing = _status("", None, probe_attribute, _WHOLE, "-long") if listed else ""
+    awake = [slot for slot in _parse_all(listing) if slot.get("machine") in nodes]
     slots = [(nodes[slot["machine"]], slot) for slot in awake if slot.get("draining") != "true"]
     for node, path in stored.items():
         text = Path(path).read_text(encoding="utf-8") if Path(path).exists() else ""
@@ -229,9 +225,7 @@ def pairs(
     }
 
 
-def _ranges(
-    jobs: list[dict[str, str]], slots: list[dict[str, str]], read: set[str]
-) -> list[list[list[int]]]:
+def _ranges(jobs: list[Ad], slots: list[Ad], read: set[str]) -> list[list[list[int]]]:
     """HTCondor's tool only counts, so a range of slots is halved until all or none take a job."""
     found: list[list[list[int]]] = [[] for _ in jobs]
 
@@ -250,25 +244,17 @@ def _ranges(
     return found
 
 
-def _requests(jobs: list[dict[str, str]], resources: list[str]) -> list[list[float | None]]:
+def _requests(jobs: list[Ad], resources: list[str]) -> list[list[float | None]]:
     """As a slot rounds them by default. One that rests on the slot's own size is None."""
     names = [f"request{resource}" for resource in resources]
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-        for number, job in enumerate(jobs):
-            ad = {**dict.fromkeys(names, "0"), **job, "kisonumber": str(number)}
-            file.write("".join(f"{key} = {value}\n" for key, value in ad.items()) + "\n")
-        file.flush()
-        columns = [f"real({name})" for name in names]
-        listing = tool_output(
-            "condor_status", "-ads:long", file.name, "-af", "kisonumber", *columns
-        )
-    rows = {int(row[0]): row[1:] for row in map(str.split, listing.splitlines())}
+    ads = [_format({**dict.fromkeys(names, "0"), **job}) for job in jobs]
+    rows = evaluate_ads(ads, [f"real({name})" for name in names])
 
     def rounded(text: str, resource: str) -> float | None:
         amount, step = _number(text), _STEPS.get(resource)
         return amount if amount is None or not step else max(math.ceil(amount / step), 1) * step
 
-    return [list(map(rounded, rows[number], resources)) for number in range(len(jobs))]
+    return [list(map(rounded, row, resources)) for row in rows]
 
 
 def _in_use(resources: list[str], in_slots: list[str] | None) -> dict[str, list[list[float]]]:
@@ -281,7 +267,7 @@ def _in_use(resources: list[str], in_slots: list[str] | None) -> dict[str, list[
     return used
 
 
-def _size(slot: dict[str, str], resources: list[str]) -> list[float]:
+def _size(slot: Ad, resources: list[str]) -> list[float]:
     return [_number(slot.get(f"totalslot{name}", slot.get(name, ""))) or 0 for name in resources]
 
 
@@ -289,20 +275,11 @@ def _number(text: str) -> float | None:
     return float(text) if re.fullmatch(r"\d+(\.\d*)?([eE][+-]?\d+)?", text) else None
 
 
-def _resources(slot: dict[str, str]) -> list[str]:
+def _resources(slot: Ad) -> list[str]:
     return slot.get("machineresources", "").strip('"').lower().split()
 
 
-def _listed(machines: list[str], probe_attribute: str) -> list[dict[str, str]]:
-    query = f'SlotType =!= "Dynamic" && {probe_attribute} =!= true'
-    wanted = {f'"{machine}"' for machine in machines}
-    slots = (
-        _parse_all(tool_output("condor_status", "-long", "-constraint", query)) if machines else []
-    )
-    return [slot for slot in slots if slot.get("machine") in wanted]
-
-
-def _parse_all(listing: str) -> list[dict[str, str]]:
+def _parse_all(listing: str) -> list[Ad]:
     return [_parse(text) for text in listing.split("\n\n") if text.strip()]
 
 
@@ -356,12 +333,16 @@ def _submit_settings() -> dict[str, str]:
     return {knob: config_value(knob) for knob in knobs}
 
 
-def _parse(text: str) -> dict[str, str]:
+def _parse(text: str) -> Ad:
     pairs = (line.partition(" = ") for line in text.split("\n"))
     return {sys.intern(name.lower()): sys.intern(value) for name, _, value in pairs if value}
 
 
-def _emptied(slot: dict[str, str]) -> dict[str, str]:
+def _format(ad: Ad) -> str:
+    return "".join(f"{name} = {value}\n" for name, value in ad.items())
+
+
+def _emptied(slot: Ad) -> Ad:
     empty = {**slot, "state": '"Unclaimed"', "activity": '"Idle"'}
     for resource in _resources(slot):
         if f"totalslot{resource}" in slot:
@@ -376,7 +357,7 @@ def _emptied(slot: dict[str, str]) -> dict[str, str]:
     return empty
 
 
-def _reached(text: str, ads: list[dict[str, str]]) -> set[str]:
+def _reached(text: str, ads: list[Ad]) -> set[str]:
     """The names in the text, in those attributes' expressions, and so on."""
     names: set[str] = set()
     new = set(_NAME.findall(text.lower()))
@@ -387,9 +368,7 @@ def _reached(text: str, ads: list[dict[str, str]]) -> set[str]:
     return names
 
 
-def _match(
-    jobs: list[dict[str, str]], slots: list[dict[str, str]], read: set[str]
-) -> list[tuple[int, int]]:
+def _match(jobs: list[Ad], slots: list[Ad], read: set[str]) -> list[tuple[int, int]]:
     """For each job: the slots that suit it, and those of them that are willing too."""
     if not (jobs and slots):
         return [(0, 0) for _ in jobs]
@@ -397,7 +376,7 @@ def _match(
     numbered = [{**job, "procid": str(n), "jobstatus": "1"} for n, job in enumerate(jobs)]
     with tempfile.TemporaryDirectory() as folder:
         for name, ads in (("jobs", numbered), ("slots", slots)):
-            texts = ("".join(f"{key} = {ad[key]}\n" for key in read & ad.keys()) for ad in ads)
+            texts = (_format({key: ad[key] for key in read & ad.keys()}) for ad in ads)
             Path(folder, name).write_text("\n".join(texts), encoding="utf-8")
         files = ("-jobads:long", f"{folder}/jobs", "-slotads:long", f"{folder}/slots")
         summary = tool_output("condor_q", "-allusers", "-analyze:summary", *files)
@@ -407,9 +386,7 @@ def _match(
     return [counts[number] for number in range(len(jobs))]
 
 
-def _explain(
-    clause: str, job: dict[str, str], offered: Callable[[str], list[str]]
-) -> dict[str, Any]:
+def _explain(clause: str, job: Ad, offered: Callable[[str], list[str]]) -> dict[str, Any]:
     """The clause, what it reads in the job, and what the slots have."""
     own = _reached(re.sub(r"(?i)TARGET\.\w+", "", clause), [job]) & job.keys()
     words = _NAME.findall(" ".join([clause, *(job[name] for name in sorted(own))]))
@@ -426,7 +403,7 @@ def _explain(
     }
 
 
-def _offered(name: str, slots: list[dict[str, str]]) -> list[str]:
+def _offered(name: str, slots: list[Ad]) -> list[str]:
     """An attribute's values in the slots and in their devices."""
     values = {slot[name] for slot in slots if name in slot and not slot[name].startswith("{")}
     in_device = re.compile(rf"(?i)[\[;] {name} = ([^;\]]*[^;\] ])")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from kiso_htcondor.on_node.errors import ToolError
 from kiso_htcondor.on_node.job_queue import CUT_SHORT, NEEDS_SLOT, query_lines, queue_query
-from kiso_htcondor.on_node.tools import tool_output
+from kiso_htcondor.on_node.tools import evaluate_ads
 
 _ALWAYS = ["Requirements", "Owner", "User", "JobUniverse"]
 _ALWAYS += ["RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"]
@@ -53,7 +52,7 @@ def shapes(
         elif ad not in matched:
             ad = "".join(_NEEDS.findall(ad))
         spans.setdefault((ad, overdue), []).append(span)
-    rows = _evaluated([ad for ad, _ in spans], columns) if spans else []
+    rows = evaluate_ads([ad for ad, _ in spans], columns) if spans else []
     return [
         [row, sorted(own), overdue, ad if ad in matched else ""]
         for row, ((ad, overdue), own) in zip(rows, spans.items())
@@ -81,16 +80,3 @@ def _idle_groups(
             ad = ""
         if ad:
             raise ToolError("condor_q", CUT_SHORT)
-
-
-def _evaluated(ads: list[str], columns: list[str]) -> list[list[str]]:
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-        file.writelines(f"{ad}KisoNumber = {number}\n\n" for number, ad in enumerate(ads))
-        file.flush()
-        listing = tool_output(
-            "condor_status", "-ads:long", file.name, "-af:t", "KisoNumber", *columns
-        )
-    rows = [line.split("\t") for line in listing.split("\n")[:-1]]
-    if len(rows) != len(ads):
-        raise ToolError("condor_status", "its jobs' requests cannot be worked out")
-    return [row[1:] for row in sorted(rows, key=lambda row: int(row[0]))]
