@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.condor.closed_queue import close_queue, reopen_queue
 from kiso_htcondor.condor.schedd import Schedd
-from kiso_htcondor.condor.unfetched import unfetched_runs
+from kiso_htcondor.model.node_files import RUNS_FOLDER, RUNS_USER
 from kiso_htcondor.remote.host import Host
 
 
@@ -31,8 +31,16 @@ def holdings(host: Host) -> Holdings | None:
         with contextlib.suppress(StepError):
             return Holdings(jobs, Schedd(host, 10).sizes_of_runs())
         return Holdings(jobs)
-    runs = unfetched_runs(host)
+    runs = _unfetched_runs(host)
     return Holdings(unfetched=runs) if runs else None
+
+
+def _unfetched_runs(host: Host) -> list[str]:
+    """A node that has had no run needs no Python."""
+    if host.run(f'set -- {RUNS_FOLDER}/*/run.json; [ -e "$1" ] || echo none').text == "none\n":
+        return []
+    arguments = {"runs": RUNS_FOLDER, "stand_in": RUNS_USER, "ask_fetched": True}
+    return [run["id"] for run in host.call("run_records", arguments)["runs"] if not run["fetched"]]
 
 
 def close_if_empty(host: Host) -> Holdings | None:
