@@ -1,7 +1,7 @@
 """What became of each job, and the files that say so: `jobs.csv`, `run.json`, `report.html`."""
 
 from kiso_htcondor.accounting.clock import read_zone
-from kiso_htcondor.accounting.files import Run, SubmissionInputs, warm_up, write_files
+from kiso_htcondor.accounting.files import Run, warm_up, write_files
 from kiso_htcondor.accounting.job_log import JobLog
 from kiso_htcondor.accounting.jobs import ENDED, STATES, Attempt, Job, JobRow, State
 from kiso_htcondor.accounting.setup import Setup, gather_setup
@@ -16,7 +16,6 @@ __all__ = [
     "Run",
     "Setup",
     "State",
-    "SubmissionInputs",
     "gather_setup",
     "read_zone",
     "warm_up",

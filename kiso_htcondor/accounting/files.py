@@ -36,12 +36,6 @@ _ATTEMPT_COLUMNS = (
 
 
 @dataclass(frozen=True)
-class SubmissionInputs:
-    number: int
-    inputs: Mapping[str, str] | None  # paths, to their SHA-256; None if they were not kept
-
-
-@dataclass(frozen=True)
 class Run:
     id: str | None = None  # None for a pool's whole history
     job: str | None = None  # the submit file or DAG
@@ -49,7 +43,7 @@ class Run:
     inputs: Mapping[str, str] = field(default_factory=dict)  # paths, to their SHA-256
     succeeded: bool | None = None
     notes: Sequence[str] = ()  # what a reader should know, such as that jobs are missing
-    submissions: Sequence[SubmissionInputs] = ()
+    submissions: Sequence[Mapping[str, str] | None] = ()  # the `inputs` of each, if they were kept
 
 
 def warm_up() -> None:
@@ -78,7 +72,7 @@ def write_files(folder: Path, jobs: Iterable[Job], setup: Setup, run: Run) -> No
         **{key: value for key, value in asdict(setup).items() if key not in ("awake", "offers")},
         "cores": list(map(_offer_to_json, setup.offers)),
         "inputs": dict(run.inputs),
-        "submissions": [asdict(submission) for submission in run.submissions],
+        "submissions": [{"number": n, "inputs": own} for n, own in enumerate(run.submissions, 1)],
     }
     with _replacing(folder / "jobs.csv") as file:
         columns = [column.name for column in fields(JobRow)]

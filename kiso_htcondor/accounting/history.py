@@ -121,17 +121,10 @@ class HistoryReader:
             self._machine if at_home else ad.slot, ad.site or None, ad.remote_pool
         )
         outcome: Outcome = "evicted" if ended else "running"
-        attempt = Attempt(
-            self._prefix + ad.id,
-            node,
-            site,
-            _began(ad) or 0,
-            ended,
-            outcome,
-            pool=pool,
-        )
+        started = _began(ad) or 0
+        attempt = Attempt(self._prefix + ad.id, node, site, started, ended, outcome, pool=pool)
         if exited:
-            attempt.exit(*_result(ad), ad.wanted_code)
+            attempt.exit(ad.exit_code if ad.signal is None else None, ad.signal, ad.wanted_code)
         if not at_home:
             _copy_usage(ad, attempt)
         return attempt
@@ -142,10 +135,6 @@ def _began(ad: JobAd) -> int | None:
     if ad.universe in _ON_SUBMIT_NODE:
         return ad.claimed
     return ad.started if (ad.started or 0) >= (ad.claimed or 0) else None
-
-
-def _result(ad: JobAd) -> Exit:
-    return (ad.exit_code, None) if ad.signal is None else (None, ad.signal)
 
 
 def _copy_usage(ad: JobAd, attempt: Attempt) -> None:

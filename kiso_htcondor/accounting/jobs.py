@@ -166,10 +166,6 @@ class Job:
         return self.current.pool
 
     @property
-    def site(self) -> str | None:
-        return self.current.site
-
-    @property
     def seconds(self) -> float | None:
         return self.current.seconds
 

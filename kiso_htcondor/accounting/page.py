@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -126,10 +127,7 @@ def _resources(attempts: Sequence[Attempt]) -> Iterator[_Resource]:
     ):
         pairs = [
             (asked / scale, None if used is None else used / scale)
-            for attempt in attempts
-            for asked, used in [
-                (getattr(attempt, f"request_{key}"), getattr(attempt, f"used_{key}"))
-            ]
+            for asked, used in map(attrgetter(f"request_{key}", f"used_{key}"), attempts)
             if asked
         ]
         if pairs:

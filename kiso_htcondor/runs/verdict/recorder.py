@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kiso_htcondor.accounting import Run, Setup, SubmissionInputs, warm_up, write_files
+from kiso_htcondor.accounting import Run, Setup, warm_up, write_files
 from kiso_htcondor.base.errors import Finding, StepError, UnreachableError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import read_record, write_record
@@ -95,10 +95,8 @@ class Recorder:
         notes = [finding.cause for finding in findings if not finding.job]
         if damaged := events.log.unreadable:
             notes.append(f"{damaged} event(s) in the run's log are damaged.")
-        about = Run(
-            *(run.id, run.record.job, run.record.arguments, inputs[-1], basis.succeeded, notes),
-            [SubmissionInputs(*each) for each in enumerate(inputs, 1)],
-        )
+        job, arguments = run.record.job, run.record.arguments
+        about = Run(run.id, job, arguments, inputs[-1], basis.succeeded, notes, inputs)
         jobs = events.jobs.values()
         visited = {attempt.pool for job in jobs for attempt in job.attempts}
         hosts = [self._gather(other) for other in self._others if other.name in visited]
