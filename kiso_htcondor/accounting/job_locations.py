@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from kiso_htcondor.accounting.locator import KnownPool, Locator
 from kiso_htcondor.base.state import parse_record
 from kiso_htcondor.inventory.identities import read_records
-from kiso_htcondor.model.experiment import Experiment, Member, Pool
+from kiso_htcondor.model.experiment import Experiment, JoinedPool, Member, Pool
 from kiso_htcondor.model.node_files import NODE_RECORD, STATE_FOLDER
 from kiso_htcondor.model.records import LinkRecord, NodeRecord, PoolRecord
 from kiso_htcondor.pool import LivePool
@@ -46,11 +46,8 @@ def read_job_locations(
 def _known(pool: Pool, records: Mapping[str, PoolRecord]) -> KnownPool:
     node = pool.head.node
     record = next((each for each in records.values() if node.id in each.members), None)
-    managers = [pool.joins.host] if pool.joins else [node.address, node.public_address]
-    return KnownPool(
-        pool.name,
-        list(record.members.values()) if record else [],
-        record.domain if record and not pool.joins else None,
-        {address.lower() for address in managers if address},
-        joined=bool(pool.joins),
-    )
+    members = list(record.members.values()) if record else []
+    if isinstance(pool, JoinedPool):
+        return KnownPool(pool.name, members, managers={pool.external.host.lower()}, joined=True)
+    managers = {address.lower() for address in (node.address, node.public_address) if address}
+    return KnownPool(pool.name, members, record.domain if record else None, managers)

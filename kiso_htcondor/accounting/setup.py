@@ -99,10 +99,11 @@ def gather_setup(
 ) -> Setup:
     """A node that does not answer is listed, with the reason, and so are those that have left."""
     document = redact_values(read_plain(experiment.path))
-    nodes, awake = _of_sleepers(live, pool) if pool.scaled else ({}, {})
+    nodes, awake = _sleeping_nodes(live, pool) if pool.scaled else ({}, {})
     nodes |= _ask_nodes(live, pool, [m for m in pool.members if m.name not in nodes])
-    offers, former = _past(live, pool)
-    listed = [replace(n, pool=pool.name) for n in (*(nodes[m.name] for m in pool.members), *former)]
+    offers, removed = _capacity_history(live, pool)
+    present = [nodes[member.name] for member in pool.members]
+    listed = [replace(node, pool=pool.name) for node in (*present, *removed)]
     return Setup(
         pool=pool.name,
         gathered=iso_time(time.time()),
@@ -116,7 +117,7 @@ def gather_setup(
     )
 
 
-def _past(live: LivePool, pool: Pool) -> tuple[list[Offer], list[NodeSetup]]:
+def _capacity_history(live: LivePool, pool: Pool) -> tuple[list[Offer], list[NodeSetup]]:
     """A machine that has left goes by HTCondor's name for it, as it does in `jobs.csv`."""
     try:
         text = live.host(pool.head).run(f"cat {CAPACITY_FILE}").text
@@ -126,11 +127,11 @@ def _past(live: LivePool, pool: Pool) -> tuple[list[Offer], list[NodeSetup]]:
     by_id = {member.node.id: member.name for member in pool.members}
     names = {stint.machine: by_id[stint.id] for stint in stints if stint.id in by_id}
     offers = [Offer(names.get(s.machine, s.machine), s.cores, s.since, s.until) for s in stints]
-    former = {stint.machine: stint for stint in stints if stint.machine not in names}
-    return offers, list(map(_former_node, former.values()))
+    removed = {stint.machine: stint for stint in stints if stint.machine not in names}
+    return offers, list(map(_removed_node, removed.values()))
 
 
-def _former_node(last: Stint) -> NodeSetup:
+def _removed_node(last: Stint) -> NodeSetup:
     return NodeSetup(
         *(last.machine, last.site, last.testbed, last.kinds),
         system=last.system,
@@ -149,7 +150,9 @@ def keep_setups(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
         live.power(pool).keep("setup", texts)
 
 
-def _of_sleepers(live: LivePool, pool: Pool) -> tuple[dict[str, NodeSetup], dict[str, list[Span]]]:
+def _sleeping_nodes(
+    live: LivePool, pool: Pool
+) -> tuple[dict[str, NodeSetup], dict[str, list[Span]]]:
     power = live.power(pool)
     try:
         away = list(filter(power.read().is_away, pool.scaled))
@@ -199,7 +202,7 @@ def _node(
         for section in answer
         if section.startswith("version:")
     }
-    configuration = parse_settings(answer["configuration"])
+    configuration = _parse_settings(answer["configuration"])
     return replace(
         node,
         unread=None if configuration else "`condor_config_val -summary` gave no answer",
@@ -217,7 +220,7 @@ def _node(
     )
 
 
-def parse_settings(summary: str) -> dict[str, str]:
+def _parse_settings(summary: str) -> dict[str, str]:
     return {
         name: value or textwrap.dedent(block) for name, value, _, block in _SETTING.findall(summary)
     }

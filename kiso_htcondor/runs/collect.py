@@ -14,12 +14,12 @@ from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.run import StoredRun
 
 
-def _way_back(stored: StoredRun) -> str:
+def _fetch_advice(stored: StoredRun) -> str:
     return f"The run goes on: come back with `kiso-htcondor fetch --wait --run {stored.id}`."
 
 
 def leave_queued(context: Context, stored: StoredRun, folder: Path) -> RunResult:
-    with context.advising(stored.member, _way_back(stored)):
+    with context.advising(stored.member, _fetch_advice(stored)):
         events = Events(stored, context.job_locations(stored).locator, read_zone(stored.host), None)
         events.read()
         pool = context.pool_of(stored.member)
@@ -36,7 +36,7 @@ def leave_queued(context: Context, stored: StoredRun, folder: Path) -> RunResult
 def collect(
     context: Context, stored: StoredRun, folder: Path, wait: bool, *, going_down: bool = False
 ) -> RunResult:
-    with context.advising(stored.member, _way_back(stored)), contextlib.ExitStack() as stack:
+    with context.advising(stored.member, _fetch_advice(stored)), contextlib.ExitStack() as stack:
         events, follower, recorder = context.open_run(stored, folder)
         ending = follower.look()
         if wait and not ending.finished:

@@ -136,10 +136,10 @@ class Context:
     def open_run(self, run: StoredRun, folder: Path) -> tuple[Events, Follower, Recorder]:
         output, pool = Output(folder, run.id), self.pool_of(run.member)
         self.laptop.keep_folder(run.id, "output", folder)
-        around, pools = self.job_locations(run), self.experiment.all_pools
-        events = Events(run, around.locator, read_zone(run.host), output)
+        locations, pools = self.job_locations(run), self.experiment.all_pools
+        events = Events(run, locations.locator, read_zone(run.host), output)
         machines = {member.name: member.machine for member in self.recorded_members(run.member)}
-        detector = StallDetector(run, self.live, pool, machines, around.links, pools)
+        detector = StallDetector(run, self.live, pool, machines, locations.links, pools)
         gather = partial(gather_setup, self.live, self.experiment, rehearsal=self.sites.local)
         shared = SharedFolders(run, pool, self.live.host, self.progress)
         fetcher = Fetcher(run, events, output, shared, self.progress)

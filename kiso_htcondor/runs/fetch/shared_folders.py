@@ -57,10 +57,10 @@ class SharedFolders:
         return done
 
     def fetch_before_sleep(self, events: Events, output: Output) -> None:
-        if sleepers := [member for member in self._volumes if member.options.autoscale]:
+        if scaled := [member for member in self._volumes if member.options.autoscale]:
             now = float(self._run.host.run("date +%s.%N").text)
             began = time.monotonic() - (now - (self._run.record.started or 0))
-            self._fetch_volumes(sleepers, events, output, began, None)
+            self._fetch_volumes(scaled, events, output, began, None)
 
     def _fetch_volumes(
         self,

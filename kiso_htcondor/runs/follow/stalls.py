@@ -19,7 +19,7 @@ from kiso_htcondor.doctor.lost_nodes import explain_lost, nodes_by_machine
 from kiso_htcondor.doctor.offers import Match, Matchmaker
 from kiso_htcondor.doctor.power import SleepingNodes, diagnose_power
 from kiso_htcondor.doctor.queues import Queue, read_waiting
-from kiso_htcondor.model.experiment import Pool
+from kiso_htcondor.model.experiment import JoinedPool, Pool
 from kiso_htcondor.model.records import LinkRecord
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.runs.follow.failed_starts import FailedStarts
@@ -156,7 +156,7 @@ class StallDetector:
         own = (m for m in self._pool.members if m.executes and not sleeping.view.is_away(m))
         absent = (
             not {self._machines.get(member.name) for member in own} <= set(home.machines)
-            or (bool(self._pool.joins) and not home.machines)
+            or (isinstance(self._pool, JoinedPool) and not home.machines)
             or any(len(t.machines) < (self._always_awake.get(t.name) or 1) for t in targets)
         )
         silent = any(target.error for target in targets)
