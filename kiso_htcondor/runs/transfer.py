@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from kiso_htcondor.base.progress import Progress
 
 BLOCK_BYTES = 1 << 20
+WORTH_CONTINUING = 1 << 18  # the rest of a file costs commands of its own
 _TAR_BYTES_PER_FILE = 1024
 _SAY_SECONDS = 10
 

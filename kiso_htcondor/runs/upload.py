@@ -17,9 +17,8 @@ from kiso_htcondor.remote.host import says_disk_full
 from kiso_htcondor.remote.pipe import Pipe
 from kiso_htcondor.runs.project.folder import IGNORE_FILE, Folder
 from kiso_htcondor.runs.store.run import StoredRun
-from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, in_words, loads
+from kiso_htcondor.runs.transfer import BLOCK_BYTES, WORTH_CONTINUING, Meter, in_words, loads
 
-_WORTH_CONTINUING = 1 << 18  # the rest of a file costs a command of its own
 _UNPACK_SECONDS = 600
 
 
@@ -76,7 +75,7 @@ def _compare(
             digests[name] = digest_of(folder.source(name), given.size)
             if digests[name] in (sent[name], digest):  # what a job has changed since stays so
                 del starts[name]
-            elif _WORTH_CONTINUING <= size < given.size:
+            elif WORTH_CONTINUING <= size < given.size:
                 starts[name] = size if digest_of(folder.source(name), size) == digest else 0
     return digests, starts
 

@@ -21,9 +21,8 @@ from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.pipe import Pipe
 from kiso_htcondor.runs.store.ledger import signature
 from kiso_htcondor.runs.store.output import DISK_FULL, NOTES, Output
-from kiso_htcondor.runs.transfer import BLOCK_BYTES, Meter, loads
+from kiso_htcondor.runs.transfer import BLOCK_BYTES, WORTH_CONTINUING, Meter, loads
 
-_WORTH_CONTINUING = 1 << 18  # the rest of a file costs two commands of its own
 _PACK = "tar -cPf - --format=gnu --no-recursion --hard-dereference --ignore-failed-read --null -T -"
 _SECONDS = 3600
 
@@ -35,9 +34,10 @@ class Download:
         self._host, self._user, self._output, self._progress = host, user, output, progress
         self._most = host.bytes_per_pipe
         self._meter = Meter(progress, "fetched", 0)
-        self.missing: dict[str, str] = {}  # to the reason
+        self._missing: dict[str, str] = {}
 
-    def fetch(self, entries: Sequence[Entry]) -> None:
+    def fetch(self, entries: Sequence[Entry]) -> dict[str, str]:
+        """Return the names that did not arrive, with the reasons."""
         with self._output.turn():
             entries = self._without_twins(entries)
             wanted = self._wanted(entries)
@@ -54,6 +54,7 @@ class Download:
             for entry in entries:
                 if entry.kind == "link":
                     self._link(entry)
+        return self._missing
 
     def _without_twins(self, entries: Sequence[Entry]) -> Sequence[Entry]:
         """macOS takes `a` and `A` for one name, so one result would replace the other."""
@@ -62,8 +63,8 @@ class Download:
         spellings = Counter(e.name.casefold() for e in entries if e.kind != "folder")
         for entry in entries:
             if spellings[entry.name.casefold()] > 1:
-                self.missing[entry.name] = "this disk cannot tell it from a name in another case"
-        return [entry for entry in entries if entry.name not in self.missing]
+                self._missing[entry.name] = "this disk cannot tell it from a name in another case"
+        return [entry for entry in entries if entry.name not in self._missing]
 
     def _wanted(self, entries: Iterable[Entry]) -> dict[str, tuple[Entry, int, str]]:
         """Return each stale file, how many of its bytes are here, and in which file."""
@@ -79,7 +80,7 @@ class Download:
                     if here and self._is_current(here, entry):
                         continue
                     wanted[entry.name] = entry, 0, ""
-                    if entry.size >= _WORTH_CONTINUING:
+                    if entry.size >= WORTH_CONTINUING:
                         partial = self._output.partial(entry.name)
                         starts = [partial] if partial in partials else []
                         cut = here and here.st_size < entry.size
@@ -100,7 +101,7 @@ class Download:
 
     def _begun(self, entry: Entry, paths: list[str]) -> tuple[int, str] | None:
         for path in map(Path, paths):
-            if _WORTH_CONTINUING <= (size := path.stat().st_size) <= entry.size:
+            if WORTH_CONTINUING <= (size := path.stat().st_size) <= entry.size:
                 command = f"head -c {size} {shlex.quote(entry.source)} | sha256sum"
                 theirs = self._host.run(command, user=self._user, timeout=_SECONDS)
                 if theirs.text.startswith(digest_of(path, size)):
@@ -123,10 +124,10 @@ class Download:
             said = pipe.finish(_SECONDS).stderr.decode(errors="replace").splitlines()
         for entry in (entry for alike in awaited.values() for entry in alike):
             about = (line for line in said[:1000] if f"{entry.source}:" in line)
-            self.missing[entry.name] = next(about, said[0] if said else "it went away")
+            self._missing[entry.name] = next(about, said[0] if said else "it went away")
 
     def _receive(self, entry: Entry, stream: IO[bytes], size: int) -> None:
-        if size < _WORTH_CONTINUING:
+        if size < WORTH_CONTINUING:
             if len(content := stream.read(size)) < size:
                 raise tarfile.ReadError
             self._output.write(entry.name, content, _mode(entry), entry.modified)
@@ -180,7 +181,7 @@ class Download:
         except OSError as error:
             if error.errno in DISK_FULL:
                 raise
-            self.missing[name] = error.strerror or str(error)
+            self._missing[name] = error.strerror or str(error)
 
 
 def _mode(entry: Entry) -> int:

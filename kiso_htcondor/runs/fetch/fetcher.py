@@ -105,9 +105,8 @@ class Fetcher:
         return entry.name == f"{self._run.record.job}.lock" or entry.name.endswith(".dag.lock")
 
     def _download(self, entries: list[Entry]) -> dict[str, str]:
-        download = Download(self._run.host, self._run.owner, self._output, self._progress)
-        download.fetch(entries)
-        return download.missing
+        run = self._run
+        return Download(run.host, run.owner, self._output, self._progress).fetch(entries)
 
     def _about_files(self, placed: Placed, names: set[str], shared: list[Entry]) -> list[str]:
         notes = []

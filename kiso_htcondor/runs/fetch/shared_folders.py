@@ -108,11 +108,10 @@ class SharedFolders:
         self, member: Member, entries: list[Entry], prefix: str, output: Output, done: Shared
     ) -> bool:
         entries = [entry._replace(name=prefix + entry.name) for entry in entries]
-        download = Download(self._host(member), None, output, self._progress)
-        download.fetch(entries)
+        missing = Download(self._host(member), None, output, self._progress).fetch(entries)
         done.entries.extend(entries)
-        done.missing.update(download.missing)
-        return not download.missing
+        done.missing.update(missing)
+        return not missing
 
 
 def _own_volumes(member: Member, submitter: Member) -> list[str]:

@@ -37,7 +37,8 @@ class Ledger:
             self._file.seek(self._read_bytes)
             for line in self._file:
                 self._read(line)
-            self._write(None if self._file.tell() else {"format": FORMAT})
+            if not self._file.tell():
+                self._write({"format": FORMAT})
             yield
             self._read_bytes = self._file.tell()
 
@@ -71,5 +72,4 @@ class Ledger:
     def _write(self, line: object) -> None:
         """Each starts with its line break, which ends any line that a kill cut short."""
         assert self._file
-        if line:
-            self._file.write(b"\n" + json.dumps(line).encode())
+        self._file.write(b"\n" + json.dumps(line).encode())

@@ -13,12 +13,12 @@ import posixpath
 import stat
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from itertools import filterfalse
 from pathlib import Path
 from typing import IO
 
 from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
 from kiso_htcondor.base.state import read_record, write_record
+from kiso_htcondor.on_node.files import tail_of
 from kiso_htcondor.runs.store.ledger import Ledger, signature
 from kiso_htcondor.runs.transfer import BLOCK_BYTES
 
@@ -114,7 +114,7 @@ class Output:
         """Instead of replacing or deleting what may be the only copy."""
         name = path.relative_to(self.files if path.is_relative_to(self.files) else self.path)
         places = (self.path / SET_ASIDE / str(number) / name for number in itertools.count(1))
-        for place in filterfalse(os.path.lexists, places):
+        for place in itertools.filterfalse(os.path.lexists, places):
             with contextlib.suppress(FileExistsError, NotADirectoryError):
                 if not any(above.is_symlink() for above in place.parents[: len(name.parts)]):
                     place.parent.mkdir(parents=True, exist_ok=True)
@@ -221,12 +221,8 @@ class Output:
         if job and (self.files / JOBS / job / name).exists():
             name = f"{JOBS}/{job}/{name}"
         path = Path(os.path.realpath(self.files / name))
-        with contextlib.suppress(OSError):
-            if path.is_relative_to(self.files.resolve()) and path.is_file():
-                with path.open("rb") as file:
-                    file.seek(max(0, path.stat().st_size - size))
-                    return file.read().decode(errors="replace")
-        return ""
+        is_inside = path.is_relative_to(os.path.realpath(self.files))
+        return tail_of(path, size).decode(errors="replace") if is_inside else ""
 
 
 def _starts(path: Path, new: IO[bytes], *, whole: bool) -> bool:

@@ -70,9 +70,9 @@ def world(host, tmp_path, monkeypatch):
         answer = run.call("run_results", "main", **where, since=None)
         with output.turn():
             output.prune({name for name, *_ in answer["entries"]})
-        download = Download(host, user, output, Progress())
-        download.fetch([*(Entry(*entry) for entry in answer["entries"]), *more])
-        return SimpleNamespace(size=sum(moved), missing=download.missing | answer["missing"])
+        entries = [*(Entry(*entry) for entry in answer["entries"]), *more]
+        missing = Download(host, user, output, Progress()).fetch(entries)
+        return SimpleNamespace(size=sum(moved), missing=missing | answer["missing"])
 
     return SimpleNamespace(**locals(), files=output.files)
 
