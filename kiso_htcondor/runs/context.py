@@ -17,7 +17,7 @@ from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.inventory.existing import located, nodes_called
 from kiso_htcondor.inventory.identities import as_recorded, read_records
 from kiso_htcondor.model.experiment import Experiment, Member, Pool
-from kiso_htcondor.model.records import MemberRecord, PoolRecord
+from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.reconcile.revoked import stays_out
 from kiso_htcondor.remote.connect import for_each
@@ -74,12 +74,12 @@ class Context:
     def pool_of(self, member: Member) -> Pool:
         return next(pool for pool in self.experiment.pools if member in pool.members)
 
-    def recorded_members(self, member: Member) -> list[MemberRecord]:
-        """None while the manager is dead, which must not keep results from being fetched."""
+    def machines(self, member: Member) -> dict[str, str]:
+        """HTCondor's names for its pool's members. Empty while the manager is dead."""
         for record in self.records.values():
             if member.node.id in record.members:
-                return list(record.members.values())
-        return []
+                return {each.name: each.machine for each in record.members.values()}
+        return {}
 
     def all_runs(
         self, *, ask_fetched: bool = False
@@ -138,7 +138,7 @@ class Context:
         self.laptop.keep_folder(run.id, "output", folder)
         locations, pools = self.job_locations(run), self.experiment.all_pools
         events = Events(run, locations.locator, read_zone(run.host), output)
-        machines = {member.name: member.machine for member in self.recorded_members(run.member)}
+        machines = self.machines(run.member)
         detector = StallDetector(run, self.live, pool, machines, locations.links, pools)
         gather = partial(gather_setup, self.live, self.experiment, rehearsal=self.sites.local)
         shared = SharedFolders(run, pool, self.live.host, self.progress)
@@ -151,7 +151,7 @@ class Context:
     ) -> contextlib.AbstractContextManager[None]:
         """Without a manager there is nothing to scale, and results can still be fetched."""
         pool = self.pool_of(run.member)
-        if not (pool.scaled and self.recorded_members(run.member)):
+        if not (pool.scaled and self.machines(run.member)):
             return contextlib.nullcontext()
         from kiso_htcondor.autoscale import scaling_meanwhile
 

@@ -124,7 +124,7 @@ def start_again(context: Context, stored: StoredRun, folder: Path) -> RunResult 
 
 def _begin(context: Context, member: Member, request: Request, draft: str) -> StoredRun:
     host, job = context.live.host(member), request.job
-    if not context.recorded_members(member):
+    if not context.machines(member):
         manager = context.pool_of(member).head
         with context.advising(manager, "Nothing was submitted."):
             context.live.host(manager).run("true")

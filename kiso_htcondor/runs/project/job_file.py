@@ -36,6 +36,10 @@ class Line:
     def key(self) -> str:
         return self.text.partition("=")[0].strip().lower()
 
+    @property
+    def value(self) -> str:
+        return self.text.partition("=")[2].strip()
+
 
 class JobFile:
     """With the files that it names in turn: a DAG's submit files, and what they include."""
@@ -104,7 +108,7 @@ class JobFile:
             elif script := SCRIPT_LINE.match(line.text):
                 named = [("reads", script["file"])]
             elif use := _USES.get(line.key):
-                named = [(use, path.strip()) for path in line.text.partition("=")[2].split(",")]
+                named = [(use, path.strip()) for path in line.value.split(",")]
             for use, path in named:
                 fixed = path.rpartition("/")[0] if "$" in path else path
                 if fixed and "$" not in fixed and "://" not in path:

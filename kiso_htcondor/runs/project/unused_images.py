@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kiso_htcondor.base.errors import Problem
-from kiso_htcondor.runs.project.job_file import JobFile, Line
+from kiso_htcondor.runs.project.job_file import JobFile
 
 _NO_COMMAND = re.compile(r"(singularity|apptainer)_?image")
 _COMMAND = re.compile(r"(container|docker)_?image")
@@ -22,8 +22,8 @@ def unused_images(job: JobFile) -> Iterator[Problem]:
     for line in lines:
         # A DAG's own file may describe several jobs.
         if line.key == "universe" and not (job.is_dag and line.place.file == job.place().file):
-            universes[line.place.file].add(_value(line).lower())
-    for line in (line for line in lines if _value(line) and line.key not in expanded):
+            universes[line.place.file].add(line.value.lower())
+    for line in (line for line in lines if line.value and line.key not in expanded):
         own = universes[line.place.file]
         if _NO_COMMAND.fullmatch(line.key):
             message = f"HTCondor has no command `{line.key}`, so the job would run without it"
@@ -34,7 +34,3 @@ def unused_images(job: JobFile) -> Iterator[Problem]:
             if "parallel" in own:
                 fix = 'Write `+SingularityImage = "IMAGE"`, for an image that Apptainer runs.'
             yield Problem(line.place, message, fix)
-
-
-def _value(line: Line) -> str:
-    return line.text.partition("=")[2].strip()

@@ -101,11 +101,8 @@ def _queue(
 def check_nothing_added(run: StoredRun, job: JobFile, progress: Progress, earlier: Events) -> None:
     """For a run that has succeeded. Raises InputError if the job has since become another."""
     if not run.record.dag:
-        _check_same_jobs(
-            job,
-            earlier.submissions[-1],
-            _planned(dry_run_submit_file(run, job, progress, earlier.succeeded_places())),
-        )
+        dry_run = dry_run_submit_file(run, job, progress, earlier.succeeded_places())
+        _check_same_jobs(job, earlier.submissions[-1], _planned(dry_run))
         return
     before = run.call("run_inputs", "digests", record=run.records)[-1]
     for name, given in job.folder.inputs.items():

@@ -63,13 +63,13 @@ def refusal(job: JobFile, said: str, folder_on_node: str, name: str | None = Non
     if missing := _MISSING.search(error):
         return missing_path(job, missing[1])
     if _NO_EXECUTABLE in error and (shell := _line_with(job, "shell", name)):
-        return too_new(shell, "shell")
+        return _too_new(shell, "shell")
     # condor_submit_dag reads none of the nodes' submit files.
     place = job.place() if job.is_dag and not name else _likeliest(job, error)
     return Problem(place, f"HTCondor refuses it: {error}", _CORRECT)
 
 
-def too_new(place: Place, command: str) -> Problem:
+def _too_new(place: Place, command: str) -> Problem:
     message = f"this pool's HTCondor does not know `{command}`, which later releases have"
     instead = _INSTEAD.get(command, "Take the line out")
     return Problem(place, message, f"{instead}, or give the pool a newer `version`.")
@@ -81,7 +81,7 @@ def unused_lines(job: JobFile, said: str) -> tuple[list[Problem], list[str]]:
     for warning in re.findall(r"(?m)^WARNING: (.*)", said):
         unused = re.match(r"the line '(\w+) = .*' was unused", warning)
         if unused and (command := unused[1].lower()) in _LATER_COMMANDS:
-            problem = too_new(_line_with(job, command) or job.place(), command)
+            problem = _too_new(_line_with(job, command) or job.place(), command)
             if command == "transfer_common_input":  # the jobs would start without their input
                 errors.append(problem)
             else:
@@ -106,11 +106,7 @@ def _likeliest(job: JobFile, error: str) -> Place:
         named = re.search(rf"(?i)\b{re.escape(names)}\b", error.replace("_", ""))
         return 2 * bool(named) + bool(quoted) * (1 + (len(value) > 3))
 
-    scores = {
-        line.place: likeness(line.key, line.text.partition("=")[2].strip())
-        for line in job.lines()
-        if "=" in line.text
-    }
+    scores = {n.place: likeness(n.key, n.value) for n in job.lines() if "=" in n.text}
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and scores[best] > 1 else job.place()
 

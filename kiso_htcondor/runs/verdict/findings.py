@@ -59,8 +59,6 @@ def _failures(
     yield from explain_failed_jobs(jobs, again, run.member.name)
     if dagman and finished and dagman.state != "succeeded":
         name = f"{run.record.job}.dagman.out"
-        said, explained = (
-            DagmanOut.parse(output.tail(name, DAG_LOG_BYTES)),
-            {j.dag_node for j in jobs},
-        )
+        said = DagmanOut.parse(output.tail(name, DAG_LOG_BYTES))
+        explained = {job.dag_node for job in jobs}
         yield from explain_failed_dag(dagman, said, str(output.files / name), explained, again)
