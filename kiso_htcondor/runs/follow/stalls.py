@@ -29,7 +29,7 @@ from kiso_htcondor.verify.stuck import free_stuck, stuck_slots
 _ABSENCE_SECONDS = 90  # a node that restarts is listed again within this time
 _SILENCE_SECONDS = 300  # of a pool that jobs could flock to
 _STARVED_SECONDS = 15  # with jobs idle and none running
-_HAND_OVER_SECONDS = 20
+_HAND_OVER_SECONDS = 20  # controllers let go while `up` applies a change, and then come back
 _NOT_A_RUNNING_DAGMAN = f"!({IS_DAGMAN} && JobStatus != {HELD})"
 
 
@@ -72,8 +72,7 @@ class StallDetector:
             for each in pools
         }
         self._absence, self._silence = _Grace(_ABSENCE_SECONDS), _Grace(_SILENCE_SECONDS)
-        self._starvation = _Grace(_STARVED_SECONDS)
-        self._controlled_at = time.monotonic()
+        self._starvation, self._hand_over = _Grace(_STARVED_SECONDS), _Grace(_HAND_OVER_SECONDS)
         self._failed_starts = FailedStarts(run)
 
     def examine(self) -> Waiting:
@@ -81,8 +80,12 @@ class StallDetector:
         run = self._run
         schedd = run.schedd(_NOT_A_RUNNING_DAGMAN)
         states = schedd.states()
-        some_wait = states.idle + states.held or schedd.stuck()  # one that restarts often runs
-        waiting = self._examine_waiting(schedd, states) if some_wait else Waiting()
+        if states.idle + states.held or schedd.stuck():  # one that restarts often runs
+            waiting = self._examine_waiting(schedd, states)
+        else:
+            waiting = Waiting()
+            for grace in (self._absence, self._silence, self._hand_over):
+                grace.lasts(False)  # nobody sees these faults mend now, and the next is a new one
         if waiting.hopeless:
             return waiting
         lost = self._lost_nodes() if states.running else []
@@ -113,7 +116,8 @@ class StallDetector:
         sleeping = SleepingNodes.read(self._live, pool) if pool.scaled else SleepingNodes()
         matchmaker = Matchmaker(run.host, pool, self._machines, sleeping, self._links)
         queue = read_waiting(schedd, run.host, matchmaker)
-        home = replace(queue.offers.home, controlled=self._is_controlled(sleeping))
+        uncontrolled = bool(sleeping.view.record.file) and not sleeping.view.controlled
+        home = replace(queue.offers.home, controlled=not self._hand_over.is_over(uncontrolled))
         if home.error:
             cause = "the pool's slots cannot be listed, so its waiting jobs may not start"
             raise StepError(
@@ -161,12 +165,6 @@ class StallDetector:
         )
         silent = any(target.error for target in targets)
         return not any([self._absence.lasts(absent), self._silence.lasts(silent)])
-
-    def _is_controlled(self, sleeping: SleepingNodes) -> bool:
-        """Controllers let go while `up` applies a change, and take a moment to come back."""
-        if sleeping.view.controlled or not sleeping.view.record.file:
-            self._controlled_at = time.monotonic()
-        return time.monotonic() - self._controlled_at < _HAND_OVER_SECONDS
 
     def _script_runs(self) -> bool:
         run = self._run
