@@ -159,6 +159,8 @@ def test_a_run_that_succeeds_has_every_result_its_record_and_its_mark(user):
     with (user.out / "jobs.csv").open() as file:
         rows = [(row["id"], row["arguments"], row["attempts"]) for row in csv.DictReader(file)]
     assert rows == [("20.0", "0", "1"), ("20.1", "1", "2"), ("20.2", "2", "1")]
+    [submission] = json.loads((user.out / "run.json").read_text())["submissions"]
+    assert (submission["number"], "work.sh" in submission["inputs"]) == (1, True)
     assert is_marked(user)
 
 
@@ -339,6 +341,41 @@ def test_a_dag_that_dagman_cannot_parse_is_placed_and_leaves_no_submission(user,
     with pytest.raises(InputError, match=r"my\.dag:2: DAGMan refuses it: .*Unknown Job b"):
         user.start(EXITS_3, name="my.dag")
     assert (node.queue, os.listdir(user.run.records)) == ({}, ["inputs.json"])  # noqa: PTH208
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "words"),
+    [
+        ("job.sub", {"job.sub": JOB.replace("queue 3", "queue 0")}, "5: it queues no job"),
+        ("job.sub", {".kisoignore": "work.sh"}, "1: work.sh is left out of the upload"),
+        ("my.dag", {"my.dag": "JOB a job.sub\nJOB b gone.sub\n"}, "2: gone.sub does not exist"),
+    ],
+)
+def test_a_mistake_that_a_dry_run_shows_is_placed_with_nothing_queued(
+    user, node, name, files, words
+):
+    user.write(files)
+    with pytest.raises(InputError, match=words):
+        user.start(OK, name=name)
+    assert not node.submitted
+
+
+def test_the_first_nodes_of_a_dag_are_tried_before_it_is_queued(user, node):
+    user.write({"my.dag": "JOB a job.sub\nJOB b job.sub\nPARENT b CHILD a\n"})
+    (user.project / "work.sh").unlink()
+    with pytest.raises(InputError, match=r"job\.sub:1: DAG node b: work\.sh does not exist"):
+        user.start(OK, name="my.dag")
+    assert not node.submitted
+
+
+def test_a_job_that_could_not_send_all_its_outputs_fails_the_run_and_runs_again(user, node):
+    user.start(OK, OK, OK)
+    (node.folder.with_name(".one") / "20.1.tar").write_text('{"failure": "No space left"}')
+    result = user.fetch()
+    [finding] = result.findings
+    assert (result.succeeded, result.fetched, is_marked(user)) == (False,) * 3
+    assert (finding.code, finding.job) == ("results_missing", "20.1")
+    assert user.events.succeeded_places(["20.1"]) == {0, 2}
 
 
 @pytest.mark.parametrize(
