@@ -65,11 +65,17 @@ def roll_back(laptop):
 OWN, DISPOSABLE = "own machines", "disposable machines"
 
 
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
 @pytest.mark.parametrize(
     ("change", "laptop"),
     [
-        *((change, DISPOSABLE) for change in (fresh, grow, shrink)),
-        *((change, OWN) for change in (busy, shrink, restart, upgrade, roll_back)),
+        (shrink, DISPOSABLE),
+        (restart, OWN),
+        *(long(change, DISPOSABLE) for change in (fresh, grow)),
+        *(long(change, OWN) for change in (busy, shrink, upgrade, roll_back)),
     ],
     indirect=["laptop"],
 )
@@ -85,6 +91,7 @@ def test_up(laptop, change):
         assert_converges(laptop)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("laptop", [OWN], indirect=True)
 def test_a_new_key(laptop):
     busy(laptop)

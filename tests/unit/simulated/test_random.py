@@ -11,7 +11,8 @@ from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, M
 from tests.unit.simulated.machine import CRASH, UNPARSABLE
 from tests.unit.simulated.world import Fault, Killed
 
-SEEDS, ROUNDS = 15, 8
+SEEDS = [*range(5), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(5, 15))]
+ROUNDS = 8
 ADDRESSES = [f"10.0.0.{number}" for number in range(1, 7)]
 SOUND = [("NUM_CPUS", "2"), ("NUM_CPUS", "3"), ("RANK", "1"), ("RANK", "2")]
 BROKEN = [
@@ -93,7 +94,7 @@ def play_round(laptop, chance):
         laptop.world.mend()
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_queue_is_lost_and_a_last_up_converges(pool, seed):
     chance = random.Random(f"{seed} {pool.disposable}")
     for _ in range(ROUNDS):
