@@ -16,7 +16,6 @@ from kiso_htcondor.autoscale.log import Log
 from kiso_htcondor.autoscale.scaled_pool import ScaledPool
 from kiso_htcondor.base.errors import Finding, InputError, PoolError, StepError
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.inventory.gateways import find_gateways
 from kiso_htcondor.inventory.identities import read_records
 from kiso_htcondor.model.experiment import Member
@@ -215,8 +214,7 @@ class Transitions:
     @contextlib.contextmanager
     def _locked(self, scaled_pool: ScaledPool) -> Iterator[tuple[Session, ScaledPool, PowerView]]:
         """Yield the pool as it is once the lock is ours, since `up` may have had it before."""
-        folder = state_folder(scaled_pool.declared.path, local=scaled_pool.sites.local)
-        with open_session(folder, _Quiet()) as session:
+        with open_session(scaled_pool.declared, scaled_pool.sites, _Quiet()) as session:
             self._in_use = session.live
             session.live.lock(scaled_pool.pool.head)
             view = self._book.read()

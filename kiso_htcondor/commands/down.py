@@ -9,8 +9,7 @@ from itertools import starmap
 from kiso_htcondor.base.errors import Finding, PoolError, UnreachableError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result, for_text
-from kiso_htcondor.base.state import state_folder
-from kiso_htcondor.inventory.cache import read_cache
+from kiso_htcondor.inventory.cache import read_copy
 from kiso_htcondor.inventory.gateways import find_gateways
 from kiso_htcondor.inventory.identities import as_observed, as_remembered, forget_names
 from kiso_htcondor.inventory.removed_nodes import find_removed, remember_only
@@ -50,7 +49,7 @@ class DownReport(Result):
 
 
 def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: bool) -> DownReport:
-    with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
+    with open_session(experiment, sites, progress) as session:
         live, whole = session.live, experiment.chosen is None
         experiment = as_remembered(experiment, sites.find(), sites)
         asked = never_sleeping(_existing(experiment))

@@ -15,7 +15,6 @@ from kiso_htcondor.base.errors import InputError, Place, Problem
 from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result
-from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.condor.foreign_tokens import HEADING, SCOPES, moment
 from kiso_htcondor.inventory.identities import as_remembered
 from kiso_htcondor.load import choose
@@ -83,7 +82,7 @@ def invite(
     if invitation.purposes != ("execute",):
         refuse_rights(experiment.pools[0], report := Report())
         report.finish()
-    with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
+    with open_session(experiment, sites, progress) as session:
         experiment = as_remembered(experiment, sites.find(), sites)
         head = experiment.pools[0].head
         session.live.look([head] if head.node.login else []).record_of(experiment.pools[0])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from kiso_htcondor.base.errors import Finding, InputError, Place, PoolError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result, for_text
-from kiso_htcondor.base.state import format_record, state_folder
+from kiso_htcondor.base.state import format_record
 from kiso_htcondor.condor.collector import Collector, advertise_now
 from kiso_htcondor.inventory.existing import existing, nodes_called
 from kiso_htcondor.inventory.identities import as_observed, read_records
@@ -172,7 +172,7 @@ def _locked(
     experiment: Experiment, sites: Sites, pool: Pool, progress: Progress
 ) -> Iterator[tuple[Session, Snapshot, PoolRecord]]:
     manager = pool.head
-    with open_session(state_folder(experiment.path, local=sites.local), progress) as session:
+    with open_session(experiment, sites, progress) as session:
         snapshot = session.live.lock_and_look([manager])
         record = snapshot.record_of(pool)
         if as_observed(experiment, snapshot, session.live, sites)[0].nodes != experiment.nodes:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool.early_logins import logging_in
@@ -31,8 +30,7 @@ def up(
         from kiso_htcondor.reconcile.revoked import name_revoked
         from kiso_htcondor.reconcile.session import open_session
 
-        folder = state_folder(experiment.path, local=sites.local)
-        with open_session(folder, progress, begun) as session:
+        with open_session(experiment, sites, progress, begun) as session:
             declared = experiment
             experiment = as_remembered(declared, sites.create(progress), sites)
             scripts.name_skipped_software(declared, experiment, sites, progress)

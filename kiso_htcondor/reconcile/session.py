@@ -15,12 +15,14 @@ from kiso_htcondor.apply.relay import Outcome
 from kiso_htcondor.apply.work import Work
 from kiso_htcondor.base.errors import Finding, StepError
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.base.state import state_folder
+from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.model.steps import Steps
 from kiso_htcondor.pool import LivePool, Snapshot, connect
 from kiso_htcondor.pool.locks import local_lock
 from kiso_htcondor.remote.connect import Connections, for_each
 from kiso_htcondor.remote.host import Host
+from kiso_htcondor.sites.sites import Sites
 
 _LOGS_KEPT = 20
 
@@ -58,10 +60,10 @@ class Session:
 
 @contextlib.contextmanager
 def open_session(
-    state_folder: Path, progress: Progress, begun: Connections | None = None
+    experiment: Experiment, sites: Sites, progress: Progress, begun: Connections | None = None
 ) -> Iterator[Session]:
-    with local_lock(state_folder, progress), connect(progress, begun=begun) as live:
-        for old in sorted(state_folder.glob("logs/ansible-*.log"))[:-_LOGS_KEPT]:
+    folder = state_folder(experiment.path, local=sites.local)
+    with local_lock(folder, progress), connect(progress, begun=begun) as live:
+        for old in sorted(folder.glob("logs/ansible-*.log"))[:-_LOGS_KEPT]:
             old.unlink()
-        log = state_folder / "logs" / time.strftime("ansible-%Y%m%d-%H%M%S.log")
-        yield Session(live, progress, log)
+        yield Session(live, progress, folder / "logs" / time.strftime("ansible-%Y%m%d-%H%M%S.log"))

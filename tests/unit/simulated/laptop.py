@@ -81,7 +81,7 @@ class Laptop:
 
     def up_only(self, *names):
         experiment, sites = self.begin()
-        with open_session(state_folder(self.path), self.progress) as session:
+        with open_session(experiment, sites, self.progress) as session:
             experiment = as_remembered(experiment, sites.create(self.progress), sites)
             return reconcile(session, experiment, sites, Policy(), only=names)
 
