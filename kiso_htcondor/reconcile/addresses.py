@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from kiso_htcondor.base.errors import Finding, PoolError
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.model.experiment import Node, Pool
+from kiso_htcondor.model.experiment import Experiment, Node, Pool
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.pool import Snapshot
 from kiso_htcondor.sites.base import PublicAddress
@@ -35,6 +35,23 @@ def find_public(
 ) -> dict[str, PublicAddress]:
     nodes = [node for nodes in _in_need(pools, snapshot).values() for node in nodes]
     return _resolved(nodes, sites.find_public(nodes)) if nodes else {}
+
+
+def release_public(experiment: Experiment, sites: Sites, progress: Progress) -> list[str]:
+    """A testbed tells our addresses from others', but not one pool's from another's."""
+    if experiment.chosen is None:
+        return sites.release_public(experiment.nodes, progress)
+    if sites.local:
+        return []  # its addresses go with its containers
+    shared = {member.node.testbed for pool in experiment.other_pools for member in pool.members}
+    public = [m.node for m in experiment.members if m.public_reason and m.node.testbed != "ssh"]
+    if kept := [node.name for node in public if node.testbed in shared]:
+        progress.warn(
+            f"the public address of {', '.join(kept)} is kept, as another pool uses that testbed. "
+            "`down` without --pool releases it."
+        )
+    nodes = [member.node for member in experiment.members if member.node.testbed not in shared]
+    return sites.release_public(nodes, progress)
 
 
 def _in_need(pools: Sequence[Pool], snapshot: Snapshot) -> dict[int, list[Node]]:
