@@ -4,4 +4,5 @@ offline: true
 exclude_paths:
   - .venv*/
   - examples/
+  - kiso_htcondor/layouts/
   - tests/
