@@ -130,19 +130,13 @@ class Deployment:
         A node stays out until `undo`, which lets it back in and then does `up`.
         """
         with self._target.working() as work:
-            from kiso_htcondor.commands.revoke import Revocation, lift_revocation, revoke_holder
+            from kiso_htcondor.commands.revoke import lift_revocation, revoke_holder
 
             if undo:
-                name, pool = lift_revocation(work.experiment, work.sites, node, work.progress)
-                work.progress.note(f"{name} is no longer revoked, and `up` gives it a new token")
-                summary = self._up(work).summary
-                return self._advised(
-                    Revocation(name, pool.name, undone=True, summary_of_up=summary)
-                )
+                lifted = lift_revocation(work.experiment, work.sites, work.progress, node)
+                return self._advised(replace(lifted, summary_of_up=self._up(work).summary))
             self._say_if_rehearsal(work)
-            name, pool, is_guest = revoke_holder(work.experiment, work.sites, node, work.progress)
-        named = work.experiment.names_pools
-        return self._advised(Revocation(name, pool.name, is_guest=is_guest, names_pool=named))
+            return self._advised(revoke_holder(work.experiment, work.sites, work.progress, node))
 
     def invite(
         self,

@@ -241,7 +241,7 @@ def test_a_silent_node_is_stopped_only_once_no_job_is_on_it(scaled):
 
 
 def test_a_revoked_node_is_not_woken(asleep):
-    revoke_holder(*asleep.begin(), "execute-1", asleep.progress)
+    revoke_holder(*asleep.begin(), asleep.progress, "execute-1")
     for _ in range(8):
         asleep.world.submit(S)
     Running(asleep).go_on(100)
@@ -249,11 +249,11 @@ def test_a_revoked_node_is_not_woken(asleep):
 
 
 def test_up_wakes_no_revoked_node_and_one_that_is_let_back_takes_jobs(asleep):
-    revoke_holder(*asleep.begin(), "execute-1", asleep.progress)
+    revoke_holder(*asleep.begin(), asleep.progress, "execute-1")
     asleep.up(wake=True)
     assert alive(asleep) == [E2]
     assert list(power.kept("slots", [f"lab/{E1}", f"lab/{E2}"])) == [f"lab/{E2}"]
-    lift_revocation(*asleep.begin(), "execute-1", asleep.progress)
+    lift_revocation(*asleep.begin(), asleep.progress, "execute-1")
     assert asleep.up().nodes[2].proof == "ran a job"
     jobs = [asleep.world.submit(S) for _ in range(8)]
     Running(asleep).go_on(100)

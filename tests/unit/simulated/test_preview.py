@@ -54,7 +54,7 @@ def test_a_line_that_htcondor_rejects_is_refused(pool):
 
 
 def test_a_pool_whose_last_submit_node_is_revoked_fails(pool):
-    revoke_holder(*pool.begin(), "submit-1", pool.progress)
+    revoke_holder(*pool.begin(), pool.progress, "submit-1")
     with pytest.raises(PoolError) as predicted:
         pool.preview()
     assert [finding.code for finding in predicted.value.findings] == ["revoked"]

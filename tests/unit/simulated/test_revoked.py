@@ -15,11 +15,11 @@ pytestmark = pytest.mark.parametrize("laptop", ["own machines"], indirect=True)
 
 
 def revoke(laptop, name):
-    revoke_holder(*laptop.begin(), name, laptop.progress)
+    revoke_holder(*laptop.begin(), laptop.progress, name)
 
 
 def undo(laptop, name):
-    lift_revocation(*laptop.begin(), name, laptop.progress)
+    lift_revocation(*laptop.begin(), laptop.progress, name)
 
 
 def in_pool(laptop):
