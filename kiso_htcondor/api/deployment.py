@@ -81,19 +81,14 @@ class Deployment:
     def plan(self, *, live: bool = False) -> Plan: ...
     def plan(self, *, live: bool = False) -> Plan:
         """List the nodes. `live` also asks them, and tells what `up` would change."""
-        from kiso_htcondor.reconcile.plan_result import LivePlan, Plan
+        from kiso_htcondor.reconcile.plan_result import Plan
 
         with self._target.working(live=live) as work:
             if not live:
                 return Plan.of_file(work.experiment)
             from kiso_htcondor.commands.plan import preview_up
 
-            p = preview_up(work.experiment, work.sites, work.progress)
-            if isinstance(p, LivePlan):
-                return p
-            return LivePlan.of(
-                p.experiment, p.changes, p.diffs, p.departures, p.destroyed, p.waves, p.rollback
-            )
+            return work.do(preview_up)
 
     def up(
         self,
@@ -105,7 +100,7 @@ class Deployment:
     ) -> UpReport:
         """Make the pool match the file, then prove it with real jobs.
 
-        `wake` takes in sleepers. With `bare`, a rehearsal's new nodes start without HTCondor.
+        `wake` takes in the sleeping nodes. With `bare`, a rehearsal's new nodes lack HTCondor.
         """
         if bare and not self.local:
             fix = "Add --local, or leave --bare out."
@@ -133,10 +128,10 @@ class Deployment:
             from kiso_htcondor.commands.revoke import lift_revocation, revoke_holder
 
             if undo:
-                lifted = lift_revocation(work.experiment, work.sites, work.progress, node)
+                lifted = work.do(lift_revocation, node)
                 return self._advised(replace(lifted, summary_of_up=self._up(work).summary))
             self._say_if_rehearsal(work)
-            return self._advised(revoke_holder(work.experiment, work.sites, work.progress, node))
+            return self._advised(work.do(revoke_holder, node))
 
     def invite(
         self,
@@ -152,8 +147,7 @@ class Deployment:
         wanted = invitation_for(name, [purposes] if isinstance(purposes, str) else purposes, days)
         with self._target.working() as work:
             self._say_if_rehearsal(work)
-            done = invite(work.experiment, work.sites, work.progress, wanted, as_path(output))
-        return self._advised(done)
+            return self._advised(work.do(invite, wanted, as_path(output)))
 
     def pull(self, image: str) -> Pulled:
         """Fetch a Docker image afresh on every execute node that has Docker."""
@@ -161,7 +155,7 @@ class Deployment:
 
         image = image_name(image)
         with self._target.working() as work:
-            return pull(work.experiment, work.sites, image, work.progress)
+            return work.do(pull, image)
 
     def down(self, *, force: bool = False) -> DownReport:
         """Remove what `up` made. Refuses while jobs are queued or results are not fetched."""
@@ -214,11 +208,9 @@ class Deployment:
         A command that fails is returned, not raised.
         """
         with self._target.working(live=False) as work:
-            from kiso_htcondor.commands.ssh import capture
-            from kiso_htcondor.inventory.existing import awake_nodes_called, existing
+            from kiso_htcondor.commands.ssh import capture, find_nodes
 
-            experiment = existing(work.experiment, work.sites)
-            nodes = awake_nodes_called(label, experiment, work.progress)[: None if all else 1]
+            nodes = work.do(find_nodes, label)[: None if all else 1]
             words = [command] if isinstance(command, str) else command
             return capture(nodes, words, stdin.encode())
 
@@ -255,8 +247,10 @@ class Deployment:
                 if up:
                     work.progress.note(self._up(work).summary)
                     work.progress.next_stage()
-                done = run(
-                    *(work.experiment, work.sites, work.progress, path, words),
+                done = work.do(
+                    run,
+                    path,
+                    words,
                     output=folder,
                     detach=detach,
                     on=on,
@@ -276,7 +270,7 @@ class Deployment:
         with self._target.working(live=False) as work:
             from kiso_htcondor.commands.runs import list_runs
 
-            return list_runs(work.experiment, work.sites, work.progress)
+            return work.do(list_runs)
 
     def fetch(
         self, run: str | None = None, *, output: PathName | None = None, wait: bool = False
@@ -285,15 +279,7 @@ class Deployment:
         with self._target.working() as work:
             from kiso_htcondor.commands.fetch import fetch
 
-            done = fetch(
-                work.experiment,
-                work.sites,
-                work.progress,
-                run=run,
-                output=as_folder(output),
-                wait=wait,
-            )
-        return self._advised(done)
+            return self._advised(work.do(fetch, run=run, output=as_folder(output), wait=wait))
 
     def resume(
         self, run: str | None = None, *, output: PathName | None = None, detach: bool = False
@@ -302,33 +288,21 @@ class Deployment:
         with self._target.working() as work:
             from kiso_htcondor.commands.resume import resume
 
-            done = resume(
-                *(work.experiment, work.sites, work.progress),
-                run=run,
-                output=as_folder(output),
-                detach=detach,
-            )
-        return self._advised(done)
+            return self._advised(work.do(resume, run=run, output=as_folder(output), detach=detach))
 
     def cancel(self, run: str | None = None) -> Cancelled:
         """Remove a run's jobs, and keep its results."""
         with self._target.working() as work:
             from kiso_htcondor.commands.cancel import cancel
 
-            return self._advised(cancel(work.experiment, work.sites, work.progress, run=run))
+            return self._advised(work.do(cancel, run=run))
 
     def report(self, *, output: PathName | None = None) -> HistoryReport:
         """Write a table and a report of every job in the pool's history."""
         with self._target.working() as work:
             from kiso_htcondor.commands.report import report
-            from kiso_htcondor.inventory.existing import existing
 
-            return report(
-                existing(work.experiment, work.sites),
-                as_folder(output),
-                work.progress,
-                rehearsal=work.sites.local,
-            )
+            return work.do(report, as_folder(output))
 
     def _down_after(self, done: RunResult, work: Work) -> RunResult:
         """A refusal joins the run's findings, so that the caller still gets the run."""
@@ -344,13 +318,13 @@ class Deployment:
         from kiso_htcondor.plan.wanted import Policy
 
         self._say_if_rehearsal(work)
-        return up(work.experiment, work.sites, work.progress, policy=Policy(**policy))
+        return work.do(up, policy=Policy(**policy))
 
     def _down(self, work: Work, *, force: bool) -> DownReport:
         from kiso_htcondor.commands.down import down
 
         self._say_if_rehearsal(work)
-        return down(work.experiment, work.sites, work.progress, force=force)
+        return work.do(down, force=force)
 
     def _say_if_rehearsal(self, work: Work) -> None:
         """Or a forgotten variable would let a user believe that the real pool has changed."""

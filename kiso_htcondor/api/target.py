@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from kiso_htcondor.api.advice import DEFAULT_FILE, FILE_VARIABLE, LOCAL_VARIABLE, NO, YES, Advice
 from kiso_htcondor.api.arguments import PathName, as_path
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from kiso_htcondor.model.experiment import Experiment
     from kiso_htcondor.sites.sites import Sites
 
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
 
 @dataclass
 class Work:
@@ -26,6 +29,15 @@ class Work:
     local: bool
     progress: Progress
     bare: bool = False
+
+    def do(
+        self,
+        command: Callable[Concatenate[Experiment, Sites, Progress, Arguments], Answer],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Answer:
+        """Call a function of `commands`, which all begin with the same three parameters."""
+        return command(self.experiment, self.sites, self.progress, *args, **kwargs)
 
     @property
     def sites(self) -> Sites:

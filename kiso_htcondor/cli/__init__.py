@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from kiso_htcondor.base.version import __version__
-from kiso_htcondor.cli import autoscale, change, files, inspect, runs, shell
+from kiso_htcondor.cli import change, files, inspect, runs, shell
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
@@ -46,7 +46,7 @@ def main() -> None:
 
 for command in (
     *(files.init, files.check, files.plan),
-    *(change.up, change.down, change.rotate_key, change.revoke, change.pull, autoscale.autoscale),
+    *(change.up, change.down, change.rotate_key, change.revoke, change.pull, change.autoscale),
     *(change.invite, inspect.status, inspect.doctor, shell.ssh),
     *(runs.run, runs.runs, runs.fetch, runs.resume, runs.cancel, runs.report),
 ):

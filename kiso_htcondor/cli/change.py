@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kiso_htcondor.api import Deployment
 from kiso_htcondor.cli.common import (
+    explained,
     file_argument,
+    local_option,
     perform,
+    pool_option,
     pool_options,
+    results_only,
 )
+
+if TYPE_CHECKING:
+    from kiso_htcondor.autoscale import Decision
 
 
 @click.command()
@@ -92,3 +102,19 @@ def down(**flags: Any) -> None:
 def invite(**flags: Any) -> None:
     """Write a token file for the guest NAME, and print the lines for the guest's file."""
     perform(Deployment.invite, flags)
+
+
+@click.command()
+@file_argument
+@pool_option
+@local_option
+@click.option("--json", "as_json", is_flag=True, help="Print each decision as a line of JSON.")
+def autoscale(file: Path | None, pool: str | None, local: bool | None, as_json: bool) -> None:
+    """Wake nodes for waiting jobs, and put idle ones to sleep, until interrupted."""
+    output = sys.stdout
+
+    def show(decision: Decision) -> None:
+        click.echo(json.dumps(decision.to_json()) if as_json else str(decision), output)
+
+    with explained(), results_only(), contextlib.suppress(KeyboardInterrupt):
+        Deployment(file, local=local, pool=pool).autoscale(on_decision=show)

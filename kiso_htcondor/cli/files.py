@@ -19,9 +19,7 @@ from kiso_htcondor.commands.init import LAYOUTS
 
 @click.command()
 @file_argument
-@click.option(
-    "--layout", type=click.Choice(list(LAYOUTS)), default="distributed", show_default=True
-)
+@click.option("--layout", type=click.Choice(LAYOUTS), default="distributed", show_default=True)
 def init(**flags: Any) -> None:
     """Write a commented file to start from."""
     perform(Deployment.init, flags)

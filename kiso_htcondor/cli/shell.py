@@ -34,10 +34,9 @@ def ssh(
         raise click.UsageError("--all needs a command after `--`.")
     with explained(), Target(file, local, pool).working(live=False) as work:
         from kiso_htcondor.commands import ssh as remote_shell
-        from kiso_htcondor.inventory.existing import awake_nodes_called, existing
         from kiso_htcondor.model.login import EdgeLogin
 
-        nodes = awake_nodes_called(label, existing(work.experiment, work.sites), work.progress)
+        nodes = work.do(remote_shell.find_nodes, label)
         if every:
             statuses = remote_shell.run_everywhere(nodes, words, _piped_input(), _print_line)
             for name, status in statuses.items():

@@ -18,7 +18,7 @@ from kiso_htcondor.pool import connect
 from kiso_htcondor.reconcile import phases
 from kiso_htcondor.reconcile.addresses import find_public
 from kiso_htcondor.reconcile.decommission import Decommission
-from kiso_htcondor.reconcile.plan_result import LivePlan
+from kiso_htcondor.reconcile.plan_result import ChangingNode, LivePlan, Plan
 from kiso_htcondor.reconcile.preflight import preflight
 from kiso_htcondor.reconcile.revoked import name_revoked
 from kiso_htcondor.reconcile.situation import Situation
@@ -60,14 +60,23 @@ def preview_up(experiment: Experiment, sites: Sites, progress: Progress) -> Live
         for name, node in change.plan.nodes.items()
         if snapshot.seen[name].config
     }
-    return LivePlan.of(
-        experiment,
-        _in_words(situation, changes, public) | {member.name: [] for member in revoked},
-        diffs,
-        {each.node.record.machine: each.summary for each in removals},
-        list(doomed.values()),
-        _waves(changes),
-        [name for change in changes for name in change.rollback],
+    words = _in_words(situation, changes, public)
+    words |= {member.name: [] for member in revoked}
+    plan = Plan.of_file(experiment)
+    going = {each.node.record.machine: each.summary for each in removals}
+    return LivePlan(
+        [
+            ChangingNode(**vars(n), changes=words[n.name], diff=diffs.get(n.name, ""))
+            for n in plan.nodes
+        ],
+        plan.pools,
+        leaving=list(going),
+        departures=going,
+        destroyed=list(doomed.values()),
+        waves=_waves(changes),
+        rollback=[name for change in changes for name in change.rollback],
+        public_reasons=plan.public_reasons,
+        names_pools=plan.names_pools,
     )
 
 

@@ -55,7 +55,7 @@ def image_name(text: str) -> str:
     return name
 
 
-def pull(experiment: Experiment, sites: Sites, image: str, progress: Progress) -> Pulled:
+def pull(experiment: Experiment, sites: Sites, progress: Progress, image: str) -> Pulled:
     """One node's failure stops no other."""
     experiment = existing(experiment, sites)
     executors, sleeping = [m for m in experiment.members if m.executes], asleep(experiment)

@@ -15,12 +15,14 @@ from kiso_htcondor.base.errors import PoolError, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
+from kiso_htcondor.inventory.existing import existing
 from kiso_htcondor.inventory.identities import read_records
 from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.runs.results import job_table
+from kiso_htcondor.sites.sites import Sites
 
 _HISTORY_SECONDS = 600
 
@@ -49,9 +51,10 @@ class HistoryReport(Result):
 
 
 def report(
-    experiment: Experiment, output: Path | None, progress: Progress, *, rehearsal: bool = False
+    experiment: Experiment, sites: Sites, progress: Progress, output: Path | None
 ) -> HistoryReport:
     """Raises PoolError, and writes nothing, if a submit node's jobs cannot be read."""
+    experiment = existing(experiment, sites)
     folder = (output or experiment.path.parent / "results" / "report").absolute()
     submitters = [member for member in experiment.members if member.submits]
     warm_up()
@@ -66,7 +69,7 @@ def report(
         visited = {attempt.pool for job in jobs for attempt in job.attempts}
         hosts = [pool for pool in experiment.other_pools if pool.name in visited]
         first, *others = (
-            gather_setup(live, experiment, pool, rehearsal=rehearsal)
+            gather_setup(live, experiment, pool, rehearsal=sites.local)
             for pool in (*experiment.pools, *hosts)
         )
     notes = [note for _, own in read for note in own]

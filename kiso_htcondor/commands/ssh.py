@@ -12,11 +12,14 @@ from dataclasses import dataclass
 
 from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import InputError, Place, PoolError, Problem, StepError
+from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result
-from kiso_htcondor.model.experiment import Node
+from kiso_htcondor.inventory.existing import awake_nodes_called, existing
+from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.remote.connect import Connections, for_each, without_login
 from kiso_htcondor.remote.ssh_config import interactive_command
+from kiso_htcondor.sites.sites import Sites
 
 _DAY = 86400
 _NOT_REACHED = 255  # as `ssh` exits
@@ -47,6 +50,10 @@ class Outputs(Result):
                 *([f"exit status {node.exit_code}"] if node.exit_code else []),
             ]
         )
+
+
+def find_nodes(experiment: Experiment, sites: Sites, progress: Progress, label: str) -> list[Node]:
+    return awake_nodes_called(label, existing(experiment, sites), progress)
 
 
 def capture(nodes: Sequence[Node], words: Sequence[str], stdin: bytes) -> Outputs:

@@ -79,28 +79,6 @@ class LivePlan(Plan):
     waves: list[list[str]]
     rollback: list[str]
 
-    @staticmethod
-    def of(
-        experiment: Experiment,
-        changes: dict[str, list[str]],
-        diffs: dict[str, str],
-        departures: dict[str, str],
-        destroyed: list[str],
-        waves: list[list[str]],
-        rollback: list[str],
-    ) -> LivePlan:
-        """`changes` and `diffs` go by the node's name."""
-        plan = Plan.of_file(experiment)
-        nodes = [
-            ChangingNode(**vars(n), changes=changes.get(n.name, []), diff=diffs.get(n.name, ""))
-            for n in plan.nodes
-        ]
-        return LivePlan(
-            *(nodes, plan.pools, list(departures), departures, destroyed, waves, rollback),
-            public_reasons=plan.public_reasons,
-            names_pools=plan.names_pools,
-        )
-
     @property
     def summary(self) -> str:
         return "\n".join(self._lines()) or "`up` would change nothing."
