@@ -43,7 +43,7 @@ def autoscale(
 
     with contextlib.ExitStack() as stack:
         first, *others = (
-            stack.enter_context(_controller(_narrowed(experiment, pool), sites, say))
+            stack.enter_context(_controller(experiment, pool, sites, say))
             for pool in experiment.pools
             if pool.scaled
         )
@@ -67,20 +67,18 @@ def scaling_meanwhile(
         (progress.warn if decision.action in _NEEDS_ATTENTION else progress.note)(decision.text)
 
     with (
-        _controller(_narrowed(experiment, pool), sites, say) as controller,
+        _controller(experiment, pool, sites, say) as controller,
         _at_work(controller, wind_down=wind_down),
     ):
         yield
 
 
-def _narrowed(experiment: Experiment, pool: Pool) -> Experiment:
-    return choose(experiment, pool.name) if pool.among_other_pools else experiment
-
-
 @contextlib.contextmanager
 def _controller(
-    experiment: Experiment, sites: Sites, listener: Callable[[Decision], None]
+    experiment: Experiment, pool: Pool, sites: Sites, listener: Callable[[Decision], None]
 ) -> Iterator[Controller]:
+    if pool.among_other_pools:
+        experiment = choose(experiment, pool.name)
     with (
         connect(connect_seconds=5) as live,
         contextlib.closing(Controller(live, experiment, sites, listener)) as controller,

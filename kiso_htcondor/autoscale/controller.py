@@ -146,41 +146,36 @@ class Controller:
             for member in scaled_pool.pool.members
             if not member.options.autoscale and look.listing.job_slots(member)
         ]
-        for member, power in powers.items():
-            if machine := self._as_machine(member, power, view, look, at_work):
-                rule = (
-                    machine.rule and replace(machine.rule, idle_seconds=0)
-                    if at_once
-                    else machine.rule
-                )
-                machines.append(replace(machine, rule=rule))
+        scaled = (self._as_machine(m, power, view, look, at_work) for m, power in powers.items())
+        for machine in filter(None, scaled):
+            if at_once and machine.rule:
+                machine = replace(machine, rule=replace(machine.rule, idle_seconds=0))
+            machines.append(machine)
         scaling = decide(machines, look.shapes)
 
-        transitions_due = {}
+        due = {}
         for member, power in list(powers.items()):
             if member.node.id in at_work or power.retry_at > now:
                 continue
             if member.name in scaling.wake and not last:
                 powers[member] = replace(power, state="starting", since=now)
-                transitions_due[member] = "wake", scaling.wake[member.name]
+                due[member] = "wake", scaling.wake[member.name]
             elif power.state == "starting":
-                transitions_due[member] = "wake", "it was left half woken"
-            elif reason := scaling.sleep.get(member.name) or self._must_stop(
-                member, power, look, now
-            ):
-                transitions_due[member] = "sleep", reason
+                due[member] = "wake", "it was left half woken"
+            elif why := scaling.sleep.get(member.name) or self._must_stop(member, power, look, now):
+                due[member] = "sleep", why
         changes = {
             m.node.id: (view.of(m), power) for m, power in powers.items() if power != view.of(m)
         }
         refused = changes.keys() - self._book.change(changes).done if changes else set()
-        for member, (action, reason) in transitions_due.items():
+        for member, (action, reason) in due.items():
             if member.node.id not in refused:
                 self._log.say(action, member.name, reason)
                 unused = not (
                     look.listing.ads(member, "startd") or self._may_have_jobs(member, look)
                 )
                 self._begin(action, Transition(scaled_pool, member, powers[member], unused))
-        return bool(transitions_due)
+        return bool(due)
 
     def _timed(self, member: Member, power: Power, look: Look, now: float) -> Power:
         """Note since when an awake node has had no job, or has not been in the pool."""

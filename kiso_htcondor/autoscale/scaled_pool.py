@@ -9,7 +9,7 @@ from kiso_htcondor.condor import timing
 from kiso_htcondor.inventory.existing import located
 from kiso_htcondor.inventory.gateways import declared_gateways
 from kiso_htcondor.inventory.identities import as_recorded, read_records
-from kiso_htcondor.model.experiment import Experiment, Member, Pool
+from kiso_htcondor.model.experiment import Experiment, Pool
 from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.plan.digests import file_digest
 from kiso_htcondor.pool import LivePool
@@ -50,10 +50,6 @@ class ScaledPool:
     @cached_property
     def machines(self) -> dict[str, str]:
         return self.record.machines(self.pool)
-
-    @cached_property
-    def by_id(self) -> dict[str, Member]:
-        return {member.node.id: member for member in self.pool.members}
 
     @cached_property
     def gateways(self) -> set[str]:

@@ -83,9 +83,9 @@ class Transitions:
         if live := self._in_use:
             live.connections.halt(_ended())
 
-    def _join(self, transitions_due: list[Transition]) -> list[bool]:
-        with self._locked(transitions_due[0].scaled_pool) as (session, scaled_pool, view):
-            ours = {e.member.name: e for e in transitions_due if _still_holds(e, view)}
+    def _join(self, due: list[Transition]) -> list[bool]:
+        with self._locked(due[0].scaled_pool) as (session, scaled_pool, view):
+            ours = {each.member.name: each for each in due if _still_holds(each, view)}
             findings: Sequence[Finding] = ()
             try:
                 if ours:
@@ -98,13 +98,13 @@ class Transitions:
                 [first, *_] = error.problems
                 cause = f"{first.place}: {first.message}"
                 findings = [
-                    e.member.node.finding(cause, first.fix, code="config_invalid")
-                    for e in ours.values()
+                    each.member.node.finding(cause, first.fix, code="config_invalid")
+                    for each in ours.values()
                 ]
             session.live.connections.raise_if_halted()
             faults = {finding.node: finding for finding in reversed(findings) if finding.broken}
             joined = self._note_joined(
-                [e for n, e in ours.items() if n not in faults], session, scaled_pool
+                [each for n, each in ours.items() if n not in faults], session, scaled_pool
             )
             for name in ours.keys() - joined:
                 unlisted = Finding(
@@ -112,14 +112,14 @@ class Transitions:
                 )
                 other = next((replace(f, cause=f"{f.node}: {f.cause}") for f in findings), unlisted)
                 self._fail(ours[name], faults.get(name, other))
-        return [transition.member.name in joined for transition in transitions_due]
+        return [transition.member.name in joined for transition in due]
 
     def _note_joined(
-        self, transitions_due: list[Transition], session: Session, scaled_pool: ScaledPool
+        self, due: list[Transition], session: Session, scaled_pool: ScaledPool
     ) -> set[str]:
         records = read_records([scaled_pool.pool.head], session.live).values()
         known = {node_id: own.machine for each in records for node_id, own in each.members.items()}
-        ids = {transition.member.node.id: transition for transition in transitions_due}
+        ids = {transition.member.node.id: transition for transition in due}
         stored = self._book.keep_slots({node_id: known[node_id] for node_id in ids.keys() & known})
         now = self._book.read().now
         changes = {
@@ -128,16 +128,11 @@ class Transitions:
         }
         return {ids[node_id].member.name for node_id in self._book.change(changes).done}
 
-    def _empty(self, transitions_due: list[Transition]) -> list[Transition | None]:
-        with self._locked(transitions_due[0].scaled_pool) as (session, scaled_pool, view):
-            ours = {
-                scaled_pool.by_id[e.member.node.id]: e
-                for e in transitions_due
-                if _still_holds(e, view)
-            }
-            snapshot = session.live.look(
-                m for m, transition in ours.items() if not transition.silent
-            )
+    def _empty(self, due: list[Transition]) -> list[Transition | None]:
+        with self._locked(due[0].scaled_pool) as (session, scaled_pool, view):
+            members = {member.node.id: member for member in scaled_pool.pool.members}
+            ours = {members[each.member.node.id]: each for each in due if _still_holds(each, view)}
+            snapshot = session.live.look(m for m, each in ours.items() if not each.silent)
             # The first release's `up` has recorded no gateway.
             gateways = find_gateways(scaled_pool.experiment, snapshot)
             for member in [member for member in ours if member.node.id in gateways]:
@@ -154,17 +149,16 @@ class Transitions:
             now, stopping = self._book.read().now, {}
             for member, transition in ours.items():
                 seen = snapshot.seen.get(member.name)
-                error = (
-                    outcomes[member.name].error
-                    if member in installed
-                    else snapshot.failed.get(member.name)
-                )
-                if error and not (transition.unused and not (seen and "startd" in seen.daemons)):
+                error = snapshot.failed.get(member.name)
+                if member in installed:
+                    error = outcomes[member.name].error
+                may_have_jobs = not transition.unused or (seen and "startd" in seen.daemons)
+                if error and may_have_jobs:
                     self._log.say("keep", member.name, error.cause)
                     self._note(transition, idle_since=None, retry_at=now + _LOOK_AGAIN_SECONDS)
                 elif noted := self._note(transition, state="stopping", since=now, retry_at=0):
                     stopping[member.node.id] = replace(noted, member=member)
-        return [stopping.get(transition.member.node.id) for transition in transitions_due]
+        return [stopping.get(transition.member.node.id) for transition in due]
 
     def _stop(self, transition: Transition) -> None:
         member, power, scaled_pool = transition.member, transition.power, transition.scaled_pool
@@ -220,11 +214,8 @@ class Transitions:
             view = self._book.read()
             if self._closed or not view.ours or view.record.file != scaled_pool.digest:
                 raise _ended()
-            yield (
-                session,
-                ScaledPool.find(session.live, scaled_pool.declared, scaled_pool.sites),
-                view,
-            )
+            found = ScaledPool.find(session.live, scaled_pool.declared, scaled_pool.sites)
+            yield session, found, view
 
 
 def _still_holds(transition: Transition, view: PowerView) -> bool:

@@ -181,7 +181,7 @@ def _tidy(watch: Watch, change: Change, listing: Listing) -> None:
     """Drop the ads of daemons that are gone, and point out settings that do nothing."""
     nodes = change.plan.nodes.values()
     expected = {(n.endpoint.machine, daemon) for n in nodes for daemon in daemons(n.member)}
-    machines = {n.endpoint.machine for n in nodes} | {d.node.record.machine for d in change.gone}
+    machines = {n.endpoint.machine for n in nodes} | {r.node.record.machine for r in change.gone}
     candidates = {(m, daemon) for m in machines for daemon in ("master", "schedd", "startd")}
     watch.collector.forget(listing, candidates - expected)
     for problem in check_spelling(watch.collector.host, change.plan):

@@ -53,10 +53,10 @@ def choose_pairs(
         for member in unproven
         if member.executes and member.name not in closed
     ]
-    senders = [member for member in unproven if member.submits]
-    if not (senders or pairs) and any(member.manages for member in unproven):
-        senders = submitters[:1]
-    for member in senders:
+    to_prove = [member for member in unproven if member.submits]
+    if not (to_prove or pairs) and any(member.manages for member in unproven):
+        to_prove = submitters[:1]
+    for member in to_prove:
         far = max(executors, key=lambda e: (e.node.zone != member.node.zone, e is not member))
         own = [executor for submitter, executor in pairs if submitter is member]
         if not own or (far.node.zone != member.node.zone and far not in own):
@@ -117,11 +117,9 @@ def diverted_remark(executor: Member, reason: str) -> Finding | None:
         "Nothing, if your policy means that. If not, submit a job, and `kiso-htcondor doctor` "
         "names what keeps it out."
     )
-    return (
-        replace(executor.node.finding(cause, fix, code="job_refused"), broken=False)
-        if cause
-        else None
-    )
+    if not cause:
+        return None
+    return replace(executor.node.finding(cause, fix, code="job_refused"), broken=False)
 
 
 def save_proofs(manager: Host, proofs: Mapping[str, str]) -> None:
