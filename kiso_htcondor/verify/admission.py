@@ -6,7 +6,6 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import Finding, StepError
 from kiso_htcondor.condor.foreign_tokens import Admission, Token, moment, needed_scopes, what_to_ask
 from kiso_htcondor.model import node_files
@@ -16,45 +15,38 @@ from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import Host
 
 
-class NotAdmittedError(StepError):
-    def __init__(self, cause: str, fix: str, evidence: str = "", *, of_token: bool) -> None:
-        code: Code = "token_rejected" if of_token else "port_blocked"
-        super().__init__(cause, fix, evidence, code=code)
-        self.of_token = of_token
-
-
-def knock(
+def try_token(
     host: Host, other: ExternalPool, purposes: Collection[str], token: Token
-) -> NotAdmittedError | None:
-    """Raises StepError if the node itself fails."""
+) -> StepError | None:
+    """Return the refusal, if any. Raises StepError if the node itself fails."""
     levels = needed_scopes(purposes)
     arguments = {"host": other.host, "port": other.port, "collector": other.address}
     answer = host.call("admission", {**arguments, "levels": levels, "token": token.text})
     if answer["blocked"]:
-        return NotAdmittedError(
+        return StepError(
             f"it cannot reach the manager {other.address}",
             f"Check `manager` at {other.place}. Ask the administrator of {other.name} whether it "
             f"runs, and lets this node in on TCP {other.port}.",
             answer["blocked"],
-            of_token=False,
+            code="port_blocked",
         )
     refused = [level for level in levels if level not in answer.get("allowed", levels)]
     if not refused:
         return None
     if not answer["shown"]:
-        return NotAdmittedError(
+        return StepError(
             f"{other.address} answers, but not as a central manager that takes tokens",
             f"Check `manager` at {other.place}. Ask the administrator of {other.name} whether its "
             "collector runs there, and allows the method IDTOKENS.",
             answer["complaint"],
-            of_token=False,
+            code="port_blocked",
         )
     cause, fix = _fault_of_token(answer, token, other), what_to_ask(other, purposes)
     if answer["recognised"] or answer["allowed"]:
         cause = f"{other.name} knows its token, but denies it {' and '.join(refused)}"
         allow = ", ".join(f"ALLOW_{level}" for level in refused)
         fix = f"Ask the administrator of {other.name} to add {token.subject} to {allow}."
-    return NotAdmittedError(cause, fix, answer["complaint"], of_token=True)
+    return StepError(cause, fix, answer["complaint"], code="token_rejected")
 
 
 def token_refusals(
@@ -75,14 +67,15 @@ def token_refusals(
             for other, purposes in member.external_pools.items():
                 askers.setdefault((pool.name, other, purposes), member)
 
-    def ask(key: tuple[str, ExternalPool, tuple[str, ...]]) -> NotAdmittedError | None:
+    def ask(key: tuple[str, ExternalPool, tuple[str, ...]]) -> StepError | None:
         _, other, purposes = key
-        return knock(live.host(askers[key]), other, purposes, admissions[other].token)
+        return try_token(live.host(askers[key]), other, purposes, admissions[other].token)
 
     findings: dict[str, list[Finding]] = {}
     for key, refusal in for_each(askers, ask):
-        # A pool that only lends to ours may be down, and must not keep ours from working.
-        if isinstance(refusal, NotAdmittedError) and (refusal.of_token or askers[key].options.join):
+        # A pool that ours only flocks to may be down, and must not keep ours from working.
+        is_cut_off = refusal and refusal.code == "port_blocked" and askers[key].options.join
+        if refusal and (refusal.code == "token_rejected" or is_cut_off):
             findings.setdefault(key[0], []).append(refusal.about(askers[key].node))
     return findings
 
@@ -91,7 +84,7 @@ def check_joined(host: Host, member: Member, other: ExternalPool) -> Finding | N
     if not (token := Token.parse(next(iter(tokens_on(host)), ""))):
         fix = "Run `kiso-htcondor up`."
         return member.node.finding("its token is gone", fix, code="token_rejected")
-    refusal = knock(host, other, member.kind_names, token)
+    refusal = try_token(host, other, member.kind_names, token)
     return refusal.about(member.node) if refusal else None
 
 

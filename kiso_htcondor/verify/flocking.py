@@ -11,7 +11,7 @@ from kiso_htcondor.model.records import LinkRecord
 from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import Host
-from kiso_htcondor.verify.admission import knock, tokens_on
+from kiso_htcondor.verify.admission import tokens_on, try_token
 
 _UP = "Run `kiso-htcondor up` for all pools"
 
@@ -45,12 +45,12 @@ def check_link(host: Host, member: Member, link: LinkRecord) -> Finding | None:
         )
     target = next(t for t in member.options.flock_to if name_of(t) == link.name)
     if isinstance(target, ExternalPool):
-        refusal = knock(host, target, ["flock"], token)
+        refusal = try_token(host, target, ["flock"], token)
         return refusal.about(member.node) if refusal else None
     ours = ExternalPool(link.address, link.port, Path(), member.options.key_places["flock_to"])
-    if not (refusal := knock(host, ours, ["flock"], token)):
+    if not (refusal := try_token(host, ours, ["flock"], token)):
         return None
-    if refusal.of_token:
+    if refusal.code == "token_rejected":
         cause, fix = f"the pool {link.name} rejects its token", f"{_UP}, which issues a new one."
     else:
         cause = f"it cannot reach the manager of the pool {link.name}, at {link.collector}"
