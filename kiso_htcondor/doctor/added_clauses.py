@@ -75,13 +75,9 @@ _REASONS = {
         f"Use a container instead, {_OR_A_NODE}.",
         ("universe",),
     ),
-    r"^stringListIMember\(.*HasFileTransferPluginMethods\)$": Reason(
-        "no slot has a plugin for a URL that it transfers",
-        f"Use another kind of URL, or name a plugin in `transfer_plugins`, {_AGAIN}.",
-        _URLS,
-    ),
     # With `should_transfer_files = if_needed`, the plugins come in one clause with the file system.
-    r"FileSystemDomain.*HasFileTransferPluginMethods": Reason(
+    r"^stringListIMember\(.*HasFileTransferPluginMethods\)$"
+    r"|FileSystemDomain.*HasFileTransferPluginMethods": Reason(
         "no slot has a plugin for a URL that it transfers",
         f"Use another kind of URL, or name a plugin in `transfer_plugins`, {_AGAIN}.",
         _URLS,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.model.experiment import Member, Pool
@@ -40,14 +41,7 @@ def _awake(pool: Pool, member: Member, seen: Observation, own: NodePackages) -> 
     elif is_shut_in(member) or is_fenced(seen):
         ways = ways_to_a_sound_build(member, seen.packages, own)
         cause += ", but only the pool's own nodes may reach its port"
-        yield Finding(
-            cause,
-            ways,
-            node=member.name,
-            address=member.node.address,
-            broken=False,
-            code="vulnerable_build",
-        )
+        yield replace(member.node.finding(cause, ways, code="vulnerable_build"), broken=False)
     else:
         fix = "Run `kiso-htcondor up`, which closes the port to them or names the ways out."
         yield member.node.finding(

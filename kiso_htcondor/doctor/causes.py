@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from kiso_htcondor.base.errors import Finding
-from kiso_htcondor.condor.records import Span
+from kiso_htcondor.condor.records import Job, Span
 
 MOST_VARIANTS = 5  # of one cause, that get a finding each
 _MOST_NAMES = 20  # of jobs or clusters, in a text or a command
@@ -115,6 +115,10 @@ def _processes(span: Span) -> Sequence[int]:
         return span.first, span.last
     whole = range(span.first, span.last + 1)
     return whole if span.jobs == len(whole) <= _MOST_NAMES else ()
+
+
+def span_of(job: Job) -> Span:
+    return Span(job.cluster, job.process, job.process, 1)
 
 
 def jobs_by_cluster(spans: Iterable[Span]) -> Counter[int]:

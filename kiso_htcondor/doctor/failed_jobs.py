@@ -13,8 +13,8 @@ from dataclasses import replace
 from kiso_htcondor.accounting import Job
 from kiso_htcondor.accounting.causes import group_by_cause, group_by_last_words
 from kiso_htcondor.base.errors import Finding
-from kiso_htcondor.condor.records import FAILING_AGAIN, FailingJob, FinishedJob, Span
-from kiso_htcondor.doctor.causes import MOST_VARIANTS, Explained, by_cause
+from kiso_htcondor.condor.records import FAILING_AGAIN, FailingJob, FinishedJob
+from kiso_htcondor.doctor.causes import MOST_VARIANTS, Explained, by_cause, span_of
 from kiso_htcondor.doctor.queues import dagman_out
 from kiso_htcondor.model.experiment import Node
 from kiso_htcondor.on_node.dagman_out import DagmanOut
@@ -123,8 +123,7 @@ def _explain_failing(job: FailingJob) -> Explained:
     evidence = "\n".join(filter(None, [runs, policy, _error_file(job)]))
     fix = f"If it cannot succeed, run `condor_rm {{job}}`, mend it, and submit it again.{limit}"
     finding = Finding(cause, fix, evidence, broken=False, code="job_failed")
-    span = Span(job.cluster, job.process, job.process, 1)
-    return Explained([span], finding, cause, (job.ending, job.executable), FAILING_AGAIN)
+    return Explained([span_of(job)], finding, cause, (job.ending, job.executable), FAILING_AGAIN)
 
 
 def _error_file(job: FinishedJob) -> str:

@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import chain
 
 from kiso_htcondor.base.errors import Finding
-from kiso_htcondor.condor.records import HELD, IDLE, STARTS_IN_VAIN, Job, Span
+from kiso_htcondor.condor.records import HELD, IDLE, STARTS_IN_VAIN
 from kiso_htcondor.condor.schedd import HISTORY_JOBS
-from kiso_htcondor.doctor.causes import MOST_VARIANTS, Explained, by_cause, jobs_by_cluster
+from kiso_htcondor.doctor.causes import MOST_VARIANTS, Explained, by_cause, jobs_by_cluster, span_of
 from kiso_htcondor.doctor.failed_jobs import diagnose_failing, explain_failure
 from kiso_htcondor.doctor.flocking import with_flocking
 from kiso_htcondor.doctor.held_jobs import explain_held, is_over_memory
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"\d+")
 
 def diagnose_jobs(submitter: Node, queue: Queue) -> list[Finding]:
     idle = (span for shape in queue.idle for span in shape.spans)
-    sizes = jobs_by_cluster(chain(map(_span, queue.stuck), idle))
+    sizes = jobs_by_cluster(chain(map(span_of, queue.stuck), idle))
     findings = [
         *queue.unread,
         *by_cause(chain(_restarting(queue), _held(queue), _idle(queue)), sizes),
@@ -41,10 +41,6 @@ def diagnose_jobs(submitter: Node, queue: Queue) -> list[Finding]:
     return [replace(f, node=submitter.name, address=submitter.address) for f in findings]
 
 
-def _span(job: Job) -> Span:
-    return Span(job.cluster, job.process, job.process, 1)
-
-
 def _restarting(queue: Queue) -> Iterator[Explained]:
     for job in (job for job in queue.stuck if job.restarting):
         finding = Finding(
@@ -55,7 +51,7 @@ def _restarting(queue: Queue) -> Iterator[Explained]:
             code="job_restarting",
         )
         detail = _NUMBER.sub("", finding.evidence)
-        yield Explained([_span(job)], finding, finding.code, detail, STARTS_IN_VAIN)
+        yield Explained([span_of(job)], finding, finding.code, detail, STARTS_IN_VAIN)
 
 
 def _held(queue: Queue) -> Iterator[Explained]:
@@ -71,7 +67,7 @@ def _held(queue: Queue) -> Iterator[Explained]:
         cause = job.hold_code, job.hold_subcode, finding.code
         constraint = f"JobStatus == {HELD} && HoldReasonCode =?= {_literal(job.hold_code)}"
         constraint += f" && HoldReasonSubCode =?= {_literal(job.hold_subcode)}"
-        yield Explained([_span(job)], finding, cause, None, constraint)
+        yield Explained([span_of(job)], finding, cause, None, constraint)
 
 
 def _literal(number: int | None) -> str:
@@ -95,6 +91,6 @@ def _finished(queue: Queue) -> Iterator[Explained]:
         finding = explain_failure(job, queue.logged_errors.get(str(job.cluster), ""))
         cause = finding.code, job.is_dag, bool(job.failed_nodes), job.signal
         detail = job.exit_code, job.failed_nodes, job.executable
-        yield Explained([_span(job)], finding, cause, detail)
+        yield Explained([span_of(job)], finding, cause, detail)
     for job, finding in wasteful(queue.history.jobs):
-        yield Explained([_span(job)], finding, "wasteful", job.cluster)
+        yield Explained([span_of(job)], finding, "wasteful", job.cluster)

@@ -21,7 +21,7 @@ from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.verify.flocking import diagnose_links
 from kiso_htcondor.verify.shared_dirs import check_shared_dirs
-from kiso_htcondor.verify.slots import closure, judge_closures
+from kiso_htcondor.verify.slots import closures, judge_closures
 from kiso_htcondor.verify.stuck import explain_stuck, stuck_slots
 
 
@@ -58,7 +58,7 @@ def examine_pool(
     return [
         *findings.values(),
         *explain_stuck(stuck_slots(live, pool, listing)),
-        *judge_closures(pool, {m.name: c for m in working if (c := closure(m, listing))}),
+        *judge_closures(pool, closures(working, listing)),
         *(
             _lacks_accounts(m, gone)
             for m in working
@@ -86,10 +86,8 @@ def _lost_jobs(
     live: LivePool, pool: Pool, snapshot: Snapshot, submitters: list[Member]
 ) -> list[Finding]:
     """A queue that cannot be read has its finding from the examination of its jobs."""
-    record = snapshot.seen[pool.head.name].pool_record
-    known = record.members if record else {}  # a dead node cannot tell its name
-    machines = {m.name: known[m.node.id].machine for m in pool.members if m.node.id in known}
-    nodes = nodes_by_machine(pool, machines)
+    record = snapshot.seen[pool.head.name].pool_record  # a dead node cannot tell its name
+    nodes = nodes_by_machine(pool, record.machines(pool) if record else {})
     return [
         explain_lost(lost, member.node, nodes)
         for member, answer in for_each(submitters, lambda m: LostJobs(live.host(m)).find())

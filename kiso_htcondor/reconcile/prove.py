@@ -42,9 +42,8 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
     proof = Proof(listing, findings, closed=watch.closed_nodes(working, listing))
 
     record = before.seen[manager.name].proof_record
-    recorded = record.proven if record else {}
-    proof.proven = dict(recorded)
-    unproven = _unproven(watch, working, recorded, proof)
+    proof.proven = dict(record.proven) if record else {}
+    unproven = _unproven(watch, working, proof)
     if isinstance(pool, JoinedPool):
         ran_jobs = _prove_as_guests(watch, pool.external, working, unproven, proof)
         no_submitter = (
@@ -57,7 +56,7 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
         why = "no node took a job" if is_whole else "its jobs are those of its links"
         without_job = f"connection checked; {why}"
     if ran_jobs:
-        proof.proven = _proven(watch, working, recorded, proof)
+        proof.proven = _proven(watch, working, proof)
     for member in working if pool.is_linked else ():
         proof.states[member.node.id] = jobs.fingerprint(watch.plans[member.name], proof.listing)
     for member in working:
@@ -79,13 +78,12 @@ def _await_late(watch: Watch, working: Sequence[Member], proof: Proof) -> None:
     proof.findings = unlisted | proof.findings
 
 
-def _unproven(
-    watch: Watch, working: Sequence[Member], recorded: Mapping[str, str], proof: Proof
-) -> list[Member]:
+def _unproven(watch: Watch, working: Sequence[Member], proof: Proof) -> list[Member]:
     unproven = []
     for member in working:
         plan = watch.plans[member.name]
-        if plan.upgrade or recorded.get(member.node.id) != jobs.fingerprint(plan, proof.listing):
+        state = jobs.fingerprint(plan, proof.listing)
+        if plan.upgrade or proof.proven.get(member.node.id) != state:
             unproven.append(member)
         else:
             proof.shown[member.name] = "connection checked; unchanged since its last job"
@@ -114,9 +112,9 @@ def _prove_as_guests(
         return visit(watch.session.live.host(member), member, collectors, places[member])
 
     for member, outcome in for_each(places, send):
-        ran, failures = (
-            ({}, [outcome.about(member.node)]) if isinstance(outcome, StepError) else outcome
-        )
+        if isinstance(outcome, StepError):
+            outcome = {}, [outcome.about(member.node)]
+        ran, failures = outcome
         proof.findings |= by_node(failures)
         for name, machine in ((name, machine) for name, machine in ran.items() if machine):
             proof.shown |= {name: "ran a job"} if name in places[member] else {}
@@ -151,13 +149,11 @@ def _prove_by_jobs(
     return True
 
 
-def _proven(
-    watch: Watch, working: Sequence[Member], recorded: Mapping[str, str], proof: Proof
-) -> dict[str, str]:
+def _proven(watch: Watch, working: Sequence[Member], proof: Proof) -> dict[str, str]:
     """Nodes that were not watched keep their proofs, which a change or a restart voids anyway."""
     unwatched = {m.node.id for m in watch.pool.members if m.name not in watch.plans}
     passed = proof.shown.keys() - proof.findings.keys() - proof.closed.keys()
-    return {node_id: recorded[node_id] for node_id in unwatched & recorded.keys()} | {
+    return {node_id: proof.proven[node_id] for node_id in unwatched & proof.proven.keys()} | {
         member.node.id: jobs.fingerprint(watch.plans[member.name], proof.listing)
         for member in working
         if member.name in passed

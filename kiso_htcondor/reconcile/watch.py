@@ -17,7 +17,7 @@ from kiso_htcondor.plan import undo
 from kiso_htcondor.plan.wanted import NodePlan, Policy
 from kiso_htcondor.reconcile.session import Session
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.verify.slots import Closure, closure
+from kiso_htcondor.verify.slots import Closure, closure, closures
 from kiso_htcondor.verify.stuck import free_stuck, stuck_slots
 
 _ROUND_SECONDS = 10
@@ -128,7 +128,7 @@ class Watch:
         ):
             time.sleep(0.5)
             listing = self.collector.listing()
-        return {m.name: closed for m in suspects if (closed := closure(m, listing))}
+        return closures(suspects, listing)
 
     def _restart(self, members: Sequence[Member], policy: Policy) -> list[Finding]:
         for member in members:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -54,6 +54,10 @@ def closure(member: Member, listing: Listing) -> Closure | None:
         fix = f"Wait until that holds, or change START in your configuration, {_UP}."
         return closed("START is false at present", fix, start, lasting=False)
     return closed("START is false", f"Change START in your configuration, {_UP}.", start)
+
+
+def closures(members: Iterable[Member], listing: Listing) -> dict[str, Closure]:
+    return {m.name: closed for m in members if (closed := closure(m, listing))}
 
 
 def judge_closures(pool: Pool, closed: Mapping[str, Closure]) -> list[Finding]:

@@ -21,11 +21,11 @@ from kiso_htcondor.reconcile.status.result import Failures
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.python import find_python_function
-from kiso_htcondor.verify.slots import closure, judge_closures
+from kiso_htcondor.verify.slots import closures, judge_closures
 from kiso_htcondor.verify.stuck import by_member, stuck_slots
 
 _RECORD = f"section record; cat {STATE_FOLDER}/{POOL_RECORD}\n"
-_RECORD += f"section sleepers; ls {STATE_FOLDER}/{POWER_RECORD}\n"
+_RECORD += f"section power; ls {STATE_FOLDER}/{POWER_RECORD}\n"
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _glance(live: LivePool, pool: Pool, member: Member) -> Glance:
 
     def view() -> None:
         glance.view = _view(live, replace(pool, head=member), answer["record"])
-        if answer.get("sleepers", "").strip():
+        if answer.get("power", "").strip():
             glance.view = replace(glance.view, power=live.power(pool).read())
 
     def queue() -> None:
@@ -123,11 +123,9 @@ def _view(live: LivePool, pool: Pool, text: str) -> PoolView:
         record = parse_record(PoolRecord, text, POOL_RECORD)
     except StepError as error:
         return PoolView.failed(error.cause)
-    members = record.members
-    machines = {m.name: members[m.node.id].machine for m in pool.members if m.node.id in members}
-    listing = live.collector(pool, machines).listing()
+    listing = live.collector(pool, record.machines(pool)).listing()
     stuck = by_member(stuck_slots(live, pool, listing))
-    closed = {m.name: each for m in pool.members if (each := closure(m, listing))}
+    closed = closures(pool.members, listing)
     revoked = revoked_in(pool, record)
     findings = [*judge_closures(pool, closed), *judge_revoked(pool, revoked)]
     takes_jobs = not any(finding.broken for finding in findings)

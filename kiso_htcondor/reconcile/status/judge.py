@@ -25,14 +25,7 @@ def judge(
     experiment: Experiment, glances: dict[Member, Glance | StepError], leases: Sequence[Lease]
 ) -> StatusReport:
     views = [(pool, view_of(pool, glances)) for pool in experiment.pools]
-    nodes = [
-        replace(
-            _revoked_status(m, view) or _away_status(m, view) or _node_status(m, glances[m], view),
-            pool=pool.name,
-        )
-        for pool, view in views
-        for m in pool.members
-    ]
+    nodes = [_status(m, pool, view, glances) for pool, view in views for m in pool.members]
     sound = all(node.state in _SOUND and not node.lost for node in nodes)
     sound &= all(view.takes_jobs for _, view in views)
     guests = [guest for pool, view in views for guest in _guests(pool, view)]
@@ -54,35 +47,33 @@ def _guests(pool: Pool, view: PoolView) -> Iterator[GuestStatus]:
         yield GuestStatus(name, pool.name, guest.purposes, state, expires, machines)
 
 
-def _revoked_status(member: Member, view: PoolView) -> NodeStatus | None:
-    if member.name not in view.revoked:
-        return None
+def _status(
+    member: Member, pool: Pool, view: PoolView, glances: dict[Member, Glance | StepError]
+) -> NodeStatus:
     node, machine = member.node, view.listing.machines.get(member.name)
-    return NodeStatus(node.name, node.address, node.site, member.kind_names, "revoked", machine)
-
-
-def _away_status(member: Member, view: PoolView) -> NodeStatus | None:
-    power, node = view.power.of(member), member.node
+    status = NodeStatus(
+        node.name, node.address, node.site, member.kind_names, "ready", machine, pool=pool.name
+    )
+    if member.name in view.revoked:
+        return replace(status, state="revoked")
+    power = view.power.of(member)
     if not power or power.state == "awake":
-        return None
+        return _as_glanced(status, member, glances[member], view)
     state, cause = _AWAY[power.state], power.cause or None
     if given_up := view.power.given_up(member):
         state, cause = "failed", given_up.cause
     elif power.state != "asleep" and not view.power.controlled:
         state, cause = "failed", f"it was left {power.state}, and no controller is running"
-    machine = view.listing.machines.get(node.name)
-    return NodeStatus(
-        node.name, node.address, node.site, member.kind_names, state, machine, cause=cause
-    )
+    return replace(status, state=state, cause=cause)
 
 
-def _node_status(member: Member, glance: Glance | StepError, view: PoolView) -> NodeStatus:
-    node = member.node
-    machine = view.listing.machines.get(node.name)
-    status = NodeStatus(node.name, node.address, node.site, member.kind_names, "ready", machine)
+def _as_glanced(
+    status: NodeStatus, member: Member, glance: Glance | StepError, view: PoolView
+) -> NodeStatus:
     if isinstance(glance, StepError):
         state = "dead" if isinstance(glance, UnreachableError) else "unreachable"
-        return replace(status, state=state if exists(node) else "absent", cause=one_line(glance))
+        state = state if exists(member.node) else "absent"
+        return replace(status, state=state, cause=one_line(glance))
     if glance.queue:
         counts = {state: getattr(glance.queue, state) for state in ("running", "idle", "held")}
         jobs = {state: count for state, count in counts.items() if count}

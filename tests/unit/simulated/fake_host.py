@@ -78,7 +78,7 @@ def _look(world, machine):
     texts = {
         "processes": "".join(f"1 (condor_{name[:8]}) S\n" for name in machine.daemons),
         "record": machine.state(node_files.POOL_RECORD),
-        "sleepers": machine.state(node_files.POWER_RECORD)[:1],
+        "power": machine.state(node_files.POWER_RECORD)[:1],
         "waiting": "",
         "end": "",
     }
