@@ -9,9 +9,15 @@ from pathlib import Path
 
 
 def run(*command: str, stdin: str = "") -> str:
-    """Return its output. Raises OSError if it fails."""
+    """Return its output, untranslated. Raises OSError if it fails."""
     answer = subprocess.run(
-        command, input=stdin, capture_output=True, encoding="utf-8", errors="replace", check=False
+        command,
+        input=stdin,
+        env={**os.environ, "LC_ALL": "C"},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
     )
     if answer.returncode:
         raise OSError(f"{' '.join(command)}: {answer.stderr.strip() or answer.stdout.strip()}")

@@ -1,5 +1,6 @@
 import pytest
 
+from plugins.module_utils.htcondor import firewalls
 from plugins.module_utils.htcondor.changes import Changes
 from tests.unit.roles.importing import import_module
 
@@ -50,3 +51,12 @@ def test_a_port_is_still_ours_to_close_if_the_run_failed_just_after_opening_it(r
         role.set_ports(Changes(), {9618})
     role.set_ports(Changes(), set())
     assert firewall.ports == set()
+
+
+def test_ufw_is_seen_whatever_the_logins_language(tmp_path, monkeypatch):
+    ufw = tmp_path / "ufw"
+    ufw.write_text('#!/bin/sh\n[ "$LC_ALL" = C ] && echo Status: active || echo Estado: activo\n')
+    ufw.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("LC_ALL", "es_ES.UTF-8")
+    assert [firewall.name for firewall in firewalls.filtering()] == ["ufw"]
