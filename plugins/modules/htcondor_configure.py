@@ -26,7 +26,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.htcondor import accounts, pending, trial
 from ..module_utils.htcondor.changes import Changes, converge
-from ..module_utils.htcondor.errors import ModuleError
+from ..module_utils.htcondor.errors import ModuleError, parsing_options
 from ..module_utils.htcondor.files import STATE, holds, write_draft
 from ..module_utils.htcondor.short_names import set_short_names
 
@@ -40,8 +40,10 @@ def wanted_files(params: dict[str, Any]) -> dict[Path, bytes]:
     """Return each file's content. Only the configuration may be empty and still exist."""
     files = {CONFIG / name: text.encode() for name, text in params["files"].items()}
     files[trial.HOOK] = trial.hook_text(CONFIG).encode()
-    files[SIGNING_KEY] = base64.b64decode(params["signing_key"])
-    files.update({OWN_KEYS / n: base64.b64decode(key) for n, key in params["own_keys"].items()})
+    keys = {OWN_KEYS / name: key for name, key in params["own_keys"].items()}
+    with parsing_options("Give each signing key in base64, as the filter b64encode makes it."):
+        for path, key in {SIGNING_KEY: params["signing_key"], **keys}.items():
+            files[path] = base64.b64decode(key)
     files[TOKEN] = params["token"] and f"{params['token']}\n".encode()
     files.update({STATE / name: text.encode() for name, text in params["records"].items()})
     return files

@@ -24,7 +24,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.htcondor import nftables
 from ..module_utils.htcondor.changes import Changes, converge
 from ..module_utils.htcondor.commands import has_systemd, run
-from ..module_utils.htcondor.errors import ModuleError
+from ..module_utils.htcondor.errors import ModuleError, parsing_options
 from ..module_utils.htcondor.files import STATE, record_text
 
 TABLE = "inet kiso_htcondor_fence"
@@ -62,10 +62,8 @@ def rules(port: int, peers: Iterable[str]) -> str:
 
 
 def put_up(changes: Changes, port: int, peers: dict[str, str]) -> None:
-    try:
+    with parsing_options("Give each peer an IP address."):
         script = rules(port, peers.values())
-    except ValueError as error:
-        raise ModuleError("option_invalid", str(error), "Give each peer an IP address.") from error
     # In check mode, an earlier task may only have said that it would install nft.
     nft = shutil.which("nft") or ("nft" if changes.check_mode else None)
     if not nft:

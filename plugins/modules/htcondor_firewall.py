@@ -23,7 +23,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.htcondor import nftables
 from ..module_utils.htcondor.changes import Changes, converge
 from ..module_utils.htcondor.commands import has_systemd
-from ..module_utils.htcondor.errors import ModuleError
+from ..module_utils.htcondor.errors import ModuleError, parsing_options
 from ..module_utils.htcondor.files import STATE, read_record, record_text
 from ..module_utils.htcondor.firewalls import filtering
 
@@ -61,11 +61,7 @@ def open_again_at_boot(changes: Changes, commands: list[str]) -> None:
         changes.remove(UNIT, SCRIPT)
 
 
-def set_shortcuts(changes: Changes, shortcuts: list[dict[str, Any]]) -> list[str]:
-    """Return the commands to run at boot."""
-    if not shortcuts:
-        nftables.delete(changes, TABLE)
-        return []
+def shortcut_rules(shortcuts: list[dict[str, Any]]) -> str:
     lines = [f"add table {TABLE}", f"delete table {TABLE}", f"add table {TABLE}"]
     lines.append(f"add chain {TABLE} out {{ type nat hook output priority -100; }}")
     lines += [
@@ -73,9 +69,7 @@ def set_shortcuts(changes: Changes, shortcuts: list[dict[str, Any]]) -> list[str
         f" dnat to {IPv4Address(each['private'])}"
         for each in shortcuts
     ]
-    script = "; ".join(lines)
-    nftables.load(changes, TABLE, script)
-    return [f"nft '{script}'"]
+    return "; ".join(lines)
 
 
 def set_ports(changes: Changes, wanted: set[int]) -> list[str]:
@@ -103,7 +97,14 @@ def set_ports(changes: Changes, wanted: set[int]) -> list[str]:
 
 
 def set_firewall(changes: Changes, ports: list[int], shortcuts: list[dict[str, Any]]) -> None:
-    commands = set_ports(changes, set(ports)) + set_shortcuts(changes, shortcuts)
+    with parsing_options("Give each shortcut two IPv4 addresses."):
+        rules = shortcut_rules(shortcuts)
+    commands = set_ports(changes, set(ports))
+    if shortcuts:
+        nftables.load(changes, TABLE, rules)
+        commands.append(f"nft '{rules}'")
+    else:
+        nftables.delete(changes, TABLE)
     if has_systemd():
         open_again_at_boot(changes, commands)
 

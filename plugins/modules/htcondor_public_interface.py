@@ -24,7 +24,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.htcondor.changes import Changes, converge
 from ..module_utils.htcondor.commands import ask
-from ..module_utils.htcondor.errors import ModuleError
+from ..module_utils.htcondor.errors import ModuleError, parsing_options
 
 SERVICE = "htcondor-public-interface.service"
 UNIT = Path("/etc/systemd/system", SERVICE)
@@ -154,11 +154,8 @@ def install(changes: Changes, files: dict[Path, str], address: str, mac: str) ->
 def set_interface(changes: Changes, state: str, **card: Any) -> None:
     files: dict[Path, str] = {}
     if state == "present":
-        try:
+        with parsing_options("Correct the htcondor_public_interface_ values."):
             files = wanted_files(**card)
-        except ValueError as error:
-            fix = "Correct the htcondor_public_interface_ values."
-            raise ModuleError("option_invalid", str(error), fix) from error
         for program in ("ip", "systemctl"):
             if not shutil.which(program):
                 fix = "Use an image with iproute2 and systemd."

@@ -82,3 +82,10 @@ def test_check_mode_shows_the_real_runs_diff_without_a_secret_and_writes_nothing
     assert (made.diff[0]["before"], made.diff[0]["after"]) == ("A = 1", "A = 2")
     assert len(made.diff) == 4
     assert "secret" not in str(made.diff).replace(str(tmp_path), "")
+
+
+def test_a_key_that_is_not_base64_is_refused_and_the_files_stay(role):
+    replace(role, {"10": "old"})
+    with pytest.raises(role.ModuleError) as raised:
+        replace(role, {"10": "new"}, signing_key="plain")
+    assert (raised.value.code, config(role)) == ("option_invalid", {"10": "old"})

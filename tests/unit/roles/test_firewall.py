@@ -2,7 +2,7 @@ import pytest
 
 from plugins.module_utils.htcondor import firewalls
 from plugins.module_utils.htcondor.changes import Changes
-from tests.unit.roles.importing import import_module
+from tests.unit.roles.importing import import_module, result_of
 
 
 class Firewall:
@@ -60,3 +60,11 @@ def test_ufw_is_seen_whatever_the_logins_language(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("LC_ALL", "es_ES.UTF-8")
     assert [firewall.name for firewall in firewalls.filtering()] == ["ufw"]
+
+
+def test_a_shortcut_that_is_no_address_is_refused_before_a_port_opens(role):
+    firewall = Firewall()
+    role.filtering = lambda: [firewall]
+    shortcut = {"public": "manager", "private": "192.0.2.1", "port": 9618}
+    result = result_of(role.set_firewall, ports=[9618], shortcuts=[shortcut])
+    assert (result["code"], firewall.ports) == ("option_invalid", set())
