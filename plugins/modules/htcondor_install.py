@@ -29,7 +29,7 @@ from ..module_utils.htcondor.errors import ModuleError
 from ..module_utils.htcondor.packages.apt import Apt
 from ..module_utils.htcondor.packages.commands import disk_full, run
 from ..module_utils.htcondor.packages.dnf import Dnf
-from ..module_utils.htcondor.packages.node import Note, System, owe_restart
+from ..module_utils.htcondor.packages.node import RECORD, PackageRecord, System, owe_restart
 
 DISTRO = "distro"
 MASTER = Path("/usr/sbin/condor_master")
@@ -59,16 +59,16 @@ class Wanted(NamedTuple):
 
 
 class Installation:
-    def __init__(self, manager: Apt | Dnf, note: Note, wanted: Wanted) -> None:
-        self.manager, self.note, self.wanted = manager, note, wanted
+    def __init__(self, manager: Apt | Dnf, record: PackageRecord, wanted: Wanted) -> None:
+        self.manager, self.record, self.wanted = manager, record, wanted
         self.source = wanted.source.rstrip("/")
         installed = manager.installed()
         self.condor = installed.get("condor") if MASTER.exists() else None
         has_release = bool(self.condor and self.accepts(self.condor))
         self.needs_condor = not has_release or wanted.build not in ("", self.condor)
         # An update does not make ours an HTCondor that was there before us.
-        self.notes_source = note.source is not None or not has_release
-        self.needs_source = self.needs_condor or note.source not in (None, self.source)
+        self.records_source = record.source is not None or not has_release
+        self.needs_source = self.needs_condor or record.source not in (None, self.source)
         self.needs_pegasus = bool(wanted.pegasus_source) and not shutil.which("pegasus-plan")
         self.packages = [name for name in wanted.packages if name not in installed]
         self.optional = [name for name in wanted.optional_packages if name not in installed]
@@ -89,13 +89,13 @@ class Installation:
         return any(fnmatchcase(release, pattern) for pattern in self.wanted.releases)
 
     def apply(self) -> None:
-        with self.note.undoing_files_on_failure():
+        with self.record.undoing_files_on_failure():
             if self.needs_source:
                 self.set_source()
             version = self.choose_version() if self.needs_condor else None
             self.add_other_repositories()
         if not self.condor:
-            self.note.set_source(self.source)
+            self.record.set_source(self.source)
 
         # A first HTCondor needs the node's own sources anyway, so these cost no run of their own.
         along = [name for name in self.optional if not self.condor and self.manager.offers(name)]
@@ -107,9 +107,9 @@ class Installation:
             self.manager.install(packages, version, "installing " + ", ".join(titles))
         if version:
             check_condor(release_of(version))
-        if self.needs_source and self.notes_source:
+        if self.needs_source and self.records_source:
             # Only now, so that the next run repeats a move that failed.
-            self.note.set_source(self.source)
+            self.record.set_source(self.source)
         if self.needs_pegasus:
             check_pegasus()
         for name in self.services:
@@ -130,7 +130,7 @@ class Installation:
         try:
             self.manager.install(names, None, f"installing {listed}")
         except ModuleError as error:
-            self.note.set_unavailable(names)
+            self.record.set_unavailable(names)
             self.notes.append(f"{listed} is left out, and jobs cannot use it: {error}")
 
     def set_source(self) -> None:
@@ -212,17 +212,17 @@ def start(service: str) -> None:
 
 
 def set_packages(changes: Changes, **options: Any) -> None:
-    wanted, note = Wanted(**options), Note.read()
-    if wanted.state == "absent" and not note.exists:
+    wanted, record = Wanted(**options), PackageRecord.read()
+    if wanted.state == "absent" and not RECORD.exists():
         return
     system = System.read()
-    manager = Dnf(system, note) if system.family == "el" else Apt(system, note)
+    manager = Dnf(system, record) if system.family == "el" else Apt(system, record)
     if wanted.state == "absent":
         if changes.announce("remove the packages and repositories that were added"):
             manager.remove_added()
-            note.remove_everything()
+            record.remove_everything()
         return
-    installation = Installation(manager, note, wanted)
+    installation = Installation(manager, record, wanted)
     for change in installation.changes():
         changes.announce(change)
     if changes.diff and not changes.check_mode:

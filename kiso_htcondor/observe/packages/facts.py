@@ -52,17 +52,13 @@ class PackageFacts:
     reasons: Mapping[str, str] = field(default_factory=dict)  # for those that are not served
     offer: Offer | None = None  # asked apart from the rest, of the source that the plan has chosen
 
-    @property
-    def architecture(self) -> str:
-        return self.platform.architecture
-
 
 def parse(sections: Mapping[str, str]) -> PackageFacts:
     def lines(name: str) -> list[str]:
         return [line for line in sections.get(f"package.{name}", "").splitlines() if line.strip()]
 
     node = dict(line.split("=", 1) for line in lines("node") if "=" in line)
-    source, unavailable = _read_note(sections.get("package.note", ""))
+    source, unavailable = _read_record(sections.get("package.record", ""))
     commands = frozenset(lines("commands"))
     answers = [(*line.split(" ", 2), "")[:3] for line in lines("repositories")]
     release = release_of(node.get("condor", ""))
@@ -92,10 +88,10 @@ def parse(sections: Mapping[str, str]) -> PackageFacts:
     )
 
 
-def _read_note(note: str) -> tuple[str | None, frozenset[str]]:
-    """A damaged note counts as none here. The role, which writes it, reports it."""
+def _read_record(record: str) -> tuple[str | None, frozenset[str]]:
+    """A damaged record counts as none here. The role, which writes it, reports it."""
     try:
-        stored = json.loads(note)
+        stored = json.loads(record)
         source, unavailable = stored["source"], frozenset(stored.get("unavailable", ()))
     except (ValueError, KeyError, TypeError):
         return None, frozenset()

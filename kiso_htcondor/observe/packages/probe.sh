@@ -2,7 +2,7 @@
 # probe.py sets the variables that are not set here, and defines find_python.
 set +eu
 export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-note=/var/lib/kiso-htcondor/packages.json
+record=/var/lib/kiso-htcondor/packages.json
 has() { command -v "$1" >/dev/null 2>&1; }
 
 [ -r /etc/os-release ] && . /etc/os-release
@@ -61,8 +61,8 @@ for name in $base_tools; do
   has $name || echo $name
 done
 
-section package.note
-cat $note 2>/dev/null
+section package.record
+cat $record 2>/dev/null
 
 # What follows takes time, so it is asked only when something is to be installed.
 wants_condor=yes
@@ -75,8 +75,8 @@ case ${release%%[!0-9.]*} in
       repository) ours=$repository ;;
       *) ours=$source ;;
     esac
-    if [ "$source" != auto ] && grep -qs '"source": "' $note; then
-      grep -qF "\"source\": \"$ours\"" $note || wants_condor=yes
+    if [ "$source" != auto ] && grep -qs '"source": "' $record; then
+      grep -qF "\"source\": \"$ours\"" $record || wants_condor=yes
     fi
     ;;
 esac

@@ -55,9 +55,9 @@ class Changes:
             else:
                 path.unlink()
 
-    def run(self, *command: str, stdin: str = "") -> None:
+    def run(self, *command: str) -> None:
         if self.announce("run " + " ".join(map(shlex.quote, command))):
-            commands.run(*command, stdin=stdin)
+            commands.run(*command)
 
     def tidy(self, *folders: Path) -> None:
         """Remove those that are empty, which counts as no change."""

@@ -118,6 +118,6 @@ def test_our_own_repository_is_not_one_of_the_nodes_own_sources():
         "condor | 23.4.0+dfsg-1 | http://os.invalid noble/universe amd64 Packages\n"
         "condor | 23.5.0+dfsg-1 | http://os.invalid noble/universe Sources\n"
     )
-    note = '{"source": "http://m.invalid"}'
-    facts = packages.parse({"package.offers": offers, "package.note": note})
+    record = '{"source": "http://m.invalid"}'
+    facts = packages.parse({"package.offers": offers, "package.record": record})
     assert facts.offers == {"condor": ("23.4.0+dfsg-1",)}

@@ -16,7 +16,7 @@ FLAKY = Answer(100, "E: Failed to fetch x  Connection reset")
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_and_no_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(node, "NOTE", tmp_path / "packages.json")
+    monkeypatch.setattr(node, "RECORD", tmp_path / "packages.json")
     monkeypatch.setattr(pending, "PENDING", tmp_path / "pending")
     monkeypatch.setattr(commands, "LOCK_POLL", 0)
     monkeypatch.setattr(commands, "RETRY_PAUSES", (0, 0, 0))
@@ -54,8 +54,8 @@ def test_a_note_of_the_first_release_opens_whole():
         "packages": ["a", "b"],
         "files": ["c"],
     }
-    node.NOTE.write_text(json.dumps(stored))
-    assert node.Note.read() == node.Note("distro", {"a"}, {"a", "b"}, {"c"})
+    node.RECORD.write_text(json.dumps(stored))
+    assert node.PackageRecord.read() == node.PackageRecord("distro", {"a"}, {"a", "b"}, {"c"})
 
 
 @pytest.mark.parametrize(
@@ -68,25 +68,25 @@ def test_a_note_of_the_first_release_opens_whole():
     ],
 )
 def test_a_note_that_cannot_be_read_is_never_taken_as_empty(text, cause):
-    node.NOTE.write_text(text)
+    node.RECORD.write_text(text)
     with pytest.raises(ModuleError, match=cause):
-        node.Note.read()
+        node.PackageRecord.read()
 
 
 def test_a_repository_that_fails_leaves_the_files_as_they_were(tmp_path):
-    note, old, new = node.Note(), tmp_path / "old", tmp_path / "new"
-    note.write_file(old, b"before")
+    record, old, new = node.PackageRecord(), tmp_path / "old", tmp_path / "new"
+    record.write_file(old, b"before")
 
     def change_and_fail():
-        with note.undoing_files_on_failure():
-            note.write_file(old, b"after")
-            note.write_file(new, b"after")
+        with record.undoing_files_on_failure():
+            record.write_file(old, b"after")
+            record.write_file(new, b"after")
             raise ModuleError("code", "unsigned", "")
 
     with pytest.raises(ModuleError):
         change_and_fail()
     assert (old.read_bytes(), new.exists()) == (b"before", False)
-    assert node.Note.read().files == {str(old)}
+    assert node.PackageRecord.read().files == {str(old)}
 
 
 class Manager:
@@ -112,7 +112,7 @@ def installation(manager, releases=("*",), avoided=(), build=""):
     wanted = packages.Wanted(
         "present", "http://x.invalid", "25.0", releases, avoided, "", [], [], [], build
     )
-    return packages.Installation(manager, node.Note(), wanted)
+    return packages.Installation(manager, node.PackageRecord(), wanted)
 
 
 def test_the_newest_release_that_matches_and_is_not_avoided_is_chosen():
@@ -144,7 +144,7 @@ def test_an_optional_package_that_fails_is_noted_and_stops_nothing():
     trying = installation(Manager())
     trying.try_installing(["curl"])
     assert trying.notes == ["curl is left out, and jobs cannot use it: a download failed"]
-    assert node.Note.read().unavailable == {"curl"}
+    assert node.PackageRecord.read().unavailable == {"curl"}
     assert not trying.manager.retries
 
 

@@ -101,7 +101,7 @@ def _observe(world, machine):
     if machine.version:
         hooked = node_files.HOOK in machine.files
         texts["last-config-folder"] = node_files.CONFIG_FOLDER if hooked else "/etc/condor/config.d"
-        texts["package.note"] = json.dumps({"source": VENDOR})
+        texts["package.record"] = json.dumps({"source": VENDOR})
         texts["starts-at-boot"] = "enabled" if machine.enabled else "disabled"
     return {
         **_look(world, machine),

@@ -11,16 +11,8 @@ from pathlib import Path
 from ..commands import say
 from ..errors import ModuleError
 from ..files import write
-from .commands import (
-    PATH,
-    Answer,
-    failure,
-    run,
-    untrusted,
-    when_unlocked,
-    with_retries,
-)
-from .node import SCRATCH, Note, System
+from .commands import PATH, Answer, failure, fetch, run, untrusted, when_unlocked, with_retries
+from .node import SCRATCH, PackageRecord, System
 from .old_keys import accepting_environment, refused_by_default_policy
 
 SOURCES = Path("/etc/apt/sources.list.d")
@@ -61,19 +53,19 @@ def options(*settings: str) -> list[str]:
 
 
 class Apt:
-    def __init__(self, system: System, note: Note) -> None:
-        self.system, self.note = system, note
+    def __init__(self, system: System, record: PackageRecord) -> None:
+        self.system, self.record = system, record
         self.refresh_errors = ""
         self._refreshed = False
         self._has_old_pegasus_key = False
         self._condor_url: str | None = None
         self._unreadable: set[str] = set()
-        self._fetch = with_retries
+        self._retrying = with_retries
         self._patience = options("Acquire::Retries=3")
         self._environment = ENVIRONMENT
 
     def stop_retrying(self) -> None:
-        self._fetch = when_unlocked
+        self._retrying = when_unlocked
         self._patience = options("Acquire::Retries=0", "Acquire::http::Timeout=8")
 
     def offers(self, name: str) -> bool:
@@ -141,7 +133,7 @@ class Apt:
             wanted += [f"condor={condor_version}", "--reinstall"]
         new = {*names, *(["condor"] if condor_version else [])} - set(installed)
         try:
-            with self.note.asking_for(new, self._present):
+            with self.record.asking_for(new, self._present):
                 self._install_despite_mishaps(flags, wanted, doing)
         finally:
             if compiles:
@@ -155,30 +147,30 @@ class Apt:
         def attempt() -> Answer:
             return self._noting_additions("install", *flags, *wanted)
 
-        answer = self._fetch(attempt, doing)
+        answer = self._retrying(attempt, doing)
         if "dpkg was interrupted" in answer.output:
             self._finish_interrupted_run("finishing an interrupted installation")
-            answer = self._fetch(attempt, doing)
+            answer = self._retrying(attempt, doing)
         # Whatever fails before dpkg has run may be due to stale lists.
         if not answer.ok and "/usr/bin/dpkg " not in answer.output and self.refresh():
-            answer = self._fetch(attempt, doing)
+            answer = self._retrying(attempt, doing)
         if "--fix-broken" in answer.output:
             repair = ["install", "--fix-broken", "--no-remove", *flags]
-            self._fetch(lambda: self._apt("apt-get", *repair), "repairing packages")
-            answer = self._fetch(attempt, doing)
+            self._retrying(lambda: self._apt("apt-get", *repair), "repairing packages")
+            answer = self._retrying(attempt, doing)
         if not answer.ok:
             raise failure(doing, Answer(answer.status, f"{self.refresh_errors}\n{answer.output}"))
 
     def remove_added(self) -> None:
         """Leave what other software has come to need. Never purge: that deletes the spool."""
         doing = "removing packages"
-        ours = self.note.packages & self._present()
+        ours = self.record.packages & self._present()
         if not ours:
             return
         self._finish_interrupted_run(doing)
         manual = set(run(["apt-mark", "showmanual"]).output.split())
         # A dependency of ours that someone has since installed by name is theirs now.
-        self._check(doing, "apt-mark", "auto", *sorted(ours & manual & self.note.asked))
+        self._check(doing, "apt-mark", "auto", *sorted(ours & manual & self.record.asked))
         others = self._unneeded([]) - ours
         unneeded = self._unneeded([f"APT::NeverAutoRemove::=^{re.escape(n)}$" for n in others])
         self._check(doing, "apt-get", "remove", *sorted(unneeded & ours))
@@ -213,7 +205,7 @@ class Apt:
         answer = self._apt("apt-get", *arguments)
         new = re.search(r"NEW packages will be installed:\n((?: .*\n)+)", answer.output)
         if new:
-            self.note.add_packages(set(new.group(1).split()) & self._present())
+            self.record.add_packages(set(new.group(1).split()) & self._present())
         return answer
 
     def _apt(self, program: str, *arguments: str) -> Answer:
@@ -241,7 +233,7 @@ class Apt:
 
     def _remove_repository(self, name: str) -> None:
         for path in (SOURCES / f"{name}.list", KEYRINGS / f"{name}.asc", KEYRINGS / f"{name}.gpg"):
-            self.note.remove_file(path)
+            self.record.remove_file(path)
 
     def _add_repository(self, name: str, url: str, key_url: str) -> None:
         if url.startswith("https:") and "ca-certificates" not in self.installed():
@@ -253,9 +245,9 @@ class Apt:
             key = _download(key_url)
             key_file = KEYRINGS / (f"{name}.asc" if b"BEGIN PGP" in key else f"{name}.gpg")
             listed = SOURCES / f"{name}.list"
-            self.note.write_file(key_file, key)
+            self.record.write_file(key_file, key)
             line = f"deb [signed-by={key_file}] {url} {self.system.codename} main\n"
-            self.note.write_file(listed, line.encode())
+            self.record.write_file(listed, line.encode())
 
         only = options(
             f"Dir::Etc::SourceList={listed}",
@@ -295,9 +287,6 @@ def _download(url: str) -> bytes:
     """apt's own downloader is always there, and knows apt's proxy."""
     with tempfile.TemporaryDirectory() as folder:
         run(["chown", "_apt", folder])
-        target, doing = Path(folder) / "download", f"fetching {url}"
-        command = ["/usr/lib/apt/apt-helper", "-qq", "download-file", url, str(target)]
-        answer = with_retries(lambda: run(command), doing)
-        if not answer.ok:
-            raise failure(doing, answer)
+        target = Path(folder, "download")
+        fetch(["/usr/lib/apt/apt-helper", "-qq", "download-file", url, str(target)], url)
         return target.read_bytes()

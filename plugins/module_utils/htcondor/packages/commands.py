@@ -125,6 +125,12 @@ def with_retries(attempt: Callable[[], Answer], doing: str) -> Answer:
     return answer
 
 
+def fetch(command: list[str], url: str) -> None:
+    answer = with_retries(lambda: run(command), f"fetching {url}")
+    if not answer.ok:
+        raise failure(f"fetching {url}", answer)
+
+
 def _holder(output: str) -> str:
     found = _HOLDER.search(output)
     if not found:

@@ -9,15 +9,8 @@ import tempfile
 from pathlib import Path
 
 from ..errors import ModuleError
-from .commands import (
-    Answer,
-    failure,
-    run,
-    untrusted,
-    when_unlocked,
-    with_retries,
-)
-from .node import Note, System
+from .commands import Answer, failure, fetch, run, untrusted, when_unlocked, with_retries
+from .node import PackageRecord, System
 
 REPOSITORY = "kiso-htcondor"
 REPOSITORY_FILE = Path(f"/etc/yum.repos.d/{REPOSITORY}.repo")
@@ -35,16 +28,16 @@ _CPIO_HEADER = 110
 
 
 class Dnf:
-    def __init__(self, system: System, note: Note) -> None:
-        self.system, self.note = system, note
+    def __init__(self, system: System, record: PackageRecord) -> None:
+        self.system, self.record = system, record
         self.refresh_errors = ""
         self._flags = ["--setopt=install_weak_deps=False", "--setopt=exit_on_lock=True"]
         self._base: str | None = None
         self._has_extra_repositories = False
-        self._fetch = with_retries
+        self._retrying = with_retries
 
     def stop_retrying(self) -> None:
-        self._fetch = when_unlocked
+        self._retrying = when_unlocked
         self._flags += ["--setopt=retries=1", "--setopt=timeout=8"]
 
     def offers(self, name: str) -> bool:
@@ -96,12 +89,12 @@ class Dnf:
                 f"{url} does not hold a signed HTCondor repository",
                 "Check the source's URL, and that a mirror is a whole copy.",
             )
-        self.note.write_file(KEY_FILE, b"\n".join(keys))
+        self.record.write_file(KEY_FILE, b"\n".join(keys))
         before = set(self.installed())
         answer = when_unlocked(
             lambda: run(["rpmkeys", "--import", str(KEY_FILE)]), "importing keys"
         )
-        self.note.add_packages(n for n in set(self.installed()) - before if "gpg-pubkey" in n)
+        self.record.add_packages(n for n in set(self.installed()) - before if "gpg-pubkey" in n)
         if not answer.ok:
             raise failure("importing the repository's key", answer)
         lines = [
@@ -114,20 +107,20 @@ class Dnf:
             "skip_if_unavailable=0",
             "priority=80",  # ahead of EPEL, and of a channel that another installer added
         ]
-        self.note.write_file(REPOSITORY_FILE, "\n".join([*lines, ""]).encode())
+        self.record.write_file(REPOSITORY_FILE, "\n".join([*lines, ""]).encode())
         self._base = base
 
     def add_pegasus_repository(self, base: str) -> None:
         if not PEGASUS_FILE.with_name("pegasus.repo").exists():
             url = f"{base}/rhel/{self.system.major}/pegasus.repo"
-            self.note.write_file(PEGASUS_FILE, _download(url))
+            self.record.write_file(PEGASUS_FILE, _download(url))
 
     def add_docker_repository(self, base: str) -> None:
         """Unless Kiso or the user has. The key is fetched first, to name a site that is down."""
         if DOCKER_FILE.with_name("docker-ce.repo").exists():
             return
         key = KEY_FILE.with_name(f"{KEY_FILE.name}-docker")
-        self.note.write_file(key, _download(f"{base}/rhel/gpg"))
+        self.record.write_file(key, _download(f"{base}/rhel/gpg"))
         lines = [
             f"[{REPOSITORY}-docker]",
             "name=Docker",
@@ -135,11 +128,11 @@ class Dnf:
             "gpgcheck=1",
             f"gpgkey=file://{key}",
         ]
-        self.note.write_file(DOCKER_FILE, "\n".join([*lines, ""]).encode())
+        self.record.write_file(DOCKER_FILE, "\n".join([*lines, ""]).encode())
 
     def remove_condor_repository(self) -> None:
-        self.note.remove_file(REPOSITORY_FILE)
-        self.note.remove_file(KEY_FILE)
+        self.record.remove_file(REPOSITORY_FILE)
+        self.record.remove_file(KEY_FILE)
 
     def install(self, names: list[str], condor_version: str | None, doing: str) -> None:
         self._enable_extra_repositories()
@@ -148,7 +141,7 @@ class Dnf:
         if condor and installed.get("condor") == condor_version:
             self._dnf(doing, "reinstall", *condor)
         new = {*names, *(["condor"] if condor else [])} - set(installed)
-        with self.note.asking_for(new, self.installed):
+        with self.record.asking_for(new, self.installed):
             others = [*condor, *(name for name in names if name != "pegasus")]
             if others:
                 self._dnf(doing, "install", *others)
@@ -168,7 +161,7 @@ class Dnf:
 
     def remove_added(self) -> None:
         """Leave what other software has come to need."""
-        ours = self.note.packages & set(self.installed())
+        ours = self.record.packages & set(self.installed())
         while ours:
             answer = when_unlocked(lambda: run(["rpm", "-e", *sorted(ours)]), "removing packages")
             if answer.ok:
@@ -212,10 +205,10 @@ class Dnf:
             before = set(self.installed()) if arguments[0] == "install" else None
             answer = run(["dnf", "-y", *self._flags, *arguments])
             if before is not None and not answer.locked:
-                self.note.add_packages(set(self.installed()) - before)
+                self.record.add_packages(set(self.installed()) - before)
             return answer
 
-        answer = self._fetch(attempt, doing)
+        answer = self._retrying(attempt, doing)
         if answer.ok:
             return answer
         if _BAD_SIGNATURE.search(answer.output):
@@ -232,11 +225,8 @@ class Dnf:
 
 def _download(url: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        target, doing = Path(folder) / "download", f"fetching {url}"
-        command = ["curl", "-fsSLg", "--max-time", "120", "-o", str(target), "--", url]
-        answer = with_retries(lambda: run(command), doing)
-        if not answer.ok:
-            raise failure(doing, answer)
+        target = Path(folder, "download")
+        fetch(["curl", "-fsSLg", "--max-time", "120", "-o", str(target), "--", url], url)
         return target.read_bytes()
 
 

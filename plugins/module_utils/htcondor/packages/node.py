@@ -1,4 +1,4 @@
-"""The node's system, and the note on it of what we added."""
+"""The node's system, and the record on it of what we added."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .. import pending
 from ..errors import ModuleError
 from ..files import STATE, damaged_record, read_record, record_text, remove_if_empty, write
 
-NOTE = STATE / "packages.json"
+RECORD = STATE / "packages.json"
 SCRATCH = STATE / "packages"
 OS_RELEASE = Path("/etc/os-release")
 DEVUAN_BASES = {"chimaera": "bullseye", "daedalus": "bookworm", "excalibur": "trixie"}
@@ -50,12 +50,12 @@ class System(NamedTuple):
 
 def owe_restart() -> None:
     """On a node that `up` looks after, old daemons would outlive an upgrade that is cut short."""
-    if NOTE.with_name("node.json").exists():
+    if RECORD.with_name("node.json").exists():
         pending.owe("restart")
 
 
 @dataclass
-class Note:
+class PackageRecord:
     """Files are noted before they are written, so that a killed run leaves none unnoted."""
 
     source: str | None = None
@@ -65,17 +65,13 @@ class Note:
     unavailable: set[str] = field(default_factory=set)  # optional, and not to be had
 
     @classmethod
-    def read(cls) -> Note:
-        stored = read_record(NOTE, "source", "asked", "packages", "files")
+    def read(cls) -> PackageRecord:
+        stored = read_record(RECORD, "source", "asked", "packages", "files")
         lists = ("asked", "packages", "files", "unavailable")
         try:
             return cls(stored.get("source"), *(set(stored.get(key, ())) for key in lists))
         except TypeError as error:
-            raise damaged_record(NOTE, error) from error
-
-    @property
-    def exists(self) -> bool:
-        return NOTE.exists()
+            raise damaged_record(RECORD, error) from error
 
     def set_source(self, source: str) -> None:
         self.source = source
@@ -132,7 +128,7 @@ class Note:
         for name in sorted(self.files):
             self.remove_file(Path(name))
         shutil.rmtree(SCRATCH, ignore_errors=True)
-        NOTE.unlink()
+        RECORD.unlink()
         remove_if_empty(STATE)
 
     def _save(self) -> None:
@@ -143,4 +139,4 @@ class Note:
             "files": sorted(self.files),
             "unavailable": sorted(self.unavailable),
         }
-        write(NOTE, record_text(stored).encode())
+        write(RECORD, record_text(stored).encode())
