@@ -92,7 +92,8 @@ lacks_architecture() {
   grep -qs '/binary-.*/Packages' "$1" && ! grep -qE "/binary-($architecture|all)/Packages" "$1"
 }
 
-# Prints the subject, "served", "missing" or "unreachable", and the reason.
+# Prints the subject, "served", "missing" or "unreachable", and the reason. Fails only if the
+# server has no such file.
 ask() {
   if [ "$family" = el ]; then
     said=$(timeout 8 curl -fsSLg -o "$scratch/$1" -- "$2" 2>&1)
@@ -111,7 +112,10 @@ ask() {
       ;;
     124:*) echo "$1 unreachable no answer from $2 in 8 seconds" ;;
     # As apt and curl word the status. They print the port too, which may begin with 404.
-    *"  404 "* | *"error: 404"* | *"File not found"*) echo "$1 missing $2 does not exist" ;;
+    *"  404 "* | *"error: 404"* | *"File not found"*)
+      echo "$1 missing $2 does not exist"
+      return 1
+      ;;
     *)
       # A bare image trusts no server until the role has installed ca-certificates.
       if [ "$family" != el ] && [ ! -s /etc/ssl/certs/ca-certificates.crt ] &&
@@ -125,11 +129,9 @@ ask() {
 }
 
 ask_suite() {
-  answer=$(ask "$1" "$2/dists/$codename/InRelease")
-  case $answer in
-    *" does not exist") ask "$1" "$2/dists/$codename/Release" ;;
-    *) printf '%s\n' "$answer" ;;
-  esac
+  answer=$(ask "$1" "$2/dists/$codename/InRelease") ||
+    answer=$(ask "$1" "$2/dists/$codename/Release")
+  printf '%s\n' "$answer"
 }
 
 # One .repo file serves all architectures, so the repository that it names is asked too.

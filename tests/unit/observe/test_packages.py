@@ -67,6 +67,9 @@ def test_each_channel_is_asked_for_this_platform(requests, shell):
     assert facts.condor_version is None
     assert [channel for channel in facts.reach if facts.reach[channel] is Reach.SERVED] == ["25.0"]
     assert facts.reach["24.0"] is facts.reach["24.x"] is facts.reach["25.x"] is Reach.MISSING
+    # Only a suite with no InRelease is asked for its Release.
+    again = {path.split("/")[3] for path in requests if path.endswith("/Release")}
+    assert again == set(facts.reach) - {"25.0", "24.0", "24.x"}
 
 
 @needs_fresh_debian
