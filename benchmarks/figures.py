@@ -5,7 +5,7 @@ import sys
 import time
 from collections import defaultdict
 
-from kiso_htcondor.base.table import table
+from kiso_htcondor.base.table import Table
 
 _figures = defaultdict(list)
 
@@ -35,4 +35,4 @@ def summary():
         ]
         rows.append((work, *(values and spread(values) for values in (ours, *others)), *ratios))
     names = [who.upper() for who in contenders]
-    return table(("SECONDS", *names, *(f"X {name}" for name in names[1:])), rows)
+    return str(Table(("SECONDS", *names, *(f"X {name}" for name in names[1:])), rows))

@@ -41,7 +41,6 @@ def run(
     timeout: float | None,
     name: str = "",
     stdin: str = "",
-    cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     fix: str = "Run that command yourself to see what is wrong.",
     check: bool = True,
@@ -51,7 +50,7 @@ def run(
     name = name or shlex.join(map(str, command[:4]))
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     # Not subprocess.run, which would kill even a shielded program on Ctrl-C.
-    with start(*command, shielded=shielded, cwd=cwd, env=env, errors="replace", **pipes) as process:
+    with start(*command, shielded=shielded, env=env, errors="replace", **pipes) as process:
         try:
             output, complaint = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:

@@ -60,10 +60,6 @@ def parse_state(text: str, where: str) -> dict[str, Any]:
     return document
 
 
-def format_state(document: dict[str, Any]) -> str:
-    return json.dumps({**document, "format": FORMAT}, indent=1, sort_keys=True) + "\n"
-
-
 def parse_record(shape: type[Record], text: str, where: str) -> Record:
     """Return the dataclass `shape`, whose fields are JSON's types or dataclasses of those.
 
@@ -77,7 +73,7 @@ def parse_record(shape: type[Record], text: str, where: str) -> Record:
 
 
 def format_record(record: DataclassInstance) -> str:
-    return format_state(asdict(record))
+    return json.dumps({**asdict(record), "format": FORMAT}, indent=1, sort_keys=True) + "\n"
 
 
 def read_record(shape: type[Record], path: Path) -> Record | None:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [headings, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 @dataclass(frozen=True)
 class Table:
-    """One that a notebook may draw in its own way."""
+    """A notebook may draw it in its own way."""
 
     headings: Sequence[str]
     rows: Sequence[Sequence[object]]
 
     def __str__(self) -> str:
-        return table(self.headings, self.rows)
+        texts = (["-" if cell is None else str(cell) for cell in row] for row in self.rows)
+        cells = [self.headings, *texts]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -29,8 +29,7 @@ _LINUX_EDQUOT = 122  # macOS has another number
 _PUT = """set -- {path}
 mkdir -p -- "$(dirname -- "$1")" && draft=$(mktemp -- "$1.XXXXXX") || exit
 trap 'rm -f -- "$draft"' EXIT
-cat >"$draft" && [ "$(wc -c <"$draft")" -eq {size} ] &&
-chmod {mode:o} -- "$draft" && mv -fT -- "$draft" "$1"
+cat >"$draft" && [ "$(wc -c <"$draft")" -eq {size} ] && mv -fT -- "$draft" "$1"
 """
 
 
@@ -77,21 +76,14 @@ class Host:
         with self._borrow_channel() as channel:
             return sys.maxsize if isinstance(channel, SshChannel) else BYTES_PER_CALL
 
-    def put(
-        self,
-        path: str,
-        content: bytes,
-        *,
-        mode: int = 0o600,
-        user: str | None = None,
-        timeout: float = 300,
-    ) -> None:
-        script = _PUT.format(path=shlex.quote(path), size=len(content), mode=mode)
-        result = self.run(script, user=user, stdin=content, timeout=timeout)
+    def put(self, path: str, content: bytes) -> None:
+        """Write a file that only root can read."""
+        script = _PUT.format(path=shlex.quote(path), size=len(content))
+        result = self.run(script, stdin=content, timeout=300)
         _check(result, f"{path} cannot be written", "Check its folder's owner and mode.")
 
-    def get(self, path: str, *, user: str | None = None, timeout: float = 300) -> bytes:
-        result = self.run(f"cat <{shlex.quote(path)}", user=user, timeout=timeout)
+    def get(self, path: str, *, timeout: float = 300) -> bytes:
+        result = self.run(f"cat <{shlex.quote(path)}", timeout=timeout)
         _check(result, f"{path} cannot be read", "Check that it exists, and its owner and mode.")
         return result.stdout
 

@@ -33,7 +33,6 @@ _RUN_AS_ROOT = (
 )
 _SESSIONS_AT_ONCE = 8  # sshd's MaxSessions is 10 by default, and it frees a session a moment late
 _FAILURE_AHEAD_SECONDS = 5  # a command that comes later, as after a wait for a lock, tries anew
-_CHECK_LOAD = "Check the node's load and disk, then try again."
 
 
 class SshChannel:
@@ -130,11 +129,11 @@ class Session:
 
     def send(self, data: bytes) -> None:
         """Queue input, which goes out while we wait for output."""
-        self._unsent = memoryview(bytes(self._unsent) + data)
+        self._unsent = memoryview(bytes(self._unsent) + data if self._unsent else data)
 
     def write(self, data: bytes) -> None:
         """Return once the data has gone out."""
-        self._unsent = memoryview(bytes(self._unsent) + data if self._unsent else data)
+        self.send(data)
         if not self._wait(lambda: not self._unsent, STALL_SECONDS):
             raise _stalled()
         if self._stream not in self._open:
@@ -159,11 +158,7 @@ class Session:
         """Return the next line of output; an empty one if the command has ended."""
         self._await_start(timeout)
         if not self._wait(lambda: b"\n" in self._stdout, timeout):
-            raise StepError(
-                f"a command gave no answer within {timeout:.0f} s",
-                _CHECK_LOAD,
-                code="command_failed",
-            )
+            raise _overdue(f"a command gave no answer within {timeout:.0f} s")
         line, ended, self._stdout[:] = self._stdout.partition(b"\n")
         if not ended:
             raise self._cut_short()
@@ -187,17 +182,9 @@ class Session:
         self._no_more_input = True
         self._await_start(timeout)
         if not self._wait(lambda: bool(_ENDING.search(self._stdout[-_ENDING_BYTES:])), timeout):
-            raise StepError(
-                f"a command did not finish within {timeout:.0f} s",
-                _CHECK_LOAD,
-                code="command_failed",
-            )
+            raise _overdue(f"a command did not finish within {timeout:.0f} s")
         if not self._wait(lambda: False, min(timeout, self._answer_seconds)):
-            raise StepError(
-                "a command ended, but SSH did not close its session",
-                _CHECK_LOAD,
-                code="command_failed",
-            )
+            raise _overdue("a command ended, but SSH did not close its session")
         output, marker, rest = self._stdout.rpartition(_ENDED.encode())
         if not (ending := _ENDING.match(marker + rest)):
             raise self._cut_short()
@@ -307,6 +294,11 @@ class Session:
             self.complaint,
             code="command_failed",
         )
+
+
+def _overdue(cause: str) -> StepError:
+    fix = "Check the node's load and disk, then try again."
+    return StepError(cause, fix, code="command_failed")
 
 
 def _stalled() -> StepError:

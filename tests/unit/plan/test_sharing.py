@@ -1,8 +1,9 @@
+import json
 from dataclasses import replace
 
 import pytest
 
-from kiso_htcondor.base.state import format_state, parse_record
+from kiso_htcondor.base.state import parse_record
 from kiso_htcondor.model.records import SharedRecord
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.observe.workloads import Account, WorkloadFacts
@@ -32,7 +33,9 @@ class Site(World):
                     self.seen(name).workloads,
                     accounts=self.seen(name).workloads.accounts + held,
                     record=parse_record(
-                        SharedRecord, format_state({**wanted, "finished": True}), "shared.json"
+                        SharedRecord,
+                        json.dumps({**wanted, "finished": True, "format": 1}),
+                        "shared.json",
                     ),
                     mounted=frozenset(wanted["mounts"]),
                     exported=frozenset(

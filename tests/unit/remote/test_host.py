@@ -21,9 +21,9 @@ def host(serve, connections):
 def test_a_file_goes_there_and_back_whatever_its_name(host, tmp_path):
     path, content = tmp_path / "new folder" / "it's $(x)\n", bytes(range(256))
 
-    host.put(str(path), content, mode=0o640)
+    host.put(str(path), content)
 
-    assert (host.get(str(path)), path.stat().st_mode & 0o777) == (content, 0o640)
+    assert (host.get(str(path)), path.stat().st_mode & 0o777) == (content, 0o600)
     with pytest.raises(StepError, match="cannot be read"):
         host.get(str(tmp_path / "missing"))
     with pytest.raises(StepError, match="cannot be written"):
