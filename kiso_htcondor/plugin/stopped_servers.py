@@ -9,9 +9,8 @@ from kiso_htcondor.base.errors import PoolError, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Autoscale, Experiment, Node
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.sites.chameleon import ChameleonSite
 from kiso_htcondor.sites.kiso_record import recorded_nodes
-from kiso_htcondor.sites.testbed_api import open_api
+from kiso_htcondor.sites.testbed_api import open_chameleon
 
 
 def start_stopped_servers(experiment: Experiment, progress: Progress) -> None:
@@ -21,8 +20,7 @@ def start_stopped_servers(experiment: Experiment, progress: Progress) -> None:
 
     def start(node: Node) -> None:
         try:
-            site = open_api([node], experiment.path.parent, experiment.name)
-            assert isinstance(site, ChameleonSite)
+            site = open_chameleon(node, experiment)
             if not site.is_stopped(node):
                 return
         except StepError as error:

@@ -13,9 +13,8 @@ from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.base import Provider, PublicAddress
-from kiso_htcondor.sites.chameleon import ChameleonSite
 from kiso_htcondor.sites.kiso_record import KisoMachines, machine_counts, remember_login
-from kiso_htcondor.sites.testbed_api import TESTBED_APIS, TestbedApi, open_api
+from kiso_htcondor.sites.testbed_api import TESTBED_APIS, TestbedApi, open_api, open_chameleon
 from kiso_htcondor.sites.vagrant.program import LOG, Program
 
 
@@ -28,7 +27,7 @@ class KisoSite(Provider):
         progress: Progress,
     ) -> None:
         self._nodes, self._given, self._progress = nodes, given, progress
-        self._file, self._experiment_name = experiment.path, experiment.name
+        self._experiment, self._file = experiment, experiment.path
         self._site = nodes[0].site
         self.lends_addresses = self.leased = nodes[0].testbed in TESTBED_APIS
 
@@ -61,7 +60,7 @@ class KisoSite(Provider):
 
     def start(self, node: Node, seconds: float) -> Node:
         if node.testbed == "chameleon":
-            self._chameleon(node).switch(node, seconds, on=True)
+            open_chameleon(node, self._experiment).switch(node, seconds, on=True)
             return node
         if node.testbed != "vagrant" or not isinstance(node.login, SshLogin):
             return super().start(node, seconds)
@@ -72,7 +71,7 @@ class KisoSite(Provider):
 
     def stop(self, node: Node, seconds: float) -> None:
         if node.testbed == "chameleon":
-            self._chameleon(node).switch(node, seconds, on=False)
+            open_chameleon(node, self._experiment).switch(node, seconds, on=False)
         else:
             self._vagrant().halt(node.settings["alias"], seconds)
 
@@ -92,12 +91,7 @@ class KisoSite(Provider):
         return self._api(nodes).release(progress) if self.lends_addresses else []
 
     def _api(self, nodes: Sequence[Node]) -> TestbedApi:
-        return open_api(nodes, self._file.parent, self._experiment_name)
-
-    def _chameleon(self, node: Node) -> ChameleonSite:
-        site = self._api([node])
-        assert isinstance(site, ChameleonSite)
-        return site
+        return open_api(nodes, self._file.parent, self._experiment.name)
 
     def _vagrant(self) -> Program:
         assert self._given

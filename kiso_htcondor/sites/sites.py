@@ -44,7 +44,7 @@ class Sites:
 
     def is_disposable(self, node: Node) -> bool:
         """Tell whether `down` destroys its machine, rather than clean it."""
-        return (self._rehearsal or self._open([node])).disposable
+        return self._provider_of(node).disposable
 
     @cached_property
     def went_with_kiso(self) -> Callable[[str], bool]:
@@ -60,10 +60,10 @@ class Sites:
         return [node for provider in self._providers for node in provider.create(progress)]
 
     def start(self, node: Node, seconds: float) -> Node:
-        return self._by_provider([node])[0][0].start(node, seconds)
+        return self._provider_of(node).start(node, seconds)
 
     def stop(self, node: Node, seconds: float) -> None:
-        self._by_provider([node])[0][0].stop(node, seconds)
+        self._provider_of(node).stop(node, seconds)
 
     def unwanted_by_id(self) -> dict[str, str]:
         return {i: name for provider in self._providers for i, name in provider.unwanted().items()}
@@ -146,6 +146,9 @@ class Sites:
         if not declared and (state_folder(self._experiment.path) / "vagrant").exists():
             providers.append(self._vagrant())
         return providers
+
+    def _provider_of(self, node: Node) -> Provider:
+        return self._rehearsal or self._open([node])
 
     def _by_provider(self, nodes: Sequence[Node]) -> list[tuple[Provider, list[Node]]]:
         if self._rehearsal:  # its sites share one network, which is made and removed as a whole

@@ -11,7 +11,7 @@ from typing import Protocol
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.load.text import expand_home
-from kiso_htcondor.model.experiment import Node
+from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import EdgeLogin
 from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.sites.chameleon import ChameleonSite
@@ -43,6 +43,11 @@ def open_api(nodes: Sequence[Node], experiment_folder: Path, experiment_name: st
     return TESTBED_APIS[nodes[0].testbed](
         _rc_file(nodes[0], experiment_folder), experiment_name, nodes
     )
+
+
+def open_chameleon(node: Node, experiment: Experiment) -> ChameleonSite:
+    """Of the testbeds, only this one stops and starts its machines."""
+    return ChameleonSite(_rc_file(node, experiment.path.parent), experiment.name, [node])
 
 
 def _rc_file(node: Node, experiment_folder: Path) -> Path:

@@ -61,7 +61,8 @@ class VagrantMachines(Provider):
             )
         for name, box in self._layout.kept_boxes().items():
             progress.note(f"{name} keeps the box that it was made from, {box}")
-        nodes = [node for node in self.find() if not self._may_be_asleep(node)]
+        asleep = self._may_be_asleep()
+        nodes = [node for node in self.find() if node.id not in asleep]
         if self._experiment.chosen is not None:
             chosen = self._recorded_ids(self._experiment.members)
             nodes = [node for node in nodes if node.id in chosen]
@@ -97,10 +98,13 @@ class VagrantMachines(Provider):
     def remove(self, node_ids: Collection[str], progress: Progress) -> None:
         """Also forget the unwanted machines that were never made."""
         ids = {*node_ids, *(m.node_id for m in self._unwanted() if not self._layout.instance(m))}
-        if doomed := [
-            machine for machine in self._layout.machines.values() if machine.node_id in ids
-        ]:
-            self._destroy(doomed, progress)
+        machines = [each for each in self._layout.machines.values() if each.node_id in ids]
+        if created := [machine for machine in machines if self._layout.instance(machine)]:
+            progress.note(f"destroying {', '.join(machine.name for machine in created)}")
+            self._program().destroy(created)
+        for machine in machines:
+            del self._layout.machines[machine.node_id]
+        if machines:
             self._layout.save()
 
     def destroy(self, progress: Progress) -> None:
@@ -132,16 +136,11 @@ class VagrantMachines(Provider):
     def _is_ready(self, node: Node) -> bool:
         return _answers(node) and not self._layout.machines[node.id].has_new_user
 
-    def _may_be_asleep(self, node: Node) -> bool:
-        return (
-            bool(node.login)
-            and node.id in self._scaled
-            and not self._layout.machines[node.id].booting
-        )
-
-    @cached_property
-    def _scaled(self) -> set[str]:
-        return self._recorded_ids(m for pool in self._experiment.pools for m in pool.scaled)
+    def _may_be_asleep(self) -> set[str]:
+        """Return the ids of the machines that `autoscale` may have halted."""
+        scaled = self._recorded_ids(m for pool in self._experiment.pools for m in pool.scaled)
+        made = scaled.intersection(node.id for node in self.find() if node.login)
+        return {node_id for node_id in made if not self._layout.machines[node_id].booting}
 
     def _recorded_ids(self, members: Iterable[Member]) -> set[str]:
         declared = [node for node in self._experiment.nodes if node.testbed == "vagrant"]
@@ -199,13 +198,6 @@ class VagrantMachines(Provider):
             login = replace(login, user=machine.user)
         machine.instance, machine.login, machine.has_new_user = instance, login, False
         self._layout.save()
-
-    def _destroy(self, machines: Sequence[Machine], progress: Progress) -> None:
-        if created := [machine for machine in machines if self._layout.instance(machine)]:
-            progress.note(f"destroying {', '.join(machine.name for machine in created)}")
-            self._program().destroy(created)
-        for machine in machines:
-            del self._layout.machines[machine.node_id]
 
 
 def _run(login: SshLogin, command: str) -> Result:

@@ -165,10 +165,8 @@ class Layout:
             addresses.append(_free_address(node, network, taken))
             taken.update(addresses)
         name = _free_name(node.name, {machine.name for machine in others})
-        box, ruby = (
-            self._box(node),
-            node.settings.get("config_extra", "") + wishes["config_extra_vm"],
-        )
+        box = self._box(node)
+        ruby = node.settings.get("config_extra", "") + wishes["config_extra_vm"]
         setup = boxes.setup(box, wishes["backends"], ruby, self._experiment_folder, node.place)
         return Machine(node.id, name, box, addresses=addresses, box_setup=setup, **wishes)
 
