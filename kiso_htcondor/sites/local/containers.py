@@ -12,6 +12,7 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.sites.local.tools import run
 
 BOOT = ("/boot.sh",)
+RUNNING = "running"
 
 _OWNER_LABEL = "kiso-htcondor.sandbox"
 _NUMBER_LABEL = "kiso-htcondor.node"
@@ -29,6 +30,10 @@ class Container:
     @property
     def running(self) -> bool:
         return self.pid != 0 and Path(f"/proc/{self.pid}/root").exists()
+
+    @property
+    def state(self) -> str:
+        return RUNNING if self.running else "paused" if self.paused else "stopped"
 
     @property
     def accepts_logins(self) -> bool:

@@ -15,7 +15,7 @@ from kiso_htcondor.condor.holdings import close_if_empty, holdings, reason_to_ke
 from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import NOT_RUNNING, Login, SshLogin
 from kiso_htcondor.sites.base import Provider, PublicAddress
-from kiso_htcondor.sites.local.containers import Container
+from kiso_htcondor.sites.local.containers import RUNNING
 from kiso_htcondor.sites.local.image import USER, ensure_image, ensure_image_with_condor
 from kiso_htcondor.sites.local.layout import Layout
 from kiso_htcondor.sites.local.sandbox import Host, Sandbox
@@ -55,15 +55,15 @@ class Rehearsal(Provider):
 
     def create(self, progress: Progress) -> list[Node]:
         with self._changing() as layout:
-            running, nodes = self._running(), layout.recognise(self._declared)
-            asleep = self._asleep(layout)
-            chosen = self._recognised(layout, self._chosen_ids)
-            members = [node for node in chosen if node.id not in asleep]
+            nodes = layout.recognise(self._declared)
+            states = self._states(nodes, layout)
+            may_sleep = {node.id for node in self._recognised(layout, self._may_sleep)}
+            asleep = {i for i in may_sleep & states.keys() if states[i] != RUNNING}
+            members = [n for n in self._recognised(layout, self._chosen_ids) if n.id not in asleep]
             layout.describe(nodes)
-            missing = [node for node in members if not _runs(layout.host(node), running)]
-            if missing:
-                queueless = {node.id for node in self._recognised(layout, self._may_sleep)}
-                holders = [node for node in missing if node.id not in queueless]
+            if missing := [node for node in members if states.get(node.id) != RUNNING]:
+                # One that may sleep holds no queue.
+                holders = [node for node in missing if node.id not in may_sleep]
                 _refuse_to_lose(holders, layout, self.unwanted_logins())
                 self._start(missing, layout, progress)
             elif layout != self._read_layout():
@@ -79,7 +79,7 @@ class Rehearsal(Provider):
                 "the rehearsal is down", "Run `kiso-htcondor up`.", code="machine_missing"
             )
         with self._changing() as layout:
-            if not _runs(layout.host(node), self._running()):
+            if self._states([node], layout).get(node.id) != RUNNING:
                 self._start([node], layout, Progress())
             self._write_known_hosts(layout)
         self.sandbox.containers.wait_for_logins([layout.place(node).number])
@@ -92,7 +92,8 @@ class Rehearsal(Provider):
 
     def unwanted(self) -> dict[str, str]:
         layout = self._read_layout()
-        return {node_id: layout.name_of(node_id) for node_id in self._unwanted_ids(layout)}
+        wanted = {node.id for node in self._recognised(layout, self._member_ids)}
+        return {i: layout.name_of(i) for i in sorted(layout.seats.keys() - wanted)}
 
     def unwanted_logins(self) -> dict[str, Login]:
         """Also of those that have moved to another network, and so get a new container."""
@@ -194,23 +195,18 @@ class Rehearsal(Provider):
     def _read_layout(self) -> Layout:
         return (self._exists() and read_record(Layout, self._layout_file)) or Layout({}, {})
 
-    def _asleep(self, layout: Layout) -> set[str]:
-        if not self._may_sleep:
-            return set()
-        stopped = {n for n, found in self.sandbox.containers.find().items() if not found.running}
-        nodes = self._recognised(layout, self._may_sleep)
-        return {n.id for n in nodes if (host := layout.host(n)) and host.number in stopped}
-
     def _recognised(self, layout: Layout, declared_ids: set[str]) -> list[Node]:
         pairs = zip(self._declared, layout.recognise(self._declared), strict=True)
         return [node for declared, node in pairs if declared.id in declared_ids]
 
-    def _unwanted_ids(self, layout: Layout) -> list[str]:
-        members = self._recognised(layout, self._member_ids)
-        return sorted(layout.seats.keys() - {node.id for node in members})
-
-    def _running(self) -> set[int]:
-        return {number for number, found in self.sandbox.containers.find().items() if found.running}
+    def _states(self, nodes: Sequence[Node], layout: Layout) -> dict[str, str]:
+        """By node id, for those that have a container."""
+        found = self.sandbox.containers.find()
+        return {
+            node.id: found[host.number].state
+            for node in nodes
+            if (host := layout.host(node)) and host.number in found
+        }
 
     def _write_known_hosts(self, layout: Layout) -> None:
         found = self.sandbox.containers.find()
@@ -220,8 +216,8 @@ class Rehearsal(Provider):
                     file.write(f"{layout.address(seat)} {self.sandbox.host_key(seat.number)}\n")
 
     def _located(self, nodes: Sequence[Node], layout: Layout) -> list[Node]:
-        found = self.sandbox.containers.find()
-        return [self._node(node, layout.host(node), found) for node in nodes]
+        states = self._states(nodes, layout)
+        return [self._node(node, layout.host(node), states.get(node.id)) for node in nodes]
 
     def _login(self, address: str) -> SshLogin:
         return SshLogin(
@@ -233,19 +229,18 @@ class Rehearsal(Provider):
             use_ssh_config=False,
         )
 
-    def _node(self, node: Node, host: Host | None, found: Mapping[int, Container]) -> Node:
-        container = found.get(host.number) if host else None
+    def _node(self, node: Node, host: Host | None, state: str | None) -> Node:
         # The key says that its public address is seen to: `attach_public` lends it.
         settings = {**node.settings, "offline": True, "public_address": None}
         settings.pop(NOT_RUNNING, None)
-        if container and not container.running:
-            settings[NOT_RUNNING] = "paused" if container.paused else "stopped"
+        if state not in (None, RUNNING):
+            settings[NOT_RUNNING] = state
         return replace(
             node,
             address=host.address if host else None,
             public_address=None,
             settings=settings,
-            login=self._login(host.address) if host and container and container.running else None,
+            login=self._login(host.address) if host and state == RUNNING else None,
         )
 
 
@@ -272,7 +267,3 @@ def _reason_to_keep(login: Login) -> str | None:
     except StepError as error:
         return reason_to_keep(error)
     return reason_to_keep(held) if held else None
-
-
-def _runs(host: Host | None, running: set[int]) -> bool:
-    return host is not None and host.number in running
