@@ -51,13 +51,13 @@ class AsyncInstalls:
         self._folder = shlex.quote(f"{FOLDER}.{secrets.token_hex(8)}")
         self._lock = threading.Lock()
         self._threads = ThreadPoolExecutor(_STARTS_AT_ONCE)
-        self._tasks: dict[str, tuple[str, bytes]] = {}  # command and input, by likeness
-        self._ready: defaultdict[str, list[Work]] = defaultdict(list)  # by likeness
+        self._tasks: dict[str, tuple[str, bytes]] = {}  # command and input, by signature
+        self._ready: defaultdict[str, list[Work]] = defaultdict(list)  # by signature
         self._started: dict[str, Future[None]] = {}
 
-        # One of each likeness goes first, since the others wait for its command.
+        # One of each signature goes first, since the others wait for its command.
         firsts = {
-            _likeness(each): each.node.name for each in reversed(work) if _may_start_early(each)
+            _signature(each): each.node.name for each in reversed(work) if _may_start_early(each)
         }
         leading = set(firsts.values()) if len(work) > workers else set()
         self.order = sorted(work, key=lambda each: each.node.name not in leading)
@@ -71,16 +71,16 @@ class AsyncInstalls:
         with self._lock:
             left = ordered(work.steps.keys() - done)
             if work.node.name in self._waiting and left[:1] == [Step.INSTALL]:
-                self._ready[_likeness(work)].append(work)
-                self._start_ready(_likeness(work))
+                self._ready[_signature(work)].append(work)
+                self._start_ready(_signature(work))
 
     def command_for(self, work: Work, command: str, stdin: bytes) -> str:
         """Take a node's task of installing, and return what to run in its place."""
         with self._lock:
             self._waiting.pop(work.node.name, None)
             start = self._started.pop(work.node.name, None)
-            self._tasks.setdefault(_likeness(work), (command, stdin))
-            self._start_ready(_likeness(work))
+            self._tasks.setdefault(_signature(work), (command, stdin))
+            self._start_ready(_signature(work))
         if start is None or start.cancel():
             return command
         wait([start])
@@ -91,9 +91,9 @@ class AsyncInstalls:
             self._waiting.clear()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _start_ready(self, likeness: str) -> None:
-        if task := self._tasks.get(likeness):
-            for work in self._ready.pop(likeness, ()):
+    def _start_ready(self, signature: str) -> None:
+        if task := self._tasks.get(signature):
+            for work in self._ready.pop(signature, ()):
                 if self._waiting.pop(work.node.name, None):
                     self._started[work.node.name] = self._threads.submit(self._start, work, *task)
 
@@ -110,5 +110,5 @@ def _may_start_early(work: Work) -> bool:
     return first == [Step.INSTALL] and isinstance(work.node.login, SshLogin)
 
 
-def _likeness(work: Work) -> str:
+def _signature(work: Work) -> str:
     return json.dumps([work.python, work.steps[Step.INSTALL]], sort_keys=True)

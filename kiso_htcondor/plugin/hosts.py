@@ -28,7 +28,7 @@ _VIRTUALBOX_NAT = ip_address("10.0.2.15")  # the first address of every VirtualB
 
 
 @dataclass
-class Labelled:
+class KisoHost:
     host: Any
     labels: set[str] = field(default_factory=set)
 
@@ -63,18 +63,18 @@ class Labelled:
         return f"edge-{self.uuid[:8]}" if self.uuid else str(self.host.alias)
 
 
-def gather(labels: Mapping[str, Iterable[Any]]) -> list[Labelled]:
+def gather(labels: Mapping[str, Iterable[Any]]) -> list[KisoHost]:
     """Turn Kiso's hosts by label inside out. It may hold one host as several objects."""
-    found: dict[tuple[str, str, str], Labelled] = {}
+    found: dict[tuple[str, str, str], KisoHost] = {}
     for label, hosts in labels.items():
         for host in hosts:
-            new = Labelled(host)
+            new = KisoHost(host)
             key = (new.testbed, new.extra["site"], new.name)
             found.setdefault(key, new).labels.add(label)
     return [found[key] for key in sorted(found, key=_in_natural_order)]
 
 
-def undeclared(hosts: Sequence[Labelled], path: Path) -> list[Node]:
+def undeclared(hosts: Sequence[KisoHost], path: Path) -> list[Node]:
     """Stand in for the file's machines when there is no file."""
     nodes: list[Node] = []
     for host in hosts:
@@ -92,7 +92,7 @@ def undeclared(hosts: Sequence[Labelled], path: Path) -> list[Node]:
     return nodes
 
 
-def software(hosts: Sequence[Labelled]) -> dict[str, Any]:
+def software(hosts: Sequence[KisoHost]) -> dict[str, Any]:
     """Stand in for the file's `software` section, from the marks that Kiso's steps leave."""
     section: dict[str, Any] = {}
     for host in hosts:
@@ -103,7 +103,7 @@ def software(hosts: Sequence[Labelled]) -> dict[str, Any]:
     return section
 
 
-def as_nodes(hosts: Sequence[Labelled], experiment: Experiment) -> list[KisoNode]:
+def as_nodes(hosts: Sequence[KisoHost], experiment: Experiment) -> list[KisoNode]:
     unmatched = list(experiment.nodes)
     # Each Chameleon site numbers its servers from 0.
     uses = Counter(host.name for host in hosts)
@@ -137,8 +137,8 @@ def as_nodes(hosts: Sequence[Labelled], experiment: Experiment) -> list[KisoNode
     return nodes
 
 
-def _declaration(host: Labelled, candidates: Sequence[Node], experiment: Experiment) -> Node:
-    def likeness(node: Node) -> tuple[bool, bool, int]:
+def _declaration(host: KisoHost, candidates: Sequence[Node], experiment: Experiment) -> Node:
+    def similarity(node: Node) -> tuple[bool, bool, int]:
         return (
             _absolute(node.settings.get("rc_file", "")) == host.rc_file,
             node.settings.get("site") == host.extra["site"],
@@ -150,7 +150,7 @@ def _declaration(host: Labelled, candidates: Sequence[Node], experiment: Experim
         for node in candidates
         if node.testbed == host.testbed and host.labels.issuperset(node.settings["labels"])
     ]:
-        return max(possible, key=likeness)
+        return max(possible, key=similarity)
     finding = Finding(
         f"Kiso has this machine, and {experiment.path.name} does not name it",
         "Run `kiso up` again. If that does not help, `kiso up --force` rebuilds the machines.",
@@ -161,7 +161,7 @@ def _declaration(host: Labelled, candidates: Sequence[Node], experiment: Experim
     raise PoolError([finding])
 
 
-def _address(host: Labelled, declared: Node) -> str | None:
+def _address(host: KisoHost, declared: Node) -> str | None:
     """Return the address at which the other nodes of its zone reach a host."""
 
     def in_its_zone(network: dict[str, str]) -> bool:
@@ -189,7 +189,7 @@ def _fabric_network(network: Any, location: str) -> dict[str, str]:
     return described
 
 
-def _login(host: Labelled, name: str, known_hosts: Path) -> Login:
+def _login(host: KisoHost, name: str, known_hosts: Path) -> Login:
     given, extra = host.host, host.extra
     if host.uuid:
         return EdgeLogin(host.uuid, host.rc_file)

@@ -33,7 +33,7 @@ class ApiError(StepError):
         self.status = status
 
     @property
-    def passing(self) -> bool:
+    def is_transient(self) -> bool:
         return self.status is None or self.status == 429 or self.status >= 500
 
 

@@ -127,7 +127,7 @@ class EdgeChannel:
                     raise UnreachableError(
                         "its container is gone or stopped", _LOOK, error.evidence
                     ) from error
-                if not error.passing:
+                if not error.is_transient:
                     raise
                 failure = error
         # The client quotes the URL, and with it our whole script.

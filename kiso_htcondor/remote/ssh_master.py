@@ -35,7 +35,7 @@ _OPTIONS = as_options(
     ServerAliveInterval=15,
 )
 _NO_DIALOGS = {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "never"}
-_RIDERS_PER_JUMP = 64  # each costs the jump host's master three of its 256 open files
+_TUNNELS_PER_JUMP = 64  # each costs the jump host's master three of its 256 open files
 _FAILURE_SECONDS = 1.0
 
 # Each proxy command is one more login at a bastion, whose MaxStartups is 10 by default.
@@ -45,7 +45,7 @@ _proxy_logins = threading.Semaphore(8)
 class Master:
     def __init__(self, route: Route, options: list[str]) -> None:
         self.route = route
-        self.riders: weakref.WeakSet[Master] = weakref.WeakSet()
+        self.tunnels: weakref.WeakSet[Master] = weakref.WeakSet()
         folder = Path(tempfile.mkdtemp(prefix="kiso-ssh-", dir=laptop.SOCKETS_FOLDER))
         self._socket, self._log = folder / "socket", folder / "log"
         command = route.command("-N", "-S", str(self._socket), *_OPTIONS, *options)
@@ -109,7 +109,7 @@ class Dialer:
             with self._jump_locks[route.jump]:
                 jump = self._jump(route.jump, depth + 1)
                 master = self._start(route, [*options, *route.through(jump.client())])
-                jump.riders.add(master)
+                jump.tunnels.add(master)
             return _await_login(master, seconds)
         with _proxy_logins if route.has_proxy_command else contextlib.nullcontext():
             return _await_login(self._start(route, options), seconds)
@@ -132,7 +132,7 @@ class Dialer:
         jumps = self._jumps[login]
         jumps[:] = [jump for jump in jumps if jump.logged_in]
         for jump in jumps:
-            if sum(rider.running for rider in jump.riders) < _RIDERS_PER_JUMP:
+            if sum(tunnel.running for tunnel in jump.tunnels) < _TUNNELS_PER_JUMP:
                 return jump
         # One burst of nodes shares a failure, as bastions ban those who keep failing.
         failure, last_asked = self._jump_failures.get(login, (None, 0))

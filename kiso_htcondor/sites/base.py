@@ -51,7 +51,7 @@ class Provider(ABC):
     def find(self) -> list[Node]:
         """Return the site's nodes, creating nothing. One that is missing has no login."""
 
-    def obstacles(self) -> list[Problem]:
+    def preflight(self) -> list[Problem]:
         """Return what would stop `create`, so that no other site makes machines in vain."""
         return []
 

@@ -34,11 +34,11 @@ class KisoSite(Provider):
     def find(self) -> list[Node]:
         if self._given is None:
             return list(self._nodes)
-        for change in self.obstacles():
+        for change in self.preflight():
             self._progress.warn(str(change))
         return [node for node in self._given.nodes if node.site == self._site]
 
-    def obstacles(self) -> list[Problem]:
+    def preflight(self) -> list[Problem]:
         if self._given is None:
             node = self._nodes[0]
             message = (

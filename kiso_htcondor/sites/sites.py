@@ -55,7 +55,7 @@ class Sites:
         return [node for provider in self._providers for node in provider.find()]
 
     def create(self, progress: Progress) -> list[Node]:
-        if problems := [problem for each in self._providers for problem in each.obstacles()]:
+        if problems := [problem for each in self._providers for problem in each.preflight()]:
             raise InputError(problems)
         return [node for provider in self._providers for node in provider.create(progress)]
 

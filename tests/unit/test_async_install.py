@@ -118,7 +118,7 @@ def test_only_nodes_that_are_alike_and_ready_start_early(nodes):
 
 
 @pytest.mark.parametrize(("workers", "order"), [(2, "acb"), (3, "abc")])
-def test_in_a_large_pool_one_of_each_likeness_goes_first(nodes, workers, order):
+def test_in_a_large_pool_one_of_each_signature_goes_first(nodes, workers, order):
     work = [nodes.work("a"), nodes.work("b"), nodes.work("c", version="25")]
     with closing(AsyncInstalls(work, workers, nodes, Progress())) as starts:
         assert "".join(each.node.name for each in starts.order) == order

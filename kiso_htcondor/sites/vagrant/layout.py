@@ -142,9 +142,9 @@ class Layout:
         alike = defaultdict(list)
         for node in self.nodes:
             if (machine := self.machines.get(node.id)) and machine.labels is None:
-                alike[_likeness(machine)].append(node)
+                alike[_signature(machine)].append(node)
         for machine in self.unwanted():
-            others = alike[_likeness(machine)]
+            others = alike[_signature(machine)]
             labels = {tuple(node.settings["labels"]) for node in others}
             # One entry with one label, or with several machines, has only had its number lowered.
             doubtful = len(labels) > 1 or (
@@ -159,24 +159,24 @@ class Layout:
     def _new(self, node: Node) -> Machine:
         others = self.machines.values()
         taken = {address for machine in others for address in machine.addresses}
-        wishes = _wishes(node)
+        requested = _requested(node)
         addresses = []
-        for network in wishes["networks"]:
+        for network in requested["networks"]:
             addresses.append(_free_address(node, network, taken))
             taken.update(addresses)
         name = _free_name(node.name, {machine.name for machine in others})
         box = self._box(node)
-        ruby = node.settings.get("config_extra", "") + wishes["config_extra_vm"]
-        setup = boxes.setup(box, wishes["backends"], ruby, self._experiment_folder, node.place)
-        return Machine(node.id, name, box, addresses=addresses, box_setup=setup, **wishes)
+        ruby = node.settings.get("config_extra", "") + requested["config_extra_vm"]
+        setup = boxes.setup(box, requested["backends"], ruby, self._experiment_folder, node.place)
+        return Machine(node.id, name, box, addresses=addresses, box_setup=setup, **requested)
 
     def _box(self, node: Node) -> str:
         return node.settings.get("box") or self._default_box
 
     def _described(self, node: Node) -> Identity:
         # Its networks tell nothing, and one that cannot serve must not stop `down`.
-        wishes = _wishes(replace(node, settings={**node.settings, "networks": ()}))
-        return _identity(Machine(node.id, node.name, self._box(node), addresses=[], **wishes))
+        requested = _requested(replace(node, settings={**node.settings, "networks": ()}))
+        return _identity(Machine(node.id, node.name, self._box(node), addresses=[], **requested))
 
 
 def _identity(machine: Machine) -> Identity:
@@ -185,11 +185,11 @@ def _identity(machine: Machine) -> Identity:
     return Identity(name, name, stem(name), traits, partial=machine.labels is None)
 
 
-def _likeness(machine: Machine) -> tuple[str, ...]:
+def _signature(machine: Machine) -> tuple[str, ...]:
     return (stem(machine.node_id), *_identity(machine).traits)
 
 
-def _wishes(node: Node) -> dict[str, Any]:
+def _requested(node: Node) -> dict[str, Any]:
     settings = node.settings
     size = settings.get("flavour_desc") or FLAVOURS[settings.get("flavour", "tiny")]
     networks = [_network(node, item["cidr"]) for item in settings.get("networks", ())]
@@ -205,7 +205,7 @@ def _wishes(node: Node) -> dict[str, Any]:
 
 
 def _updated(old: Machine, node: Node) -> Machine:
-    new = replace(old, **_wishes(node))
+    new = replace(old, **_requested(node))
     fixed = {"networks": (", ".join(old.networks), ", ".join(new.networks))}
     # A file must be able to leave the registry, for its next machines, and keep those it has.
     box = node.settings.get("box") or old.box
