@@ -90,7 +90,6 @@ def invite(
         [change] = reconcile_after_scripts(session, experiment, sites, policy).changes
     plan = change.plan
     assert plan.issuer
-    assert plan.record
     endpoint = plan.nodes[plan.pool.head.name].endpoint
     manager = host_and_port(endpoint.public_address or endpoint.address, endpoint.port)
     tokens = plan.issuer.guest_tokens(invitation.name, plan.record.guests[invitation.name])

@@ -257,10 +257,6 @@ class Pool(ABC):
     def manager_name(self) -> str:
         """How users are told of the manager."""
 
-    @property
-    def joins(self) -> ExternalPool | None:
-        return self.head.options.join
-
     @cached_property
     def managers(self) -> list[Member]:
         """Those of our nodes that run its collector: one, or none."""

@@ -15,8 +15,7 @@ def note_capacity(session: Session, done: Reconciled) -> None:
     asleep = [member.node.id for member in done.power.away]
 
     def note(change: Change) -> None:
-        changed = change.gone or any(node.changes for node in change.plan.nodes.values())
-        if changed and change.plan.record:
+        if change.gone or any(node.changes for node in change.plan.nodes.values()):
             keep_capacity(session.live.host(change.pool.head), change.plan.record, asleep)
 
     for change, outcome in for_each(done.changes, note):

@@ -21,7 +21,6 @@ from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.collector_acl import denied_readers
 from kiso_htcondor.plan.node import fence_variables
-from kiso_htcondor.plan.record import Roster
 from kiso_htcondor.plan.undo import hide_queue, revoke
 from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.pool.power import PowerView
@@ -195,7 +194,7 @@ def _hide_queues(locked: _LockedPool, node: Node) -> list[Finding]:
 def _await_denial(live: LivePool, members: Sequence[Member], record: PoolRecord) -> list[Finding]:
     script = "\n".join(
         f"({_AWAIT_DENIAL.format(identity=shlex.quote(identity))}) || exit"
-        for identity in denied_readers(Roster.of(record))
+        for identity in denied_readers(record)
     )
 
     def wait(member: Member) -> None:

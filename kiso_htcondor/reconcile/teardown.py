@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import starmap
 
 from kiso_htcondor.base.errors import Finding, PoolError, UnreachableError
-from kiso_htcondor.inventory.cache import read_copy
+from kiso_htcondor.inventory.cache import read_cache
 from kiso_htcondor.inventory.gateways import find_gateways
-from kiso_htcondor.inventory.identities import as_observed, as_remembered, drop_copy
+from kiso_htcondor.inventory.identities import as_observed, as_remembered, forget_names
 from kiso_htcondor.inventory.removed_nodes import find_removed, remember_only
 from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.plan.decommission import cleaning_steps
@@ -57,7 +57,7 @@ class Teardown:
         # A rehearsal is also found from another user's state folder.
         paused = {member.node.id for member in members if not member.node.login}
         in_pools = {node_id for seen in self._snapshot.seen.values() for node_id in seen.members}
-        deployed = {*read_copy(self.experiment, self._sites).deployed, *paused, *in_pools}
+        deployed = {*read_cache(self.experiment, self._sites).deployed, *paused, *in_pools}
         unwanted = set(self._sites.unwanted_logins() if self._whole else ())
         unwanted -= {member.node.id for member in members}
         holders = [member for member in members if not self._was_never_up(member, deployed)]
@@ -139,7 +139,7 @@ class Teardown:
         left = [each.node for each in self._removals if each.unfinished]
         remember_only(left, {member.node.id for member in members}, self.experiment, self._sites)
         if self._whole:
-            drop_copy(self.experiment, self._sites)
+            forget_names(self.experiment, self._sites)
 
     def _members(self) -> list[Member]:
         """Those of the file that have machines, and ours that have left it."""
