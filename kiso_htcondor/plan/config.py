@@ -17,27 +17,13 @@ from kiso_htcondor.model.login import host_and_port
 from kiso_htcondor.model.node_files import LONE_DOMAIN
 from kiso_htcondor.model.records import Endpoint
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan import slots, transfer_plugins, workloads
-from kiso_htcondor.plan.collector_acl import (
-    ACL_FILE,
-    BARRED_FILE,
-    PROBE_GUARD_FILE,
-    advertiser_rules,
-    barred_files,
-    probe_guard,
-)
-from kiso_htcondor.plan.run_jobs import run_files, run_settings
+from kiso_htcondor.plan import collector_acl, run_jobs, slots, transfer_plugins, watchdog, workloads
+from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.trust import Trust
-from kiso_htcondor.plan.watchdog import (
-    IN_DAEMON_LIST,
-    WATCHDOG_FILE,
-    WATCHDOG_SETTINGS,
-    watchdog_script,
-)
 
 POOL_FILE = "10-pool"
 REVOKED_FILE = "20-revoked"
-ROSTER_FILES = (REVOKED_FILE, ACL_FILE, BARRED_FILE)
+ROSTER_FILES = (REVOKED_FILE, collector_acl.ACL_FILE, collector_acl.BARRED_FILE)
 HEADER = "# Written by kiso-htcondor, which undoes edits. Change the experiment file instead.\n"
 _PARALLEL_NODES = (
     "# A shadow admits its claims' holders only from a parallel job's first machine.",
@@ -64,8 +50,7 @@ def config_files(
     observation: Observation,
     pool: PoolSettings,
     sharing: list[str],
-    *,
-    from_distro: bool,
+    packages: NodePackages,
 ) -> dict[str, str]:
     trust = pool.trust
     may_get_oauth = pool.may_run_credd or trust.takes_visitors
@@ -78,8 +63,8 @@ def config_files(
         ["ENABLE_KERNEL_TUNING = false"] if observation.container else [],
         _prior_domain(member, observation, trust.domain),
         workloads.submit_settings(observation) if member.submits else [],
-        workloads.execute_settings(member, observation, from_distro) if member.executes else [],
-        run_settings(member),
+        workloads.execute_settings(member, observation, packages) if member.executes else [],
+        run_jobs.run_settings(member),
         transfer_plugins.WITHOUT_OAUTH if member.executes and not may_get_oauth else [],
         _qualified_names(member, trust.domain) if trust.issuer else [],
         sharing,
@@ -88,16 +73,18 @@ def config_files(
     if member.manages:
         files[REVOKED_FILE] = revoked_file(trust.record.revoked)
     if member.manages and not member.personal:
-        files[ACL_FILE] = HEADER + advertiser_rules(trust.record)
+        files[collector_acl.ACL_FILE] = HEADER + collector_acl.advertiser_rules(trust.record)
     if member.submits:
-        files |= barred_files(trust.record)
-        files[WATCHDOG_FILE] = HEADER + watchdog_script()
-    files |= users_files(member) | run_files(member)
+        files |= collector_acl.barred_files(trust.record)
+        files[watchdog.WATCHDOG_FILE] = HEADER + watchdog.watchdog_script()
+    files |= users_files(member)
     if member.executes:
+        files[run_jobs.EXIT_HOOK_FILE] = run_jobs.EXIT_HOOK
         site = slots.site_settings(member.node.site)
         files[slots.SLOTS_FILE] = HEADER + site + slots.slot_settings(member.entries)
     if member.executes and trust.takes_visitors:
-        files[PROBE_GUARD_FILE] = HEADER + probe_guard(our_negotiator=bool(trust.issuer))
+        guard = collector_acl.probe_guard(our_negotiator=bool(trust.issuer))
+        files[collector_acl.PROBE_GUARD_FILE] = HEADER + guard
     return files
 
 
@@ -184,7 +171,7 @@ def _setting(setting: Setting) -> str:
 
 def _daemons(member: Member) -> list[str]:
     listed = f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"
-    return [listed + IN_DAEMON_LIST, WATCHDOG_SETTINGS] if member.submits else [listed]
+    return [listed + watchdog.IN_DAEMON_LIST, watchdog.SETTINGS] if member.submits else [listed]
 
 
 def _network(member: Member, endpoint: Endpoint, manager: Endpoint) -> list[str]:

@@ -18,7 +18,6 @@ from kiso_htcondor.plan.fences import fence_config
 from kiso_htcondor.plan.flocking import RemotePools, plan_links
 from kiso_htcondor.plan.node import Wanted, plan_node
 from kiso_htcondor.plan.packages import plan_packages
-from kiso_htcondor.plan.runtimes import with_coming_runtimes
 from kiso_htcondor.plan.scripts import left_to_kiso
 from kiso_htcondor.plan.sharing import plan_sharing
 from kiso_htcondor.plan.transfer_plugins import may_run_credd
@@ -78,6 +77,9 @@ def plan_pool(
             continue
         endpoint, observation = endpoints[member.name], seen[member.name]
         shared, own = sharing.nodes[member.name], packages.nodes[member.name]
+        files = config.config_files(member, endpoint, observation, settings, shared.settings, own)
+        files |= links[member.name].files(pool)
+        files |= fence_config(observation) if member.name in fences else {}
         wanted = Wanted(
             member=member,
             endpoint=endpoint,
@@ -87,16 +89,7 @@ def plan_pool(
             fence=fences.get(member.name),
             sharing=shared,
             addons=[docker.nodes[member.name].addon(observation)],
-            config=config.config_files(
-                member,
-                endpoint,
-                with_coming_runtimes(observation, own),
-                settings,
-                shared.settings,
-                from_distro=own.repository is None,
-            )
-            | links[member.name].files(pool)
-            | (fence_config(observation) if member.name in fences else {}),
+            config=files,
             links=links[member.name].records,
             domain=trust.domain,
             manager_id=pool.manager_id,

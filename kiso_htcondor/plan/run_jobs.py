@@ -15,7 +15,7 @@ from kiso_htcondor.on_node.run_submit import EVENTS, TRANSFORM
 from kiso_htcondor.remote.host import source_of
 
 EXIT_HOOK_FILE = "exit-hook.py"  # HTCondor reads no *.py as configuration
-_EXIT_HOOK = source_of(Path(on_node.__file__).with_name("exit_hook.py"))
+EXIT_HOOK = source_of(Path(on_node.__file__).with_name("exit_hook.py"))
 _HOOK = f"{CONFIG_FOLDER}/{EXIT_HOOK_FILE}"
 # It is the job's PostCmd. After a HOOK_JOB_EXIT, 23.9.6 freezes and kills the root cgroup.
 _SHELL, _RUN_HOOK = "/bin/sh", f"-c 'test -x {_HOOK} && exec {_HOOK} exit'"
@@ -28,10 +28,6 @@ _LIST_INPUTS = (  # a job that runs in place has no SETTINGS
 _OF_A_RUN = "KisoRun =!= undefined && JobFactoryId =?= undefined"
 _OWN_FILE = 'strcat(KisoRun, "/outputs/", ClusterId, ".", ProcId, "{}")'
 _ENVIRONMENT = 'Environment ?: envV1ToV2(Env) ?: ""'
-
-
-def run_files(member: Member) -> dict[str, str]:
-    return {EXIT_HOOK_FILE: _EXIT_HOOK} if member.executes else {}
 
 
 def run_settings(member: Member) -> list[str]:

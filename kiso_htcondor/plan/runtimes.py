@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.packages import NodePackages
 
 
-def with_coming_runtimes(observation: Observation, packages: NodePackages) -> Observation:
-    """The node as it will be once its packages are installed, so that one `up` is enough."""
-    if not packages.brings_apptainer:
-        return observation
-    programs = {"apptainer": "/usr/bin/apptainer", **observation.programs}
-    return replace(observation, programs=programs)
-
-
-def runtime_settings(member: Member, observation: Observation, from_distro: bool) -> list[str]:
-    programs = {name: f"/usr/bin/{name}" for name in member.options.software}
+def runtime_settings(member: Member, observation: Observation, packages: NodePackages) -> list[str]:
+    """For the node as it will be once its packages are installed, so that one `up` is enough."""
+    coming = member.options.software | ({"apptainer"} if packages.brings_apptainer else set())
+    programs = {name: f"/usr/bin/{name}" for name in coming}
     programs.update({name: _as_configured(name, observation) for name in observation.programs})
     lines = []
     if apptainer := programs.get("apptainer") or programs.get("singularity"):
         lines.append(f"SINGULARITY = {apptainer}")
-        if from_distro:
+        if packages.repository is None:
             # Debian's package lacks the image that HTCondor tests for `.sif` support with.
             lines += ["HasSIF = HasSandboxImage", "STARTD_ATTRS = $(STARTD_ATTRS) HasSIF"]
     if "docker" in programs:

@@ -15,7 +15,20 @@ from kiso_htcondor.model.node_files import PROBE_USER
 SLOTS_FILE = "90-slots"
 
 _HIGHEST_TYPE = 32  # that is asked about, as the language has no loops
-_PROBE_SHARE = "minimal, cpus=1, memory=32, gpus=0"
+_IN_USE = " || \\\n  ".join(
+    f"($(MAX_SLOT_TYPES) >= {number} && ($(NUM_SLOTS_TYPE_{number}:0)) =!= 0)"
+    for number in range(1, _HIGHEST_TYPE + 1)
+)
+_DEFAULT_SLOT = """\
+KISO_HAS_SLOT_TYPES = {in_use}
+# Any slot type turns HTCondor's default slots off, so the probe's needs this stand-in.
+if ! $INT(KISO_HAS_SLOT_TYPES)
+{shape}
+  KISO_DEFAULT_SLOTS = ifThenElse($(SLOT_TYPE_0_PARTITIONABLE:true), 1, $(NUM_CPUS))
+  NUM_SLOTS_TYPE_1 = $(NUM_SLOTS:$(KISO_DEFAULT_SLOTS))
+endif
+"""
+_SHAPE = {"SLOT_TYPE_1": "auto", "SLOT_TYPE_1_PARTITIONABLE": "$(SLOT_TYPE_0_PARTITIONABLE:true)"}
 _PROBE_SLOT = f"""
 # For the health check alone: type 9 if that is free, and else one more than the user's types.
 KISO_TYPE_9_IS_FREE = ($(MAX_SLOT_TYPES)) >= 9 && ($(NUM_SLOTS_TYPE_9:0)) =?= 0
@@ -29,7 +42,7 @@ else
   KISO_PROBE = $INT(MAX_SLOT_TYPES)
 endif
 # As a backfill slot it takes nothing from the others.
-SLOT_TYPE_$(KISO_PROBE) = {_PROBE_SHARE}
+SLOT_TYPE_$(KISO_PROBE) = minimal, cpus=1, memory=32, gpus=0
 SLOT_TYPE_$(KISO_PROBE)_SLOT_WEIGHT = 0
 NUM_SLOTS_TYPE_$(KISO_PROBE) = 1
 SLOT_TYPE_$(KISO_PROBE)_BACKFILL = true
@@ -48,8 +61,11 @@ SLOT_TYPE_$(KISO_PROBE)_STARTD_ATTRS = {PROBE_SLOT_ATTRIBUTE} Cpus Memory
 
 @lru_cache(maxsize=256)
 def slot_settings(entries: tuple[DeploymentEntry, ...]) -> str:
+    """A `SLOT_TYPE_1` beside a count that does not hold was not meant for this node."""
     counts = any(s.knob.startswith("NUM_SLOTS_TYPE_") for e in entries for s in e.statements)
-    return _default_slot(users_may_shape_it=not counts) + _PROBE_SLOT
+    form = "  {0} = {1}" if counts else "  if ! defined {0}\n    {0} = {1}\n  endif"
+    shape = "\n".join(form.format(name, value) for name, value in _SHAPE.items())
+    return _DEFAULT_SLOT.format(in_use=_IN_USE, shape=shape) + _PROBE_SLOT
 
 
 def site_settings(site: str) -> str:
@@ -57,31 +73,3 @@ def site_settings(site: str) -> str:
     # Quotes, backslashes and macros mean different things to the two parsers that read this.
     text = re.sub(r'["\\$\x00-\x1f]', "_", site)
     return f'{SITE_ATTRIBUTE} = "{text}"\nSTARTD_ATTRS = $(STARTD_ATTRS) {SITE_ATTRIBUTE}\n'
-
-
-def _default_slot(*, users_may_shape_it: bool) -> str:
-    """A `SLOT_TYPE_1` beside a count that does not hold was not meant for this node."""
-    in_use = " || \\\n  ".join(
-        f"($(MAX_SLOT_TYPES) >= {number} && ($(NUM_SLOTS_TYPE_{number}:0)) =!= 0)"
-        for number in range(1, _HIGHEST_TYPE + 1)
-    )
-    shape = {
-        "SLOT_TYPE_1": "auto",
-        "SLOT_TYPE_1_PARTITIONABLE": "$(SLOT_TYPE_0_PARTITIONABLE:true)",
-    }
-    lines = [
-        f"KISO_HAS_SLOT_TYPES = {in_use}",
-        "# Any slot type turns HTCondor's default slots off, so the probe's needs this stand-in.",
-        "if ! $INT(KISO_HAS_SLOT_TYPES)",
-    ]
-    for name, value in shape.items():
-        if users_may_shape_it:
-            lines += [f"  if ! defined {name}", f"    {name} = {value}", "  endif"]
-        else:
-            lines.append(f"  {name} = {value}")
-    lines += [
-        "  KISO_DEFAULT_SLOTS = ifThenElse($(SLOT_TYPE_0_PARTITIONABLE:true), 1, $(NUM_CPUS))",
-        "  NUM_SLOTS_TYPE_1 = $(NUM_SLOTS:$(KISO_DEFAULT_SLOTS))",
-        "endif",
-    ]
-    return "\n".join(lines) + "\n"

@@ -15,7 +15,7 @@ from kiso_htcondor.remote.host import source_of
 from kiso_htcondor.remote.python import OUR_LEAST_PYTHON, find_python_function
 
 WATCHDOG_FILE = "watchdog.sh"  # HTCondor does not read such a name as configuration
-WATCHDOG_SETTINGS = f"""\
+SETTINGS = f"""\
 # Requeues the jobs of an execute node that has restarted, which would wait out their leases.
 KISO_WATCHDOG = /bin/sh
 KISO_WATCHDOG_ARGS = {CONFIG_FOLDER}/{WATCHDOG_FILE}"""

@@ -8,6 +8,7 @@ from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import job_images
 from kiso_htcondor.plan.history import history_settings
+from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.runtimes import runtime_settings
 
 _RELEASE_SLOTS = """\
@@ -40,7 +41,7 @@ def submit_settings(observation: Observation) -> list[str]:
     ]
 
 
-def execute_settings(member: Member, observation: Observation, from_distro: bool) -> list[str]:
+def execute_settings(member: Member, observation: Observation, packages: NodePackages) -> list[str]:
     return [
         "RUNBENCHMARKS = false",
         "# A user with a long queue keeps a slot this long before it is shared out again.",
@@ -54,7 +55,7 @@ def execute_settings(member: Member, observation: Observation, from_distro: bool
         *_accounts(member),
         *_file_system(member),
         *_gpus(member),
-        *runtime_settings(member, observation, from_distro),
+        *runtime_settings(member, observation, packages),
         *job_images.EXECUTE_SETTINGS,
     ]
 
