@@ -14,46 +14,36 @@ from kiso_htcondor.plan.wanted import Invitation
 
 
 def next_record(
-    current: Sequence[Member],
-    manager: Observation,
+    pool: Pool,
     seen: Mapping[str, Observation],
     endpoints: Mapping[str, Endpoint],
     issuer: Issuer,
     kept: Mapping[str, MemberRecord],
-) -> PoolRecord:
-    """Keep the members that could not be seen, and revoke every token that is no longer held."""
-    before = manager.members
-    same_key = manager.signing_key == issuer.key_file
-    revoked = set(manager.pool_record.revoked if manager.pool_record and same_key else ())
-    token_ids = {
-        member.name: issuer.token_id(member, seen[member.name].machine_id, revoked)
-        for member in current
-        if member.name in seen
-    }
-    members = {**kept, **member_records(current, before, endpoints, token_ids)}
-    if same_key:
-        held = {entry.token_id for entry in members.values()}
-        revoked |= {entry.token_id for entry in before.values()} - held
-    return PoolRecord(members, sorted(revoked), packages={}, barred=manager.revoked_nodes)
-
-
-def with_visitors_and_guests(
-    planned: PoolRecord,
-    pool: Pool,
-    manager: Observation,
-    issuer: Issuer,
     invitation: Invitation | None,
     *,
-    keep_all: bool,
+    keep_visitors: bool,
 ) -> PoolRecord:
-    """Add the visitors and the guests. A new key or trust domain voids the guests' tokens."""
-    record, revoked = manager.pool_record, set(planned.revoked)
+    """Keep the members that could not be seen, and revoke every token that is no longer held."""
+    manager = seen[pool.head.name]
+    old = manager.pool_record or PoolRecord({}, [], {})
     same_key = manager.signing_key == issuer.key_file
-    before = record.visitors if record and same_key else {}
-    visitors = dict(before) if keep_all else {}
+    signed = old if same_key else PoolRecord({}, [], {})  # a new key has voided the old tokens
+    revoked = set(signed.revoked)
+
+    token_ids = {
+        member.name: issuer.token_id(member, seen[member.name].machine_id, revoked)
+        for member in pool.members
+        if member.name in seen
+    }
+    members = {**kept, **member_records(pool.members, old.members, endpoints, token_ids)}
+    held = {entry.token_id for entry in members.values()}
+    revoked |= {entry.token_id for entry in signed.members.values()} - held
+
+    visitors = dict(signed.visitors) if keep_visitors else {}
     visitors |= {node.id: issuer.free_id(["visitor", node.id], revoked) for node in pool.visitors}
-    revoked |= set(before.values()) - set(visitors.values())
-    guests = dict(record.guests) if record else {}
+    revoked |= set(signed.visitors.values()) - set(visitors.values())
+
+    guests = dict(old.guests)  # a new key or trust domain voids their tokens
     revoked |= {
         guest.token_id
         for guest in guests.values()
@@ -66,7 +56,9 @@ def with_visitors_and_guests(
         token_id = issuer.free_id(["guest", name, purposes], revoked)
         revoked |= {guests[name].token_id} - {token_id} if name in guests else set()
         guests[name] = GuestRecord(purposes, token_id, issuer.trust_domain, invitation.expires)
-    return replace(planned, revoked=sorted(revoked), visitors=visitors, guests=guests)
+    return PoolRecord(
+        members, sorted(revoked), {}, visitors=visitors, guests=guests, barred=old.revoked_nodes
+    )
 
 
 def member_records(

@@ -14,7 +14,7 @@ from kiso_htcondor.model.node_files import LONE_DOMAIN
 from kiso_htcondor.model.records import Endpoint, MemberRecord, PoolRecord
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import network, overrides
-from kiso_htcondor.plan.record import member_records, next_record, with_visitors_and_guests
+from kiso_htcondor.plan.record import member_records, next_record
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.sites.base import PublicAddress
 
@@ -52,9 +52,8 @@ def managed_trust(
     domain = _domain(pool, manager, key)
     issuer = Issuer(key, overrides.trust_domain(pool) or domain)
     endpoints = network.endpoints(pool, seen, public)
-    record = next_record(pool.members, manager, seen, endpoints, issuer, kept)
-    record = with_visitors_and_guests(
-        record, pool, manager, issuer, policy.invitation, keep_all=keep_visitors
+    record = next_record(
+        pool, seen, endpoints, issuer, kept, policy.invitation, keep_visitors=keep_visitors
     )
     purposes = {purpose for guest in record.valid_guests.values() for purpose in guest.purposes}
     visited, is_new = bool(record.visitors or purposes - {"execute"}), not manager.pool_record
