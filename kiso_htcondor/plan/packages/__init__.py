@@ -27,6 +27,7 @@ _NAMES_IN_A_NOTE = 4
 class NodePackages:
     variables: Mapping[str, Any]  # of the role
     changes: tuple[str, ...]  # empty when the role need not run
+    notes: tuple[str, ...]
     repository: str | None  # None for the node's own package sources
     channel: str
     replaces_condor: bool  # drain before the role, and restart after it
@@ -66,20 +67,14 @@ def plan_packages(
             if name in selection.refusals:
                 raise selection.refusals[name]
             choice = selection.choices[name]
-            software = plan_software(
-                member,
-                request.facts,
-                extras.get(name, ()),
-                gets_vendors_build=choice.source != DISTRO and not _keeps_condor(request, choice),
-            )
-            own = nodes[name] = _plan_node(request, choice, software, majors)
+            own = nodes[name] = _plan_node(request, choice, extras.get(name, ()), majors)
         except StepError as error:
             findings.append(error.about(member.node))
             continue
         if choice.channel:
             platform, open_build = str(request.facts.platform), own.build if own.is_open else None
             origins[name] = PackageRecord(choice.source, choice.channel, platform, open_build)
-        for note in (*_remarks(request, choice), *software.notes):
+        for note in own.notes:
             notes[note].append(name)
     worded = [f"{listed(names, _NAMES_IN_A_NOTE)}: {note}" for note, names in notes.items()]
     record = {
@@ -105,12 +100,13 @@ def _origins(
     return found
 
 
-def _keeps_condor(request: Request, choice: Choice) -> bool:
-    return request.facts.condor_version is not None and not choice.replaces
-
-
-def _plan_node(request: Request, choice: Choice, software: Software, majors: range) -> NodePackages:
-    facts, installs = request.facts, not _keeps_condor(request, choice)
+def _plan_node(
+    request: Request, choice: Choice, extras: Collection[str], majors: range
+) -> NodePackages:
+    facts = request.facts
+    installs = facts.condor_version is None or choice.replaces
+    from_vendor = installs and choice.source != DISTRO
+    software = plan_software(request.member, facts, extras, gets_vendors_build=from_vendor)
     releases, changes = _releases(request, choice, majors), [*_describe(request, choice)]
     if installs:
         new = build = newest_build(request, releases, choice.origin)
@@ -134,6 +130,7 @@ def _plan_node(request: Request, choice: Choice, software: Software, majors: ran
     return NodePackages(
         variables,
         (*changes, *software.changes),
+        (*_remarks(request, choice), *software.notes),
         repository=choice.repository,
         channel=choice.channel or "",
         replaces_condor=choice.replaces or updates,

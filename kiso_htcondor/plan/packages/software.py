@@ -98,22 +98,17 @@ def _add_pegasus(software: Software, member: Member, facts: PackageFacts) -> Non
 
 
 def _no_pegasus(facts: PackageFacts) -> StepError:
-    otherwise = "or install Pegasus on the node yourself; or set `pegasus: false`."
-    reason = facts.reasons.get("pegasus", "")
     if facts.reach.get("pegasus") is Reach.MISSING:
-        return StepError(
-            f"there is no build of Pegasus for {facts.platform} in its repository",
+        cause = f"there is no build of Pegasus for {facts.platform} in its repository"
+        fix = (
             "Give this node an x86_64 machine with Debian 11 to 13, Ubuntu 22.04 to 26.04 or "
-            "Enterprise Linux 8 to 10; " + otherwise,
-            reason,
-            code="package_unavailable",
+            "Enterprise Linux 8 to 10"
         )
-    return StepError(
-        f"the node cannot reach the Pegasus repository at {facts.pegasus_url}",
-        "Check the node's route, DNS and proxy, and run `up` again; " + otherwise,
-        reason,
-        code="package_unavailable",
-    )
+    else:
+        cause = f"the node cannot reach the Pegasus repository at {facts.pegasus_url}"
+        fix = "Check the node's route, DNS and proxy, and run `up` again"
+    fix += "; or install Pegasus on the node yourself; or set `pegasus: false`."
+    return StepError(cause, fix, facts.reasons.get("pegasus", ""), code="package_unavailable")
 
 
 def _add_docker(software: Software, member: Member, facts: PackageFacts) -> None:

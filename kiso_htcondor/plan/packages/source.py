@@ -123,7 +123,8 @@ def _fall_back(
         why = "the vendor's repository cannot be reached"
 
     release = _own_release(request)
-    if release is None and (reach is Reach.SERVED or _is_known_to_lack(request)):
+    sources_known = "condor" in request.facts.offers or builds.knows_distro(platform)
+    if release is None and (reach is Reach.SERVED or sources_known):
         return None
     note = f"HTCondor comes from the node's own package sources, because {why}"
     expected = release or request.numbered_version
@@ -155,12 +156,6 @@ def _own_releases(facts: PackageFacts) -> list[str]:
 def _own_release(request: Request) -> str | None:
     releases = _own_releases(request.facts)
     return next((release for release in releases if satisfies(release, request.version)), None)
-
-
-def _is_known_to_lack(request: Request) -> bool:
-    facts = request.facts
-    has_another = "condor" in facts.offers or builds.distro_release(facts.platform) is not None
-    return has_another or builds.distro_lacks(facts.platform)
 
 
 def _replaces(facts: PackageFacts, version: str | None) -> bool:
