@@ -76,7 +76,7 @@ def plan_fences(
         own = seen[member.name]
         before = own.safeguards.fence.peers if own.safeguards.fence else {}
         addresses = {
-            caller.node: _address(caller, seen) or before.get(caller.node.id) or _given(caller.node)
+            caller.node: _address(caller, seen, before.get(caller.node.id))
             for caller in callers
             if caller.name != member.name
             and caller.node.id not in revoked
@@ -97,14 +97,10 @@ def plan_fences(
     return fencing
 
 
-def _address(caller: Member, seen: Mapping[str, Observation]) -> str | None:
-    address = network.pool_address(caller, seen[caller.name]) if caller.name in seen else ""
-    return address if is_ip_address(address) else None
-
-
-def _given(node: Node) -> str | None:
+def _address(caller: Member, seen: Mapping[str, Observation], before: str | None) -> str | None:
     """One that sleeps, or does not answer, is admitted anew when it joins."""
-    return node.address if node.address and is_ip_address(node.address) else None
+    now = network.pool_address(caller, seen[caller.name]) if caller.name in seen else None
+    return next((a for a in (now, before, caller.node.address) if a and is_ip_address(a)), None)
 
 
 def _is_hidden(caller: Node, address: str | None, member: Member) -> bool:

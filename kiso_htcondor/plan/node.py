@@ -272,7 +272,13 @@ def _network_changes(
     if not seen.name_resolves:
         name = seen.hostname
         yield Step.HOST_NAME, {"htcondor_host_name_name": name}, f"list {name} in /etc/hosts"
-    if variables := _public_interface(wanted.public, seen):
+    if (public := wanted.public) and public.interface and public.address not in seen.addresses:
+        variables = {
+            "htcondor_public_interface_mac": public.interface.mac,
+            "htcondor_public_interface_address": public.address,
+            "htcondor_public_interface_prefix_length": public.interface.prefix_length,
+            "htcondor_public_interface_gateway": public.interface.gateway,
+        }
         address = wanted.endpoint.public_address
         yield Step.PUBLIC_INTERFACE, variables, f"set up the public address {address}"
     if change := _firewall_change(wanted, seen):
@@ -297,14 +303,3 @@ def _firewall_change(wanted: Wanted, seen: Observation) -> str | None:
     if unused := sorted(set(opened) - set(wanted.ports)):
         return f"close TCP {', '.join(map(str, unused))} in the firewall"
     return None
-
-
-def _public_interface(public: PublicAddress | None, seen: Observation) -> dict[str, Any] | None:
-    if not public or not public.interface or public.address in seen.addresses:
-        return None
-    return {
-        "htcondor_public_interface_mac": public.interface.mac,
-        "htcondor_public_interface_address": public.address,
-        "htcondor_public_interface_prefix_length": public.interface.prefix_length,
-        "htcondor_public_interface_gateway": public.interface.gateway,
-    }

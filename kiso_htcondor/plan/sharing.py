@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -214,7 +213,7 @@ def _run_as(users: Sequence[Account], exporter: Endpoint) -> list[str]:
 
 def _transfer_unless_shared(users: Sequence[Account], folders: Sequence[str]) -> list[str]:
     inside = " || ".join(
-        f'substr(strcat(Iwd, "/"), 0, {len(folder.encode()) + 1}) =?= {_text(folder + "/")}'
+        f'substr(strcat(Iwd, "/"), 0, {len(folder.encode()) + 1}) =?= "{folder}/"'
         for folder in folders
     )
     shared = f"({inside}) && {_is_one_of('Owner', users)} && RunAsOwner =!= false"
@@ -226,10 +225,6 @@ def _transfer_unless_shared(users: Sequence[Account], folders: Sequence[str]) ->
         '  SET ShouldTransferFiles "YES"',
         "@end",
     ]
-
-
-def _text(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _present_settings(seen: Observation) -> list[str]:

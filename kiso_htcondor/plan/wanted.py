@@ -56,10 +56,7 @@ class NodePlan:
     @property
     def set_aside(self) -> Sequence[str]:
         """The node's other files, which HTCondor is no longer to read."""
-        paths: Sequence[str] = self.steps.get(Step.CONFIGURE, {}).get(
-            "htcondor_configure_set_aside", []
-        )
-        return paths
+        return list(self.steps.get(Step.CONFIGURE, {}).get("htcondor_configure_set_aside", ()))
 
 
 @dataclass(frozen=True)
