@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.state import read_record, state_folder, write_record
-from kiso_htcondor.model.experiment import Experiment, Pool
+from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.model.records import MemberRecord
 from kiso_htcondor.sites.identity import Identity
@@ -55,12 +55,14 @@ def write_cache(experiment: Experiment, sites: Sites, cache: Cache) -> None:
         _path(experiment, sites).unlink(missing_ok=True)
 
 
-def as_deployed(pool: Pool) -> dict[str, Deployed]:
-    return {
+def remember(experiment: Experiment, sites: Sites, identities: list[Identity]) -> None:
+    deployed = read_cache(experiment, sites).deployed | {
         m.node.id: Deployed(pool.name, pool.manager_id, MemberRecord.of(m, m.name, _NO_TOKEN))
+        for pool in experiment.pools
         for m in pool.members
         if m.node.login
     }
+    write_cache(experiment, sites, Cache(identities, deployed))
 
 
 def files_with(records: Mapping[str, MemberRecord], experiment: Experiment) -> dict[str, str]:

@@ -10,13 +10,7 @@ from dataclasses import replace
 
 from kiso_htcondor import load
 from kiso_htcondor.base.state import parse_record
-from kiso_htcondor.inventory.cache import (
-    Cache,
-    as_deployed,
-    read_cache,
-    read_identities,
-    write_cache,
-)
+from kiso_htcondor.inventory.cache import read_cache, read_identities, remember, write_cache
 from kiso_htcondor.model.experiment import Experiment, Member, Node
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.model.node_files import POOL_RECORD, STATE_FOLDER
@@ -88,11 +82,7 @@ def read_records(managers: Iterable[Member], live: LivePool) -> dict[str, PoolRe
 
 
 def remember_nodes(experiment: Experiment, sites: Sites) -> None:
-    identities = list(map(_describe(sites), experiment.nodes))
-    deployed = read_cache(experiment, sites).deployed
-    for pool in experiment.pools:
-        deployed |= as_deployed(pool)
-    write_cache(experiment, sites, Cache(identities, deployed))
+    remember(experiment, sites, list(map(_describe(sites), experiment.nodes)))
 
 
 def forget_names(experiment: Experiment, sites: Sites) -> None:

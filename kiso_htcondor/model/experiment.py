@@ -253,9 +253,9 @@ class Pool(ABC):
         """How the records of its nodes name the manager."""
 
     @property
-    @abstractmethod
     def manager_name(self) -> str:
         """How users are told of the manager."""
+        return self.managers[0].name if self.managers else self.manager_id
 
     @cached_property
     def managers(self) -> list[Member]:
@@ -315,10 +315,6 @@ class ManagedPool(Pool):
     def manager_id(self) -> str:
         return self.head.node.id
 
-    @property
-    def manager_name(self) -> str:
-        return self.head.name
-
 
 @dataclass(frozen=True)
 class JoinedPool(Pool):
@@ -328,10 +324,6 @@ class JoinedPool(Pool):
 
     @property
     def manager_id(self) -> str:
-        return self.external.address
-
-    @property
-    def manager_name(self) -> str:
         return self.external.address
 
 
