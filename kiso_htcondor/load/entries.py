@@ -6,7 +6,6 @@ import posixpath
 import re
 from pathlib import Path
 
-from kiso_htcondor.base.errors import Place
 from kiso_htcondor.load import features
 from kiso_htcondor.load.config import read_config_file, read_settings
 from kiso_htcondor.load.document import Map
@@ -42,6 +41,7 @@ def read_entries(document: Map, folder: Path, report: Report) -> tuple[list[Depl
             file = read_config_file(written, mapping.place("config_file"), folder, report)
             files.update({written: file} if file else {})
         labels = mapping.get("labels", [None])
+        of_labels = {f"labels.{label}": line for label, line in mapping.listed("labels")}
         config = read_settings(mapping.child("config"), report)
         entry = DeploymentEntry(
             kind=Kind(mapping.get("kind", "execute")),  # dropped below, once its keys are checked
@@ -60,7 +60,7 @@ def read_entries(document: Map, folder: Path, report: Report) -> tuple[list[Depl
             join=read_join(mapping, folder, report),
             trust_visitors=mapping.get("trust_visitors"),
             allow_vulnerable=mapping.get("allow_vulnerable"),
-            key_places=_key_places(mapping),
+            key_places={name: mapping.place(name) for name in mapping} | of_labels,
             **features.read_keys(mapping, position, folder, report),
         )
         complete &= "kind" in mapping and None not in labels
@@ -69,11 +69,6 @@ def read_entries(document: Map, folder: Path, report: Report) -> tuple[list[Depl
         if "kind" in mapping:
             entries.append(entry)
     return entries, complete
-
-
-def _key_places(entry: Map) -> dict[str, Place]:
-    of_labels = {f"labels.{label}": place for label, place in entry.listed("labels")}
-    return {key: entry.place(key) for key in entry} | of_labels
 
 
 def _pool_key(document: Map, report: Report) -> str:

@@ -37,9 +37,7 @@ def read_flock_to(
             "give the machine the kinds central-manager, submit and execute instead",
         )
         return None
-    items = [(written, place)]
-    if isinstance(written, Seq):
-        items = [(item, written.place(index)) for index, item in enumerate(written)]
+    items = entry.listed("flock_to") if isinstance(written, Seq) else [(written, place)]
     if len(items) > MOST_TARGETS:
         message = f"`flock_to` lists more than the limit of {MOST_TARGETS} pools"
         report.error(place, message, "keep those that are likeliest to have room")
@@ -47,7 +45,6 @@ def read_flock_to(
     targets = (
         item.strip() if isinstance(item, str) else read_external_pool(item, line, folder, report)
         for item, line in items
-        if item is not None
     )
     return tuple(dict.fromkeys(target for target in targets if target is not None))
 

@@ -44,16 +44,12 @@ def settle(
         for _, entry in volumes.values():
             places["docker_volumes"] = entry.key_places["docker_volumes"]
     options = replace(defaults, **values, key_places=places)
-    _notice_lapse(options, report)
-    return options
-
-
-def _notice_lapse(options: Options, report: Report) -> None:
-    """A distribution looks after its own builds."""
+    # A distribution looks after its own builds.
     version = options.version
     if is_numbered(version) and options.source != "distro" and (lapse := lapse_of_support(version)):
         fix = "move `version` on, by one major version for each `up`"
-        report.notice(options.key_places["version"], lapse, fix)
+        report.notice(places["version"], lapse, fix)
+    return options
 
 
 def _setters(key: str, *groups: Sequence[DeploymentEntry]) -> list[DeploymentEntry]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
@@ -25,13 +25,6 @@ from kiso_htcondor.model.login import SshLogin
 _KISO_LABEL = re.compile(r"[a-zA-Z0-9._-]+")
 
 
-@dataclass
-class Declared:
-    nodes: list[Node] = field(default_factory=list)
-    unused_labels: set[str] = field(default_factory=set)  # of machines with `number: 0`
-    complete: bool = True  # False if an error hides machines, whose labels are then unknown
-
-
 @dataclass(frozen=True)
 class _Site:
     name: str
@@ -45,14 +38,13 @@ def declare(
     document: Map, folder: Path, report: Report, given: Iterable[Node] | None = None
 ) -> Declared:
     """`given` nodes stand in for those of a `sites` section that the document lacks."""
-    reader = _Reader(folder, report, list(given or ()))
-    declared = reader.declared
+    declared = Declared(folder, report, list(given or ()))
     declared.complete = given is not None or _is_whole(document, "sites")
     # Those of the entries come last, so that they change no number that Kiso gives a label.
     sites = [*document.children("sites"), *_entries_sites(document, declared, report)]
     for (site, _), name in zip(sites, _site_names(sites, report), strict=True):
         if "kind" in site:
-            reader.read_site(site, name)
+            declared.read_site(site, name)
         else:
             declared.complete = False
     vagrant = [place for site, place in sites if site.get("kind") == "vagrant"]
@@ -128,10 +120,12 @@ def _site_names(sites: list[tuple[Map, Place]], report: Report) -> list[str]:
     return names
 
 
-class _Reader:
+class Declared:
     def __init__(self, folder: Path, report: Report, given: list[Node]) -> None:
         self.folder, self.report = folder, report
-        self.declared = Declared(given)
+        self.nodes = given
+        self.unused_labels: set[str] = set()  # of machines with `number: 0`
+        self.complete = True  # False if an error hides machines, whose labels are then unknown
         self.names = Counter(node.name.rpartition("-")[0] for node in given)
         self.labels = Counter(label for node in given for label in node.labels)
         self.label_uses = 0
@@ -153,19 +147,19 @@ class _Reader:
         elif _networks_refused(resources):
             zone = "fabric"  # blaming the machines for having no network would mislead
         site = _Site(name, testbed, settings, login, zone)
-        self.declared.complete &= _is_whole(resources, "machines")
+        self.complete &= _is_whole(resources, "machines")
         for machine, place in resources.children("machines"):
             if _is_whole(machine, "labels"):
                 self._read_machine(site, machine, place)
             else:
-                self.declared.complete = False
+                self.complete = False
 
     def _read_machine(self, site: _Site, machine: Map, place: Place) -> None:
         settings = site.settings | plain(machine) | {"networks": site.settings["networks"]}
         labels = self._labels(site, machine, settings)
         count = self._count(site, machine, labels)
         if count == 0:
-            self.declared.unused_labels.update(labels)
+            self.unused_labels.update(labels)
         stem = slug(str(machine.get("name_prefix") or labels[0]))
         zone = site.zone or zone_of(site.testbed, site.name, settings)
         address = public_address = login = None
@@ -190,7 +184,7 @@ class _Reader:
                 public_address=public_address,
                 login=login,
             )
-            self.declared.nodes.append(node)
+            self.nodes.append(node)
 
     def _next_numbered(self, label: str) -> str:
         self.labels[label] += 1
@@ -241,7 +235,7 @@ class _Reader:
                     f"keep only `{key}`",
                 )
         self.label_uses += count * len(labels)
-        if len(self.declared.nodes) + count > limits.NODES:
+        if len(self.nodes) + count > limits.NODES:
             limit = f"{limits.NODES:,} nodes"
         elif self.label_uses > limits.LABEL_USES:
             limit = f"{limits.LABEL_USES:,} labels on nodes"

@@ -98,8 +98,7 @@ def _entry(entry: Map, report: Report) -> None:
     _drop_empty(entry, "config", "docker_volumes")
     _site(entry.child("ssh_site"), report)
     settings = entry.child("config")
-    for name, text in settings.typed.items():
-        settings[name] = text
+    settings.update(settings.typed)
 
 
 def _kind(mapping: Map, kinds: set[str], report: Report) -> None:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import takewhile
 
 from kiso_htcondor.base.errors import Place
 from kiso_htcondor.load import templates
@@ -37,7 +38,7 @@ def _written(text: str, file: str) -> Iterator[Statement]:
         if assignment := _ASSIGNMENT.fullmatch(line):
             name, multi_line, value = assignment.groups()
             if multi_line:
-                value = "\n".join(_until(lines, "@" + value))
+                value = "\n".join(takewhile(f"@{value}".__ne__, (body for _, body in lines)))
             yield Statement(name.upper(), value, place, tuple(conditions))
         elif keyword.lower() in ("use", "include"):
             yield Statement(keyword.upper(), rest, place, tuple(conditions))
@@ -59,13 +60,6 @@ def _with_templates(statements: Iterator[Statement]) -> Iterator[Statement]:
             use = ":".join(automatic.groups())
         for template, name, value in templates.touched(use):
             yield replace(statement, name=name, value=value, template=template)
-
-
-def _until(lines: Iterator[tuple[int, str]], end: str) -> Iterator[str]:
-    for _, line in lines:
-        if line == end:
-            return
-        yield line
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

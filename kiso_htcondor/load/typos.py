@@ -12,6 +12,7 @@ from kiso_htcondor.load.report import Report, nearest, quoted
 from kiso_htcondor.load.schema import definition, file_schema
 
 _Tell = Callable[[Place, str, str], None]
+_nearest = lru_cache(maxsize=256)(nearest)
 
 
 def check_typos(document: Map, report: Report) -> None:
@@ -36,7 +37,7 @@ def check_typos(document: Map, report: Report) -> None:
 def _check(mapping: Map, schema: dict[str, Any], tell: _Tell) -> None:
     known = tuple(schema["properties"])
     for key in mapping:
-        meant = None if key in known else _nearest(key, known)
+        meant = None if key in known else _nearest(key, known, cutoff=0.8)
         if meant and meant not in mapping and meant not in schema.get("required", ()):
             tell(mapping.place(key), f"unknown key {quoted(key)}", f"did you mean `{meant}`?")
 
@@ -44,8 +45,3 @@ def _check(mapping: Map, schema: dict[str, Any], tell: _Tell) -> None:
 def _check_misplaced(mapping: Map, keys: Iterable[str], owner: str, tell: _Tell) -> None:
     for key in mapping.keys() & keys:
         tell(mapping.place(key), f"`{key}` has no effect here", f"indent it as a key of {owner}")
-
-
-@lru_cache(maxsize=256)
-def _nearest(key: str, known: tuple[str, ...]) -> str | None:
-    return nearest(key, known, cutoff=0.8)
