@@ -16,7 +16,7 @@ from kiso_htcondor.model.releases.advisories import is_open
 from kiso_htcondor.observe.packages import PackageFacts
 from kiso_htcondor.observe.packages.probe import is_offline
 from kiso_htcondor.plan.packages.newest import later_build, newest_build, releases_for_update
-from kiso_htcondor.plan.packages.software import Software, plan_software
+from kiso_htcondor.plan.packages.software import plan_software
 from kiso_htcondor.plan.packages.source import Choice, Request
 from kiso_htcondor.plan.packages.versions import select
 

@@ -21,7 +21,7 @@ def sandbox(tmp_path):
     side = run_results.side_folder(str(tmp_path / "run"))
     for made in (folder, side):
         made.mkdir()
-    (hook := tmp_path / "hook.py").write_text(run_jobs._EXIT_HOOK)
+    (hook := tmp_path / "hook.py").write_text(run_jobs.EXIT_HOOK)
 
     def run(script, *, inputs="true", ignored=(), **attributes):
         settings = {"folder": "/run", "ignored": ignored}
