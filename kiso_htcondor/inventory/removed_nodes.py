@@ -122,15 +122,7 @@ def _with_unique_names(removed: Sequence[RemovedNode]) -> list[RemovedNode]:
 
 def _former_member(pool: Pool, node_id: str, record: MemberRecord) -> Member:
     neighbour = next((m for m in pool.members if m.node.site == record.site), pool.members[0]).node
-    login, other = record.login, neighbour.login
-    # The record may name another laptop's files; then borrow a neighbour's credentials.
-    if (
-        isinstance(login, SshLogin)
-        and isinstance(other, SshLogin)
-        and login.key is not None
-        and not Path(login.key).is_file()
-    ):
-        login = replace(login, user=other.user, key=other.key, known_hosts=other.known_hosts)
+    login = _usable_login(record.login, neighbour.login)
     return _as_member(node_id, record, neighbour.place.file, login)
 
 
@@ -148,6 +140,17 @@ def _as_member(node_id: str, record: MemberRecord, file: str, login: Login | Non
         login=login,
     )
     return Member(node, tuple(map(Kind, record.kinds)), entries=())
+
+
+def _usable_login(login: Login | None, neighbours: Login | None) -> Login | None:
+    """The record may name another laptop's files; then borrow a neighbour's credentials."""
+    if not (isinstance(login, SshLogin) and isinstance(neighbours, SshLogin)):
+        return login
+    if login.key is None or Path(login.key).is_file():
+        return login
+    return replace(
+        login, user=neighbours.user, key=neighbours.key, known_hosts=neighbours.known_hosts
+    )
 
 
 def _known_unreachable(node_id: str, sites: Sites, asleep: Collection[str]) -> StepError | None:
