@@ -37,11 +37,11 @@ def read_flock_to(
             "give the machine the kinds central-manager, submit and execute instead",
         )
         return None
-    items = entry.listed("flock_to") if isinstance(written, Seq) else [(written, place)]
-    if len(items) > MOST_TARGETS:
+    if isinstance(written, Seq) and len(written) > MOST_TARGETS:
         message = f"`flock_to` lists more than the limit of {MOST_TARGETS} pools"
         report.error(place, message, "keep those that are likeliest to have room")
         return None
+    items = entry.listed("flock_to") if isinstance(written, Seq) else [(written, place)]
     targets = (
         item.strip() if isinstance(item, str) else read_external_pool(item, line, folder, report)
         for item, line in items
