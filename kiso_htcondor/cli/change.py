@@ -5,28 +5,22 @@ from __future__ import annotations
 import contextlib
 import json
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.cli.common import (
-    explained,
-    file_argument,
-    local_option,
-    perform,
-    pool_option,
-    pool_options,
-    results_only,
-)
+from kiso_htcondor.cli.common import LOCAL, PATH, POOL, explained, perform, results_only, subcommand
 
 if TYPE_CHECKING:
     from kiso_htcondor.autoscale import Decision
 
+_JSON_LINES = click.Option(
+    ["--json", "as_json"], is_flag=True, help="Print each decision as a line of JSON."
+)
 
-@click.command()
-@file_argument
+
+@subcommand()
 @click.option(
     "--drain-timeout",
     type=click.IntRange(min=0),
@@ -38,57 +32,42 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Do not wait for jobs, nor keep a queue's node.")
 @click.option("--wake", is_flag=True, help="Wake the sleeping nodes too, and prove them.")
 @click.option("--bare", is_flag=True, help="With --local: start new nodes without HTCondor.")
-@pool_options
 def up(**flags: Any) -> None:
     """Make the pool match the file, then prove it with real jobs."""
     perform(Deployment.up, flags, ready=False)
 
 
-@click.command("rotate-key")
-@file_argument
-@pool_options
+@subcommand()
 def rotate_key(**flags: Any) -> None:
     """Do `up` with a new signing key, which voids every token."""
     perform(Deployment.rotate_key, flags, ready=False)
 
 
-@click.command()
+@subcommand()
 @click.argument("node")
-@file_argument
 @click.option("--undo", is_flag=True, help="Let a revoked node back in, and do `up`.")
-@pool_options
 def revoke(**flags: Any) -> None:
     """Cut one node or guest off from the pool at once, without touching it."""
     perform(Deployment.revoke, flags)
 
 
-@click.command()
+@subcommand()
 @click.argument("image")
-@file_argument
-@pool_options
 def pull(**flags: Any) -> None:
     """Fetch a Docker image afresh on every execute node that has Docker."""
     perform(Deployment.pull, flags)
 
 
-@click.command()
-@file_argument
+@subcommand()
 @click.option("--force", is_flag=True, help="Go ahead despite queued jobs and unfetched results.")
-@pool_options
 def down(**flags: Any) -> None:
     """Remove what `up` made. Refuses while jobs are queued or results are not fetched."""
     perform(Deployment.down, flags)
 
 
-@click.command()
+@subcommand()
 @click.argument("name")
-@file_argument
-@click.option(
-    "--output",
-    type=click.Path(path_type=Path, readable=False),
-    required=True,
-    help="Where to write the guest's token file.",
-)
+@click.option("--output", type=PATH, required=True, help="Where to write the guest's token file.")
 @click.option(
     "--for",
     "purposes",
@@ -98,18 +77,13 @@ def down(**flags: Any) -> None:
     help="Execute nodes that join (the default), submit nodes that join, or a pool that flocks.",
 )
 @click.option("--days", type=float, default=30, show_default=True, help="How long the token lasts.")
-@pool_options
 def invite(**flags: Any) -> None:
     """Write a token file for the guest NAME, and print the lines for the guest's file."""
     perform(Deployment.invite, flags)
 
 
-@click.command()
-@file_argument
-@pool_option
-@local_option
-@click.option("--json", "as_json", is_flag=True, help="Print each decision as a line of JSON.")
-def autoscale(file: Path | None, pool: str | None, local: bool | None, as_json: bool) -> None:
+@subcommand([POOL, LOCAL, _JSON_LINES])
+def autoscale(as_json: bool, **target: Any) -> None:
     """Wake nodes for waiting jobs, and put idle ones to sleep, until interrupted."""
     output = sys.stdout
 
@@ -117,4 +91,4 @@ def autoscale(file: Path | None, pool: str | None, local: bool | None, as_json: 
         click.echo(json.dumps(decision.to_json()) if as_json else str(decision), output)
 
     with explained(), results_only(), contextlib.suppress(KeyboardInterrupt):
-        Deployment(file, local=local, pool=pool).autoscale(on_decision=show)
+        Deployment(**target).autoscale(on_decision=show)

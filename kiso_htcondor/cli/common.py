@@ -8,7 +8,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -20,39 +20,46 @@ from kiso_htcondor.base.errors import InputError, KisoHTCondorError, PoolError, 
 from kiso_htcondor.base.result import Result
 
 Shown = TypeVar("Shown", bound=Result)
-Command = TypeVar("Command", bound=Callable[..., None])
 
-file_argument = click.argument(
-    "file", required=False, type=click.Path(path_type=Path, readable=False)
-)
-local_option = click.option(
-    "--local/--no-local",
+PATH = click.Path(path_type=Path, readable=False)
+POOL = click.Option(["--pool"], metavar="NAME", help="Act on this pool alone.")
+LOCAL = click.Option(
+    ["--local/--no-local"],
     default=None,
     help="Act on a rehearsal in local containers, not on real machines.",
 )
-pool_option = click.option("--pool", metavar="NAME", help="Act on this pool alone.")
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
+JSON = click.Option(
+    ["--json", "as_json"], is_flag=True, help="Print one JSON document and nothing else."
 )
 
 
-def pool_options(command: Command) -> Command:
-    """Add the flags of every command that acts on a pool and has one result."""
-    return pool_option(local_option(json_option(command)))
+def subcommand(
+    flags: Sequence[click.Option] = (POOL, LOCAL, JSON), **attributes: Any
+) -> Callable[[Callable[..., None]], click.Command]:
+    """As `click.command`. FILE and the `flags` follow the command's own parameters."""
+
+    def make(function: Callable[..., None]) -> click.Command:
+        command: click.Command = click.command(**attributes)(function)
+        command.params += [click.Argument(["file"], required=False, type=PATH), *flags]
+        return command
+
+    return make
 
 
 class PassingOn(click.Command):
-    """Keeps what follows `--` apart, which click would mix with the optional file."""
+    """The parameter `passed_on` gets what follows `--`, which click would mix with the file."""
 
-    passed_on = "COMMAND"
+    def __init__(self, *args: Any, passed_on: str, **attributes: Any) -> None:
+        super().__init__(*args, **attributes)
+        self._passed_on = passed_on
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
-        ctx.meta["passed_on"] = args[split + 1 :]
+        ctx.params[self._passed_on] = args[split + 1 :]
         return super().parse_args(ctx, args[:split])
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), f"[-- {self.passed_on}]"]
+        return [*super().collect_usage_pieces(ctx), f"[-- {self._passed_on.upper()}]"]
 
 
 def perform(

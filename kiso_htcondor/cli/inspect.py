@@ -5,37 +5,25 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.cli.common import (
-    explained,
-    file_argument,
-    perform,
-    pool_options,
-    results_only,
-    show,
-)
+from kiso_htcondor.cli.common import explained, perform, results_only, show, subcommand
 
 _WATCH_SECONDS = 2
 
 
-@click.command()
-@file_argument
+@subcommand()
 @click.option("--watch", is_flag=True, help="Keep showing it, until Ctrl-C.")
-@pool_options
-def status(
-    file: Path | None, watch: bool, pool: str | None, local: bool | None, as_json: bool
-) -> None:
+def status(watch: bool, as_json: bool, **target: Any) -> None:
     """Show the expected nodes against the pool, with slots and the queue."""
     if watch and as_json:
         raise click.UsageError("--json prints one document, so it cannot go with --watch.")
     with (
         explained(as_json=as_json, healthy=False, nodes=[]),
-        contextlib.closing(Deployment(file, local=local, pool=pool).watch_status()) as statuses,
+        contextlib.closing(Deployment(**target).watch_status()) as statuses,
     ):
         while True:
             with results_only():
@@ -52,14 +40,12 @@ def status(
     sys.exit(not status.healthy)
 
 
-@click.command()
-@file_argument
+@subcommand()
 @click.option(
     "--bundle",
     is_flag=True,
     help="Also write configuration and logs, without secrets, to an archive.",
 )
-@pool_options
 def doctor(**flags: Any) -> None:
     """Find why the pool or a job is stuck. Changes nothing."""
     sys.exit(any(finding.broken for finding in perform(Deployment.doctor, flags).findings))

@@ -5,40 +5,28 @@ from __future__ import annotations
 import os
 import select
 import sys
-from pathlib import Path
+from typing import Any
 
 import click
 
 from kiso_htcondor.api.target import Target
-from kiso_htcondor.cli.common import PassingOn, explained, file_argument, local_option, pool_option
+from kiso_htcondor.cli.common import LOCAL, POOL, PassingOn, explained, subcommand
 
 
-@click.command(cls=PassingOn)
+@subcommand([POOL, LOCAL], cls=PassingOn, passed_on="command")
 @click.argument("label")
-@file_argument
 @click.option("--all", "every", is_flag=True, help="Run the command on every node with the label.")
-@pool_option
-@local_option
-@click.pass_context
-def ssh(
-    context: click.Context,
-    label: str,
-    file: Path | None,
-    every: bool,
-    pool: str | None,
-    local: bool | None,
-) -> None:
+def ssh(label: str, command: list[str], every: bool, **target: Any) -> None:
     """Open a shell, or run a command, on the node with this label or name."""
-    words = context.meta["passed_on"]
-    if every and not words:
+    if every and not command:
         raise click.UsageError("--all needs a command after `--`.")
-    with explained(), Target(file, local, pool).working(live=False) as work:
+    with explained(), Target(**target).working(live=False) as work:
         from kiso_htcondor.commands import ssh as remote_shell
         from kiso_htcondor.model.login import EdgeLogin
 
         nodes = work.do(remote_shell.find_nodes, label)
         if every:
-            statuses = remote_shell.run_everywhere(nodes, words, _piped_input(), _print_line)
+            statuses = remote_shell.run_everywhere(nodes, command, _piped_input(), _print_line)
             for name, status in statuses.items():
                 if status:
                     click.echo(f"{name}: exit status {status}", err=True)
@@ -48,9 +36,9 @@ def ssh(
                 f"{len(nodes)} nodes are labelled {label}; this is {nodes[0].name}.", err=True
             )
         if isinstance(nodes[0].login, EdgeLogin):
-            sys.exit(remote_shell.run_on_container(nodes[0], words))
-        command = remote_shell.shell_command(nodes[0], words)
-        os.execvp(command[0], command)
+            sys.exit(remote_shell.run_on_container(nodes[0], command))
+        program = remote_shell.shell_command(nodes[0], command)
+        os.execvp(program[0], program)
 
 
 def _piped_input() -> bytes:
