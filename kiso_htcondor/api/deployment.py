@@ -110,14 +110,12 @@ class Deployment:
             raise InputError([Problem(Place("drain_timeout"), "it is negative", fix)])
         with self._target.working() as work:
             work.bare = bare
-            return self._advised(
-                self._up(work, drain_timeout=drain_timeout, force=force, wake=wake)
-            )
+            return self._up(work, drain_timeout=drain_timeout, force=force, wake=wake)
 
     def rotate_key(self) -> UpReport:
         """Do `up` with a new signing key, which voids every token."""
         with self._target.working() as work:
-            return self._advised(self._up(work, rotate_key=True))
+            return self._up(work, rotate_key=True)
 
     def revoke(self, node: str, *, undo: bool = False) -> Revocation:
         """Cut one node or guest off from the pool at once, without touching it.
@@ -238,25 +236,17 @@ class Deployment:
         words, path, folder = as_words(arguments), as_path(job), as_folder(output)
         variables = as_assignments(env)
         with self._target.working() as work:
-            from kiso_htcondor.commands.run import check_job, run
+            from kiso_htcondor.commands.run import RunOptions, check_job, run
 
+            options = RunOptions(path, words, folder, on, variables, detach=detach, going_down=down)
             if up:
-                check_job(work.experiment, path, words, output=folder, on=on, env=variables)
+                check_job(work.experiment, options)
             is_down = False
             try:
                 if up:
                     work.progress.note(self._up(work).summary)
                     work.progress.next_stage()
-                done = work.do(
-                    run,
-                    path,
-                    words,
-                    output=folder,
-                    detach=detach,
-                    on=on,
-                    env=variables,
-                    going_down=down,
-                )
+                done = work.do(run, options)
                 if down and done.fetched:
                     done = self._down_after(done, work)
                     is_down = done.down
@@ -318,7 +308,7 @@ class Deployment:
         from kiso_htcondor.plan.wanted import Policy
 
         self._say_if_rehearsal(work)
-        return work.do(up, policy=Policy(**policy))
+        return self._advised(work.do(up, Policy(**policy)))
 
     def _down(self, work: Work, *, force: bool) -> DownReport:
         from kiso_htcondor.commands.down import down

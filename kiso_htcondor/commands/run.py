@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from kiso_htcondor.base.progress import Progress
@@ -18,39 +19,31 @@ from kiso_htcondor.runs.store.output import check_output
 from kiso_htcondor.sites.sites import Sites
 
 
-def check_job(
-    experiment: Experiment,
-    job: Path,
-    arguments: Sequence[str] = (),
-    *,
-    output: Path | None = None,
-    on: str | None = None,
-    env: Sequence[str] = (),
-) -> Request:
+@dataclass(frozen=True)
+class RunOptions:
+    job: Path
+    arguments: Sequence[str] = ()
+    output: Path | None = None
+    on: str | None = None
+    env: Sequence[str] = ()
+    detach: bool = False
+    going_down: bool = False
+
+
+def check_job(experiment: Experiment, options: RunOptions) -> Request:
     """Raise InputError for what can be told without a node."""
-    submit_node(experiment, on)
-    job_file = read_job(experiment, job, arguments)
-    check_output((output or job.parent / "results" / new_id()).absolute(), None)
-    return Request(job_file, for_submit(arguments, is_dag=job_file.is_dag), given_variables(env))
+    submit_node(experiment, options.on)
+    job_file = read_job(experiment, options.job, options.arguments)
+    check_output((options.output or options.job.parent / "results" / new_id()).absolute(), None)
+    arguments = for_submit(options.arguments, is_dag=job_file.is_dag)
+    return Request(job_file, arguments, given_variables(options.env))
 
 
-def run(
-    experiment: Experiment,
-    sites: Sites,
-    progress: Progress,
-    job: Path,
-    arguments: Sequence[str] = (),
-    *,
-    output: Path | None = None,
-    detach: bool = False,
-    on: str | None = None,
-    env: Sequence[str] = (),
-    going_down: bool = False,
-) -> RunResult:
-    request = check_job(experiment, job, arguments, output=output, on=on, env=env)
+def run(experiment: Experiment, sites: Sites, progress: Progress, options: RunOptions) -> RunResult:
+    request, output = check_job(experiment, options), options.output
     with open_context(experiment, sites, progress) as context:
-        member = submit_node(context.experiment, on, context.records.values())
+        member = submit_node(context.experiment, options.on, context.records.values())
         stored, folder = start(context, member, request, output and output.absolute())
-        if detach:
+        if options.detach:
             return leave_queued(context, stored, folder)
-        return collect(context, stored, folder, True, going_down=going_down)
+        return collect(context, stored, folder, True, going_down=options.going_down)

@@ -13,13 +13,7 @@ from kiso_htcondor.sites.sites import Sites
 _OUTDATED = "asleep; gets the change when it wakes"
 
 
-def up(
-    experiment: Experiment,
-    sites: Sites,
-    progress: Progress,
-    *,
-    policy: Policy = Policy(),  # noqa: B008 (frozen)
-) -> UpReport:
+def up(experiment: Experiment, sites: Sites, progress: Progress, policy: Policy) -> UpReport:
     """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
     preflight(experiment, progress, local=sites.local)
     with logging_in(experiment, local=sites.local) as begun:

@@ -9,9 +9,10 @@ import pytest
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.commands import up as engine
 from kiso_htcondor.commands.down import down
-from kiso_htcondor.commands.run import run
+from kiso_htcondor.commands.run import RunOptions, run
 from kiso_htcondor.load import load
 from kiso_htcondor.model.login import EdgeLogin
+from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.remote.connect import open_channel
 from kiso_htcondor.sites import fabric_api
 from kiso_htcondor.sites.kiso_record import KisoNode, remember
@@ -128,7 +129,7 @@ def after_kiso_up(world):
 
 
 def up(world):
-    return engine.up(*after_kiso_up(world), Progress())
+    return engine.up(*after_kiso_up(world), Progress(), Policy())
 
 
 def test_the_edge_container_is_bare_and_its_commands_outlast_the_limit(world):
@@ -215,7 +216,7 @@ def test_a_run_on_the_edge_submit_node_moves_more_than_one_call_holds(world, tmp
         "input = in\noutput = out\nrequest_memory = 64\nqueue\n"
     )
 
-    result = run(*after_kiso_up(world), Progress(), tmp_path / "copy.sub", on="edge")
+    result = run(*after_kiso_up(world), Progress(), RunOptions(tmp_path / "copy.sub", on="edge"))
 
     assert result.succeeded, result
     assert (result.output / "files/out").read_bytes() == data

@@ -79,14 +79,8 @@ def test_exit_statuses(engine, cli, line, result, status):
 
 def test_what_follows_the_dashes_is_passed_on(engine, cli):
     cli("run sweep.sub --on submit -- n=3 --json")
-    assert engine.run.call_args.args[3:] == (Path("sweep.sub"), ["n=3", "--json"])
-    assert engine.run.call_args.kwargs == {
-        "output": None,
-        "detach": False,
-        "on": "submit",
-        "env": [],
-        "going_down": False,
-    }
+    options = run.RunOptions(Path("sweep.sub"), ["n=3", "--json"], on="submit", env=[])
+    assert engine.run.call_args.args[3] == options
 
 
 def test_no_machine_is_made_for_a_job_that_cannot_run(engine, cli):
