@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.condor.records import Job, Span
@@ -23,60 +23,43 @@ class Explained:
     most_variants: int = MOST_VARIANTS
 
 
-@dataclass
-class _Variant:
-    first: Explained  # it stands for the others, whose causes may differ in a name or a figure
-    spans: list[Span] = field(default_factory=list)
-    alike: bool = True
-
-
 def by_cause(explained: Iterable[Explained], sizes: Counter[int]) -> Iterator[Finding]:
     """`sizes` counts each cluster's jobs that a command on the whole cluster would reach."""
-    causes: dict[Hashable, dict[Hashable, _Variant]] = {}
+    causes: dict[Hashable, dict[Hashable, list[Explained]]] = defaultdict(lambda: defaultdict(list))
     for each in explained:
-        variants = causes.setdefault(each.cause, {})
-        variant = variants.setdefault((each.finding.fix, each.detail), _Variant(each))
-        variant.spans += each.spans
-        variant.alike &= each.finding.cause == variant.first.finding.cause
-    for variants in causes.values():
-        if len(variants) > next(iter(variants.values())).first.most_variants:
-            yield _merged(list(variants.values()), sizes)
+        causes[each.cause][each.finding.fix, each.detail].append(each)
+    for variants in (list(by_variant.values()) for by_variant in causes.values()):
+        if len(variants) > variants[0][0].most_variants:
+            yield _merged(variants, sizes)
         else:
-            yield from (
-                _finding(v.first, v.spans, v.spans, v.alike, sizes) for v in variants.values()
-            )
+            yield from (_finding(variant, sizes) for variant in variants)
 
 
-def _merged(variants: Sequence[_Variant], sizes: Counter[int]) -> Finding:
-    first, *others = variants
-    spans = [span for variant in variants for span in variant.spans]
-    same_fix = [v for v in variants if v.first.finding.fix == first.first.finding.fix]
-    mended = [span for variant in same_fix for span in variant.spans]
-    alike = all(v.alike and v.first.finding.cause == first.first.finding.cause for v in variants)
-    finding = _finding(first.first, spans, mended, alike, sizes)
+def _merged(variants: Sequence[Sequence[Explained]], sizes: Counter[int]) -> Finding:
+    finding = _finding([each for variant in variants for each in variant], sizes)
+    first, *others = (variant[0] for variant in variants)
     lines = [finding.evidence, *map(_example, others[: MOST_VARIANTS - 1])]
     lines.append(f"and {len(variants) - MOST_VARIANTS} more that differ in a name or a figure")
-    rest = " Do likewise for the others." if len(same_fix) < len(variants) else ""
+    same_fix = all(other.finding.fix == first.finding.fix for other in others)
+    rest = "" if same_fix else " Do likewise for the others."
     return replace(finding, fix=finding.fix + rest, evidence="\n".join(filter(None, lines)))
 
 
-def _example(variant: _Variant) -> str:
-    finding, span = variant.first.finding, variant.first.spans[0]
+def _example(explained: Explained) -> str:
+    finding, span = explained.finding, explained.spans[0]
     details = " ".join(finding.evidence.split())[:200]
     return f"job {span.cluster}.{span.first}: {finding.cause}" + (details and f" ({details})")
 
 
-def _finding(
-    first: Explained, spans: list[Span], mended: list[Span], alike: bool, sizes: Counter[int]
-) -> Finding:
+def _finding(group: Sequence[Explained], sizes: Counter[int]) -> Finding:
+    """The first stands for the others, whose causes may differ in a name or a figure."""
+    first = group[0]
     finding, job = first.finding, f"{first.spans[0].cluster}.{first.spans[0].first}"
+    how = "so" if all(each.finding.cause == finding.cause for each in group) else "likewise"
+    cause = finding.cause + _others([span for each in group for span in each.spans], how)
+    mended = [span for each in group if each.finding.fix == finding.fix for span in each.spans]
     fix = finding.fix.replace("{job}", _selection(sorted(mended), sizes, first.constraint))
-    return replace(
-        finding,
-        cause=finding.cause + _others(spans, "so" if alike else "likewise"),
-        fix=fix.replace("{first}", job),
-        job=job,
-    )
+    return replace(finding, cause=cause, fix=fix.replace("{first}", job), job=job)
 
 
 def _others(spans: Sequence[Span], how: str) -> str:
