@@ -22,6 +22,21 @@ _ABOUT_OUTPUT = (7, 9, _OUTPUT_TRANSFER, 14, 22)
 _OVER_A_LIMIT = (21, 34)
 _RELEASE = "`condor_release {job}`"
 _MEND = f"Mend what the evidence names, then run {_RELEASE}."
+# Why an executable did not start, by the hold's subcode, and the fix.
+_UNUSABLE: dict[int | None, tuple[str, str]] = {
+    errno.EACCES: (
+        "its executable lacks the execute bit",
+        "Run `chmod +x {}` where that file is, then",
+    ),
+    errno.ENOENT: (
+        "the execute node lacks its executable, or that file's interpreter",
+        "Check {} and its `#!` line, then run",
+    ),
+    errno.ENOEXEC: (
+        "its executable is not a program for the execute node",
+        "Give {} a `#!` line, or build it for that node, then run",
+    ),
+}
 
 
 def explain_held(
@@ -40,8 +55,10 @@ def explain_held(
         return Finding(
             cause, _more_memory(job, peak_memory, offers), reason, code="memory_exceeded"
         )
-    if unusable := _cannot_start(job):
-        return Finding(*unusable, reason, code="executable_unusable")
+    if code == _CANNOT_START and job.hold_subcode in _UNUSABLE:
+        why, mend = _UNUSABLE[job.hold_subcode]
+        fix = f"{mend.format(shlex.quote(job.path(job.executable)))} {_RELEASE}."
+        return Finding(f"it is held, because {why}", fix, reason, code="executable_unusable")
     return _missing_file(job, missing_folders) or Finding(
         "it is held", _MEND, reason, code="job_held"
     )
@@ -64,28 +81,6 @@ def _more_memory(job: StuckJob, peak: int, offers: Sequence[Offer]) -> str:
     )
 
 
-def _cannot_start(job: StuckJob) -> tuple[str, str] | None:
-    if job.hold_code != _CANNOT_START:
-        return None
-    executable = shlex.quote(job.path(job.executable))
-    if job.hold_subcode == errno.EACCES:
-        return (
-            "it is held, because its executable lacks the execute bit",
-            f"Run `chmod +x {executable}` where that file is, then {_RELEASE}.",
-        )
-    if job.hold_subcode == errno.ENOENT:
-        return (
-            "it is held, because the execute node lacks its executable, or that file's interpreter",
-            f"Check {executable} and its `#!` line, then run {_RELEASE}.",
-        )
-    if job.hold_subcode == errno.ENOEXEC:
-        return (
-            "it is held, because its executable is not a program for the execute node",
-            f"Give {executable} a `#!` line, or build it for that node, then run {_RELEASE}.",
-        )
-    return None
-
-
 def _missing_file(job: StuckJob, missing_folders: Collection[str]) -> Finding | None:
     named = re.findall(r"(from file |to file |open ')(/.+?)(?:'|: |$)", job.hold_reason)
     verb, path = named[0] if named and job.hold_subcode == errno.ENOENT else ("", "")
@@ -97,8 +92,9 @@ def _missing_file(job: StuckJob, missing_folders: Collection[str]) -> Finding | 
             code="input_missing",
         )
     if job.hold_code == _OUTPUT_TRANSFER and verb == "from file ":
+        in_sandbox = re.sub(r"^.*?/dir_\d+/(scratch/)?", "", path)
         return Finding(
-            f"it is held, because it did not write its output {_in_sandbox(path)}",
+            f"it is held, because it did not write its output {in_sandbox}",
             "See in its `error` file whether it failed first. Mend the job, or its "
             f"`transfer_output_files`, then run {_RELEASE}.",
             job.hold_reason,
@@ -116,7 +112,3 @@ def _missing_file(job: StuckJob, missing_folders: Collection[str]) -> Finding | 
             code="log_folder_missing",
         )
     return None
-
-
-def _in_sandbox(path: str) -> str:
-    return re.sub(r"^.*?/dir_\d+/(scratch/)?", "", path)

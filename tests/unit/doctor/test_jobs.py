@@ -1,5 +1,6 @@
 """The cases that tests/live/living has no pool for."""
 
+import errno
 from dataclasses import replace
 
 import pytest
@@ -167,6 +168,20 @@ def test_a_hold_by_the_user_is_no_fault(code, broken):
 def test_a_hold_is_judged_by_its_code_not_by_a_files_name(code, detail, cause):
     [finding] = diagnose([held(code, 2, f"Details: {detail}: (errno 2) No such file")])
     assert cause in finding.cause
+
+
+@pytest.mark.parametrize(
+    ("subcode", "fix"),
+    [
+        (errno.EACCES, "Run `chmod +x '/home/a/{x}'` where that file is, then"),
+        (errno.ENOENT, "Check '/home/a/{x}' and its `#!` line, then run"),
+        (errno.ENOEXEC, "Give '/home/a/{x}' a `#!` line, or build it for that node, then run"),
+        (errno.EIO, "Mend what the evidence names, then run"),
+    ],
+)
+def test_an_executable_that_cannot_start_is_named_in_the_fix(subcode, fix):
+    [finding] = diagnose([held(6, subcode, "Failed to execute", executable="{x}")])
+    assert finding.fix == f"{fix} `condor_release 7.0`."
 
 
 @pytest.mark.parametrize(
