@@ -11,12 +11,11 @@ from typing import Any
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.state import state_folder
-from kiso_htcondor.base.version import __version__
-from kiso_htcondor.doctor.bundle import left_out, write_bundle
+from kiso_htcondor.doctor.bundle import laptop_files, write_bundle
 from kiso_htcondor.doctor.pool import examine_pool
 from kiso_htcondor.doctor.power import SleepingNodes, diagnose_power
 from kiso_htcondor.inventory.existing import existing
-from kiso_htcondor.model.experiment import Experiment, Pool
+from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.pool import connect
 from kiso_htcondor.reconcile.builds import examine_builds
 from kiso_htcondor.reconcile.power import never_sleeping
@@ -51,13 +50,7 @@ class Diagnosis(Result):
 def doctor(experiment: Experiment, sites: Sites, *, bundle: bool = False) -> Diagnosis:
     archive = Path(time.strftime("kiso-htcondor-%Y%m%d-%H%M%S.tar.gz")) if bundle else None
     experiment = existing(experiment, sites)
-    findings = _examine(experiment.pools, state_folder(experiment.path, local=sites.local), archive)
-    named = pool_reports(experiment.pools) if experiment.names_pools else ()
-    return Diagnosis(findings, archive, named_pools=named)
-
-
-def _examine(pools: Sequence[Pool], state: Path, bundle: Path | None) -> list[Finding]:
-    members = [member for pool in pools for member in pool.members]
+    pools, members = experiment.pools, experiment.members
     with connect(connect_seconds=5) as live:
         snapshot = without_revoked(pools, live.look(never_sleeping(members)))
         sleeping = {pool.name: SleepingNodes() for pool in pools}
@@ -74,12 +67,8 @@ def _examine(pools: Sequence[Pool], state: Path, bundle: Path | None) -> list[Fi
         for pool in pools:
             findings += examine_pool(live, pool, snapshot, sleeping[pool.name])
             findings += examine_builds(live, pool, snapshot)
-        if bundle:
-            extra = {
-                "findings.txt": "\n".join([f"kiso-htcondor {__version__}", *map(str, findings)]),
-                "left-out.txt": left_out(pools),
-            }
-            for log in sorted(state.glob("logs/*"))[-3:]:
-                extra[log.name] = log.read_text(errors="replace")
-            write_bundle(bundle, live, members, extra)
-    return findings
+        if archive:
+            state = state_folder(experiment.path, local=sites.local)
+            write_bundle(archive, live, members, laptop_files(pools, findings, state))
+    named = pool_reports(pools) if experiment.names_pools else ()
+    return Diagnosis(findings, archive, named_pools=named)

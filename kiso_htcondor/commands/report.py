@@ -60,8 +60,7 @@ def report(
     warm_up()
     with connect(progress) as live:
         records = read_records([pool.head for pool in experiment.pools], live)
-        several = len(submitters) > 1
-        outcomes = for_each(submitters, lambda m: _read(live, experiment, m, records, several))
+        outcomes = for_each(submitters, lambda m: _read(live, experiment, m, records))
         if failures := [e.about(m.node) for m, e in outcomes if isinstance(e, StepError)]:
             raise PoolError(failures)
         read = [outcome for _, outcome in outcomes if not isinstance(outcome, StepError)]
@@ -82,17 +81,14 @@ def report(
 
 
 def _read(
-    live: LivePool,
-    experiment: Experiment,
-    member: Member,
-    records: Mapping[str, PoolRecord],
-    several: bool,
+    live: LivePool, experiment: Experiment, member: Member, records: Mapping[str, PoolRecord]
 ) -> tuple[list[Job], list[str]]:
     """Return a submit node's jobs, and notes on what is missing."""
     schedd = live.schedd(member, _HISTORY_SECONDS)
     known = (r.members[member.node.id] for r in records.values() if member.node.id in r.members)
     machine = next((own.machine for own in known), member.name)
     locator = read_job_locations(live, experiment, member, records).locator
+    several = sum(each.submits for each in experiment.members) > 1
     reader = HistoryReader(locator, machine, f"{member.name}#" if several else "")
     ads, attempts, notes = schedd.every_job(), [], []
     try:

@@ -33,8 +33,6 @@ def resume(
                     return replace(done, names_pool=context.experiment.names_pools)
             except OvertakenError:
                 progress.note("another command has just resumed this run, so this one follows it")
-        return (
-            leave_queued(context, stored, folder)
-            if detach
-            else collect(context, stored, folder, True)
-        )
+        if detach:
+            return leave_queued(context, stored, folder)
+        return collect(context, stored, folder, True)

@@ -113,7 +113,13 @@ _REASONS = {
 def reason_for(match: Match) -> Reason:
     clause = match.unmet
     if re.search(r"TARGET\.DedicatedScheduler == MY\.Scheduler", clause):
-        return _no_dedicated_slot(match.asked.get("Scheduler", ""))
+        return Reason(
+            "it is of the parallel universe, and no slot is dedicated to its submit node",
+            f"Add `DedicatedScheduler: '{match.asked.get('Scheduler', '')}'` and "
+            "`STARTD_ATTRS: $(STARTD_ATTRS) DedicatedScheduler` to the `config` of an execute "
+            "entry, and run `kiso-htcondor up`.",
+            ("universe", "+WantParallelScheduling"),
+        )
     for pattern, reason in _REASONS.items():
         if re.search(pattern, clause, re.IGNORECASE):
             return reason
@@ -123,16 +129,6 @@ def reason_for(match: Match) -> Reason:
             f"Change APPEND_REQUIREMENTS in its `config` and run `kiso-htcondor up`, {_OR_A_NODE}.",
         )
     return _added(match) if match.added_by else _written(match)
-
-
-def _no_dedicated_slot(scheduler: str) -> Reason:
-    return Reason(
-        "it is of the parallel universe, and no slot is dedicated to its submit node",
-        f"Add `DedicatedScheduler: '{scheduler}'` and "
-        "`STARTD_ATTRS: $(STARTD_ATTRS) DedicatedScheduler` to the `config` of an execute entry, "
-        "and run `kiso-htcondor up`.",
-        ("universe", "+WantParallelScheduling"),
-    )
 
 
 def _added(match: Match) -> Reason:

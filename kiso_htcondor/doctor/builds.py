@@ -44,9 +44,8 @@ def _awake(pool: Pool, member: Member, seen: Observation, own: NodePackages) -> 
         yield replace(member.node.finding(cause, ways, code="vulnerable_build"), broken=False)
     else:
         fix = "Run `kiso-htcondor up`, which closes the port to them or names the ways out."
-        yield member.node.finding(
-            f"{cause}, and strangers may reach its port", fix, code="vulnerable_build"
-        )
+        cause += ", and strangers may reach its port"
+        yield member.node.finding(cause, fix, code="vulnerable_build")
 
 
 def _asleep(

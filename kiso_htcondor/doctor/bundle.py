@@ -8,8 +8,9 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.base.errors import Finding, InputError, Place, Problem, StepError
 from kiso_htcondor.base.redaction import redact
+from kiso_htcondor.base.version import __version__
 from kiso_htcondor.model import node_files
 from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.pool import LivePool
@@ -32,11 +33,16 @@ section end
 """
 
 
-def left_out(pools: Sequence[Pool]) -> str:
+def laptop_files(pools: Sequence[Pool], findings: Sequence[Finding], state: Path) -> dict[str, str]:
     others = (each for pool in pools for member in pool.members for each in member.external_pools)
     files = sorted({each.token_file.name for each in others})
     lines = ["No key and no token file was read, on the nodes or in the experiment's folder."]
-    return "\n".join([*lines, *(f"left out (credentials): {name}" for name in files), ""])
+    lines += [f"left out (credentials): {name}" for name in files]
+    return {
+        "findings.txt": "\n".join([f"kiso-htcondor {__version__}", *map(str, findings)]),
+        "left-out.txt": "\n".join([*lines, ""]),
+        **{log.name: log.read_text(errors="replace") for log in sorted(state.glob("logs/*"))[-3:]},
+    }
 
 
 def write_bundle(

@@ -28,14 +28,10 @@ def diagnose_containers(
     live: LivePool, seen: Mapping[str, Observation], listing: Listing, members: Sequence[Member]
 ) -> list[Finding]:
     executors = [m for m in members if m.name in seen and listing.job_slots(m)]
-
-    def ask(member: Member) -> dict[str, str]:
-        return live.host(member).text_sections(_ASK_DOCKER)
-
     findings = [f for m in executors for f in _apptainer_faults(m, seen[m.name], listing)]
     images: dict[Member, Images] = {}
     with_docker = [m for m in executors if "docker" in seen[m.name].programs]
-    for member, answer in for_each(with_docker, ask):
+    for member, answer in for_each(with_docker, lambda m: live.host(m).text_sections(_ASK_DOCKER)):
         if isinstance(answer, StepError):
             findings.append(answer.about(member.node))
         elif finding := docker_fault(member, answer, listing):

@@ -39,12 +39,9 @@ class Idle:
     def in_full(self) -> str:
         return f"{self.why}: {self.figures}" if self.figures else self.why
 
-    @property
-    def cause(self) -> str:
-        return self.lead + self.in_full
-
     def finding(self) -> Finding:
-        return Finding(self.cause, self.fix, self.evidence, broken=self.broken, code=self.code)
+        cause = self.lead + self.in_full
+        return Finding(cause, self.fix, self.evidence, broken=self.broken, code=self.code)
 
 
 NOT_ANALYSED = Idle(

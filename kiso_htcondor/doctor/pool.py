@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import Finding, StepError
@@ -55,31 +55,32 @@ def examine_pool(
         findings.setdefault(member.name, not_listed(member, listing))
     submitters = [member for member in deployed if member.submits and not listing.error]
     working = [member for member in deployed if member.name not in findings]
+
+    def queue_of(member: Member) -> Queue:
+        host, record = live.host(member), snapshot.seen[member.name].node_record
+        matchmaker = Matchmaker(host, pool, machines, sleeping, record.links if record else [])
+        return read_queue(live.schedd(member), host, matchmaker)
+
     return [
         *findings.values(),
         *explain_stuck(stuck_slots(live, pool, listing)),
         *judge_closures(pool, closures(working, listing)),
-        *(
-            _lacks_accounts(m, gone)
-            for m in working
-            if (gone := snapshot.seen[m.name].missing_accounts)
-        ),
+        *_missing_accounts(working, snapshot),
         *diagnose_links(live, pool, snapshot),
         *check_shared_dirs(live, pool, snapshot.seen, working),
         *diagnose_containers(live, snapshot.seen, listing, working),
         *diagnose_docker_refusals(live, pool, snapshot, machines, submitters),
         *_lost_jobs(live, pool, snapshot, submitters),
-        *_examine_jobs(live, pool, listing, snapshot, submitters, working, sleeping),
+        *_diagnose_queues(pool, for_each(submitters, queue_of), working),
     ]
 
 
-def _lacks_accounts(member: Member, accounts: Sequence[str]) -> Finding:
-    return member.node.finding(
-        "accounts that its jobs run under are missing",
-        "Run `kiso-htcondor up`, which makes them again.",
-        ", ".join(accounts),
-        code="not_set_up",
-    )
+def _missing_accounts(members: Sequence[Member], snapshot: Snapshot) -> Iterator[Finding]:
+    cause = "accounts that its jobs run under are missing"
+    fix = "Run `kiso-htcondor up`, which makes them again."
+    for member in members:
+        if accounts := snapshot.seen[member.name].missing_accounts:
+            yield member.node.finding(cause, fix, ", ".join(accounts), code="not_set_up")
 
 
 def _lost_jobs(
@@ -96,25 +97,10 @@ def _lost_jobs(
     ]
 
 
-def _examine_jobs(
-    live: LivePool,
-    pool: Pool,
-    listing: Listing,
-    snapshot: Snapshot,
-    submitters: list[Member],
-    working: list[Member],
-    sleeping: SleepingNodes,
-) -> list[Finding]:
-    def read(member: Member) -> Queue:
-        host, record = live.host(member), snapshot.seen[member.name].node_record
-        matchmaker = Matchmaker(
-            host, pool, listing.machines, sleeping, record.links if record else []
-        )
-        return read_queue(live.schedd(member), host, matchmaker)
-
-    outcomes = for_each(submitters, read)
+def _diagnose_queues(
+    pool: Pool, outcomes: Sequence[tuple[Member, Queue | StepError]], working: Sequence[Member]
+) -> Iterator[Finding]:
     queues = [queue for _, queue in outcomes if isinstance(queue, Queue)]
-    findings = []
     for member, outcome in outcomes:
         if isinstance(outcome, Queue):
             home = outcome.offers.home
@@ -122,7 +108,6 @@ def _examine_jobs(
             jobs_run = any(queue.has_job_in_slot for queue in queues) or home.runs_others
             jobs_run |= home.jobs_run and len(queues) < len(pool.submitters)
             outcome.offers = replace(outcome.offers, home=replace(home, jobs_run=jobs_run))
-            findings += diagnose_jobs(member.node, outcome)
+            yield from diagnose_jobs(member.node, outcome)
         elif member in working:  # otherwise the node's own finding says why
-            findings.append(outcome.about(member.node))
-    return findings
+            yield outcome.about(member.node)

@@ -77,7 +77,7 @@ def test_a_job_whose_time_has_not_come_is_no_fault():
 @pytest.mark.parametrize(("machines", "fits"), [(4, True), (5, False)])
 def test_a_parallel_job_needs_room_for_all_its_machines(machines, fits):
     finding = explain(Match(True, awake=True, free=True, room=4), machine_count=machines)
-    assert finding is None if fits else finding.cause.endswith("5, against 4")
+    assert finding is None if fits else finding.in_full.endswith("5, against 4")
 
 
 def test_the_line_that_counts_is_quoted_without_a_urls_secret(tmp_path):
