@@ -101,7 +101,7 @@ class Decommission:
         return {m.node: loss for m, loss in self.live.holdings(members, close=close).items()}
 
     def guard_unwanted_files(
-        self, node_ids: Collection[str], occasion: Occasion, fetched: Collection[JobFile] = ()
+        self, node_ids: Collection[str], occasion: Occasion, fetched: Sequence[JobFile] = ()
     ) -> list[Finding]:
         files = JobFiles(self.live, self.experiment, self.sites, Snapshot(), occasion)
         if not any(map(files.folders_of, self._unwanted(node_ids, {}))):
@@ -132,13 +132,12 @@ class Decommission:
         if force:
             return unwanted
         # The jobs that a drain waited for may have made files since the first look.
-        fetched = {file for each in removals for file in each.fetched}
+        fetched = [file for each in removals for file in each.fetched]
         if refusals := self.guard_unwanted_files(unwanted, Occasion.LEFT_FILE, fetched):
             raise PoolError(refusals)
         for closing in (False, True) if close else (False,):
-            for node, loss in self.guard_unwanted_queues(
-                unwanted.keys() - safe, close=closing
-            ).items():
+            held = self.guard_unwanted_queues(unwanted.keys() - safe, close=closing)
+            for node, loss in held.items():
                 progress.warn(
                     f"{unwanted.pop(node.id)} has left the file, but is kept because "
                     f"{reason_to_keep(loss)}. `up` destroys it once it is seen to hold neither "

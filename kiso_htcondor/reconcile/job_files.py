@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,90 +28,81 @@ class _Record:
 
 def remember_folders(experiment: Experiment, sites: Sites) -> None:
     """A machine keeps its files when the key or the node has left the file, and when it is off."""
-    before = _read(experiment, sites)
-    _write(experiment, sites, before, _merged(before, _in_file(experiment, sites)))
+    _write(experiment, sites, _known(experiment, sites))
 
 
 def forget_folders(experiment: Experiment, sites: Sites) -> None:
     """Of the machines that have been destroyed, since new ones will take their ids."""
     if before := _read(experiment, sites):
         there = {n.id for n in sites.find() if exists(n)} | sites.unwanted_by_id().keys()
-        _write(experiment, sites, before, {i: own for i, own in before.items() if i in there})
+        _write(experiment, sites, {i: own for i, own in before.items() if i in there})
 
 
+@dataclass
 class JobFiles:
-    def __init__(
-        self,
-        live: LivePool,
-        experiment: Experiment,
-        sites: Sites,
-        snapshot: Snapshot,
-        occasion: losses.Occasion,
-    ) -> None:
-        self._live, self._experiment, self._sites = live, experiment, sites
-        self._snapshot, self._occasion = snapshot, occasion
+    live: LivePool
+    experiment: Experiment
+    sites: Sites
+    snapshot: Snapshot
+    occasion: losses.Occasion
+
+    def __post_init__(self) -> None:
         self.found: dict[str, frozenset[JobFile]] = {}  # at the last look, by node name
-        self._folders = _merged(_read(experiment, sites), _in_file(experiment, sites))
+        self._folders = _known(self.experiment, self.sites)
 
     def folders_of(self, node: Node) -> list[str]:
-        seen = self._snapshot.seen.get(node.name)
         folders = set(self._folders.get(node.id, ()))
-        if (
-            seen
-            and (unnoted := unnoted_job_folders(node, seen))
-            and self._sites.is_disposable(node)
-        ):
+        seen = self.snapshot.seen.get(node.name)
+        if seen and (unnoted := unnoted_job_folders(node, seen)) and self.sites.is_disposable(node):
             folders.update(unnoted)
         return sorted(f for f in folders if not is_below(f, list(folders - {f})))
 
     def refusals(
-        self,
-        nodes: Iterable[Node],
-        others: Iterable[Member] = (),
-        fetched: Collection[JobFile] = (),
+        self, nodes: Iterable[Node], others: Iterable[Member] = (), fetched: Sequence[JobFile] = ()
     ) -> dict[str, Finding]:
         """By node name. The runs of `others`, as of any submit node, may have fetched the files."""
         looks = for_each([node for node in nodes if self.folders_of(node)], self._look)
         self.found = {node.name: files for node, files in looks if isinstance(files, frozenset)}
         if any(self.found.values()):
-            submitters = (m for pool in self._experiment.all_pools for m in pool.submitters)
-            fetched = {*fetched, *self._fetched([*submitters, *others])}
+            submitters = (m for pool in self.experiment.all_pools for m in pool.submitters)
+            fetched = [*fetched, *self._fetched([*submitters, *others])]
         refusals = {}
         for node, files in looks:
             folders = self.folders_of(node)
             if isinstance(files, StepError):
-                refusals[node.name] = losses.for_unread_files(node, folders, files, self._occasion)
+                refusals[node.name] = losses.for_unread_files(node, folders, files, self.occasion)
             elif paths := sorted(file.path for file in files.difference(fetched)):
                 folders = [f for f in folders if any(is_below(path, [f]) for path in paths)]
-                refusals[node.name] = losses.for_files(node, folders, paths, self._occasion)
+                refusals[node.name] = losses.for_files(node, folders, paths, self.occasion)
         return refusals
 
     def _look(self, node: Node) -> frozenset[JobFile]:
-        if error := self._snapshot.failed.get(node.name):
+        if error := self.snapshot.failed.get(node.name):
             raise error
         asked = {"folders": self.folders_of(node), "runs": RUNS_FOLDER, "probe_user": PROBE_USER}
-        host = self._live.connections.host(node)
+        host = self.live.connections.host(node)
         files = host.call("shared_files", asked, timeout=_SECONDS)
         return frozenset(JobFile(*file) for file in files)
 
     def _fetched(self, members: Iterable[Member]) -> set[JobFile]:
         """A node that does not answer vouches for nothing."""
-        asked = (m for m in members if m.submits and m.name not in self._snapshot.failed)
-        hosts = dict.fromkeys(map(self._live.host, asked))
+        asked = (m for m in members if m.submits and m.name not in self.snapshot.failed)
+        hosts = dict.fromkeys(map(self.live.host, asked))
         answers = for_each(
             hosts, lambda host: host.call("shared_files", {"runs": RUNS_FOLDER}, function="fetched")
         )
         return {JobFile(*file) for _, files in answers if isinstance(files, list) for file in files}
 
 
-def _in_file(experiment: Experiment, sites: Sites) -> dict[str, list[str]]:
-    return {
-        member.node.id: folders
-        for pool in experiment.pools
-        for member in pool.members
-        if (folders := _on_its_disk(member, pool, has_nfs=not sites.local))
-        and sites.is_disposable(member.node)
-    }
+def _known(experiment: Experiment, sites: Sites) -> dict[str, list[str]]:
+    """The folders on record together with those of the file, by node id."""
+    known = _read(experiment, sites)
+    for pool in experiment.pools:
+        for member in pool.members:
+            folders = _on_its_disk(member, pool, has_nfs=not sites.local)
+            if folders and sites.is_disposable(member.node):
+                known[member.node.id] = sorted({*known.get(member.node.id, ()), *folders})
+    return known
 
 
 def _on_its_disk(member: Member, pool: Pool, *, has_nfs: bool) -> list[str]:
@@ -124,20 +115,14 @@ def _on_its_disk(member: Member, pool: Pool, *, has_nfs: bool) -> list[str]:
     return [path for path in volumes if member.executes and not is_below(path, mounted)]
 
 
-def _merged(old: Mapping[str, list[str]], new: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    return {i: sorted({*old.get(i, ()), *new.get(i, ())}) for i in {*old, *new}}
-
-
 def _read(experiment: Experiment, sites: Sites) -> dict[str, list[str]]:
     return (read_record(_Record, _path(experiment, sites)) or _Record({})).folders
 
 
-def _write(
-    experiment: Experiment, sites: Sites, before: object, folders: dict[str, list[str]]
-) -> None:
+def _write(experiment: Experiment, sites: Sites, folders: dict[str, list[str]]) -> None:
     if not folders:
         _path(experiment, sites).unlink(missing_ok=True)
-    elif folders != before:
+    elif folders != _read(experiment, sites):
         write_record(_path(experiment, sites), _Record(folders))
 
 
