@@ -52,21 +52,17 @@ def end_links(
     session: Session, changes: Sequence[Change], snapshot: Snapshot, policy: Policy
 ) -> dict[str, list[Finding]]:
     """Return why a link must stay, by the name of its pool. Nothing is revoked here."""
-    pools, ending, work = {}, {}, {}
-    for change in changes:
-        for node in change.plan.nodes.values():
-            seen = snapshot.seen[node.member.name]
-            if (links := ending_links(node, seen)) and "schedd" in seen.daemons:
-                pools[node.member.name], ending[node.member] = change.pool.name, links
-                work[node.member] = close_links(seen, links)
-    failures = session.play_or_find(work, snapshot) if work else []
+    ending, work = {}, {}
+    for node in (node for change in changes for node in change.plan.nodes.values()):
+        seen = snapshot.seen[node.member.name]
+        if (links := ending_links(node, seen)) and "schedd" in seen.daemons:
+            ending[node.member], work[node.member] = links, close_links(seen, links)
+    failures = session.play_or_find(work, snapshot)
     if not (failures or policy.force):
         outcomes = for_each(ending, lambda m: _await_jobs(session, m, ending[m], policy))
         failures = [error.about(member.node) for member, error in outcomes if error]
-    findings: dict[str, list[Finding]] = {}
-    for finding in failures:
-        findings.setdefault(pools[str(finding.node)], []).append(finding)
-    return findings
+    by_pool = {c.pool.name: [f for f in failures if f.node in c.plan.nodes] for c in changes}
+    return {name: own for name, own in by_pool.items() if own}
 
 
 def _await_jobs(
@@ -111,17 +107,14 @@ def prove_links(
         else:
             reports += outcome[0]
             findings += outcome[1]
-    for pool in {pool.name: pool for pool, _ in flocking}.values():
+    for pool in (change.pool for change in changes if change.pool.name in proofs):
         if proofs[pool.name].proven != before[pool.name]:
             save_proofs(session.live.host(pool.head), proofs[pool.name].proven)
     return reports, findings
 
 
 def _prove(
-    session: Session,
-    pool: Pool,
-    node: NodePlan,
-    proofs: Mapping[str, Proof],
+    session: Session, pool: Pool, node: NodePlan, proofs: Mapping[str, Proof]
 ) -> tuple[list[LinkReport], list[Finding]]:
     member, proven = node.member, proofs[pool.name].proven
     host = session.live.host(member)

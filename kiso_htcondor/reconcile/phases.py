@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kiso_htcondor.apply.relay import Outcome
 from kiso_htcondor.base.errors import Finding, InputError, Problem
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Member
@@ -83,13 +81,11 @@ def play_waves(session: Session, changes: Sequence[Change], snapshot: Snapshot) 
         if any(Step.DRAIN in node.steps for node in change.plan.nodes.values()):
             watch = Watch(session, change.pool, change.plan.nodes)
             watch.free_slots(watch.collector.listing())  # or the drain would wait for them
-    going = list(changes)
-    for number in itertools.count():
-        going = [change for change in going if number < len(change.waves)]
-        if not going:
-            break
+    going, number = list(changes), 0
+    while going:
         _play_wave(session, [n for change in going for n in change.waves[number]], snapshot, played)
         going = [c for c in going if _may_go_on(session, c, number, played.failed)]
+        number += 1
     for change in changes:
         played.failed |= _judge_new_nodes(session, change, snapshot, played.failed)
     return played
@@ -126,8 +122,10 @@ def _play_wave(
         member, outcome = node.member, outcomes[node.member.name]
         if Step.CONFIGURE in outcome.done:
             played.configured.add(member.name)
-        if problem := _rejection(member, outcome):
-            played.failed[member.name] = _about(member, problem)
+        place = outcome.rejected and users_place(member, *outcome.rejected)
+        if outcome.error and place:
+            problem = effective.rejected_line(place, outcome.error.evidence)
+            played.failed[member.name] = effective.as_finding(member, problem)
         elif outcome.error:
             played.failed[member.name] = outcome.error.about(member.node)
 
@@ -136,8 +134,8 @@ def _may_go_on(session: Session, change: Change, number: int, failed: Findings) 
     later = [node for wave in change.waves[number + 1 :] for node in wave]
     if not later:
         return False
-    whole = Watch(session, change.pool, change.plan.nodes)
-    watch = whole.narrowed_to(node.member.name for node in change.waves[number])
+    wave = (node.member.name for node in change.waves[number])
+    watch = Watch(session, change.pool, change.plan.nodes).narrowed_to(wave)
     if failed.keys().isdisjoint(watch.plans):
         failed |= watch.await_daemons()[1]
     if failed.keys().isdisjoint(watch.plans):
@@ -163,22 +161,9 @@ def _judge_new_nodes(
     except InputError as refusal:
         [problem] = refusal.problems
         return by_node(
-            _about(member, problem)
+            effective.as_finding(member, problem)
             for member in (node.member for node in new)
             if problem.place
             in {*(e.place for e in member.entries), *(s.place for s in member.statements)}
         )
     return {}
-
-
-def _rejection(member: Member, outcome: Outcome) -> Problem | None:
-    place = outcome.rejected and users_place(member, *outcome.rejected)
-    if not place or not outcome.error:
-        return None
-    return effective.rejected_line(place, outcome.error.evidence)
-
-
-def _about(member: Member, problem: Problem) -> Finding:
-    return member.node.finding(
-        f"{problem.place}: {problem.message}", problem.fix, code="config_invalid"
-    )

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kiso_htcondor.base.errors import Finding, PoolError, StepError
-from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.condor.collector import Listing
 from kiso_htcondor.condor.names import daemons
 from kiso_htcondor.inventory.identities import remember_nodes
@@ -81,11 +80,8 @@ def reconcile(
     kept = [removal.refusal for removal in removals if removal.refusal]
     headless = [pool for pool in experiment.pools if not snapshot.has_head(pool)]
     findings = situation.findings + [f for change in changes for f in change.plan.findings]
-    findings += [
-        *flocking.unlinked(changes),
-        *kept,
-        *_install_meanwhile(session, headless, snapshot),
-    ]
+    findings += [*flocking.unlinked(changes), *kept]
+    findings += _install_meanwhile(session, headless, snapshot)
     if changes:
         remember_nodes(experiment, sites)
     played = phases.play_waves(session, changes, snapshot)
@@ -106,22 +102,17 @@ def reconcile(
         except PoolError as error:
             findings += error.findings
     if findings := [*findings, *failures, *unlinked]:
-        _name_ready_pools(progress, changes, proofs, findings)
+        failed = {finding.node for finding in findings}
+        for change in (c for c in changes if c.pool.among_other_pools and c.pool.name in proofs):
+            if _is_ready(change, failed):
+                progress.note(f"the pool {change.pool.name} is ready")
         raise PoolError(findings)
     return Reconciled(changes, shown, public, power, removals, links)
 
 
-def _name_ready_pools(
-    progress: Progress,
-    changes: Sequence[Change],
-    proofs: Mapping[str, Proof],
-    findings: Sequence[Finding],
-) -> None:
-    failed = {finding.node for finding in findings}
-    for change in (c for c in changes if c.pool.among_other_pools and c.pool.name in proofs):
-        kept = len(change.gone) < len(change.removals)
-        if failed.isdisjoint(member.name for member in change.pool.members) and not kept:
-            progress.note(f"the pool {change.pool.name} is ready")
+def _is_ready(change: Change, failed: Collection[str | None]) -> bool:
+    kept = any(removal.refusal for removal in change.removals)
+    return not (kept or any(member.name in failed for member in change.pool.members))
 
 
 def _install_meanwhile(

@@ -23,6 +23,7 @@ from kiso_htcondor.verify.visits import NO_ROOM, visit
 class Proof:
     listing: Listing
     findings: Findings
+    working: Sequence[Member] = ()  # listed, and their connections are sound
     shown: dict[str, str] = field(default_factory=dict)  # by each working node, in plain words
     closed: dict[str, Closure] = field(default_factory=dict)  # sound, but they take no job
     proven: dict[str, str] = field(default_factory=dict)  # the record of proofs, as it now stands
@@ -39,24 +40,24 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
     findings = check_reach(live, pool, watch.endpoints, listing, listed) | findings
     working = [member for member in listed if member.name not in findings]
     findings = by_node(watch.free_slots(listing)) | findings
-    proof = Proof(listing, findings, closed=watch.closed_nodes(working, listing))
+    proof = Proof(listing, findings, working, closed=watch.closed_nodes(working, listing))
 
     record = before.seen[manager.name].proof_record
     proof.proven = dict(record.proven) if record else {}
-    unproven = _unproven(watch, working, proof)
+    unproven = _unproven(watch, proof)
     if isinstance(pool, JoinedPool):
-        ran_jobs = _prove_as_guests(watch, pool.external, working, unproven, proof)
+        ran_jobs = _prove_as_guests(watch, pool.external, unproven, proof)
         no_submitter = (
             f"listed by {pool.external.name}; no job ran, as we have no submit node there"
         )
         without_job = NO_ROOM if pool.submitters else no_submitter
     else:
-        ran_jobs = _prove_by_jobs(watch, working, unproven, proof)
+        ran_jobs = _prove_by_jobs(watch, unproven, proof)
         is_whole = pool.submitters and any(member.executes for member in pool.members)
         why = "no node took a job" if is_whole else "its jobs are those of its links"
         without_job = f"connection checked; {why}"
     if ran_jobs:
-        proof.proven = _proven(watch, working, proof)
+        proof.proven = _proven(watch, proof)
     for member in working if pool.is_linked else ():
         proof.states[member.node.id] = jobs.fingerprint(watch.plans[member.name], proof.listing)
     for member in working:
@@ -68,19 +69,19 @@ def prove(watch: Watch, before: Snapshot, policy: Policy, *, new_address: bool) 
     proof.findings = by_node(unshared) | proof.findings
     last = [lambda: jobs.save_proofs(live.host(manager), proof.proven)] if ran_jobs else []
     if late := [member for member in working if proof.listing.missing(member)]:
-        last += [lambda: watch.advertise_now(late), lambda: _await_late(watch, working, proof)]
+        last += [lambda: watch.advertise_now(late), lambda: _await_late(watch, proof)]
     side_by_side(*last)
     return proof
 
 
-def _await_late(watch: Watch, working: Sequence[Member], proof: Proof) -> None:
-    _, unlisted = watch.narrowed_to(member.name for member in working).await_daemons()
+def _await_late(watch: Watch, proof: Proof) -> None:
+    _, unlisted = watch.narrowed_to(member.name for member in proof.working).await_daemons()
     proof.findings = unlisted | proof.findings
 
 
-def _unproven(watch: Watch, working: Sequence[Member], proof: Proof) -> list[Member]:
+def _unproven(watch: Watch, proof: Proof) -> list[Member]:
     unproven = []
-    for member in working:
+    for member in proof.working:
         plan = watch.plans[member.name]
         state = jobs.fingerprint(plan, proof.listing)
         if plan.upgrade or proof.proven.get(member.node.id) != state:
@@ -91,16 +92,12 @@ def _unproven(watch: Watch, working: Sequence[Member], proof: Proof) -> list[Mem
 
 
 def _prove_as_guests(
-    watch: Watch,
-    other: ExternalPool,
-    working: Sequence[Member],
-    unproven: Sequence[Member],
-    proof: Proof,
+    watch: Watch, other: ExternalPool, unproven: Sequence[Member], proof: Proof
 ) -> bool:
     """A submit node with no execute node of ours beside it sends its job to any of the pool's."""
     machines = proof.listing.machines
     places: dict[Member, dict[str, str]] = {}
-    for submitter, executor in jobs.choose_pairs(working, unproven, closed=proof.closed):
+    for submitter, executor in jobs.choose_pairs(proof.working, unproven, closed=proof.closed):
         places.setdefault(submitter, {})[executor.name] = machines[executor.name]
     places |= {m: {} for m in unproven if m.submits and m not in places}
     if places:
@@ -122,19 +119,15 @@ def _prove_as_guests(
     return bool(places)
 
 
-def _prove_by_jobs(
-    watch: Watch, working: Sequence[Member], unproven: Sequence[Member], proof: Proof
-) -> bool:
+def _prove_by_jobs(watch: Watch, unproven: Sequence[Member], proof: Proof) -> bool:
     """Return whether any job was needed."""
+    live, progress, working = watch.session.live, watch.session.progress, proof.working
     pairs = jobs.choose_pairs(working, unproven, closed=proof.closed)
     if not pairs:
         return False
 
-    progress = watch.session.progress
     progress.note(f"running {len(pairs)} test job(s)")
-    finished, failures = jobs.run_jobs(
-        watch.session.live, watch.pool, pairs, proof.listing.machines
-    )
+    finished, failures = jobs.run_jobs(live, watch.pool, pairs, proof.listing.machines)
     proof.shown |= _describe(finished, working)
     proof.listing = watch.collector.listing()
     for (_, executor), reason in finished.items():
@@ -149,13 +142,13 @@ def _prove_by_jobs(
     return True
 
 
-def _proven(watch: Watch, working: Sequence[Member], proof: Proof) -> dict[str, str]:
+def _proven(watch: Watch, proof: Proof) -> dict[str, str]:
     """Nodes that were not watched keep their proofs, which a change or a restart voids anyway."""
     unwatched = {m.node.id for m in watch.pool.members if m.name not in watch.plans}
     passed = proof.shown.keys() - proof.findings.keys() - proof.closed.keys()
     return {node_id: proof.proven[node_id] for node_id in unwatched & proof.proven.keys()} | {
         member.node.id: jobs.fingerprint(watch.plans[member.name], proof.listing)
-        for member in working
+        for member in proof.working
         if member.name in passed
     }
 

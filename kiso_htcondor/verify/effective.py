@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from kiso_htcondor import bundled
-from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.base.errors import Finding, InputError, Place, Problem, StepError
 from kiso_htcondor.model.experiment import Member, Pool, Statement
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.config import users_place
@@ -56,6 +56,12 @@ def rejected_line(place: Place, complaint: str) -> Problem:
         f"HTCondor rejects this line{f' ({detail})' if detail else ''}, so it was not applied",
         "Write `NAME = value`, `use CATEGORY : Template`, or a comment that starts with #.",
     )
+
+
+def as_finding(member: Member, problem: Problem) -> Finding:
+    """For a mistake that shows only once nodes have been changed."""
+    cause = f"{problem.place}: {problem.message}"
+    return member.node.finding(cause, problem.fix, code="config_invalid")
 
 
 def _users_settings(live: LivePool, node: NodePlan) -> list[Statement] | Problem:
