@@ -93,8 +93,10 @@ class Controller:
                 return False
             look = self._looker.look(self._scaled_pool, view)
             held = (("hold", f"{why}, so no node is stopped") for why in look.unread)
-            self._log.say_while([("control", self._scope()), *held])
-            return self._act(view, look, at_work, last=last, at_once=at_once)
+            pool = self._scaled_pool.pool
+            scope = f"{len(pool.scaled)} node(s) of the pool {pool.name} may sleep"
+            self._log.say_while([("control", scope), *held])
+            return self._act(look, at_work, last=last, at_once=at_once)
         except PoolError as error:
             [finding, *_] = error.findings
             if not self._closed.is_set():
@@ -132,12 +134,10 @@ class Controller:
                 self._scaled_pool = newer if newer.digest == view.record.file else self._scaled_pool
         self._versions = versions
 
-    def _act(
-        self, view: PowerView, look: Look, at_work: set[str], *, last: bool, at_once: bool
-    ) -> bool:
-        scaled_pool, now = self._scaled_pool, view.now
+    def _act(self, look: Look, at_work: set[str], *, last: bool, at_once: bool) -> bool:
+        scaled_pool, view, now = self._scaled_pool, look.view, look.view.now
         powers = {
-            member: power if member.node.id in at_work else self._timed(member, power, look, now)
+            member: power if member.node.id in at_work else self._timed(member, power, look)
             for member in scaled_pool.pool.scaled
             if (power := view.of(member)) and member.node.id not in scaled_pool.revoked
         }
@@ -146,7 +146,7 @@ class Controller:
             for member in scaled_pool.pool.members
             if not member.options.autoscale and look.listing.job_slots(member)
         ]
-        scaled = (self._as_machine(m, power, view, look, at_work) for m, power in powers.items())
+        scaled = (self._as_machine(m, power, look, at_work) for m, power in powers.items())
         for machine in filter(None, scaled):
             if at_once and machine.rule:
                 machine = replace(machine, rule=replace(machine.rule, idle_seconds=0))
@@ -162,7 +162,7 @@ class Controller:
                 due[member] = "wake", scaling.wake[member.name]
             elif power.state == "starting":
                 due[member] = "wake", "it was left half woken"
-            elif why := scaling.sleep.get(member.name) or self._must_stop(member, power, look, now):
+            elif why := scaling.sleep.get(member.name) or self._must_stop(member, power, look):
                 due[member] = "sleep", why
         changes = {
             m.node.id: (view.of(m), power) for m, power in powers.items() if power != view.of(m)
@@ -177,10 +177,11 @@ class Controller:
                 self._begin(action, Transition(scaled_pool, member, powers[member], unused))
         return bool(due)
 
-    def _timed(self, member: Member, power: Power, look: Look, now: float) -> Power:
+    def _timed(self, member: Member, power: Power, look: Look) -> Power:
         """Note since when an awake node has had no job, or has not been in the pool."""
         if power.state != "awake":
             return power
+        now = look.view.now
         if not (slots := look.listing.ads(member, "startd")):
             return replace(power, idle_since=None, missing_since=power.missing_since or now)
         if self._may_have_jobs(member, look):
@@ -190,12 +191,11 @@ class Controller:
         return replace(power, idle_since=since or now, job_starts=starts, missing_since=None)
 
     def _as_machine(
-        self, member: Member, power: Power, view: PowerView, look: Look, at_work: set[str]
+        self, member: Member, power: Power, look: Look, at_work: set[str]
     ) -> Machine | None:
         """None for one that no job can count on."""
-        machine = Machine(
-            member.name, "waking", look.slots.get(member.name, ()), member.options.autoscale
-        )
+        view, slots = look.view, look.slots.get(member.name, ())
+        machine = Machine(member.name, "waking", slots, member.options.autoscale)
         if power.state == "starting":
             return machine
         if member.node.id in at_work:
@@ -213,7 +213,7 @@ class Controller:
     def _is_gateway(self, member: Member, power: Power) -> bool:
         return power.gateway or member.node.id in self._scaled_pool.gateways
 
-    def _must_stop(self, member: Member, power: Power, look: Look, now: float) -> str | None:
+    def _must_stop(self, member: Member, power: Power, look: Look) -> str | None:
         if self._is_gateway(member, power):
             return None
         if power.state == "stopping" and power.stop_failures < FAILURES_ALLOWED:
@@ -222,7 +222,7 @@ class Controller:
             return None
         if power.state == "faulty":
             return "it failed to wake"
-        if power.state == "awake" and self._is_lost(power, now):
+        if power.state == "awake" and self._is_lost(power, look.view.now):
             return "it has dropped out of the pool, and has no job"
         return None
 
@@ -259,10 +259,6 @@ class Controller:
         while not self._closed.wait(_HEARTBEAT_SECONDS):
             with contextlib.suppress(StepError):
                 self._book.renew_lease()
-
-    def _scope(self) -> str:
-        pool = self._scaled_pool.pool
-        return f"{len(pool.scaled)} node(s) of the pool {pool.name} may sleep"
 
     def _say_what_is_left(self, view: PowerView) -> None:
         scaled = self._scaled_pool.pool.scaled

@@ -26,6 +26,7 @@ _DISK = 2  # its position among the resources
 
 @dataclass
 class Look:
+    view: PowerView
     listing: Listing
     busy: set[str] = field(default_factory=set)  # HTCondor's names of the machines that have jobs
     unread: list[str] = field(default_factory=list)  # why a queue is not known
@@ -40,7 +41,8 @@ class Looker:
 
     def look(self, scaled_pool: ScaledPool, view: PowerView) -> Look:
         """Raises StepError if the collector cannot be read."""
-        listing = self._live.collector(scaled_pool.pool, scaled_pool.machines).listing()
+        pool, machines = scaled_pool.pool, scaled_pool.machines
+        listing = self._live.collector(pool, machines).listing()
         if listing.error:
             raise StepError(
                 "the collector cannot be read",
@@ -48,10 +50,8 @@ class Looker:
                 listing.error,
                 code="collector_unreadable",
             )
-        look = Look(listing)
-        submitters = [
-            m for m in scaled_pool.pool.submitters if m.node.id not in scaled_pool.revoked
-        ]
+        look = Look(view, listing)
+        submitters = [m for m in pool.submitters if m.node.id not in scaled_pool.revoked]
         in_slots, waiting = _held_by_others(scaled_pool, listing), []
         for member, queue in for_each(submitters, self._queue):
             if isinstance(queue, StepError):
@@ -63,7 +63,18 @@ class Looker:
         look.busy = {slot.rpartition("@")[2] for slot in in_slots}
         if not waiting:
             return look
-        answer = self._match(scaled_pool, view, listing, waiting, None if look.unread else in_slots)
+
+        awake = (m for m in pool.members if listing.job_slots(m) and not view.is_away(m))
+        listed = {member.name: machines[member.name] for member in awake}
+        arguments = {
+            "jobs": [shape["ad"] for shape in waiting],
+            "listed": listed,
+            "stored": {m.name: slots_file(m) for m in pool.scaled if m.name not in listed},
+            "in_slots": None if look.unread else in_slots,
+            "probe_attribute": PROBE_SLOT_ATTRIBUTE,
+        }
+        manager = self._live.host(pool.head)
+        answer = manager.call("matching", arguments, function="pairs", timeout=300)
         if not self._read.issuperset(answer["read"]):  # jobs that differ in these were taken as one
             self._read.update(answer["read"])
             return self.look(scaled_pool, view)
@@ -78,29 +89,6 @@ class Looker:
             "most": SHAPES_COUNTED,
         }
         return self._live.host(member).call("waiting_jobs", arguments)
-
-    def _match(
-        self,
-        scaled_pool: ScaledPool,
-        view: PowerView,
-        listing: Listing,
-        waiting: Sequence[Any],
-        in_slots: list[str] | None,
-    ) -> Any:
-        pool = scaled_pool.pool
-        listed = {
-            m.name: scaled_pool.machines[m.name]
-            for m in pool.members
-            if listing.job_slots(m) and not view.is_away(m)
-        }
-        arguments = {
-            "jobs": [shape["ad"] for shape in waiting],
-            "listed": listed,
-            "stored": {m.name: slots_file(m) for m in pool.scaled if m.name not in listed},
-            "in_slots": in_slots,
-            "probe_attribute": PROBE_SLOT_ATTRIBUTE,
-        }
-        return self._live.host(pool.head).call("matching", arguments, function="pairs", timeout=300)
 
 
 def _held_by_others(scaled_pool: ScaledPool, listing: Listing) -> list[str]:

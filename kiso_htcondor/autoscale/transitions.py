@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kiso_htcondor.accounting.setup import keep_setups
@@ -19,7 +19,7 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.inventory.gateways import find_gateways
 from kiso_htcondor.inventory.identities import read_records
 from kiso_htcondor.model.experiment import Member
-from kiso_htcondor.model.records import Power
+from kiso_htcondor.model.records import PoolRecord, Power
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.plan.digests import settings_digest
 from kiso_htcondor.plan.wanted import Policy
@@ -28,8 +28,10 @@ from kiso_htcondor.pool.power import FAILURES_ALLOWED, PowerBook, PowerView
 from kiso_htcondor.reconcile.scripts import reconcile_after_scripts
 from kiso_htcondor.reconcile.session import Session, open_session
 from kiso_htcondor.reconcile.switching import answers, turn_off, turn_on
+from kiso_htcondor.verify.effective import as_finding
 
 _LOOK_AGAIN_SECONDS = 30
+_NO_SLOT = Finding("it offers no slot", "Run `kiso-htcondor doctor`.", code="takes_no_jobs")
 
 
 @dataclass(frozen=True)
@@ -95,29 +97,17 @@ class Transitions:
             except PoolError as error:
                 findings = error.findings
             except InputError as error:
-                [first, *_] = error.problems
-                cause = f"{first.place}: {first.message}"
-                findings = [
-                    each.member.node.finding(cause, first.fix, code="config_invalid")
-                    for each in ours.values()
-                ]
+                findings = [as_finding(each.member, error.problems[0]) for each in ours.values()]
             session.live.connections.raise_if_halted()
             faults = {finding.node: finding for finding in reversed(findings) if finding.broken}
-            joined = self._note_joined(
-                [each for n, each in ours.items() if n not in faults], session, scaled_pool
-            )
+            records = read_records([scaled_pool.pool.head], session.live).values()
+            joined = self._note_joined([ours[n] for n in ours if n not in faults], records)
+            other = next((replace(f, cause=f"{f.node}: {f.cause}") for f in findings), _NO_SLOT)
             for name in ours.keys() - joined:
-                unlisted = Finding(
-                    "it offers no slot", "Run `kiso-htcondor doctor`.", code="takes_no_jobs"
-                )
-                other = next((replace(f, cause=f"{f.node}: {f.cause}") for f in findings), unlisted)
                 self._fail(ours[name], faults.get(name, other))
         return [transition.member.name in joined for transition in due]
 
-    def _note_joined(
-        self, due: list[Transition], session: Session, scaled_pool: ScaledPool
-    ) -> set[str]:
-        records = read_records([scaled_pool.pool.head], session.live).values()
+    def _note_joined(self, due: list[Transition], records: Iterable[PoolRecord]) -> set[str]:
         known = {node_id: own.machine for each in records for node_id, own in each.members.items()}
         ids = {transition.member.node.id: transition for transition in due}
         stored = self._book.keep_slots({node_id: known[node_id] for node_id in ids.keys() & known})
