@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -23,7 +24,7 @@ def attach_public(
     failures = {}
     for pool in pools:
         try:
-            for port, nodes in _in_need([pool], snapshot).items():
+            for port, nodes in _in_need(pool, snapshot).items():
                 attached |= _resolved(nodes, sites.attach_public(nodes, port, progress))
         except PoolError as error:
             failures[pool.name] = error.findings
@@ -33,7 +34,7 @@ def attach_public(
 def find_public(
     pools: Sequence[Pool], snapshot: Snapshot, sites: Sites
 ) -> dict[str, PublicAddress]:
-    nodes = [node for nodes in _in_need(pools, snapshot).values() for node in nodes]
+    nodes = [node for pool in pools for own in _in_need(pool, snapshot).values() for node in own]
     return _resolved(nodes, sites.find_public(nodes)) if nodes else {}
 
 
@@ -54,13 +55,11 @@ def release_public(experiment: Experiment, sites: Sites, progress: Progress) -> 
     return sites.release_public(nodes, progress)
 
 
-def _in_need(pools: Sequence[Pool], snapshot: Snapshot) -> dict[int, list[Node]]:
-    by_port: dict[int, list[Node]] = {}
-    for pool in pools:
-        pool_port = overrides.pool_port(pool)
-        for member in pool.members:
-            if member.public_reason and member.name in snapshot.seen:
-                by_port.setdefault(overrides.port(member, pool_port), []).append(member.node)
+def _in_need(pool: Pool, snapshot: Snapshot) -> dict[int, list[Node]]:
+    pool_port, by_port = overrides.pool_port(pool), defaultdict(list)
+    for member in pool.members:
+        if member.public_reason and member.name in snapshot.seen:
+            by_port[overrides.port(member, pool_port)].append(member.node)
     return by_port
 
 

@@ -57,8 +57,7 @@ def platform_of(box: str) -> Platform | None:
     if box != boxes.OWN_BOX and box.partition("/")[0] not in _PUBLISHERS:
         return None
     systems = (system for pattern, system in _SYSTEMS.items() if re.search(pattern, box))
-    system = next(systems, None)
-    return Platform(*system, boxes.architecture()) if system else None
+    return next((Platform(*system, boxes.architecture()) for system in systems), None)
 
 
 def _lack(member: Member, platform: Platform) -> StepError | None:

@@ -26,9 +26,9 @@ def with_builds(
     live: LivePool, situation: Situation, progress: Progress, only: Collection[str] | None
 ) -> Situation:
     """Raises InputError if a port would stay open on a build with a known way in."""
-    members = {member.name: member for pool in situation.pools for member in pool.members}
+    names = {member.name for pool in situation.pools for member in pool.members}
     # An update drains, and neither a new key nor another node's waking is to wait for that.
-    updatable = () if situation.policy.rotate_key else members if only is None else only
+    updatable = () if situation.policy.rotate_key else names if only is None else only
     snapshot = with_offers(live, situation.pools, situation.snapshot, updatable, new_nodes=True)
     packages = packages_of(situation.pools, snapshot)
     open_nodes = frozenset(name for name, own in packages.items() if own.is_open)
@@ -39,9 +39,11 @@ def with_builds(
         for name, obstacle in situation.fencing(pool).obstacles.items()
     }
     excused = _takes_rights_away(situation)
-    if refused := [n for n in obstacles if not excused and (only is None or n in only)]:
-        raise InputError(_refusals([members[n] for n in refused], obstacles, packages, snapshot))
-    _warn(situation, packages, obstacles, progress)
+    refused = {name: why for name, why in obstacles.items() if only is None or name in only}
+    if refused and not excused:
+        raise InputError(_refusals(situation, packages, refused))
+    for warning, nodes in _warnings(situation, packages, obstacles).items():
+        progress.warn(f"{listed(nodes)}: {warning}")
     return _without_newcomers(situation, obstacles) if excused else situation
 
 
@@ -85,12 +87,8 @@ def with_offers(
         else:
             offers |= {other.name: offers[first.name] for other in others}
     offers |= ask(doubtful)
-    return snapshot | Snapshot(
-        {
-            name: replace(seen[name], packages=replace(seen[name].packages, offer=offer))
-            for name, offer in offers.items()
-        }
-    )
+    told = {name: replace(seen[name].packages, offer=offer) for name, offer in offers.items()}
+    return snapshot | Snapshot({name: replace(seen[name], packages=told[name]) for name in told})
 
 
 def packages_of(pools: Sequence[Pool], snapshot: Snapshot) -> dict[str, NodePackages]:
@@ -122,15 +120,10 @@ def _without_newcomers(situation: Situation, obstacles: Mapping[str, str]) -> Si
         "Run `kiso-htcondor up` again, which names the ways out.",
         code="vulnerable_build",
     )
-    snapshot = situation.snapshot | Snapshot(
-        {
-            name: left_out
-            for pool in situation.pools
-            if any(member.name in obstacles for member in pool.members)
-            for name, seen in situation.snapshot.of(pool.members).items()
-            if not seen.node_record
-        }
-    )
+    open_pools = (p for p in situation.pools if any(m.name in obstacles for m in p.members))
+    seen = situation.snapshot.of(member for pool in open_pools for member in pool.members)
+    newcomers = (name for name in seen if not seen[name].node_record)
+    snapshot = situation.snapshot | Snapshot(dict.fromkeys(newcomers, left_out))
     headless = [pool.name for pool in situation.pools if not snapshot.has_head(pool)]
     open_nodes = situation.open_nodes & snapshot.seen.keys()
     situation = replace(situation, snapshot=snapshot, open_nodes=open_nodes)
@@ -138,14 +131,11 @@ def _without_newcomers(situation: Situation, obstacles: Mapping[str, str]) -> Si
 
 
 def _refusals(
-    members: Sequence[Member],
-    obstacles: Mapping[str, str],
-    packages: Mapping[str, NodePackages],
-    snapshot: Snapshot,
+    situation: Situation, packages: Mapping[str, NodePackages], obstacles: Mapping[str, str]
 ) -> list[Problem]:
     alike = defaultdict(list)
-    for member in members:
-        facts, own = snapshot.seen[member.name].packages, packages[member.name]
+    for member in (m for m in situation.experiment.members if m.name in obstacles):
+        facts, own = situation.snapshot.seen[member.name].packages, packages[member.name]
         place = member.options.key_places.get("version", member.entries[0].place)
         ways = ways_to_a_sound_build(member, facts, own)
         alike[place, _has(own), obstacles[member.name], ways].append(member.name)
@@ -165,12 +155,10 @@ def _has(own: NodePackages) -> str:
     return f"its source does not tell which build it offers, so that may have {the_flaw()}"
 
 
-def _warn(
-    situation: Situation,
-    packages: Mapping[str, NodePackages],
-    obstacles: Mapping[str, str],
-    progress: Progress,
-) -> None:
+def _warnings(
+    situation: Situation, packages: Mapping[str, NodePackages], obstacles: Mapping[str, str]
+) -> dict[str, list[str]]:
+    """Return each with the names of its nodes."""
     warnings = defaultdict(list)
     for pool in situation.pools:
         for member in (m for m in pool.members if m.name in packages and not is_offline(m)):
@@ -190,5 +178,4 @@ def _warn(
             else:
                 port = "so only the pool's own nodes may reach its port"
             warnings[f"{_has(own)}; {port}. {ways}"].append(name)
-    for warning, names in warnings.items():
-        progress.warn(f"{listed(names)}: {warning}")
+    return warnings

@@ -131,7 +131,8 @@ def wake(
         return experiment, Snapshot()
     names = {member.name for member in members}
     for pool in experiment.pools:
-        _claim(live, pool, [m for m in away_members([pool], views) if m.name in names])
+        if away := [m for m in away_members([pool], views) if m.name in names]:
+            _claim(live, pool, away)
 
     def start(member: Member) -> Node:
         progress.step(member.name, "waking")
@@ -185,8 +186,6 @@ def start_gateways(experiment: Experiment, sites: Sites, progress: Progress) -> 
 
 def _claim(live: LivePool, pool: Pool, members: Sequence[Member]) -> None:
     """Put them on record as awake, which takes them out of any controller's hands."""
-    if not members:
-        return
     book, deadline = live.power(pool), time.monotonic() + _STOP_SECONDS
     while (view := book.read()).controlled and time.monotonic() < deadline:
         powers = filter(None, map(view.of, members))
@@ -216,18 +215,15 @@ def note_applied(
     stored = book.keep_slots(
         {m.node.id: plans[m.name].endpoint.machine for m in awake if m.name in proven}
     )
-    changes: dict[str, tuple[None, Power | None]] = {
-        m.node.id: (None, replace(power, gateway=m.node.id in survey.gateways))
-        for m in awake
-        for power in [_awake(view, m, has_slots=m.node.id in stored)]
-    }
     gone = view.record.nodes.keys() - {member.node.id for member in pool.scaled}
-    changes |= dict.fromkeys(gone, (None, None))
+    changes: dict[str, tuple[None, Power | None]] = dict.fromkeys(gone, (None, None))
+    for member in awake:
+        power, is_gateway = _awake(view, member), member.node.id in survey.gateways
+        settings = settings_digest(member) if member.node.id in stored else power.settings
+        changes[member.node.id] = None, replace(power, settings=settings, gateway=is_gateway)
     book.change(changes, file=file_digest(pool) if pool.scaled else "")
 
 
-def _awake(view: PowerView, member: Member, *, has_slots: bool = False) -> Power:
-    before = view.of(member)
-    known = before.settings if before else None
-    settings = settings_digest(member) if has_slots else known
-    return Power("awake", view.now, settings, gateway=bool(before and before.gateway))
+def _awake(view: PowerView, member: Member) -> Power:
+    before = view.of(member) or Power("awake", view.now)
+    return Power("awake", view.now, before.settings, gateway=before.gateway)

@@ -44,12 +44,8 @@ class _LockedPool:
 
     session: Session
     pool: Pool
-    snapshot: Snapshot
+    manager: Observation
     record: PoolRecord
-
-    @property
-    def manager(self) -> Observation:
-        return self.snapshot.seen[self.pool.head.name]
 
 
 def revoke_guest(
@@ -131,14 +127,14 @@ def _locked(
             raise PoolError(
                 [manager.node.finding(cause, "Run the command again.", code="pool_conflict")]
             )
-        yield _LockedPool(session, pool, snapshot, record)
+        yield _LockedPool(session, pool, snapshot.seen[manager.name], record)
 
 
 def _void(locked: _LockedPool, token_id: str) -> None:
     session, pool, record, manager = locked.session, locked.pool, locked.record, locked.pool.head
     collector = session.live.collector(pool, record.machines(pool))
     before, steps = collector.listing(), revoke(locked.manager, record, token_id)
-    if findings := session.play_or_find({manager: steps}, locked.snapshot):
+    if findings := session.play_or_find({manager: steps}, Snapshot({manager.name: locked.manager})):
         raise PoolError(findings)
     if collector.listing([manager], 60).missing(manager):
         cause = "the token is revoked, but the manager's daemons have not come back"

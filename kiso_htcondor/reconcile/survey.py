@@ -41,7 +41,7 @@ def survey(
     """
     whole = only is None
     admissions = read_tokens(experiment) if whole else {}
-    members = _involved(experiment.pools, only)
+    members = experiment.members if only is None else _involved(experiment.pools, only)
     asked = never_sleeping(members) if whole else members
     if dry_run:
         snapshot = live.look(member for member in asked if member.node.login)
@@ -69,14 +69,9 @@ def survey(
     return situation.halting(token_refusals(live, situation.pools, situation.snapshot, admissions))
 
 
-def _involved(pools: Sequence[Pool], only: Collection[str] | None) -> list[Member]:
-    return [
-        member
-        for pool in pools
-        if only is None or any(member.name in only for member in pool.members)
-        for member in pool.members
-        if only is None or member.name in only or member.manages or member.submits
-    ]
+def _involved(pools: Sequence[Pool], only: Collection[str]) -> list[Member]:
+    theirs = (pool for pool in pools if any(member.name in only for member in pool.members))
+    return [m for pool in theirs for m in pool.members if m.name in only or m.manages or m.submits]
 
 
 def _as_found(pool: Pool, snapshot: Snapshot, policy: Policy) -> Pool:
@@ -89,21 +84,17 @@ def _as_found(pool: Pool, snapshot: Snapshot, policy: Policy) -> Pool:
 
 
 def _with_removals(decommission: Decommission, situation: Situation, *, close: bool) -> Situation:
-    live, sites, policy = decommission.live, decommission.sites, situation.policy
+    live, experiment, sites = decommission.live, decommission.experiment, decommission.sites
+    pools, policy, asleep = situation.pools, situation.policy, situation.power.asleep_ids
     nodes, snapshot = find_removed(
-        live,
-        situation.experiment,
-        sites,
-        situation.snapshot,
-        situation.pools,
-        asleep=situation.power.asleep_ids,
+        live, experiment, sites, situation.snapshot, pools, asleep=asleep
     )
     removals = decommission.plan(nodes, snapshot, policy)
     if removals and not policy.force:
         removals = decommission.guard_removals(removals, snapshot, close=False)
         removals = decommission.guard_files(removals, snapshot)
     if close and not policy.force:
-        members = [member for pool in situation.pools for member in pool.members]
+        members = [member for pool in pools for member in pool.members]
         removals = decommission.guard_removals(removals, snapshot, close=True)
         snapshot = decommission.guard_demoted(members, snapshot, close=True)
     return replace(situation, snapshot=snapshot, removals=removals)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import Finding, PoolError
@@ -21,9 +21,8 @@ _AFTER_JOBS = (
 
 def refuse_while_visited(
     live: LivePool, pools: Sequence[Pool], snapshot: Snapshot
-) -> list[Finding]:
+) -> Iterator[Finding]:
     """Visitors' jobs are in no queue of ours."""
-    refusals = []
     for pool in pools:
         seen = snapshot.seen.get(pool.head.name)
         record = seen.pool_record if seen else None
@@ -33,21 +32,16 @@ def refuse_while_visited(
         if listing.error and "collector" in seen.daemons:
             cause = "the pool is to go down, but it cannot be asked whether visitors' jobs run"
             fix = "Run `kiso-htcondor doctor`. Or `kiso-htcondor down --force` evicts any."
-            refusals.append(
-                pool.head.node.finding(cause, fix, listing.error, code="collector_unreadable")
-            )
+            yield pool.head.node.finding(cause, fix, listing.error, code="collector_unreadable")
         for member in pool.members:
             if jobs := [ad for ad in listing.job_slots(member) if ad.runs_visitor]:
-                refusals.append(
-                    member.node.finding(
-                        f"the pool is to go down, but {len(jobs)} job(s) of visitors run here",
-                        "Let them finish. Or `kiso-htcondor down --force` sends them back to "
-                        "their queues.",
-                        ", ".join(sorted({ad.user for ad in jobs})),
-                        code="jobs_running",
-                    )
+                yield member.node.finding(
+                    f"the pool is to go down, but {len(jobs)} job(s) of visitors run here",
+                    "Let them finish. Or `kiso-htcondor down --force` sends them back to "
+                    "their queues.",
+                    ", ".join(sorted({ad.user for ad in jobs})),
+                    code="jobs_running",
                 )
-    return refusals
 
 
 def leave_joined(session: Session, pools: Sequence[JoinedPool], *, force: bool) -> None:

@@ -7,7 +7,6 @@ import itertools
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from kiso_htcondor.base.errors import Finding, StepError
@@ -47,12 +46,8 @@ def choose_pairs(
     executors = [member for member in working if member.executes and member.name not in closed]
     if not (submitters and executors and unproven):
         return []
-    turns = itertools.cycle(submitters)
-    pairs = [
-        (next(turns), member)
-        for member in unproven
-        if member.executes and member.name not in closed
-    ]
+    targets = (member for member in unproven if member.executes and member.name not in closed)
+    pairs = list(zip(itertools.cycle(submitters), targets, strict=False))
     to_prove = [member for member in unproven if member.submits]
     if not (to_prove or pairs) and any(member.manages for member in unproven):
         to_prove = submitters[:1]
@@ -117,9 +112,7 @@ def diverted_remark(executor: Member, reason: str) -> Finding | None:
         "Nothing, if your policy means that. If not, submit a job, and `kiso-htcondor doctor` "
         "names what keeps it out."
     )
-    if not cause:
-        return None
-    return replace(executor.node.finding(cause, fix, code="job_refused"), broken=False)
+    return executor.node.finding(cause, fix, code="job_refused") if cause else None
 
 
 def save_proofs(manager: Host, proofs: Mapping[str, str]) -> None:

@@ -11,6 +11,7 @@ from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.model.records import Endpoint
 from kiso_htcondor.plan.network import LOOPBACK
 from kiso_htcondor.pool import LivePool
+from kiso_htcondor.remote.host import Host
 from kiso_htcondor.verify.admission import check_joined
 
 
@@ -31,8 +32,8 @@ def check_reach(
     """Return at most one finding for each node, by name. The manager's collector must be up."""
 
     def dial(member: Member) -> dict[str, Finding]:
-        peers = pool.members if member.submits else pool.submitters
-        return _dial(live, member, list(_calls(member, peers, pool, endpoints, listing)), endpoints)
+        calls = list(_calls(member, pool, endpoints, listing))
+        return _dial(live.host(member), member, calls, endpoints)
 
     findings: dict[str, Finding] = {}
     for member, outcome in live.on_each(members, dial):
@@ -48,18 +49,15 @@ def check_reach(
 
 
 def _dial(
-    live: LivePool,
-    member: Member,
-    calls: Sequence[Call],
-    endpoints: Mapping[str, Endpoint],
+    host: Host, member: Member, calls: Sequence[Call], endpoints: Mapping[str, Endpoint]
 ) -> dict[str, Finding]:
     joined = []
     if other := member.options.join:
-        if finding := check_joined(live.host(member), member, other):
+        if finding := check_joined(host, member, other):
             return {member.name: finding}
         joined.append((other.host, other.port))
     addresses = [*joined, *((call.address, call.port) for call in calls)]
-    answer = live.host(member).call("dial", {"calls": addresses})
+    answer = host.call("dial", {"calls": addresses})
     found = {}
     for call, error in zip(calls, answer["calls"][len(joined) :], strict=True):
         if error:
@@ -72,11 +70,7 @@ def _dial(
 
 
 def _calls(
-    member: Member,
-    peers: Sequence[Member],
-    pool: Pool,
-    endpoints: Mapping[str, Endpoint],
-    listing: Listing,
+    member: Member, pool: Pool, endpoints: Mapping[str, Endpoint], listing: Listing
 ) -> Iterator[Call]:
     zone = endpoints[member.name].zone
     for head in pool.managers:
@@ -84,7 +78,7 @@ def _calls(
         yield Call(head, manager.address_from(zone) or manager.address, manager.port)
         if zone == manager.zone and manager.behind_nat and (member.submits or member.manages):
             yield Call(head, str(manager.public_address), manager.port)  # for CCB
-    for other in peers:
+    for other in pool.members if member.submits else pool.submitters:
         if other is member or other.manages or other.name not in endpoints:
             continue
         if member.submits and other.executes:

@@ -38,8 +38,7 @@ def stuck_slots(live: LivePool, pool: Pool, listing: Listing) -> list[StuckSlot]
     for member in pool.members:
         for ad in listing.ads(member, "startd"):
             if ad.state in ("Claimed", "Preempting") and ad.global_job_id and not ad.runs_visitor:
-                schedd, job, *_ = ad.global_job_id.split("#")
-                held[schedd.rpartition("@")[2]].append((member, job, ad))
+                held[ad.submit_machine].append((member, ad.global_job_id.split("#")[1], ad))
 
     def ask(submitter: Member) -> list[StuckSlot]:
         slots = held[machines[submitter.name]]
@@ -52,7 +51,7 @@ def stuck_slots(live: LivePool, pool: Pool, listing: Listing) -> list[StuckSlot]
             if min(left.get(job, 0) - ad.age, ad.sent_at - ad.job_started_at) > _GRACE_SECONDS
         ]
 
-    submitters = [m for m in pool.members if m.submits and machines.get(m.name) in held]
+    submitters = [m for m in pool.submitters if machines.get(m.name) in held]
     answers = (answer for _, answer in for_each(submitters, ask))
     return [slot for answer in answers if not isinstance(answer, StepError) for slot in answer]
 

@@ -106,15 +106,7 @@ class StatusReport(Result):
     def table(self) -> Table:
         order = {pool.name: number for number, pool in enumerate(self.pools) if self.names_pools}
         nodes = sorted(self.nodes, key=lambda node: (order.get(node.pool, 0), node.site))
-        rows = [
-            (
-                *(n.site, n.name, n.address, ", ".join(n.kinds), n.state),
-                *(n.slots, f"{n.free_cpus} of {n.cpus}", f"{n.memory_mb} MB"),
-            )
-            if n.slots
-            else (n.site, n.name, n.address, ", ".join(n.kinds), n.state, None, None, None)
-            for n in nodes
-        ]
+        rows = [(n.site, n.name, n.address, ", ".join(n.kinds), n.state, *_room(n)) for n in nodes]
         headings = ("SITE", "NODE", "ADDRESS", "KINDS", "STATE", "SLOTS", "FREE CPUS", "MEMORY")
         pools = [node.pool for node in nodes]
         return with_pool_column(Table(headings, rows), pools, shown=self.names_pools)
@@ -154,6 +146,11 @@ class StatusReport(Result):
             yield f"{name} {state}, and {jobs_and_wait(lost, node.name)}."
         if self.failed.jobs or self.failed.dags:
             yield f"{self.failed} `kiso-htcondor doctor` names them."
+
+
+def _room(node: NodeStatus) -> Sequence[object]:
+    cells = node.slots, f"{node.free_cpus} of {node.cpus}", f"{node.memory_mb} MB"
+    return cells if node.slots else (None, None, None)
 
 
 def _lease(lease: Lease) -> str:
