@@ -46,5 +46,5 @@ def collect(
             ending = follower.follow(context.throughput())
         elif wait:
             context.progress.jobs(JobCounts(events.counts))
-        done = recorder.record(events, ending, follower.fetch_all(ending))
+        done = recorder.record(ending, follower.fetch_all(ending))
     return replace(done, names_pool=context.experiment.names_pools)

@@ -141,10 +141,10 @@ class Context:
         machines = self.machines(run.member)
         detector = StallDetector(run, self.live, pool, machines, locations.links, pools)
         gather = partial(gather_setup, self.live, self.experiment, rehearsal=self.sites.local)
-        shared = SharedFolders(run, pool, self.live.host, self.progress)
-        fetcher = Fetcher(run, events, output, shared, self.progress)
-        follower = Follower(run, events, fetcher, detector, self.progress)
-        return events, follower, Recorder(run, output, pool, pools, gather, self.progress)
+        shared = SharedFolders(events, output, pool, self.live, self.progress)
+        fetcher = Fetcher(events, output, shared, self.progress)
+        follower = Follower(events, fetcher, detector, self.progress)
+        return events, follower, Recorder(events, output, pool, pools, gather, self.progress)
 
     def scaling(
         self, run: StoredRun, *, wind_down: bool

@@ -116,7 +116,7 @@ def start_again(context: Context, stored: StoredRun, folder: Path) -> RunResult 
             if source:
                 check_nothing_added(stored, job, progress, events)
             progress.note("every job has succeeded, so there is nothing to run again")
-            return recorder.record(events, ending, fetched)
+            return recorder.record(ending, fetched)
         reopen_queue(stored.host)
         submit(stored, job, context.pool_of(stored.member), progress, events, fetched.incomplete)
     return None

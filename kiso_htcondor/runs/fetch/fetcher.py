@@ -15,7 +15,6 @@ from kiso_htcondor.runs.fetch.download import Download
 from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import JOBS, Output
-from kiso_htcondor.runs.store.run import StoredRun
 
 _OUTSIDE = "outside/"
 
@@ -32,23 +31,18 @@ class Fetched:
 
 class Fetcher:
     def __init__(
-        self,
-        run: StoredRun,
-        events: Events,
-        output: Output,
-        shared: SharedFolders,
-        progress: Progress,
+        self, events: Events, output: Output, shared: SharedFolders, progress: Progress
     ) -> None:
-        self._run, self._events, self._output = run, events, output
+        self._run, self._events, self._output = events.run, events, output
         self._shared, self._progress = shared, progress
-        self._runs_folder = f"{posixpath.dirname(run.record.folder)}/"
+        self._runs_folder = f"{posixpath.dirname(events.run.record.folder)}/"
         self._until = 0  # by the node's clock
 
     def fetch_settled(self) -> bool:
         """Fetch what has come since the last call, and return whether more is about to."""
         answer = self._list(self._until)
         self._download(self._placed(answer).entries)
-        self._shared.fetch_before_sleep(self._events, self._output)
+        self._shared.fetch_before_sleep()
         self._until = answer["until"]
         return bool(answer["unpacked"])
 
@@ -65,7 +59,7 @@ class Fetcher:
         if finished:
             missing |= dict.fromkeys(overwritten, "it was overwritten after the run's end")
         ended_ago = answer["quiet_for"] if finished else 0
-        shared = self._shared.fetch(events, output, answer["began_ago"], ended_ago)
+        shared = self._shared.fetch(answer["began_ago"], ended_ago)
         outside = (e for e in placed.entries if not e.source.startswith(self._runs_folder))
         elsewhere = {e.source: [e.size, e.modified] for e in (*outside, *shared.entries)}
         said = {job: told for job, told in answer["parcels"].items() if job in events.jobs}
@@ -97,12 +91,10 @@ class Fetcher:
                 }
         entries = [Entry(*entry) for entry in answer["entries"]]
         if self._run.record.dag:
-            entries = [entry for entry in entries if not self._is_dagmans_lock(entry)]
+            lock = f"{self._run.record.job}.lock"
+            entries = [e for e in entries if e.name != lock and not e.name.endswith(".dag.lock")]
         own = (Entry(*entry) for entry in answer["side"])
         return place(entries, own, self._events.jobs.values(), streams)
-
-    def _is_dagmans_lock(self, entry: Entry) -> bool:
-        return entry.name == f"{self._run.record.job}.lock" or entry.name.endswith(".dag.lock")
 
     def _download(self, entries: list[Entry]) -> dict[str, str]:
         run = self._run

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -13,12 +12,11 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import read_record, write_record
 from kiso_htcondor.model.experiment import Member, Pool
 from kiso_htcondor.on_node.files import Entry
+from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.remote.host import Host
 from kiso_htcondor.runs.fetch.download import Download
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import Output
-from kiso_htcondor.runs.store.run import StoredRun
 
 _CALL_SECONDS = 3600
 
@@ -38,44 +36,37 @@ class SharedFolders:
     """They are read as root, since each slot's account may keep its files to itself."""
 
     def __init__(
-        self, run: StoredRun, pool: Pool, host: Callable[[Member], Host], progress: Progress
+        self, events: Events, output: Output, pool: Pool, live: LivePool, progress: Progress
     ) -> None:
-        self._run, self._host, self._progress = run, host, progress
-        self._shared = run.member.options.shared_dirs
+        self._run, self._events, self._output = events.run, events, output
+        self._live, self._progress = live, progress
         self._volumes = {
             member: folders
             for member in pool.members
-            if member.executes and (folders := _own_volumes(member, run.member))
+            if member.executes and (folders := _own_volumes(member, self._run.member))
         }
 
-    def fetch(self, events: Events, output: Output, began_ago: float, ended_ago: float) -> Shared:
+    def fetch(self, began_ago: float, ended_ago: float) -> Shared:
         began, ended = time.monotonic() - began_ago, time.monotonic() - ended_ago
-        done = self._fetch_volumes(list(self._volumes), events, output, began, ended)
-        if self._shared:
-            entries = self._list(self._run.member, list(self._shared), began, ended)
-            self._download(self._run.member, entries, "outside", output, done)
+        done = self._fetch_volumes(list(self._volumes), began, ended)
+        if shared := self._run.member.options.shared_dirs:
+            entries = self._list(self._run.member, list(shared), began, ended)
+            self._download(self._run.member, entries, "outside", done)
         return done
 
-    def fetch_before_sleep(self, events: Events, output: Output) -> None:
+    def fetch_before_sleep(self) -> None:
         if scaled := [member for member in self._volumes if member.options.autoscale]:
             now = float(self._run.host.run("date +%s.%N").text)
             began = time.monotonic() - (now - (self._run.record.started or 0))
-            self._fetch_volumes(scaled, events, output, began, None)
+            self._fetch_volumes(scaled, began, None)
 
-    def _fetch_volumes(
-        self,
-        members: list[Member],
-        events: Events,
-        output: Output,
-        began: float,
-        ended: float | None,
-    ) -> Shared:
+    def _fetch_volumes(self, members: list[Member], began: float, ended: float | None) -> Shared:
         """A node that cannot be reached owes nothing, unless a job has ended there since."""
-        done, note = Shared(), output.notes / "volumes.json"
+        done, note = Shared(), self._output.notes / "volumes.json"
         if not members:
             return done
         searched = dict((read_record(_Searched, note) or _Searched({})).attempts)
-        jobs = events.jobs.values()
+        jobs = self._events.jobs.values()
         ended_on = Counter(each.node for job in jobs for each in job.attempts if each.ended)
         ran = {member: ended_on[member.name] for member in members}
         asked = [m for m in members if ran[m] > (searched.get(m.name, 0) if ended is None else 0)]
@@ -83,12 +74,12 @@ class SharedFolders:
             asked, lambda m: self._list(m, self._volumes[m], began, ended)
         ):
             if not isinstance(entries, StepError):
-                if self._download(member, entries, f"outside/{member.name}", output, done):
+                if self._download(member, entries, f"outside/{member.name}", done):
                     searched[member.name] = ran[member]
             elif searched.get(member.name, 0) < ran[member]:
                 folders = ", ".join(self._volumes[member])
                 done.missing[f"{folders} on {member.name}"] = f"{entries.cause}. {entries.fix}"
-        with output.writing():
+        with self._output.writing():
             write_record(note, _Searched(searched))
         return done
 
@@ -96,7 +87,7 @@ class SharedFolders:
         self, member: Member, folders: list[str], began: float, ended: float | None
     ) -> list[Entry]:
         """The times go as ages, since the nodes' clocks may differ."""
-        host = self._host(member)
+        host = self._live.host(member)
         host.run("true")  # so that the login is no part of the ages
         now = time.monotonic()
         span = {"began_ago": now - began + 1, "ended_ago": now - (ended or now) - 1}
@@ -104,11 +95,11 @@ class SharedFolders:
         rows = host.call("shared_files", arguments, function="changed", timeout=_CALL_SECONDS)
         return [Entry(*row) for row in rows]
 
-    def _download(
-        self, member: Member, entries: list[Entry], prefix: str, output: Output, done: Shared
-    ) -> bool:
+    def _download(self, member: Member, entries: list[Entry], prefix: str, done: Shared) -> bool:
         entries = [entry._replace(name=prefix + entry.name) for entry in entries]
-        missing = Download(self._host(member), None, output, self._progress).fetch(entries)
+        missing = Download(self._live.host(member), None, self._output, self._progress).fetch(
+            entries
+        )
         done.entries.extend(entries)
         done.missing.update(missing)
         return not missing

@@ -12,7 +12,6 @@ from kiso_htcondor.runs.fetch.fetcher import Fetched, Fetcher
 from kiso_htcondor.runs.follow.stalls import StallDetector, Waiting
 from kiso_htcondor.runs.follow.throughput import Throughput
 from kiso_htcondor.runs.store.events import Events
-from kiso_htcondor.runs.store.run import StoredRun
 
 _WAIT_SECONDS = 2  # for an event, in one call
 _FETCH_SECONDS = 2  # after a job's end: more than the node gives a file to settle
@@ -29,14 +28,9 @@ class Ending:
 
 class Follower:
     def __init__(
-        self,
-        run: StoredRun,
-        events: Events,
-        fetcher: Fetcher,
-        detector: StallDetector,
-        progress: Progress,
+        self, events: Events, fetcher: Fetcher, detector: StallDetector, progress: Progress
     ) -> None:
-        self._run, self._events, self._fetcher = run, events, fetcher
+        self._run, self._events, self._fetcher = events.run, events, fetcher
         self._detector, self._progress = detector, progress
         self._fetch_at: float | None = None
         self._fetch_seconds, self._ended = 0.0, 0

@@ -24,7 +24,7 @@ class Events:
     def __init__(
         self, run: StoredRun, locator: Locator, zone: tzinfo, output: Output | None
     ) -> None:
-        self._run, self._output = run, output
+        self.run, self._output = run, output
         self.log = JobLog(locator, zone)
         self.submissions: list[Submission] = []
         self.offsets: dict[str, int] = {}  # by log, such as 1/jobs.log
@@ -49,14 +49,14 @@ class Events:
     @property
     def all_ended(self) -> bool:
         """As far as the logs tell."""
-        if self._run.record.dag and not (self.dagman and self.dagman.state in ENDED):
+        if self.run.record.dag and not (self.dagman and self.dagman.state in ENDED):
             return False
         return not self.log.materializing and self.ended == len(self.jobs)
 
     @property
     def all_succeeded(self) -> bool:
         """DAGMan judges its nodes."""
-        if self._run.record.dag:
+        if self.run.record.dag:
             judged = [self.dagman, *map(self.jobs.get, self.parents)]
         else:
             judged = list(map(self.jobs.get, [*self.current, *self.parents]))
@@ -73,7 +73,7 @@ class Events:
         if not self.all_ended:
             expected = max(len(self.current), self.submissions[-1].nodes) + len(self.parents)
             to_come = max(expected - len(self.jobs), 0)
-            counts["waiting" if self._run.record.dag else "idle"] += to_come
+            counts["waiting" if self.run.record.dag else "idle"] += to_come
         return dict(+counts)
 
     def succeeded_places(self, incomplete: Collection[str] = ()) -> Collection[int]:
@@ -92,10 +92,10 @@ class Events:
         copies = {} if self.submissions else self._copies()
         news, more = False, True
         while more:
-            answer = self._run.call(
+            answer = self.run.call(
                 "run_records",
                 "watch",
-                record=self._run.records,
+                record=self.run.records,
                 known=len(self.submissions),
                 offsets=self.offsets,
                 copies=copies,
@@ -142,7 +142,7 @@ class Events:
         # A node's name means one node within a DAG, and a sub-DAG is known by its own node.
         dag = self._dags.get(file, "")
         self.log.feed(data, dag, ignoring=self._skipped.get(int(number), ()))
-        for event in events_in(data) if self._run.record.dag else ():
+        for event in events_in(data) if self.run.record.dag else ():
             if event.type == EventType.SUBMIT and (node := event.dag_node()):
                 self._dags[f"nodes-{event.cluster}.log"] = f"{dag}/{node}"
 

@@ -22,7 +22,8 @@ DAG_LOG_BYTES = 1 << 20
 _OUTPUT_MISSING = 12  # the hold code of a job that ended before it wrote a named output
 
 
-def add_details(run: StoredRun, events: Events, output: Output) -> None:
+def add_details(events: Events, output: Output) -> None:
+    run = events.run
     if any(job.state == "idle" for job in events.jobs.values()):
         with contextlib.suppress(StepError):
             for held in run.schedd(f"HoldReasonCode =?= {SUBMITTED_ON_HOLD}").stuck():

@@ -17,16 +17,15 @@ from kiso_htcondor.runs.fetch.fetcher import Fetched
 from kiso_htcondor.runs.follow.follower import Ending
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import Output
-from kiso_htcondor.runs.store.run import StoredRun
 from kiso_htcondor.runs.verdict.details import DAG_LOG_BYTES
 
 
 def findings_of(
-    run: StoredRun, events: Events, output: Output, ending: Ending, fetched: Fetched
+    events: Events, output: Output, ending: Ending, fetched: Fetched
 ) -> Iterator[Finding]:
-    jobs, again = events.jobs, run.resume_command
+    run, jobs, again = events.run, events.jobs, events.run.resume_command
     if not events.all_succeeded:
-        yield from _failures(run, events, output, finished=ending.finished)
+        yield from _failures(events, output, finished=ending.finished)
     yield from (with_last_words(each, jobs.get(each.job or "")) for each in ending.findings)
     # With `max_idle` or `max_materialize`, HTCondor makes the jobs a few at a time.
     if ending.finished and (absent := sum(job not in jobs for job in events.current)):
@@ -48,10 +47,9 @@ def findings_of(
         yield Finding(cause, fix, printable(reason), node, job=job, code="results_missing")
 
 
-def _failures(
-    run: StoredRun, events: Events, output: Output, *, finished: bool
-) -> Iterator[Finding]:
+def _failures(events: Events, output: Output, *, finished: bool) -> Iterator[Finding]:
     """A DAG has failed only if DAGMan says so, whatever became of its nodes."""
+    run = events.run
     dagman, again = events.dagman if run.record.dag else None, run.resume_command
     jobs = [job for job in events.jobs.values() if job.cause and not job.ended_with_dag]
     if dagman and dagman.state == "succeeded":

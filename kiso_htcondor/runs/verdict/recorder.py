@@ -21,7 +21,6 @@ from kiso_htcondor.runs.follow.follower import Ending
 from kiso_htcondor.runs.results import RunResult
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import RECORD_FILES, Output
-from kiso_htcondor.runs.store.run import StoredRun
 from kiso_htcondor.runs.verdict.details import add_details
 from kiso_htcondor.runs.verdict.findings import findings_of
 
@@ -39,7 +38,7 @@ class _Written:
 class Recorder:
     def __init__(
         self,
-        run: StoredRun,
+        events: Events,
         output: Output,
         pool: Pool,
         pools: Sequence[Pool],
@@ -48,7 +47,8 @@ class Recorder:
     ) -> None:
         """`pools` has all of the file's."""
         self._pool, self._others = pool, [other for other in pools if other is not pool]
-        self._run, self._output, self._gather, self._progress = run, output, gather, progress
+        self._run, self._events, self._output = events.run, events, output
+        self._gather, self._progress = gather, progress
         self._setup: Future[Setup] | None = None
 
     def prepare(self) -> Future[Setup]:
@@ -66,26 +66,27 @@ class Recorder:
             warm_up()
         return self._setup
 
-    def record(self, events: Events, ending: Ending, fetched: Fetched) -> RunResult:
-        run, output, jobs = self._run, self._output, events.jobs.values()
-        add_details(run, events, output)
-        findings = list(findings_of(run, events, output, ending, fetched))
+    def record(self, ending: Ending, fetched: Fetched) -> RunResult:
+        run, events, output = self._run, self._events, self._output
+        add_details(events, output)
+        findings = list(findings_of(events, output, ending, fetched))
         succeeded = ending.finished and events.all_succeeded and not findings
-        self._write(events, _Written(events.offsets, fetched.stamp, succeeded), findings)
+        self._write(_Written(events.offsets, fetched.stamp, succeeded), findings)
         is_here = ending.finished and not fetched.missing and not fetched.incomplete
         if is_here:
-            self._mark(events, fetched)
-        rows = [job.row() for job in jobs]
-        stalled = bool(ending.findings) and not ending.finished
+            self._mark(fetched)
+        rows = [job.row() for job in events.jobs.values()]
+        notes = list(fetched.notes)
+        if names := printable(listed(output.put_aside)):
+            notes.append(f"Set aside, as they were edited here or are gone from the pool: {names}")
         return RunResult(
             *(run.id, self._pool.name, succeeded, output.path, rows),
-            *(ending.finished, is_here, findings),
-            stalled=stalled,
-            notes=[*fetched.notes, *_put_aside(output)],
+            *(ending.finished, is_here, findings, notes),
+            stalled=bool(ending.findings) and not ending.finished,
         )
 
-    def _write(self, events: Events, basis: _Written, findings: list[Finding]) -> None:
-        run, output = self._run, self._output
+    def _write(self, basis: _Written, findings: list[Finding]) -> None:
+        run, events, output = self._run, self._events, self._output
         note = output.notes / "written.json"
         before = read_record(_Written, note)
         if before == replace(basis, digests=self._digests()):
@@ -113,8 +114,8 @@ class Recorder:
         with self._output.writing():
             return {path.name: digest_of(path) for path in paths}
 
-    def _mark(self, events: Events, fetched: Fetched) -> None:
-        run = self._run
+    def _mark(self, fetched: Fetched) -> None:
+        run, events = self._run, self._events
         states = dict(Counter(job.state for job in events.jobs.values()))
         mark = {"offsets": events.offsets, "stamp": fetched.stamp, "states": states}
         mark["elsewhere"] = fetched.elsewhere
@@ -130,10 +131,3 @@ class Recorder:
                 f"every result is here, but {run.member.name} cannot note that ({reason}), "
                 "so `down` will need --force"
             )
-
-
-def _put_aside(output: Output) -> list[str]:
-    if not output.put_aside:
-        return []
-    names = printable(listed(output.put_aside))
-    return [f"Set aside, as they were edited here or are gone from the pool: {names}"]

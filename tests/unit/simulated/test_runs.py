@@ -88,13 +88,14 @@ class Laptop:
     def fetch(self, *, wait=True):
         run, progress, output = self.run, Progress(), Output(self.out, "one")
         self.events = events = Events(run, LOCATOR, timezone.utc, output)
-        shared = SharedFolders(run, self.pool, lambda _: self.node, progress)
-        fetcher = Fetcher(run, events, output, shared, progress)
+        live = SimpleNamespace(host=lambda _: self.node)
+        shared = SharedFolders(events, output, self.pool, live, progress)
+        fetcher = Fetcher(events, output, shared, progress)
         detector = SimpleNamespace(examine=self._examine)
-        following = follower.Follower(run, events, fetcher, detector, progress)
+        following = follower.Follower(events, fetcher, detector, progress)
         ending = following.follow(Throughput(progress, lambda: None)) if wait else following.look()
-        recorder = Recorder(run, output, self.pool, [self.pool], lambda _: setup(1), progress)
-        return recorder.record(events, ending, following.fetch_all(ending))
+        recorder = Recorder(events, output, self.pool, [self.pool], lambda _: setup(1), progress)
+        return recorder.record(ending, following.fetch_all(ending))
 
     def resume(self, *fates):
         self.node.fates.append(fates)
