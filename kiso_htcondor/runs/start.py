@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from kiso_htcondor.base.errors import InputError, Place, PoolError, Problem
@@ -96,7 +97,8 @@ def start_again(context: Context, stored: StoredRun, folder: Path) -> RunResult 
     events, follower, recorder = context.open_run(stored, folder)
     ending = follower.look()
     known = len(events.submissions)
-    with context.laptop.resuming(stored.id, lambda: progress.note("waiting for another `resume`")):
+    on_wait = partial(progress.note, "waiting for another `resume`")
+    with context.laptop.lock(f"{stored.id}.resume", on_wait):
         if events.read() and len(events.submissions) > known:
             raise OvertakenError
         if not ending.finished:

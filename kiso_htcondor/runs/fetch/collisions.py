@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kiso_htcondor.accounting import Job
@@ -29,14 +29,13 @@ class _Written(NamedTuple):
 def place(
     entries: Iterable[Entry],
     own: Iterable[Entry],
-    jobs: Iterable[Job],
+    jobs: Collection[Job],
     streams: Mapping[str, Mapping[str, str]],
 ) -> Placed:
     """`streams` has the usual name of each job's `out` and `err`, by that word and its id.
 
     A job that was run again replaces its own files, which is no collision.
     """
-    jobs = list(jobs)
     work = {attempt.id: job.id for job in jobs for attempt in job.attempts}
     writers: defaultdict[str, dict[str, _Written]] = defaultdict(dict)
     for written in sorted(_written(own, streams), key=lambda each: each.entry.changed):

@@ -51,9 +51,11 @@ class Download:
             for name in sizes.keys() - whole.keys():
                 with self._attempt(name):
                     self._continue(*wanted[name])
-            for entry in entries:
-                if entry.kind == "link":
-                    self._link(entry)
+            for link in (entry for entry in entries if entry.kind == "link"):
+                with self._attempt(link.name):
+                    if not self._output.make_link(link.name, link.target):
+                        raise OSError(f"it links to {link.target}, outside the results")
+                    self._output.ledger.note(link.name)
         return self._missing
 
     def _without_twins(self, entries: Sequence[Entry]) -> Sequence[Entry]:
@@ -69,12 +71,11 @@ class Download:
     def _wanted(self, entries: Iterable[Entry]) -> dict[str, tuple[Entry, int, str]]:
         """Return each stale file, how many of its bytes are here, and in which file."""
         wanted = {}
-        partials = {str(path) for path in (self._output.notes / "partial").iterdir()}
         for entry in entries:
             with self._attempt(entry.name):
                 if entry.kind == "folder":
                     self._output.make_folder(entry.name)
-                    self._output.ledger.note(entry.name, entry.version)
+                    self._output.ledger.note(entry.name)
                 elif entry.kind == "file":
                     here = self._output.status(entry.name)
                     if here and self._is_current(here, entry):
@@ -82,7 +83,7 @@ class Download:
                     wanted[entry.name] = entry, 0, ""
                     if entry.size >= WORTH_CONTINUING:
                         partial = self._output.partial(entry.name)
-                        starts = [partial] if partial in partials else []
+                        starts = [partial] if Path(partial).exists() else []
                         cut = here and here.st_size < entry.size
                         if here and not (cut and self._output.is_edited(entry.name, here)):
                             starts.append(self._output.place(entry.name))
@@ -91,7 +92,7 @@ class Download:
 
     def _is_current(self, here: os.stat_result, entry: Entry) -> bool:
         ledger = self._output.ledger
-        if noted := ledger.get(entry.name):
+        if noted := ledger.noted.get(entry.name):
             return noted == (entry.version, signature(here))
         # Some disks keep no more than microseconds.
         if (here.st_size, here.st_mtime_ns // 1000) != (entry.size, entry.modified // 1000):
@@ -167,12 +168,6 @@ class Download:
 
     def _note(self, entry: Entry) -> None:
         self._output.ledger.note(entry.name, entry.version, self._output.status(entry.name))
-
-    def _link(self, entry: Entry) -> None:
-        with self._attempt(entry.name):
-            if not self._output.make_link(entry.name, entry.target):
-                raise OSError(f"it links to {entry.target}, outside the results")
-            self._output.ledger.note(entry.name, entry.version)
 
     @contextlib.contextmanager
     def _attempt(self, name: str) -> Iterator[None]:

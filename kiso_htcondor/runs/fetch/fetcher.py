@@ -53,8 +53,10 @@ class Fetcher:
         with output.turn():
             wanted = {entry.name for entry in placed.entries}
             # What lies outside the run's folder is not the run's alone, and may since have gone.
-            output.prune(wanted | {n for n in output.ledger.names() if n.startswith(_OUTSIDE)})
-            overwritten = [name for name in answer["overwritten"] if not output.ledger.get(name)]
+            output.prune(wanted | {n for n in output.ledger.noted if n.startswith(_OUTSIDE)})
+            overwritten = [
+                name for name in answer["overwritten"] if name not in output.ledger.noted
+            ]
         missing = self._download(placed.entries) | answer["missing"]
         if finished:
             missing |= dict.fromkeys(overwritten, "it was overwritten after the run's end")

@@ -10,7 +10,6 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -51,7 +50,7 @@ class LaptopState:
         """
         name = f"draft-{_digest(os.fsencode(source))}"
         path = self._folder / f"{name}.json"
-        with self._lock(name, lambda: None):
+        with self.lock(name):
             draft = read_record(_Draft, path) or _Draft(new_id())
             write_record(path, draft)
             yield draft.run
@@ -68,15 +67,12 @@ class LaptopState:
         yield
         self._unconfirmed(job, arguments).unlink()
 
-    def resuming(self, run: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
-        return self._lock(f"{run}.resume", on_wait)
-
     def _unconfirmed(self, job: Path, arguments: Sequence[str]) -> Path:
         command = json.dumps([str(job), *arguments]).encode()
         return self._folder / f"unconfirmed-{_digest(command)}.json"
 
     @contextlib.contextmanager
-    def _lock(self, name: str, on_wait: Callable[[], None]) -> Iterator[None]:
+    def lock(self, name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
         self._folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._folder.mkdir(exist_ok=True)
         with (self._folder / f"{name}.lock").open("w") as lock:

@@ -28,7 +28,7 @@ class Ledger:
 
     def __init__(self, path: Path) -> None:
         self._path, self._read_bytes = path, 0
-        self._noted: dict[str, Noted] = {}
+        self.noted: dict[str, Noted] = {}  # by name
         self._file: IO[bytes] | None = None
 
     @contextlib.contextmanager
@@ -42,20 +42,14 @@ class Ledger:
             yield
             self._read_bytes = self._file.tell()
 
-    def get(self, name: str) -> Noted | None:
-        return self._noted.get(name)
-
-    def names(self) -> list[str]:
-        return list(self._noted)
-
-    def note(self, name: str, there: Version, here: os.stat_result | None = None) -> None:
+    def note(self, name: str, there: Version = (), here: os.stat_result | None = None) -> None:
         noted = Noted(there, signature(here)) if here else Noted((), ())
-        if self._noted.get(name) != noted:
-            self._noted[name] = noted
+        if self.noted.get(name) != noted:
+            self.noted[name] = noted
             self._write([name, *noted])
 
     def forget(self, name: str) -> None:
-        del self._noted[name]
+        del self.noted[name]
         self._write([name])
 
     def _read(self, line: bytes) -> None:
@@ -65,9 +59,9 @@ class Ledger:
                 case {"format": _}:
                     parse_state(line.decode(), str(self._path))
                 case [str(name), there, here]:
-                    self._noted[name] = Noted(tuple(there), tuple(here))
+                    self.noted[name] = Noted(tuple(there), tuple(here))
                 case [str(name)]:
-                    self._noted.pop(name, None)
+                    self.noted.pop(name, None)
 
     def _write(self, line: object) -> None:
         """Each starts with its line break, which ends any line that a kill cut short."""

@@ -124,7 +124,7 @@ class Output:
 
     def prune(self, wanted: Container[str]) -> None:
         """Set aside what was fetched, and is no longer among the results."""
-        for name in sorted(self.ledger.names(), reverse=True):
+        for name in sorted(self.ledger.noted, reverse=True):
             if name not in wanted:
                 path = self.files / name
                 if path.parent.resolve() == self.files.resolve() / posixpath.dirname(name):
@@ -175,7 +175,7 @@ class Output:
 
     def is_edited(self, name: str, here: os.stat_result) -> bool | None:
         """None for a file that the ledger does not know."""
-        noted = self.ledger.get(name)
+        noted = self.ledger.noted.get(name)
         return None if noted is None else noted.here != signature(here)
 
     def make_way(self, name: str, new: IO[bytes] | None = None) -> None:
