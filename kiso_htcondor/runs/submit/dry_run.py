@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
+import os
 import posixpath
 import re
 from collections.abc import Collection, Sequence
@@ -9,13 +12,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from kiso_htcondor.base.errors import InputError, Problem, StepError
+from kiso_htcondor.base.errors import InputError, Problem
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.on_node.dry_run import DRY_RUN_CLUSTER
 from kiso_htcondor.on_node.errors import RefusedError
 from kiso_htcondor.runs.project import checks
 from kiso_htcondor.runs.project.arguments import starts_midway
 from kiso_htcondor.runs.project.job_file import JobFile
-from kiso_htcondor.runs.store.run import StoredRun
+from kiso_htcondor.runs.store.run import StoredRun, Submission
 from kiso_htcondor.runs.submit import submit_errors
 from kiso_htcondor.runs.submit.missing_paths import judge_paths
 
@@ -26,18 +30,13 @@ _MAY_VARY = re.compile(
     r"(?im)^[ \t]*(?:(?:if|include)\b|(?:executable|initial_?dir|input|container_image"
     r"|transfer_\w*input\w*)[ \t]*=.*[$\\])"
 )
-_POOL_FAULT = re.compile(
-    r"Can't find address of|Failed to connect to|AUTHENTICATE|SECMAN|CEDAR|No space left"
-)
 
 
 @dataclass(frozen=True)
 class DryRun:
     jobs: list[list[Any]]
-    success_codes: list[int]  # by place; empty if all are 0
     outputs: set[str]  # the traits that `on_node.dry_run` tells
-    writes_elsewhere: bool  # than in the run's folder
-    on_hold: list[int]  # the places of the jobs that are submitted so
+    submission: Submission  # of all those jobs
 
 
 def dry_run_submit_file(
@@ -49,9 +48,9 @@ def dry_run_submit_file(
     try:
         answer = run.call("dry_run", "main", folder=record.folder, **asked, done=list(done))
     except RefusedError as refusal:
-        raise explain_refusal(run, job, str(refusal)) from refusal
+        raise submit_errors.explain_refusal(run, job, str(refusal)) from refusal
     _report(*judge_paths(job, answer["paths"], from_dry_run=True), progress)
-    if not answer["jobs"]:
+    if not (jobs := answer["jobs"]):
         message = "it queues no job"
         fix = "Check that its `queue` line has items, and that the files for it are uploaded."
         raise InputError([Problem(job.find("queue", "Queue", "QUEUE"), message, fix)])
@@ -59,8 +58,18 @@ def dry_run_submit_file(
     elsewhere = any(
         path["inside"] is None and path["use"] in ("writes", "enters") for path in answer["paths"]
     )
-    outputs = set(answer["outputs"])
-    return DryRun(answer["jobs"], answer["success_codes"], outputs, elsewhere, answer["on_hold"])
+    outputs = (posixpath.join(start, out or os.devnull) for *_, (start, _, out, _) in jobs)
+    submission = Submission(
+        places=[[cluster - DRY_RUN_CLUSTER, process] for cluster, process, *_ in jobs],
+        arguments=[each[3] for each in jobs],
+        errors=[each[4] for each in jobs],
+        works=[hashlib.sha256(json.dumps(each[2:]).encode()).hexdigest()[:12] for each in jobs],
+        success_codes=answer["success_codes"],
+        on_hold=answer["on_hold"],
+        outputs=list(outputs) if {"output", "error"} & set(answer["outputs"]) else [],
+        writes_elsewhere=elsewhere,
+    )
+    return DryRun(jobs, set(answer["outputs"]), submission)
 
 
 def check_dag(run: StoredRun, job: JobFile, progress: Progress) -> None:
@@ -121,12 +130,3 @@ def _report(errors: list[Problem], warnings: Sequence[object], progress: Progres
         raise InputError(errors)
     for warning in warnings:
         progress.warn(str(warning))
-
-
-def explain_refusal(run: StoredRun, job: JobFile, said: str) -> InputError | StepError:
-    """Tell a fault of the pool's from a mistake in the job, by what HTCondor `said`."""
-    if "Failed to parse" not in said and (_POOL_FAULT.search(said) or not said.strip()):
-        fix = "Run `kiso-htcondor doctor`."
-        return StepError("its queue takes no jobs", fix, said.strip(), code="job_not_queued")
-    explain = submit_errors.dag_refusal if run.record.dag else submit_errors.refusal
-    return InputError([explain(job, said, run.record.folder)])

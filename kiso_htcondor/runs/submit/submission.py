@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
-import posixpath
 from collections.abc import Collection
 from dataclasses import asdict, replace
 
 from kiso_htcondor.base.errors import InputError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Pool
-from kiso_htcondor.on_node.dry_run import DRY_RUN_CLUSTER
 from kiso_htcondor.on_node.errors import RefusedError, StillQueuedError, UnpreparedError
 from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.runs.project.arguments import for_resumed_dag
@@ -20,15 +15,9 @@ from kiso_htcondor.runs.project.folder import Folder
 from kiso_htcondor.runs.project.job_file import JobFile
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.run import StoredRun, Submission
-from kiso_htcondor.runs.submit.dry_run import (
-    DryRun,
-    check_dag,
-    dry_run_submit_file,
-    explain_refusal,
-)
+from kiso_htcondor.runs.submit.dry_run import DryRun, check_dag, dry_run_submit_file
 from kiso_htcondor.runs.submit.noop_jobs import skipping
-
-_STREAMS = {"output", "error"}
+from kiso_htcondor.runs.submit.submit_errors import explain_refusal
 
 
 def submit(
@@ -49,8 +38,7 @@ def submit(
     else:
         done = earlier.succeeded_places(incomplete) if earlier else ()
         dry_run = dry_run_submit_file(run, job, progress, done)
-        submission = _planned(dry_run)
-        lines = _kept_apart(dry_run, pool, progress)
+        submission, lines = dry_run.submission, _kept_apart(dry_run, pool, progress)
         if earlier:
             _check_same_jobs(job, earlier.submissions[-1], submission)
             skip, skipped = skipping(dry_run.jobs, done)
@@ -102,7 +90,7 @@ def check_nothing_added(run: StoredRun, job: JobFile, progress: Progress, earlie
     """For a run that has succeeded. Raises InputError if the job has since become another."""
     if not run.record.dag:
         dry_run = dry_run_submit_file(run, job, progress, earlier.succeeded_places())
-        _check_same_jobs(job, earlier.submissions[-1], _planned(dry_run))
+        _check_same_jobs(job, earlier.submissions[-1], dry_run.submission)
         return
     before = run.call("run_inputs", "digests", record=run.records)[-1]
     for name, given in job.folder.inputs.items():
@@ -113,26 +101,11 @@ def check_nothing_added(run: StoredRun, job: JobFile, progress: Progress, earlie
             raise InputError([Problem(job.place(name), message, fix)])
 
 
-def _planned(dry_run: DryRun) -> Submission:
-    jobs = dry_run.jobs
-    outputs = (posixpath.join(start, out or os.devnull) for *_, (start, _, out, _) in jobs)
-    return Submission(
-        places=[[cluster - DRY_RUN_CLUSTER, process] for cluster, process, *_ in jobs],
-        arguments=[job[3] for job in jobs],
-        errors=[job[4] for job in jobs],
-        works=[hashlib.sha256(json.dumps(job[2:]).encode()).hexdigest()[:12] for job in jobs],
-        success_codes=dry_run.success_codes,
-        on_hold=dry_run.on_hold,
-        outputs=list(outputs) if dry_run.outputs & _STREAMS else [],
-        writes_elsewhere=dry_run.writes_elsewhere,
-    )
-
-
 def _kept_apart(dry_run: DryRun, pool: Pool, progress: Progress) -> list[str]:
     """The lines that give each job its own copy of any output that another may overwrite."""
     may_collide = len(dry_run.jobs) > 1 and bool(dry_run.outputs & {"files", "unnamed"})
     lines = [f'My.KisoCopies = "{"files" if may_collide else ""}"']
-    if dry_run.outputs & _STREAMS:
+    if dry_run.submission.outputs:
         lines.append("My.KisoOwnStreams = true")
     if {"files", "if needed"} <= dry_run.outputs and any(m.personal for m in pool.members):
         progress.note("several jobs name the same output, so each gets a folder of its own")
@@ -160,5 +133,4 @@ def _check_same_jobs(job: JobFile, before: Submission, now: Submission) -> None:
     else:
         return
     fix = "Keep each job in its place in the `queue` line, or start anew with `kiso-htcondor run`."
-    place = job.find("queue", "Queue", "QUEUE")
-    raise InputError([Problem(place, message, fix)])
+    raise InputError([Problem(job.find("queue", "Queue", "QUEUE"), message, fix)])

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from kiso_htcondor.base.errors import Place, Problem
+from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
 from kiso_htcondor.runs.project.checks import windows_script
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.store.run import StoredRun
 from kiso_htcondor.runs.submit.missing_paths import missing_path
 
 _CORRECT = "Correct it, and run the command again."
@@ -20,6 +21,9 @@ _MISSING = re.compile(
     r"(?:No such directory:|[Ee]xecutable file(?=.*(?:does not exist|No such file))) "
     r"(.+?)(?: does not exist|: No such file.*|$)",
     re.MULTILINE,
+)
+_POOL_FAULT = re.compile(
+    r"Can't find address of|Failed to connect to|AUTHENTICATE|SECMAN|CEDAR|No space left"
 )
 _NO_EXECUTABLE = "No 'executable' parameter"
 # The submit commands that HTCondor 25 has and 23 lacks. To an older release each is a macro.
@@ -35,6 +39,15 @@ _INSTEAD = {
     "shell": "Put the command in a script and name that as `executable`",
     "transfer_common_input": "Name the files in `transfer_input_files`",
 }
+
+
+def explain_refusal(run: StoredRun, job: JobFile, said: str) -> InputError | StepError:
+    """Tell a fault of the pool's from a mistake in the job, by what HTCondor `said`."""
+    if "Failed to parse" not in said and (_POOL_FAULT.search(said) or not said.strip()):
+        fix = "Run `kiso-htcondor doctor`."
+        return StepError("its queue takes no jobs", fix, said.strip(), code="job_not_queued")
+    explain = dag_refusal if run.record.dag else refusal
+    return InputError([explain(job, said, run.record.folder)])
 
 
 def refusal(job: JobFile, said: str, folder_on_node: str, name: str | None = None) -> Problem:
