@@ -23,7 +23,6 @@ _VARS = re.compile(r"(?i)VARS\s+(\S+)\s+(?:(PREPEND|APPEND)\s+)?(.*)")
 _VARIABLE = re.compile(r'([+\w.]+)\s*=\s*"((?:[^"\\]|\\.)*)"')
 _CHILDREN = re.compile(r"(?i)(?:PARENT\s.*?\sCHILD|CONNECT\s+\S+)\s(.*)")
 _INCLUDE = re.compile(r"(?i)INCLUDE\s+(\S+)")
-_DAGS = ("SPLICE", "SUBDAG")
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Node:
 
     @property
     def is_dag(self) -> bool:
-        return self.kind in _DAGS
+        return self.kind in ("SPLICE", "SUBDAG")
 
     @property
     def submits_at_once(self) -> bool:

@@ -44,6 +44,9 @@ _SECRETS = {
     ),
 }
 
+Rules = list[tuple[str, GitIgnoreSpec]]  # by folder
+Identity = tuple[int, int]  # of a file, whatever its name
+
 
 @dataclass(frozen=True)
 class Input:
@@ -61,7 +64,7 @@ class Folder:
     left_out: dict[str, str] = field(default_factory=dict)  # to the reason
     windows_scripts: list[str] = field(default_factory=list)
     on_disk: dict[str, str] = field(default_factory=dict)  # of inputs that go by another name
-    ignore_rules: list[tuple[str, GitIgnoreSpec]] = field(default_factory=list)  # by folder
+    ignore_rules: Rules = field(default_factory=list)
 
     def source(self, name: str) -> Path:
         return self.path / self.on_disk.get(name, name)
@@ -104,79 +107,73 @@ def credential_files(experiment: Experiment) -> set[Path]:
 
 
 def read_folder(path: Path, credentials: Collection[Path]) -> Folder:
-    return _Reader(path, credentials).read()
+    folder, waiting = Folder(path), [("", Rules())]
+    secret = {_identity(file.stat()) for file in filter(os.path.exists, credentials)}
+    try:
+        while waiting:
+            waiting += _read_one(folder, *waiting.pop(), secret)
+    except OSError as error:
+        message = f"it cannot be read: {error.strerror}"
+        fix = f"Mend that, or name it in {IGNORE_FILE}."
+        raise InputError([Problem(Place(str(error.filename)), message, fix)]) from error
+    folder.leave_out({})
+    return folder
 
 
-class _Reader:
-    def __init__(self, path: Path, credentials: Collection[Path]) -> None:
-        self._folder, self._real = Folder(path), path.resolve()
-        self._credentials = {_identity(file.stat()) for file in filter(os.path.exists, credentials)}
-        self._waiting: list[tuple[str, list[tuple[str, GitIgnoreSpec]]]] = [("", [])]
+def _read_one(
+    folder: Folder, prefix: str, rules: Rules, secret: set[Identity]
+) -> Iterator[tuple[str, Rules]]:
+    """Yield the subfolders that are yet to be read."""
+    with os.scandir(folder.path / prefix) as listing:
+        entries = {entry.name: entry for entry in listing}
+    if IGNORE_FILE in entries:
+        rules = [(prefix, _rules(Path(entries[IGNORE_FILE].path))), *rules]
+        folder.ignore_rules.append(rules[0])
+    for entry in entries.values():
+        name = prefix + entry.name
+        if NOTES in entries and entry.name in OUR_NAMES:
+            folder.left_out[name] = "earlier results"
+        elif reason := _unwanted(entry, name, rules) or _add(folder, entry, name, secret):
+            folder.left_out[name] = reason
+        elif folder.inputs[name].kind == "folder":
+            yield f"{name}/", rules
+    if len(folder.inputs) > MOST_FILES:
+        message = f"the job's folder has over {MOST_FILES:,} files"
+        fix = f"Give the job a folder of its own, or name what it does not need in {IGNORE_FILE}."
+        raise InputError([Problem(Place(str(folder.path)), message, fix)])
 
-    def read(self) -> Folder:
-        try:
-            while self._waiting:
-                self._read_one(*self._waiting.pop())
-        except OSError as error:
-            message = f"it cannot be read: {error.strerror}"
-            fix = f"Mend that, or name it in {IGNORE_FILE}."
-            raise InputError([Problem(Place(str(error.filename)), message, fix)]) from error
-        self._folder.leave_out({})
-        return self._folder
 
-    def _read_one(self, prefix: str, rules: list[tuple[str, GitIgnoreSpec]]) -> None:
-        with os.scandir(self._folder.path / prefix) as listing:
-            entries = {entry.name: entry for entry in listing}
-        if IGNORE_FILE in entries:
-            rules = [(prefix, _rules(Path(entries[IGNORE_FILE].path))), *rules]
-            self._folder.ignore_rules.append(rules[0])
-        for entry in entries.values():
-            name = prefix + entry.name
-            if NOTES in entries and entry.name in OUR_NAMES:
-                self._folder.left_out[name] = "earlier results"
-            elif reason := _unwanted(entry, name, rules) or self._add(entry, name):
-                self._folder.left_out[name] = reason
-            elif self._folder.inputs[name].kind == "folder":
-                self._waiting.append((f"{name}/", rules))
-        if len(self._folder.inputs) > MOST_FILES:
-            message = f"the job's folder has over {MOST_FILES:,} files"
-            fix = (
-                f"Give the job a folder of its own, or name what it does not need in {IGNORE_FILE}."
-            )
-            raise InputError([Problem(Place(str(self._folder.path)), message, fix)])
-
-    def _add(self, entry: os.DirEntry[str], name: str) -> str | None:
-        """Return why it cannot go. A link that leaves the folder goes as what it points to."""
-        if entry.is_symlink():
-            target, here = Path(os.path.realpath(entry)), Path(entry.path).parent
-            if not os.path.exists(target):  # noqa: PTH110 (Path's raises for a loop)
-                return BROKEN_LINK
-            if target.is_relative_to(self._real):
-                relative = os.path.relpath(target, (self._real / name).parent)
-                self._folder.inputs[name] = Input("link", 0o777, target=relative)
-                return None
-            if any(above.resolve().is_relative_to(target) for above in (here, *here.parents)):
-                return "links to a folder above them"
-        status = entry.stat()
-        if stat.S_ISDIR(status.st_mode):
-            self._folder.inputs[name] = Input("folder", status.st_mode & 0o777)
+def _add(folder: Folder, entry: os.DirEntry[str], name: str, secret: set[Identity]) -> str | None:
+    """Return why it cannot go. A link that leaves the folder goes as what it points to."""
+    if entry.is_symlink():
+        target, here = Path(os.path.realpath(entry)), Path(entry.path).parent
+        if not os.path.exists(target):  # noqa: PTH110 (Path's raises for a loop)
+            return BROKEN_LINK
+        if target.is_relative_to(real := folder.path.resolve()):
+            relative = os.path.relpath(target, (real / name).parent)
+            folder.inputs[name] = Input("link", 0o777, target=relative)
             return None
-        if not stat.S_ISREG(status.st_mode):
-            return "sockets, pipes and devices"
-        with open(entry.path, "rb", buffering=0) as file:  # noqa: PTH123 (quicker, for many files)
-            head = file.read(_HEAD_BYTES)
-        if _identity(status) in self._credentials or _holds_secret(head):
-            return _SECRET
-        if re.match(rb"#![^\n]*\r\n", head):
-            self._folder.windows_scripts.append(name)
-        mode = status.st_mode & 0o777
-        self._folder.inputs[name] = Input("file", mode, status.st_size, status.st_mtime)
+        if any(above.resolve().is_relative_to(target) for above in (here, *here.parents)):
+            return "links to a folder above them"
+    status = entry.stat()
+    if stat.S_ISDIR(status.st_mode):
+        folder.inputs[name] = Input("folder", status.st_mode & 0o777)
         return None
+    if not stat.S_ISREG(status.st_mode):
+        return "sockets, pipes and devices"
+    with open(entry.path, "rb", buffering=0) as file:  # noqa: PTH123 (quicker, for many files)
+        head = file.read(_HEAD_BYTES)
+    holds_secret = any(word in head and pattern.search(head) for word, pattern in _SECRETS.items())
+    if holds_secret or _identity(status) in secret:
+        return _SECRET
+    if re.match(rb"#![^\n]*\r\n", head):
+        folder.windows_scripts.append(name)
+    mode = status.st_mode & 0o777
+    folder.inputs[name] = Input("file", mode, status.st_size, status.st_mtime)
+    return None
 
 
-def _unwanted(
-    entry: os.DirEntry[str], name: str, rules: list[tuple[str, GitIgnoreSpec]]
-) -> str | None:
+def _unwanted(entry: os.DirEntry[str], name: str, rules: Rules) -> str | None:
     if reason := _BY_NAME.get(entry.name):
         return reason
     is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
@@ -223,9 +220,5 @@ def _rules(file: Path) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(lines)
 
 
-def _holds_secret(head: bytes) -> bool:
-    return any(word in head and pattern.search(head) for word, pattern in _SECRETS.items())
-
-
-def _identity(status: os.stat_result) -> tuple[int, int]:
+def _identity(status: os.stat_result) -> Identity:
     return status.st_dev, status.st_ino

@@ -31,7 +31,8 @@ def spell_as_written(folder: Folder, job: str, arguments: Sequence[str]) -> str:
     }
     if not unspelled:
         return job
-    job = job if job in folder.inputs else _same_file(folder, job)
+    if job not in folder.inputs:
+        job = next((own for own in folder.inputs if _composed(own) == _composed(job)), job)
     spellings = {}
     for word in chain.from_iterable(map(_words, chain(arguments, _lines(folder, job)))):
         if _composed(word) in unspelled:
@@ -69,10 +70,6 @@ def _lines(folder: Folder, job: str) -> Iterator[str]:
         with contextlib.suppress(OSError, UnicodeDecodeError):
             lines = folder.source(name).read_text(encoding="utf-8").split("\n")
             yield from (line for line in lines if not line.lstrip().startswith("#"))
-
-
-def _same_file(folder: Folder, name: str) -> str:
-    return next((own for own in folder.inputs if _composed(own) == _composed(name)), name)
 
 
 def _words(text: str) -> list[str]:
