@@ -3,19 +3,17 @@
 from kiso_htcondor.accounting.clock import read_zone
 from kiso_htcondor.accounting.files import Run, warm_up, write_files
 from kiso_htcondor.accounting.job_log import JobLog
-from kiso_htcondor.accounting.jobs import ENDED, STATES, Attempt, Job, JobRow, State
+from kiso_htcondor.accounting.jobs import ENDED, STATES, Job, JobRow
 from kiso_htcondor.accounting.setup import Setup, gather_setup
 
 __all__ = [
     "ENDED",
     "STATES",
-    "Attempt",
     "Job",
     "JobLog",
     "JobRow",
     "Run",
     "Setup",
-    "State",
     "gather_setup",
     "read_zone",
     "warm_up",

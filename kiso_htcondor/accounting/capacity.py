@@ -93,7 +93,3 @@ def totals(offers: Sequence[Offer]) -> list[float]:
         changes[offer.since] += offer.cores
         changes[offer.until or offer.since] -= offer.cores
     return list(accumulate(changes[moment] for moment in sorted(changes)))[:-1]
-
-
-def core_seconds_offered(offers: Iterable[Offer]) -> float:
-    return sum(offer.cores * ((offer.until or offer.since) - offer.since) for offer in offers)

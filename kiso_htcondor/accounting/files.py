@@ -10,6 +10,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -67,19 +68,17 @@ def write_files(folder: Path, jobs: Iterable[Job], setup: Setup, run: Run) -> No
         "arguments": [redact(argument) for argument in run.arguments],
         "succeeded": run.succeeded,
         "notes": list(run.notes),
-        "summary": summary.to_json(),
+        "summary": _with_iso_times(summary, "began", "ended"),
         "node_hours": hours and {"used": hours.used, "fixed": hours.fixed},
         **{key: value for key, value in asdict(setup).items() if key not in ("awake", "offers")},
-        "cores": list(map(_offer_to_json, setup.offers)),
+        "cores": [_with_iso_times(offer, "since", "until") for offer in setup.offers],
         "inputs": dict(run.inputs),
         "submissions": [{"number": n, "inputs": own} for n, own in enumerate(run.submissions, 1)],
     }
-    with _replacing(folder / "jobs.csv") as file:
-        columns = [column.name for column in fields(JobRow)]
-        _write_table(file, columns, (vars(job.row()).values() for job in jobs))
-    with _replacing(folder / "attempts.csv") as file:
-        columns = ["job", "attempt", "started", "ended", *_ATTEMPT_COLUMNS]
-        _write_table(file, columns, _attempt_rows(jobs))
+    columns = [column.name for column in fields(JobRow)]
+    _write_table(folder / "jobs.csv", columns, (vars(job.row()).values() for job in jobs))
+    columns = ["job", "attempt", "started", "ended", *_ATTEMPT_COLUMNS]
+    _write_table(folder / "attempts.csv", columns, _attempt_rows(jobs))
     with _replacing(folder / "run.json") as file:
         file.write(json.dumps(document, indent=1) + "\n")
     with _replacing(folder / "report.html") as file:
@@ -119,8 +118,8 @@ def _caveats(setup: Setup) -> Iterator[str]:
         )
 
 
-def _offer_to_json(offer: Offer) -> dict[str, object]:
-    return {**asdict(offer), "since": iso_time(offer.since), "until": iso_time(offer.until)}
+def _with_iso_times(record: Summary | Offer, *times: str) -> dict[str, object]:
+    return asdict(record) | {key: iso_time(getattr(record, key)) for key in times}
 
 
 def _attempt_rows(jobs: Iterable[Job]) -> Iterator[list[object]]:
@@ -130,10 +129,10 @@ def _attempt_rows(jobs: Iterable[Job]) -> Iterator[list[object]]:
             yield [job.id, position, *times, *(getattr(attempt, c) for c in _ATTEMPT_COLUMNS)]
 
 
-def _write_table(file: TextIO, columns: list[str], rows: Iterable[Iterable[object]]) -> None:
-    writer = csv.writer(file)
-    writer.writerow(columns)
-    writer.writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+def _write_table(path: Path, columns: list[str], rows: Iterable[Iterable[object]]) -> None:
+    cells = ([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+    with _replacing(path) as file:
+        csv.writer(file).writerows(chain([columns], cells))
 
 
 def _as_text(cell: str) -> str:

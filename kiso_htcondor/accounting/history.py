@@ -50,17 +50,13 @@ class HistoryReader:
         self.forgotten_attempts = 0  # that HTCondor counted, and no longer has
 
     def read(
-        self,
-        ads: Sequence[JobAd],
-        attempts: Iterable[JobAd],
-        post_scripts: Mapping[int, Exit] | None = None,
+        self, ads: Sequence[JobAd], attempts: Iterable[JobAd], post_scripts: Mapping[int, Exit]
     ) -> list[Job]:
         """Jobs and attempts come oldest first. A DAG's retries of a node become one job."""
         earlier = defaultdict(list)
         for attempt in attempts:
             earlier[attempt.key].append(attempt)
         jobs: dict[object, Job] = {}
-        post_scripts = post_scripts or {}
         done = {ad.cluster for ad in ads if ad.nodes_not_done == 0}
         for ad in (ad for ad in ads if not ad.is_placeholder):
             job = self._job(ad, earlier[ad.key])

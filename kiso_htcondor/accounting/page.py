@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import base64
+import heapq
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 
 from kiso_htcondor.accounting import plots
 from kiso_htcondor.accounting.awake import NodeHours
-from kiso_htcondor.accounting.capacity import core_seconds_offered, totals
+from kiso_htcondor.accounting.capacity import totals
 from kiso_htcondor.accounting.causes import group_by_cause, group_by_last_words
+from kiso_htcondor.accounting.files import Run
 from kiso_htcondor.accounting.jobs import Attempt, Job, iso_time
 from kiso_htcondor.accounting.setup import NodeSetup, Setup
 from kiso_htcondor.accounting.summary import Spread, Summary, core_seconds, in_pools
 from kiso_htcondor.base.redaction import redact
-
-if TYPE_CHECKING:
-    from kiso_htcondor.accounting.files import Run
 
 _MOST_CAUSES = 20
 _MOST_JOBS = 50
@@ -67,15 +64,16 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
     pools |= {node.pool for node in setup.nodes}
     # Guests and other people's pools are not among the cores that are offered.
     at_home = core_seconds(a for name in nodes.keys() & by_node.keys() for a in by_node[name])
+    longest = heapq.nlargest(10, jobs, key=lambda job: job.seconds or 0)
     return _template().render(
         run=run,
         setup=setup,
         summary=summary,
-        offered=core_seconds_offered(setup.offers),
+        offered=sum(o.cores * ((o.until or o.since) - o.since) for o in setup.offers),
         cores=totals(setup.offers),
         at_home=at_home,
         several_pools=len(pools - {None}) > 1,
-        figures={name: _data_url(svg) for name, svg in figures.items()},
+        figures=figures,
         bars=bars,
         hours=hours,
         causes=[
@@ -86,7 +84,7 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
         resources=resources,
         work=[_work(name, nodes.get(name), attempts) for name, attempts in by_node.items()],
         all_listed=len(jobs) <= _MOST_JOBS,
-        listed=jobs if len(jobs) <= _MOST_JOBS else _longest(jobs),
+        listed=jobs if len(jobs) <= _MOST_JOBS else longest,
     )
 
 
@@ -151,15 +149,6 @@ def _panels(
         for resource in resources:
             if resource.percentages:
                 yield f"{resource.name}, % of request", resource.percentages, 100
-
-
-def _longest(jobs: Sequence[Job]) -> list[Job]:
-    return sorted(jobs, key=lambda job: job.seconds or 0, reverse=True)[:10]
-
-
-def _data_url(svg: str) -> str:
-    """As an image, a figure can be saved for a paper, and nothing in it can run."""
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode(errors="replace")).decode()
 
 
 def _duration(seconds: float | None) -> str:

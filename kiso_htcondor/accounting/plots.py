@@ -1,7 +1,8 @@
-"""The report's figures, as SVG. Their size does not grow with the number of jobs."""
+"""The report's figures, as data URLs of SVG. Their size does not grow with the number of jobs."""
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import io
 import warnings
@@ -34,6 +35,7 @@ _MOST_LANES = 160
 _MOST_LABELS = 48
 _STEPS = 500
 _WIDTH = 9.6
+_DASHED: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -109,7 +111,7 @@ def timeline(by_node: Mapping[str, Sequence[Attempt]], axis: TimeAxis) -> tuple[
     axes.tick_params(axis="y", length=0)
     axis.label(axes)
     _legend(axes, [Patch(color=colour, label=label) for label, colour in legend.items()])
-    return _svg(figure), bars
+    return _data_url(figure), bars
 
 
 def _label(name: str) -> str:
@@ -183,9 +185,8 @@ def utilisation(jobs: Sequence[Job], offers: Sequence[Offer], axis: TimeAxis) ->
     spans = axis.spans([(offer.since, offer.until) for offer in offers])
     offered = axis.load(*spans, [offer.cores for offer in offers])
     if offers:
-        style: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
-        busy.stairs(offered, axis.edges, baseline=None, label="offered by the pool", **style)
-    busy.set(ylabel="cores", ylim=(0, 1.08 * max(offered.max(), load.max(), 1)))
+        busy.stairs(offered, axis.edges, baseline=None, label="offered by the pool", **_DASHED)
+    _label_counts(busy, axis, "cores", max(offered.max(), load.max()))
     moments = {
         "submitted": (GREY, [job.submitted for job in jobs]),
         "succeeded": (BLUE, [job.ended for job in jobs if job.state == "succeeded"]),
@@ -196,24 +197,24 @@ def utilisation(jobs: Sequence[Job], offers: Sequence[Offer], axis: TimeAxis) ->
         if len(known):
             reached = np.searchsorted(np.sort(known), axis.edges + axis.length * 1e-9)
             progress.step(axis.edges, reached, where="post", color=colour, label=label)
-    progress.set(ylabel="jobs", ylim=(0, 1.08 * max(len(jobs), 1)))
-    for axes in (busy, progress):
-        axis.label(axes)
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-        _legend(axes, axes.get_legend_handles_labels()[0])
-    return _svg(figure)
+    _label_counts(progress, axis, "jobs", len(jobs))
+    return _data_url(figure)
 
 
 def nodes_awake(hours: NodeHours, axis: TimeAxis) -> str:
     figure, [axes] = _figure(1.7)
     load = axis.load(*axis.spans(hours.spans), [1.0] * len(hours.spans))
     axes.stairs(load, axis.edges, fill=True, color=BLUE, label="awake")
-    axes.axhline(hours.nodes, color=GREY, linestyle="--", linewidth=1, label="a fixed pool")
-    axes.set(ylabel="nodes", ylim=(0, 1.08 * hours.nodes))
+    axes.axhline(hours.nodes, label="a fixed pool", **_DASHED)
+    _label_counts(axes, axis, "nodes", hours.nodes)
+    return _data_url(figure)
+
+
+def _label_counts(axes: Axes, axis: TimeAxis, what: str, most: float) -> None:
+    axes.set(ylabel=what, ylim=(0, 1.08 * max(most, 1)))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axis.label(axes)
     _legend(axes, axes.get_legend_handles_labels()[0])
-    return _svg(figure)
 
 
 def histograms(panels: Sequence[tuple[str, Sequence[float], float | None]]) -> str:
@@ -224,26 +225,21 @@ def histograms(panels: Sequence[tuple[str, Sequence[float], float | None]]) -> s
         counts, edges = np.histogram(values, 40, (0, right))
         axes.stairs(counts, edges, fill=True, color=BLUE)
         if mark:
-            axes.axvline(mark, color=GREY, linestyle="--", linewidth=1)
+            axes.axvline(mark, **_DASHED)
         axes.set(xlabel=label, xlim=(0, right * 1.04))
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     row[0].set_ylabel("jobs")
-    return _svg(figure)
+    return _data_url(figure)
 
 
 def _figure(height: float, columns: int = 1, left: float = 0.9) -> tuple[Figure, list[Axes]]:
     """Margins are fixed, in inches, because a layout engine draws everything twice."""
     whole = height + 0.9
     figure = Figure(figsize=(_WIDTH, whole))
-    margins = {
-        "left": left / _WIDTH,
-        "right": 0.98,
-        "bottom": 0.55 / whole,
-        "top": 1 - 0.35 / whole,
-    }
-    grid = figure.subplots(1, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.27})
-    return figure, list(grid[0])
+    figure.subplots_adjust(left=left / _WIDTH, right=0.98, wspace=0.27)
+    figure.subplots_adjust(bottom=0.55 / whole, top=1 - 0.35 / whole)
+    return figure, list(figure.subplots(1, columns, squeeze=False)[0])
 
 
 def _legend(axes: Axes, handles: Sequence[Any]) -> None:
@@ -251,7 +247,9 @@ def _legend(axes: Axes, handles: Sequence[Any]) -> None:
         axes.legend(handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderpad=0)
 
 
-def _svg(figure: Figure) -> str:
+def _data_url(figure: Figure) -> str:
+    """As an image, a figure can be saved for a paper, and nothing in it can run."""
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None})
-    return text.getvalue()
+    svg = text.getvalue().encode(errors="replace")
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"

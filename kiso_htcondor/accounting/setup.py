@@ -202,7 +202,8 @@ def _node(
         for section in answer
         if section.startswith("version:")
     }
-    configuration = _parse_settings(answer["configuration"])
+    settings = _SETTING.findall(answer["configuration"])
+    configuration = {name: value or textwrap.dedent(block) for name, value, _, block in settings}
     return replace(
         node,
         unread=None if configuration else "`condor_config_val -summary` gave no answer",
@@ -218,9 +219,3 @@ def _node(
         versions={name: version for name, version in versions.items() if version},
         configuration=redact_values(configuration),
     )
-
-
-def _parse_settings(summary: str) -> dict[str, str]:
-    return {
-        name: value or textwrap.dedent(block) for name, value, _, block in _SETTING.findall(summary)
-    }

@@ -5,10 +5,9 @@ from __future__ import annotations
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
-from kiso_htcondor.accounting.jobs import STATES, Attempt, Job, State, iso_time
+from kiso_htcondor.accounting.jobs import STATES, Attempt, Job, State
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,6 @@ class Summary:
     seconds: Spread | None  # of the jobs that succeeded
     wait_seconds: Spread | None
     pools: dict[str, int]  # the jobs whose last attempt was there
-
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "began": iso_time(self.began), "ended": iso_time(self.ended)}
 
 
 def summarise(jobs: Sequence[Job]) -> Summary:

@@ -20,7 +20,7 @@ def accounts(version, name):
 @pytest.mark.parametrize("version", ZONES)
 def test_the_history_agrees_with_the_event_log(version):
     reader = HistoryReader(LOCATOR, "old")
-    jobs = reader.read(accounts(version, "jobs"), accounts(version, "attempts"))
+    jobs = reader.read(accounts(version, "jobs"), accounts(version, "attempts"), {})
 
     # It has DAGMan itself, and no word of a POST script.
     more = {"2.0": ("failed", 1, None, ["failed"]), "5.0": ("succeeded", 0, None, ["succeeded"])}
@@ -37,7 +37,7 @@ def test_run_report_status_and_doctor_agree_on_which_jobs_failed(version):
     """Of those that are no DAG's: `status` and `doctor` count a DAG as one."""
     ads = [ad for ad in accounts(version, "jobs") if not (ad.dag_node or ad.is_dag)]
     by_run = [job for job in job_log_of(version).jobs.values() if not job.dag_node]
-    by_report = HistoryReader(LOCATOR, "old").read(ads, [])
+    by_report = HistoryReader(LOCATOR, "old").read(ads, [], {})
     by_status = {job.id for job in History([ad for ad in ads if ad.status == 4]).failures}
 
     assert by_status == {"9.0", "10.0", "11.0"}
@@ -47,7 +47,7 @@ def test_run_report_status_and_doctor_agree_on_which_jobs_failed(version):
 
 def test_attempts_that_htcondor_forgot_are_counted_and_the_last_is_kept():
     reader = HistoryReader(Locator(), "old", "submit-2#")
-    jobs = {job.id: job for job in reader.read(accounts("23.9.6", "jobs"), [])}
+    jobs = {job.id: job for job in reader.read(accounts("23.9.6", "jobs"), [], {})}
 
     assert reader.forgotten_attempts == 2
     row = jobs["submit-2#11.0"].row()
@@ -63,7 +63,7 @@ def test_attempts_that_htcondor_forgot_are_counted_and_the_last_is_kept():
 def test_a_running_job_does_not_show_its_earlier_exit_code_or_a_secret():
     first, second = (a for a in accounts("25.14.1", "attempts") if a.cluster == 11)
     running = replace(second, status=2, stopped=None, exits=1, arguments="--token abc")
-    [job] = HistoryReader(Locator(), "new").read([running], [first])
+    [job] = HistoryReader(Locator(), "new").read([running], [first], {})
 
     assert endings([job]) == {"11.0": ("running", None, None, ["failed", "running"])}
     assert job.row().arguments == "job.sh --token [secret]"
@@ -92,7 +92,7 @@ def test_the_history_judges_as_a_run_does():
         ended(7, nodes_not_done=1),
         ended(8, exit_code=None, status=3, reason="DAG Abort", dag_node="cut off", parent_dag=7),
     ]
-    jobs = HistoryReader(Locator(), "old").read(past, [])
+    jobs = HistoryReader(Locator(), "old").read(past, [], {})
 
     states = ["succeeded", "failed", "failed", *["succeeded"] * 3, "removed"]
     assert [job.state for job in jobs] == states
