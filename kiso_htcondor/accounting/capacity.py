@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from kiso_htcondor.accounting.jobs import Attempt
-from kiso_htcondor.accounting.summary import cores
 from kiso_htcondor.condor.names import GUEST_SUFFIX, PROBE_SLOT_ATTRIBUTE
 from kiso_htcondor.model.node_files import STATE_FOLDER
 from kiso_htcondor.model.records import PoolRecord
@@ -72,12 +71,12 @@ def offers_during(
     # By node, and by how many of its offers came before.
     unexplained: defaultdict[tuple[str, int], list[Attempt]] = defaultdict(list)
     for attempt in attempts:
-        if attempt.node and cores(attempt) and not attempt.node.endswith(GUEST_SUFFIX):
+        if attempt.node and attempt.cores and not attempt.node.endswith(GUEST_SUFFIX):
             earlier = [offer for offer in own[attempt.node] if offer.since <= attempt.started]
             if all((offer.until or 0) < attempt.started for offer in earlier):
                 unexplained[attempt.node, len(earlier)].append(attempt)
     for (node, _), ran in unexplained.items():
-        held = [Offer(node, cores(a), a.started, a.ended or ended) for a in ran]
+        held = [Offer(node, a.cores, a.started, a.ended or ended) for a in ran]
         since = min(offer.since for offer in held)
         later = [offer.since for offer in own[node] if offer.since > since]
         until = min([max(offer.until or 0 for offer in held), *later])

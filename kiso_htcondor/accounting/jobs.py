@@ -54,6 +54,11 @@ class Attempt:
         return None if self.ended is None else round(max(self.ended - self.started, 0.0), 3)
 
     @property
+    def cores(self) -> float:
+        """0 for DAGMan and local jobs, which take no slot."""
+        return self.slot_cpus or 0
+
+    @property
     def used_cpus(self) -> float | None:
         """The mean over the attempt."""
         seconds = self.seconds

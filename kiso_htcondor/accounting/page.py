@@ -69,7 +69,7 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
         run=run,
         setup=setup,
         summary=summary,
-        offered=sum(o.cores * ((o.until or o.since) - o.since) for o in setup.offers),
+        offered=sum(each.cores * (each.until - each.since) for each in setup.offers if each.until),
         cores=totals(setup.offers),
         at_home=at_home,
         several_pools=len(pools - {None}) > 1,

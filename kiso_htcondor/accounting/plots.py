@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from kiso_htcondor.accounting.awake import NodeHours
 from kiso_htcondor.accounting.capacity import Offer
 from kiso_htcondor.accounting.jobs import Attempt, Job
-from kiso_htcondor.accounting.summary import Summary, cores
+from kiso_htcondor.accounting.summary import Summary
 
 Numbers = NDArray[np.float64]
 
@@ -180,7 +180,7 @@ def _draw_shades(
 def utilisation(jobs: Sequence[Job], offers: Sequence[Offer], axis: TimeAxis) -> str:
     figure, (busy, progress) = _figure(2.1, columns=2)
     attempts = [attempt for job in jobs for attempt in job.attempts]
-    load = axis.load(*axis.of(attempts), [cores(attempt) for attempt in attempts])
+    load = axis.load(*axis.of(attempts), [attempt.cores for attempt in attempts])
     busy.stairs(load, axis.edges, fill=True, color=BLUE, label="held by these jobs")
     spans = axis.spans([(offer.since, offer.until) for offer in offers])
     offered = axis.load(*spans, [offer.cores for offer in offers])

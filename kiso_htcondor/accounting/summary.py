@@ -68,10 +68,5 @@ def in_pools(jobs: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} in {pool}" for pool, count in Counter(jobs).most_common())
 
 
-def cores(attempt: Attempt) -> float:
-    """0 for DAGMan and local jobs, which take no slot."""
-    return attempt.slot_cpus or 0
-
-
 def core_seconds(attempts: Iterable[Attempt]) -> float:
-    return round(sum(cores(attempt) * (attempt.seconds or 0) for attempt in attempts), 3)
+    return round(sum(attempt.cores * (attempt.seconds or 0) for attempt in attempts), 3)

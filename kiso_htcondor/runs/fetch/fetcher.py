@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from kiso_htcondor.base.progress import Progress
@@ -24,9 +24,9 @@ class Fetched:
     missing: dict[str, str]  # by name, to the reason
     stamp: str  # of the results in the run's own folders on the node
     mark: object  # what the node has been told was fetched
-    elsewhere: dict[str, list[int]] = field(default_factory=dict)  # by path: its size and time
-    incomplete: dict[str, str] = field(default_factory=dict)  # jobs that could not send all
-    notes: list[str] = field(default_factory=list)
+    elsewhere: dict[str, list[int]]  # by path: its size and time
+    incomplete: dict[str, str]  # jobs that could not send all
+    notes: list[str]
 
 
 class Fetcher:
@@ -54,9 +54,7 @@ class Fetcher:
             wanted = {entry.name for entry in placed.entries}
             # What lies outside the run's folder is not the run's alone, and may since have gone.
             output.prune(wanted | {n for n in output.ledger.noted if n.startswith(_OUTSIDE)})
-            overwritten = [
-                name for name in answer["overwritten"] if name not in output.ledger.noted
-            ]
+            overwritten = [n for n in answer["overwritten"] if n not in output.ledger.noted]
         missing = self._download(placed.entries) | answer["missing"]
         if finished:
             missing |= dict.fromkeys(overwritten, "it was overwritten after the run's end")

@@ -97,9 +97,8 @@ class SharedFolders:
 
     def _download(self, member: Member, entries: list[Entry], prefix: str, done: Shared) -> bool:
         entries = [entry._replace(name=prefix + entry.name) for entry in entries]
-        missing = Download(self._live.host(member), None, self._output, self._progress).fetch(
-            entries
-        )
+        download = Download(self._live.host(member), None, self._output, self._progress)
+        missing = download.fetch(entries)
         done.entries.extend(entries)
         done.missing.update(missing)
         return not missing

@@ -26,6 +26,7 @@ class Events:
     ) -> None:
         self.run, self._output = run, output
         self.log = JobLog(locator, zone)
+        self.jobs = self.log.jobs
         self.submissions: list[Submission] = []
         self.offsets: dict[str, int] = {}  # by log, such as 1/jobs.log
         self.current: list[str] = []  # the latest id of each job of a submit file, by its place
@@ -36,10 +37,6 @@ class Events:
         self._replaced: set[str] = set()  # jobs that `resume` ran again, and their children
         self._skipped: dict[int, set[str]] = {}  # by submission
         self._dags: dict[str, str] = {}  # by the name that a sub-DAG's log would have
-
-    @property
-    def jobs(self) -> dict[str, Job]:
-        return self.log.jobs
 
     @property
     def dagman(self) -> Job | None:
