@@ -35,6 +35,7 @@ def _follow_and_report(folder, count):
     with (folder / "log").open("rb") as log:
         while chunk := log.read(65536):
             book.feed(chunk)
+            assert book.counts.total() == len(book.jobs)
     setup = event_log.setup(NODES if count > 1 else 1)
     write_files(folder, book.jobs.values(), setup, Run("1", "sweep.sub"))
     assert len([job.row() for job in book.jobs.values()]) == count  # as `run` returns them

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Container
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable
 from datetime import timezone, tzinfo
 
 from kiso_htcondor.accounting.clock import Clock
-from kiso_htcondor.accounting.jobs import ENDED, Attempt, Job, Outcome
+from kiso_htcondor.accounting.jobs import ENDED, Attempt, Job, Outcome, State
 from kiso_htcondor.accounting.locator import Locator
 from kiso_htcondor.accounting.usage import copy_usage, number
 from kiso_htcondor.base.errors import StepError
@@ -27,6 +27,8 @@ _EVICTION_REASON = re.compile(r"Bytes Received By Job\n\t(?!Partitionable)(?:Rea
 _HOLD_CODE = re.compile(r"\n\tCode (-?\d+) Subcode")
 # A hold or a removal first stops the attempt, which has an event of its own.
 _SAME_INCIDENT_SECONDS = 5
+SUBMITTED_ON_HOLD = 15  # the hold code
+_ON_HOLD = SUBMITTED_ON_HOLD, "submitted on hold at user's request"
 
 
 class JobLog:
@@ -34,6 +36,7 @@ class JobLog:
 
     def __init__(self, locator: Locator | None = None, zone: tzinfo = timezone.utc) -> None:
         self.jobs: dict[str, Job] = {}  # by id, without those that were superseded
+        self.counts: Counter[State] = Counter()
         self.materializing: set[int] = set()  # clusters whose jobs have not all appeared
         self.unreadable = 0  # damaged events, such as a full disk leaves
         self.failed_attempts: list[Attempt] = []  # of the latest submission, that were run again
@@ -86,8 +89,31 @@ class JobLog:
         if new_id not in self.jobs:
             self._awaited[new_id] = old_id
         elif old_id != new_id and (old := self.jobs.pop(old_id, None)):
+            self.counts[old.state] -= 1
             self._superseded[old_id] = old
             self.jobs[new_id].attempts[:0] = old.attempts
+
+    def found_on_hold(self, ids: Iterable[str]) -> None:
+        """For jobs that the queue, but only later, shows to have been submitted on hold."""
+        for job in filter(None, map(self.jobs.get, ids)):
+            if job.state == "idle":
+                job.state, (job.hold_code, job.cause) = "held", _ON_HOLD
+                self._recount(job, "idle")
+
+    def found_success_code(self, job: Job, code: int) -> None:
+        """Likewise for a `success_exit_code`."""
+        for attempt in (a for a in job.attempts if a.id == job.id and a.exit_code is not None):
+            attempt.exit(attempt.exit_code, None, code)
+        if job.exit_code is not None and (before := job.state) != "removed":
+            job.cause = job.current.cause
+            job.state = "failed" if job.cause else "succeeded"
+            self._recount(job, before)
+
+    def found_dag_done(self, job: Job) -> None:
+        """Likewise for a node of a DAG that has no node left to do."""
+        before = job.state
+        job.note_dag_done()
+        self._recount(job, before)
 
     def _apply(self, event: Event, log: str) -> None:
         if event.type == EventType.CLUSTER_SUBMIT:
@@ -99,16 +125,25 @@ class JobLog:
         elif event.type == EventType.SUBMIT and event.job not in self._superseded:
             self._submitted(event, log)
         elif handler := self._handlers.get(event.type):
-            # The attempts of one that was superseded are its successor's too.
-            known = self._superseded.get(event.job) or self.jobs.get(event.job)
-            handler(known or self._add(event.job), event)
+            if old := self._superseded.get(event.job):
+                handler(old, event)  # its attempts are its successor's too
+                return
+            job = self.jobs.get(event.job) or self._add(event.job)
+            before = job.state
+            handler(job, event)
+            self._recount(job, before)
+
+    def _recount(self, job: Job, before: State) -> None:
+        self.counts[before] -= 1
+        self.counts[job.state] += 1
 
     def _add(self, job_id: str) -> Job:
         job = self.jobs[job_id] = Job(job_id, submission=self.submission)
         if (self.submission or 0) > self._latest_submission:
             self._latest_submission, self.failed_attempts = self.submission or 0, []
         if job_id in self.submitted_on_hold:
-            job.note_submitted_on_hold()
+            job.state, (job.hold_code, job.cause) = "held", _ON_HOLD
+        self.counts[job.state] += 1
         if job_id in self._awaited:
             self.supersede(self._awaited.pop(job_id), job_id)
         return job
@@ -180,7 +215,9 @@ class JobLog:
         """The event names a node's first job, and is about them all."""
         for job in self._node_jobs.pop(event.cluster, ()):
             if job.id in self.jobs and (result := event.ending()):
+                before = job.state
                 job.judge(*result)
+                self._recount(job, before)
 
     def _lost(self, job: Job, event: Event) -> None:
         _stop(job, event, "lost", event.line(1) or event.line(0))

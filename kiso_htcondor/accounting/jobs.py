@@ -14,7 +14,6 @@ Outcome = Literal["running", "succeeded", "failed", "evicted", "lost", "held", "
 
 STATES: tuple[State, ...] = get_args(State)
 ENDED: frozenset[State] = frozenset({"removed", "failed", "succeeded"})
-SUBMITTED_ON_HOLD = 15  # the hold code
 
 
 @dataclass(slots=True)
@@ -135,20 +134,6 @@ class Job:
         self.state, self.cause = "removed", f"removed {cause.removeprefix('removed ')}".strip()
         self.ended_with_dag = is_removed_with_dag(reason)
 
-    def note_submitted_on_hold(self) -> None:
-        """No event tells of that."""
-        if self.state == "idle":
-            self.state, self.hold_code = "held", SUBMITTED_ON_HOLD
-            self.cause = "submitted on hold at user's request"
-
-    def note_success_code(self, code: int) -> None:
-        """For a `success_exit_code` that the queue tells of only after the events."""
-        for attempt in (a for a in self.attempts if a.id == self.id and a.exit_code is not None):
-            attempt.exit(attempt.exit_code, None, code)
-        if self.exit_code is not None and self.state != "removed":
-            self.cause = self.current.cause
-            self.state = "failed" if self.cause else "succeeded"
-
     def note_dag_done(self) -> None:
         """All its DAG's other nodes are done, so one that DAGMan has removed is a `SERVICE`."""
         if self.state == "removed" and self.ended_with_dag:
@@ -161,10 +146,13 @@ class Job:
         return self.error_tail or self.output_tail
 
     @property
+    def last(self) -> Attempt:
+        return self.attempts[-1] if self.attempts else _NEVER_STARTED
+
+    @property
     def current(self) -> Attempt:
         """The last attempt, unless that was made under an earlier id."""
-        last = self.attempts[-1] if self.attempts else _NEVER_STARTED
-        return last if last.id == self.id else _NEVER_STARTED
+        return self.last if self.last.id == self.id else _NEVER_STARTED
 
     @property
     def exit_code(self) -> int | None:

@@ -32,7 +32,6 @@ class Events:
         self.current: list[str] = []  # the latest id of each job of a submit file, by its place
         self.parents: dict[str, str] = {}  # of the jobs that another job submitted, by id
         self.disk_is_full = False  # under the logs
-        self._states = Counter[str]()  # of the jobs, counted once for each reading that has news
         self._dagmen = JobLog(zone=zone)
         self._replaced: set[str] = set()  # jobs that `resume` ran again, and their children
         self._skipped: dict[int, set[str]] = {}  # by submission
@@ -61,12 +60,11 @@ class Events:
 
     @property
     def ended(self) -> int:
-        return sum(self._states[state] for state in ENDED)
+        return sum(self.log.counts[state] for state in ENDED)
 
     @property
     def counts(self) -> dict[str, int]:
-        counts = Counter(idle=0, running=0)  # these are told first
-        counts.update(self._states)
+        counts = Counter[str]({state: count for state, count in self.log.counts.items() if count})
         if not self.all_ended:
             expected = max(len(self.current), self.submissions[-1].nodes) + len(self.parents)
             to_come = max(expected - len(self.jobs), 0)
@@ -108,8 +106,6 @@ class Events:
                 self._keep(name, data := base64.b64decode(text))
                 self._feed(name, data)
             news, more = news or bool(answer["submissions"] or answer["events"]), answer["more"]
-        if news:
-            self._states = Counter(job.state for job in self.jobs.values())
         return news
 
     def _add(self, submission: Submission) -> None:

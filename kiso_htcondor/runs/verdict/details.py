@@ -6,7 +6,8 @@ import contextlib
 from functools import cache, partial
 from itertools import zip_longest
 
-from kiso_htcondor.accounting.jobs import SUBMITTED_ON_HOLD, Job
+from kiso_htcondor.accounting import Job
+from kiso_htcondor.accounting.job_log import SUBMITTED_ON_HOLD
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.condor.records import FinishedJob
 from kiso_htcondor.doctor.failed_jobs import printable
@@ -24,11 +25,10 @@ _OUTPUT_MISSING = 12  # the hold code of a job that ended before it wrote a name
 
 def add_details(events: Events, output: Output) -> None:
     run = events.run
-    if any(job.state == "idle" for job in events.jobs.values()):
+    if events.log.counts["idle"]:
         with contextlib.suppress(StepError):
-            for held in run.schedd(f"HoldReasonCode =?= {SUBMITTED_ON_HOLD}").stuck():
-                if held.id in events.jobs:
-                    events.jobs[held.id].note_submitted_on_hold()
+            held = run.schedd(f"HoldReasonCode =?= {SUBMITTED_ON_HOLD}").stuck()
+            events.log.found_on_hold(job.id for job in held)
     planned, ads = _from_submissions(events), cache(partial(_ads, run))
 
     for job in events.jobs.values():
@@ -36,9 +36,9 @@ def add_details(events: Events, output: Output) -> None:
         if job.id not in planned and (ad := ads().get(job.id)):
             job.arguments = ad.arguments
             if ad.wanted_code:
-                job.note_success_code(ad.wanted_code)
+                events.log.found_success_code(job, ad.wanted_code)
             if (dag := ads().get(f"{ad.parent_dag}.0")) and dag.nodes_not_done == 0:
-                job.note_dag_done()
+                events.log.found_dag_done(job)
         crashed = job.state == "held" and job.hold_code == _OUTPUT_MISSING
         if job.state != "failed" and not crashed:
             continue

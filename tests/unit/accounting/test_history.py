@@ -96,7 +96,7 @@ def test_the_history_judges_as_a_run_does():
 
     states = ["succeeded", "failed", "failed", *["succeeded"] * 3, "removed"]
     assert [job.state for job in jobs] == states
-    assert [job.attempts[-1].outcome for job in jobs] == [job.state for job in jobs]
+    assert [job.last.outcome for job in jobs] == [job.state for job in jobs]
     assert [account.failed for account in past[:4]] == [False, True, True, False]
 
 

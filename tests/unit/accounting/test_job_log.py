@@ -22,16 +22,13 @@ def fed(*events, **options):
     return job_log
 
 
-def counts(job_log):
-    return Counter(job.state for job in job_log.jobs.values())
-
-
 @pytest.mark.parametrize("version", ZONES)
 def test_real_logs_tell_how_each_job_ended(version):
     job_log = job_log_of(version)
 
     judged = {"5.0": ("failed", 0, None, ["succeeded"])}
     assert endings(job_log.jobs.values()) == ENDINGS | judged
+    assert +job_log.counts == Counter(job.state for job in job_log.jobs.values())
     assert (job_log.unreadable, job_log.materializing) == (0, set())
     assert {(a.node, a.site) for j in job_log.jobs.values() for a in j.attempts} == {
         ("node-1", "far")
@@ -49,11 +46,12 @@ def test_real_logs_tell_how_each_job_ended(version):
 
 @pytest.mark.parametrize("version", ZONES)
 @given(size=st.integers(1, 900))
-def test_any_chunks_give_the_same_jobs(version, size):
+def test_any_chunks_give_the_same_jobs_and_true_counts(version, size):
     log = (FOLDER / version / "jobs.events").read_bytes().replace(b"missing", "é雪".encode())
     job_log = JobLog(LOCATOR)
     for start in range(0, len(log), size):
         job_log.feed(log[start : start + size])
+        assert +job_log.counts == Counter(job.state for job in job_log.jobs.values())
     assert job_log.jobs == fed(log, locator=LOCATOR).jobs
 
 
@@ -76,7 +74,7 @@ def test_a_resumed_job_inherits_attempts_but_not_their_result(early):
     job_log.feed(event(9, "1.4", START, "Job was aborted."))
 
     assert endings(job_log.jobs.values()) == {"2.4": ("idle", None, None, ["failed"])}
-    assert (job_log.jobs["2.4"].node, counts(job_log)) == (None, {"idle": 1})
+    assert (job_log.jobs["2.4"].node, +job_log.counts) == (None, {"idle": 1})
 
 
 def test_nodes_of_one_name_in_two_dags_are_two_jobs():
@@ -108,7 +106,7 @@ def test_losses_holds_and_releases():
 def test_a_damaged_log_is_never_a_success():
     torn = exited("1.0")[:50] + submitted("2.0")
     job_log = fed(submitted("1.0"), started("1.0"), torn, b"\0\0\xff\n...\n", submitted("3.0"))
-    assert (job_log.unreadable, counts(job_log)) == (2, {"failed": 1, "idle": 1})
+    assert (job_log.unreadable, +job_log.counts) == (2, {"failed": 1, "idle": 1})
 
 
 def test_a_log_in_xml_is_refused():
@@ -172,22 +170,21 @@ def test_a_job_succeeds_with_its_own_success_exit_code_and_no_other():
 
 def test_what_only_the_queue_tells_may_come_after_the_events():
     job_log = fed(exited("1.0", code=3), submitted("2.0"), started("3.0"))
-    job_log.jobs["1.0"].note_success_code(3)
-    job_log.jobs["2.0"].note_submitted_on_hold()
-    job_log.jobs["3.0"].note_submitted_on_hold()
+    job_log.found_success_code(job_log.jobs["1.0"], 3)
+    job_log.found_on_hold(["2.0", "3.0", "4.0"])
 
-    assert job_log.jobs["1.0"].current.outcome == "succeeded"
-    assert counts(job_log) == {"succeeded": 1, "held": 1, "running": 1}
+    assert job_log.jobs["1.0"].last.outcome == "succeeded"
+    assert +job_log.counts == {"succeeded": 1, "held": 1, "running": 1}
 
 
 def test_a_job_that_was_submitted_on_hold_is_held_until_it_is_released():
     job_log = JobLog()
     job_log.submitted_on_hold = {"1.0", "1.1"}
     job_log.feed(submitted("1.0") + submitted("1.1"))
-    assert (counts(job_log), job_log.jobs["1.0"].hold_code) == ({"held": 2}, 15)
+    assert (+job_log.counts, job_log.jobs["1.0"].hold_code) == ({"held": 2}, 15)
 
     job_log.feed(event(13, "1.0", START, "Job was released."))
-    assert counts(job_log) == {"held": 1, "idle": 1}
+    assert +job_log.counts == {"held": 1, "idle": 1}
 
 
 def test_attempts_know_their_submission_and_its_failures_are_counted():
@@ -219,7 +216,7 @@ def test_a_post_script_has_the_last_word_on_every_job_of_its_node(code, state):
     assert [(job.state, job.exit_code) for job in job_log.jobs.values()] == [
         *((state, 3), (state, 0), ("failed", 3))
     ]
-    assert counts(job_log) == Counter([state, state, "failed"])
+    assert +job_log.counts == Counter([state, state, "failed"])
 
 
 @pytest.mark.parametrize(
@@ -233,6 +230,6 @@ def test_a_post_script_has_the_last_word_on_every_job_of_its_node(code, state):
 def test_a_service_node_succeeds_if_it_is_removed_as_its_dag_is_done(reason, state):
     removal = event(9, "1.0", START, f"Job was aborted.\n\t{reason}")
     job_log = fed(submitted("1.0", dag_node="S"), started("1.0"), removal)
-    assert counts(job_log) == {"removed": 1}
-    job_log.jobs["1.0"].note_dag_done()
+    assert +job_log.counts == {"removed": 1}
+    job_log.found_dag_done(job_log.jobs["1.0"])
     assert endings(job_log.jobs.values()) == {"1.0": (state, None, None, [state])}

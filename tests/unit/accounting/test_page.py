@@ -135,5 +135,5 @@ def test_the_drawn_load_is_the_mean_number_of_cores():
     events = [started("1.0"), started("1.1", START + 25), exited("1.1", START + 50)]
     jobs = jobs_of([*events, exited("1.0", START + 100)])
     axis = TimeAxis(summarise(jobs))
-    load = axis.load(*axis.of([job.current for job in jobs]), [1, 4])
+    load = axis.load(*axis.of([job.last for job in jobs]), [1, 4])
     assert np.allclose(load.reshape(4, -1), [[1], [5], [1], [1]])

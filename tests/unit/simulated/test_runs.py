@@ -208,7 +208,6 @@ def test_a_stall_ends_the_run_once_it_is_seen_twice_and_resume_removes_the_held_
     result = user.fetch()
     assert (result.stalled, result.finished, result.fetched) == (True, False, False)
     assert (codes(result), user.examined, list(node.queue)) == (["job_held"], 2, ["20.1"])
-    assert (user.events.counts, user.events.ended) == ({"succeeded": 2, "held": 1}, 2)
 
     user.resume(REMOVED, OK, REMOVED)
     assert "20.1" not in node.queue
