@@ -10,9 +10,9 @@ from pathlib import Path
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.state import read_record, state_folder, write_record
 from kiso_htcondor.model.experiment import Experiment
+from kiso_htcondor.model.identity import Identity
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.model.records import MemberRecord
-from kiso_htcondor.sites.identity import Identity
 from kiso_htcondor.sites.sites import Sites
 
 _NAME = "names.json"

@@ -12,12 +12,13 @@ from kiso_htcondor import load
 from kiso_htcondor.base.state import parse_record
 from kiso_htcondor.inventory.cache import read_cache, read_identities, remember, write_cache
 from kiso_htcondor.model.experiment import Experiment, Member, Node
+from kiso_htcondor.model.identity import Identity
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.model.node_files import POOL_RECORD, STATE_FOLDER
 from kiso_htcondor.model.records import MemberRecord, PoolRecord
 from kiso_htcondor.pool import LivePool, Snapshot
 from kiso_htcondor.remote.connect import for_each
-from kiso_htcondor.sites.identity import Identity, as_declared, by_id, by_route, recognise
+from kiso_htcondor.sites.identity import as_declared, by_id, by_route, recognise
 from kiso_htcondor.sites.sites import Sites
 
 _RECORD = f"{STATE_FOLDER}/{POOL_RECORD}"

@@ -64,7 +64,7 @@ class Observation:
     config_rejected: bool = False  # by HTCondor's parser, in any file
     ours_is_read: bool = False  # the hook in config.d leads to our files
     uid_domain: str = ""
-    legacy_slots: Mapping[str, str] = field(default_factory=dict)  # see `inventory.migrations`
+    legacy_slots: Mapping[str, str] = field(default_factory=dict)  # see `model.migrations`
     signing_key: bytes | None = field(default=None, repr=False)
     own_keys: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by name
     token: str | None = field(default=None, repr=False)

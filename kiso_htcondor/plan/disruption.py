@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from enum import IntEnum
 
-from kiso_htcondor.inventory.migrations import without_legacy_slots
 from kiso_htcondor.load.statements import parse
 from kiso_htcondor.model.experiment import Statement
+from kiso_htcondor.model.migrations import without_legacy_slots
 from kiso_htcondor.plan.run_jobs import EXIT_HOOK_FILE
 from kiso_htcondor.plan.slots import SLOTS_FILE
 from kiso_htcondor.plan.watchdog import without_watchdog

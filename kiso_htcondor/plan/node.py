@@ -9,9 +9,9 @@ from typing import Any
 
 from kiso_htcondor.base.state import format_record
 from kiso_htcondor.condor.names import daemons
-from kiso_htcondor.inventory.migrations import lacks_legacy_slot
 from kiso_htcondor.model import node_files
 from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.model.migrations import lacks_legacy_slot
 from kiso_htcondor.model.records import Endpoint, LinkRecord, NodeRecord, PoolRecord
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.observe import Observation, Shortcut

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from kiso_htcondor.inventory.migrations import is_among_kisos_scripts
 from kiso_htcondor.load.report import listed
 from kiso_htcondor.model.experiment import Member, Script
+from kiso_htcondor.model.migrations import is_among_kisos_scripts
 from kiso_htcondor.model.steps import Step, Steps
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan.digests import script_digest

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from kiso_htcondor.base.errors import Finding, StepError
 from kiso_htcondor.base.state import read_record, state_folder, write_record
-from kiso_htcondor.inventory.migrations import unnoted_job_folders
 from kiso_htcondor.model.experiment import Experiment, Member, Node, Pool
+from kiso_htcondor.model.migrations import unnoted_job_folders
 from kiso_htcondor.model.node_files import PROBE_USER, RUNS_FOLDER
 from kiso_htcondor.plan import losses
 from kiso_htcondor.plan.decommission import JobFile
@@ -53,7 +53,8 @@ class JobFiles:
     def folders_of(self, node: Node) -> list[str]:
         folders = set(self._folders.get(node.id, ()))
         seen = self.snapshot.seen.get(node.name)
-        if seen and (unnoted := unnoted_job_folders(node, seen)) and self.sites.is_disposable(node):
+        unnoted = seen and unnoted_job_folders(node, seen.workloads.record)
+        if unnoted and self.sites.is_disposable(node):
             folders.update(unnoted)
         return sorted(f for f in folders if not is_below(f, list(folders - {f})))
 

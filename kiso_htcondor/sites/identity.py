@@ -5,31 +5,18 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 from kiso_htcondor.load import zone_of
 from kiso_htcondor.load.names import checksum
 from kiso_htcondor.load.ssh_sites import machine_id, with_host_key_aliases
 from kiso_htcondor.model.experiment import Node
+from kiso_htcondor.model.identity import Identity, stem
 from kiso_htcondor.model.login import SshLogin
 
 # These change when other machines come and go.
 _NOT_TRAITS = ("labels", "number", "count", "networks", "name")
-
-
-@dataclass(frozen=True)
-class Identity:
-    id: str
-    name: str | None
-    family: str  # only a node of the same family can be this machine
-    traits: list[str]  # what tells it from the rest of its family
-    site: str | None = None
-    testbed: str | None = None
-    partial: bool = False  # from a record that was written without the file's description
-
-
-Describe = Callable[[Node], Identity]
 
 
 def as_declared(node: Node) -> Identity:
@@ -55,19 +42,10 @@ def traits_of(keys: Mapping[str, object], labels: Collection[str] = ()) -> list[
     return sorted([*labels, *(f"{key}={checksum(value)}" for key, value in values.items())])
 
 
-def stem(name: str) -> str:
-    return name.rpartition("-")[0] or name
-
-
-def in_numbered_order(known: Sequence[Identity]) -> list[Identity]:
-    """Put the partial ones last, and in the order in which the file once numbered them."""
-    return sorted(known, key=lambda old: (len(old.id), old.id) if old.partial else (0, ""))
-
-
 def recognise(
     nodes: Sequence[Node],
     known: Sequence[Identity],
-    describe: Describe = as_declared,
+    describe: Callable[[Node], Identity] = as_declared,
     *,
     keep_names_free: bool = True,
 ) -> list[Node]:

@@ -12,8 +12,10 @@ from pathlib import Path
 from kiso_htcondor.base.errors import Place
 from kiso_htcondor.base.state import read_record, state_folder, write_record
 from kiso_htcondor.model.experiment import Experiment, Node
+from kiso_htcondor.model.identity import Identity
 from kiso_htcondor.model.login import EdgeLogin, SshLogin
-from kiso_htcondor.sites.identity import Identity, as_declared, in_numbered_order, recognise, stem
+from kiso_htcondor.model.migrations import in_numbered_order, inferred_identity
+from kiso_htcondor.sites.identity import as_declared, recognise
 
 ID_PREFIX = "kiso/"  # of the ids of its machines
 
@@ -115,7 +117,12 @@ def given_by_kiso(experiment: Experiment) -> KisoMachines | None:
     record = _read_if_current(experiment.path) if asked else None
     if record is None:
         return None
-    declared = recognise(asked, record.identities or _inferred_identities(record))
+    known = record.identities or in_numbered_order(
+        inferred_identity(stored.declared_id, [], stored.site, stored.testbed)
+        for stored in record.nodes
+        if stored.declared_id
+    )
+    declared = recognise(asked, known)
     by_id: dict[str | None, Node] = {node.id: node for node in declared}
     file = Place(str(experiment.path))
     nodes = [_node(stored, by_id.get(stored.declared_id), file) for stored in record.nodes]
@@ -128,16 +135,6 @@ def machine_counts(nodes: Sequence[Node]) -> Counter[str]:
 
 def _asked_of_kiso(experiment: Experiment) -> list[Node]:
     return [node for node in experiment.nodes if node.testbed != "ssh"]
-
-
-def _inferred_identities(record: _Record) -> list[Identity]:
-    return in_numbered_order(
-        [
-            Identity(name, name, stem(name), [], node.site, node.testbed, partial=True)
-            for node in record.nodes
-            if (name := node.declared_id)
-        ]
-    )
 
 
 def _stored(node: Node, declared_id: str | None) -> _StoredNode:

@@ -9,14 +9,9 @@ from ipaddress import IPv4Network
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.model.experiment import Node
-from kiso_htcondor.sites.identity import (
-    Identity,
-    as_declared,
-    in_numbered_order,
-    recognise,
-    stem,
-    traits_of,
-)
+from kiso_htcondor.model.identity import Identity
+from kiso_htcondor.model.migrations import in_numbered_order, inferred_identity
+from kiso_htcondor.sites.identity import as_declared, recognise, traits_of
 from kiso_htcondor.sites.local.network import FLOATING_RANGE, MAX_ZONES, Floating, Zone
 from kiso_htcondor.sites.local.sandbox import Host
 
@@ -38,8 +33,12 @@ class Layout:
 
     def recognise(self, nodes: Sequence[Node]) -> list[Node]:
         described = {identity.id for identity in self.identities}
-        inferred = [_inferred(i, seat) for i, seat in self.seats.items() if i not in described]
-        return recognise(nodes, [*self.identities, *in_numbered_order(inferred)])
+        inferred = in_numbered_order(
+            inferred_identity(node_id, traits_of({"zone": seat.zone}))
+            for node_id, seat in self.seats.items()
+            if node_id not in described
+        )
+        return recognise(nodes, [*self.identities, *inferred])
 
     def describe(self, nodes: Sequence[Node]) -> None:
         """Record the file's recognised nodes, before those that have left it and still run."""
@@ -95,14 +94,6 @@ class Layout:
             floating = Floating(str(FLOATING_RANGE[_FIRST_ADDRESS + host.number]), host.address)
             host.zone.floating.append(floating)
         floating.open_ports = [port]
-
-
-def _inferred(node_id: str, seat: Seat) -> Identity:
-    """A layout from before identities were kept has only ids: `SITE/HOST`, or a node's name."""
-    site, slash, host = node_id.rpartition("/")
-    if slash:
-        return Identity(node_id, None, f"/{host}", [], site, "ssh", partial=True)
-    return Identity(node_id, node_id, stem(node_id), traits_of({"zone": seat.zone}), partial=True)
 
 
 def hostname(name: str) -> str:

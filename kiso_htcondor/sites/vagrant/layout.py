@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Network
@@ -15,8 +14,10 @@ from kiso_htcondor.base.errors import InputError, Problem
 from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.state import read_record, state_folder, write_record
 from kiso_htcondor.model.experiment import Experiment, Node
+from kiso_htcondor.model.identity import Identity, stem
 from kiso_htcondor.model.login import SshLogin
-from kiso_htcondor.sites.identity import Identity, in_numbered_order, recognise, stem, traits_of
+from kiso_htcondor.model.migrations import in_numbered_order, refuse_to_guess
+from kiso_htcondor.sites.identity import recognise, traits_of
 from kiso_htcondor.sites.vagrant import boxes
 
 # The backends and flavours are those of Kiso, so that one file means one thing.
@@ -68,7 +69,7 @@ class Layout:
         stored = read_record(_Record, self.folder / "machines.json") or _Record("", [], "")
         self.machines = {machine.node_id: machine for machine in stored.machines}
         self._config_extra = stored.config_extra
-        known = in_numbered_order([_identity(machine) for machine in stored.machines])
+        known = in_numbered_order(map(_identity, stored.machines))
         declared = [node for node in experiment.nodes if node.testbed == "vagrant"]
         self._declared, self._experiment_folder = declared, experiment.path.parent
         # A pool that an earlier release made without `box` grows with the same system.
@@ -138,23 +139,8 @@ class Layout:
             file.write(Path(__file__).with_name("Vagrantfile").read_text(encoding="utf-8"))
 
     def refuse_to_guess(self) -> None:
-        """Without their labels on record, alike machines are told apart only by their order."""
-        alike = defaultdict(list)
-        for node in self.nodes:
-            if (machine := self.machines.get(node.id)) and machine.labels is None:
-                alike[_signature(machine)].append(node)
-        for machine in self.unwanted():
-            others = alike[_signature(machine)]
-            labels = {tuple(node.settings["labels"]) for node in others}
-            # One entry with one label, or with several machines, has only had its number lowered.
-            doubtful = len(labels) > 1 or (
-                len(others) == 1 and len(others[0].settings["labels"]) > 1
-            )
-            if machine.labels is None and self.instance(machine) and doubtful:
-                names = ", ".join([*(node.name for node in others), machine.node_id])
-                message = f"an earlier release made {names}, and did not record which is which"
-                fix = "Put the removed machine back, run `up` once, and then remove it."
-                raise InputError([Problem(others[0].place, message, fix)])
+        staying = [(n, _identity(self.machines[n.id])) for n in self.nodes if n.id in self.machines]
+        refuse_to_guess((_identity(m) for m in self.unwanted() if self.instance(m)), staying)
 
     def _new(self, node: Node) -> Machine:
         others = self.machines.values()
@@ -183,10 +169,6 @@ def _identity(machine: Machine) -> Identity:
     traits = traits_of({key: getattr(machine, key) for key in _TRAITS}, machine.labels or ())
     name = machine.node_id
     return Identity(name, name, stem(name), traits, partial=machine.labels is None)
-
-
-def _signature(machine: Machine) -> tuple[str, ...]:
-    return (stem(machine.node_id), *_identity(machine).traits)
 
 
 def _requested(node: Node) -> dict[str, Any]:
