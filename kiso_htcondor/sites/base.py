@@ -45,7 +45,6 @@ class Provider(ABC):
 
     disposable = False  # `destroy` deletes the machines, so `down` need not clean them
     lends_addresses = False
-    leased = False  # the testbed takes the machines back, and `lease_end` tells when
 
     @abstractmethod
     def find(self) -> list[Node]:
@@ -90,10 +89,6 @@ class Provider(ABC):
 
     def destroy(self, progress: Progress) -> None:  # noqa: B027
         """Destroy every machine of ours, and never anyone else's."""
-
-    def lease_end(self) -> datetime:
-        """Ask the testbed, since a lease can be extended. Only for a provider that is `leased`."""
-        raise NotImplementedError
 
     def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
         """Return the addresses already attached, by node name, and change nothing."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from kiso_htcondor.base.errors import Finding, Place, PoolError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
@@ -29,7 +28,7 @@ class KisoSite(Provider):
         self._nodes, self._given, self._progress = nodes, given, progress
         self._experiment, self._file = experiment, experiment.path
         self._site = nodes[0].site
-        self.lends_addresses = self.leased = nodes[0].testbed in TESTBED_APIS
+        self.lends_addresses = nodes[0].testbed in TESTBED_APIS
 
     def find(self) -> list[Node]:
         if self._given is None:
@@ -75,9 +74,6 @@ class KisoSite(Provider):
         else:
             self._vagrant().halt(node.settings["alias"], seconds)
 
-    def lease_end(self) -> datetime:
-        return self._api(self._nodes).lease_end()
-
     def find_public(self, nodes: Sequence[Node]) -> dict[str, PublicAddress]:
         existing = [node for node in nodes if node.login and self.lends_addresses]
         return self._ask(existing, lambda api, node: api.find(node))
@@ -88,10 +84,7 @@ class KisoSite(Provider):
         return self._ask(nodes, lambda api, node: api.attach(node, port, progress))
 
     def release_public(self, nodes: Sequence[Node], progress: Progress) -> list[str]:
-        return self._api(nodes).release(progress) if self.lends_addresses else []
-
-    def _api(self, nodes: Sequence[Node]) -> TestbedApi:
-        return open_api(nodes, self._file.parent, self._experiment.name)
+        return open_api(nodes, self._experiment).release(progress) if self.lends_addresses else []
 
     def _vagrant(self) -> Program:
         assert self._given
@@ -106,7 +99,7 @@ class KisoSite(Provider):
         api = None
         for node in nodes:
             try:
-                api = api or self._api(nodes)
+                api = api or open_api(nodes, self._experiment)
                 if address := question(api, node):
                     addresses[node.name] = address
             except StepError as error:

@@ -15,6 +15,8 @@ from kiso_htcondor.sites.base import Lease, Provider, PublicAddress
 from kiso_htcondor.sites.kiso import KisoSite
 from kiso_htcondor.sites.kiso_record import ID_PREFIX, KisoMachines, given_by_kiso, released_by_kiso
 from kiso_htcondor.sites.ssh import SshSite
+from kiso_htcondor.sites.testbed_api import TESTBED_APIS, open_api
+from kiso_htcondor.sites.vagrant import VagrantMachines
 
 Addresses = dict[str, PublicAddress]  # by node name
 
@@ -81,23 +83,15 @@ class Sites:
 
     def lease_questions(self) -> dict[str, Callable[[], Lease]]:
         """Return a call for each leased site. It asks the testbed, and may take long."""
-        nodes = self._given.nodes if self._given else []
-        return {
-            own[0].site: partial(_lease, provider, own[0].site)
-            for provider, own in self._by_provider(nodes)
-            if provider.leased
-        }
+        nodes = [n for n in self._given.nodes if n.testbed in TESTBED_APIS] if self._given else []
+        sites = (own for _, own in self._by_provider(nodes))
+        return {own[0].site: partial(_lease, own, self._experiment) for own in sites}
 
     def find_public(self, nodes: Sequence[Node]) -> Addresses:
         return self._ask(nodes, lambda provider, own: provider.find_public(own))
 
     def attach_public(self, nodes: Sequence[Node], port: int, progress: Progress) -> Addresses:
-        if hopeless := [
-            node
-            for provider, own in self._by_provider([node for node in nodes if not _own(node)])
-            if not provider.lends_addresses
-            for node in own
-        ]:
+        if hopeless := [n for n in nodes if not (_own(n) or self._provider_of(n).lends_addresses)]:
             raise PoolError(map(_no_address_to_lend, hopeless))
         return self._ask(nodes, lambda provider, own: provider.attach_public(own, port, progress))
 
@@ -144,7 +138,7 @@ class Sites:
         providers = [provider for provider, _ in self._by_provider(nodes)]
         declared = self.local or any(node.testbed == "vagrant" for node in nodes)
         if not declared and (state_folder(self._experiment.path) / "vagrant").exists():
-            providers.append(self._vagrant())
+            providers.append(VagrantMachines(self._experiment))
         return providers
 
     def _provider_of(self, node: Node) -> Provider:
@@ -162,20 +156,15 @@ class Sites:
         if nodes[0].testbed == "ssh":
             return SshSite(nodes, self._experiment.path.parent)
         if nodes[0].testbed == "vagrant" and not (self._given or nodes[0].id.startswith(ID_PREFIX)):
-            return self._vagrant()
+            return VagrantMachines(self._experiment)
         return KisoSite(nodes, self._given, self._experiment, self._progress)
 
-    def _vagrant(self) -> Provider:
-        from kiso_htcondor.sites.vagrant import VagrantMachines
 
-        return VagrantMachines(self._experiment)
-
-
-def _lease(provider: Provider, site: str) -> Lease:
+def _lease(nodes: Sequence[Node], experiment: Experiment) -> Lease:
     try:
-        return Lease(site, provider.lease_end())
+        return Lease(nodes[0].site, open_api(nodes, experiment).lease_end())
     except StepError as error:
-        return Lease(site, None, error.cause)
+        return Lease(nodes[0].site, None, error.cause)
 
 
 def _own(node: Node) -> str | None:

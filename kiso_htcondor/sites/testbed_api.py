@@ -3,54 +3,38 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.load.text import expand_home
 from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import EdgeLogin
-from kiso_htcondor.sites.base import PublicAddress
 from kiso_htcondor.sites.chameleon import ChameleonSite
 from kiso_htcondor.sites.edge import EdgeSite
 from kiso_htcondor.sites.fabric import FabricSite
 
+# Each signs in for one site, and has `lease_end`, `find`, `attach` and `release`.
+# Their failures are StepErrors.
+TestbedApi = ChameleonSite | EdgeSite | FabricSite
 
-class TestbedApi(Protocol):
-    """A testbed's API, signed in for one site. Failures are StepErrors."""
-
-    def lease_end(self) -> datetime: ...
-
-    def find(self, node: Node) -> PublicAddress | None: ...
-
-    def attach(self, node: Node, port: int, progress: Progress) -> PublicAddress: ...
-
-    def release(self, progress: Progress) -> list[str]: ...
-
-
-# Each takes the rc file, the experiment's name and the site's nodes.
-TESTBED_APIS: dict[str, Callable[[Path, str, Sequence[Node]], TestbedApi]] = {
+TESTBED_APIS: dict[str, type[TestbedApi]] = {
     "chameleon": ChameleonSite,
     "chameleon-edge": EdgeSite,
     "fabric": FabricSite,
 }
 
 
-def open_api(nodes: Sequence[Node], experiment_folder: Path, experiment_name: str) -> TestbedApi:
-    return TESTBED_APIS[nodes[0].testbed](
-        _rc_file(nodes[0], experiment_folder), experiment_name, nodes
-    )
+def open_api(nodes: Sequence[Node], experiment: Experiment) -> TestbedApi:
+    return TESTBED_APIS[nodes[0].testbed](_rc_file(nodes[0], experiment), experiment.name, nodes)
 
 
 def open_chameleon(node: Node, experiment: Experiment) -> ChameleonSite:
     """Of the testbeds, only this one stops and starts its machines."""
-    return ChameleonSite(_rc_file(node, experiment.path.parent), experiment.name, [node])
+    return ChameleonSite(_rc_file(node, experiment), experiment.name, [node])
 
 
-def _rc_file(node: Node, experiment_folder: Path) -> Path:
+def _rc_file(node: Node, experiment: Experiment) -> Path:
     written = node.settings.get("rc_file")
     if not written and isinstance(node.login, EdgeLogin):
         written = node.login.rc_file
@@ -61,7 +45,7 @@ def _rc_file(node: Node, experiment_folder: Path) -> Path:
             code="site_credentials",
         )
     path = expand_home(written)
-    candidates = [experiment_folder / path, path.absolute()]
+    candidates = [experiment.path.parent / path, path.absolute()]
     for candidate in candidates:
         if os.path.isfile(candidate):  # noqa: PTH113 (Path's raises where a folder is closed)
             return candidate

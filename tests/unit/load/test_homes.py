@@ -64,5 +64,5 @@ def test_a_path_that_did_not_come_from_the_file_gives_no_traceback(tmp_path):
     (file := tmp_path / "experiment.yml").write_text(TESTBED.format(kind="fabric", path="rc"))
     [node] = load(file).nodes
     with pytest.raises(StepError, match="~nosuchuser/x does not exist"):
-        open_api([replace(node, settings={"rc_file": PATH})], tmp_path, "name")
+        open_api([replace(node, settings={"rc_file": PATH})], load(file))
     assert _absolute(PATH).endswith(PATH)
