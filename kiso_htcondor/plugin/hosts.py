@@ -6,7 +6,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Any
@@ -20,33 +20,22 @@ from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import EdgeLogin, Login, SshLogin
 from kiso_htcondor.plan.digests import script_digest
 from kiso_htcondor.plan.scripts import KISO_RAN
-from kiso_htcondor.sites.kiso_record import ID_PREFIX, KisoNode, known_hosts_file
+from kiso_htcondor.sites.kiso_record import ID_PREFIX, known_hosts_file
 
 # Other plugins may put anything in `extra`, so only these keys are stored.
 _KEPT = ("gateway", "management_ip", "name", "rc_file", "site", "slice", "slice_id")
 _VIRTUALBOX_NAT = ip_address("10.0.2.15")  # the first address of every VirtualBox machine
 
 
-@dataclass
 class KisoHost:
-    host: Any
-    labels: set[str] = field(default_factory=set)
-
-    @property
-    def extra(self) -> Mapping[str, Any]:
-        return self.host.extra  # type: ignore[no-any-return]
-
-    @property
-    def testbed(self) -> str:
-        return str(self.extra["kind"])
-
-    @property
-    def uuid(self) -> str | None:
-        return getattr(self.host, "uuid", None)
-
-    @property
-    def rc_file(self) -> str:
-        return _absolute(self.extra.get("rc_file") or getattr(self.host, "rc_file", ""))
+    def __init__(self, host: Any) -> None:
+        self.host = host
+        self.labels: set[str] = set()
+        self.extra: Mapping[str, Any] = host.extra
+        self.testbed = str(host.extra["kind"])
+        self.uuid: str | None = getattr(host, "uuid", None)
+        self.name = f"edge-{self.uuid[:8]}" if self.uuid else str(host.alias)
+        self.rc_file = _absolute(host.extra.get("rc_file") or getattr(host, "rc_file", ""))
 
     @property
     def addresses(self) -> list[tuple[IPv4Address | IPv6Address, dict[str, str]]]:
@@ -57,10 +46,6 @@ class KisoHost:
             for item in card.addresses
             if item.network is not None
         ]
-
-    @property
-    def name(self) -> str:
-        return f"edge-{self.uuid[:8]}" if self.uuid else str(self.host.alias)
 
 
 def gather(labels: Mapping[str, Iterable[Any]]) -> list[KisoHost]:
@@ -103,13 +88,14 @@ def software(hosts: Sequence[KisoHost]) -> dict[str, Any]:
     return section
 
 
-def as_nodes(hosts: Sequence[KisoHost], experiment: Experiment) -> list[KisoNode]:
+def as_nodes(hosts: Sequence[KisoHost], experiment: Experiment) -> dict[str, Node]:
+    """Return them by the id of the file's machine that each was made for."""
     unmatched = list(experiment.nodes)
     # Each Chameleon site numbers its servers from 0.
     uses = Counter(host.name for host in hosts)
     pools = [pool for pool in experiment.pools if len(pool.members) > 1]
     networked = {member.node.id for pool in pools for member in pool.members}
-    nodes = []
+    nodes = {}
     for host in hosts:
         declared = _declaration(host, unmatched, experiment)
         unmatched.remove(declared)
@@ -133,7 +119,7 @@ def as_nodes(hosts: Sequence[KisoHost], experiment: Experiment) -> list[KisoNode
             cause = "the machine has no address on a network of the experiment"
             fix = "Add one under `networks`, such as 192.168.56.0/24, and run `kiso up --force`."
             raise PoolError([node.finding(cause, fix, code="wrong_address")])
-        nodes.append(KisoNode(node, declared.id))
+        nodes[declared.id] = node
     return nodes
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickletools
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,12 +20,6 @@ from kiso_htcondor.sites.identity import as_declared, recognise
 ID_PREFIX = "kiso/"  # of the ids of its machines
 
 _recording = threading.Lock()
-
-
-@dataclass(frozen=True)
-class KisoNode:
-    node: Node  # its `settings` are those that Kiso added
-    declared_id: str | None  # the machine of the file that it was made for
 
 
 @dataclass(frozen=True)
@@ -66,13 +60,16 @@ def known_hosts_file(experiment_file: Path) -> Path:
     return state_folder(experiment_file) / "kiso_known_hosts"
 
 
-def remember(experiment: Experiment, nodes: Sequence[KisoNode], saved_env: Path | None) -> None:
-    """Record a `kiso up`. `saved_env` is the file in which Kiso keeps its providers."""
+def remember(experiment: Experiment, nodes: Mapping[str, Node], saved_env: Path | None) -> None:
+    """Record a `kiso up`. `saved_env` is the file in which Kiso keeps its providers.
+
+    `nodes` are by the id of the file's machine that each was made for, with only Kiso's `settings`.
+    """
     # Kiso may have rebuilt any machine at its old address, and checks no host key itself.
     known_hosts_file(experiment.path).unlink(missing_ok=True)
     record = _Record(
         declared=dict(machine_counts(_asked_of_kiso(experiment))),
-        nodes=[_stored(given.node, given.declared_id) for given in nodes],
+        nodes=[_stored(node, declared_id) for declared_id, node in nodes.items()],
         saved_env=str(saved_env) if saved_env else None,
         vagrant_folder=str(Path.cwd() / ".vagrant"),
         identities=[as_declared(node) for node in _asked_of_kiso(experiment)],
@@ -137,7 +134,7 @@ def _asked_of_kiso(experiment: Experiment) -> list[Node]:
     return [node for node in experiment.nodes if node.testbed != "ssh"]
 
 
-def _stored(node: Node, declared_id: str | None) -> _StoredNode:
+def _stored(node: Node, declared_id: str) -> _StoredNode:
     return _StoredNode(
         *(node.name, node.id, node.site, node.testbed, node.zone),
         *(node.address, node.public_address, declared_id),

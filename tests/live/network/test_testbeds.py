@@ -15,7 +15,7 @@ from kiso_htcondor.model.login import EdgeLogin
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.remote.connect import open_channel
 from kiso_htcondor.sites import fabric_api
-from kiso_htcondor.sites.kiso_record import KisoNode, remember
+from kiso_htcondor.sites.kiso_record import remember
 from kiso_htcondor.sites.sites import Sites
 from tests.live.lab import LAPTOP, USER, wait_until
 from tests.stand_ins.edge_container import CPUS, MEMORY_MB, edge_container
@@ -124,7 +124,7 @@ def world(module_lab):
 
 def after_kiso_up(world):
     experiment = load(world.path)
-    remember(experiment, [KisoNode(node, node.id) for node in world.nodes], None)
+    remember(experiment, {node.id: node for node in world.nodes}, None)
     return experiment, Sites(experiment)
 
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.kiso
 
 def nodes_for(path, *labelled):
     given = hosts.gather(environment(*labelled)["labels"])
-    return [item.node for item in hosts.as_nodes(given, load(path))]
+    return list(hosts.as_nodes(given, load(path)).values())
 
 
 def write_sites(path, *sites):

@@ -114,7 +114,7 @@ def test_a_changed_kiso_runs_its_installer_only_on_a_pool_that_is_not_ours(exper
     assert "built-in" in result.stdout
     assert RENAME in result.stderr
 
-    remember(load(experiment_file), [], None)
+    remember(load(experiment_file), {}, None)
     result = python(code)
     assert result.returncode == 1
     assert "built-in" not in result.stdout

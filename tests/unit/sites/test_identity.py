@@ -19,7 +19,7 @@ from kiso_htcondor.inventory.identities import (
 )
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.model.records import MemberRecord, NodeRecord, PoolRecord
-from kiso_htcondor.sites.kiso_record import KisoNode, remember
+from kiso_htcondor.sites.kiso_record import remember
 from kiso_htcondor.sites.local.layout import Layout as Seating
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.sites.vagrant import VagrantMachines
@@ -261,7 +261,7 @@ def test_kisos_machines_keep_their_own_sites_keys_when_the_sites_swap(tmp_path, 
     before = Sites(experiment).create(Progress())
     if not old:
         pairs = zip(before, experiment.nodes, strict=True)
-        remember(experiment, [KisoNode(replace(n, settings={}), d.id) for n, d in pairs], None)
+        remember(experiment, {d.id: replace(n, settings={}) for n, d in pairs}, None)
 
     after = Sites(loaded(tmp_path, sites[::-1])).create(Progress())
 

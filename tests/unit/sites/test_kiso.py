@@ -9,7 +9,7 @@ from kiso_htcondor.base.errors import InputError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.load import load
 from kiso_htcondor.model.login import SshLogin
-from kiso_htcondor.sites.kiso_record import KisoNode, has_machines, remember
+from kiso_htcondor.sites.kiso_record import has_machines, remember
 from kiso_htcondor.sites.sites import Sites
 
 FILE = """
@@ -48,7 +48,7 @@ def kiso_up(kind):
     Path("env").write_bytes(pickle.dumps({"labels": {}, "providers": []}))
     Path(".vagrant/machines/enos-0/libvirt").mkdir(parents=True)
     Path(".vagrant/machines/enos-0/libvirt/id").touch()
-    remember(declared, [KisoNode(given, node.id)], Path("env").absolute())
+    remember(declared, {node.id: given}, Path("env").absolute())
     return given
 
 

@@ -11,7 +11,7 @@ from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.reconcile.status.result import StatusReport
 from kiso_htcondor.sites import leases
 from kiso_htcondor.sites.base import Lease
-from kiso_htcondor.sites.kiso_record import KisoNode, remember
+from kiso_htcondor.sites.kiso_record import remember
 from kiso_htcondor.sites.leases import LeaseWatch
 from kiso_htcondor.sites.sites import Sites
 from tests.stand_ins.fence import fenced
@@ -33,7 +33,7 @@ def blazar(day, status="ACTIVE", user="alice", name="first"):
 def testbeds(tmp_path, monkeypatch):
     experiment = files.loaded(tmp_path, files.mixed_sites())
     given = [replace(node, login=SshLogin("127.0.0.1"), settings={}) for node in experiment.nodes]
-    remember(experiment, [KisoNode(node, node.id) for node in given], None)
+    remember(experiment, {node.id: node for node in given}, None)
     with fenced(), OpenStack(RecordingRouter(), []) as cloud:
         from tests.stand_ins.fabric import Orchestrator
 
