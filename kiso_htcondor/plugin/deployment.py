@@ -10,16 +10,15 @@ from typing import Any
 
 from kiso_htcondor.base.errors import KisoHTCondorError
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.plugin import command_line
-from kiso_htcondor.plugin.entry import KisoEntry, as_mappings
-from kiso_htcondor.plugin.task import current_task
+from kiso_htcondor.plugin.entry import KisoEntry, as_kiso_keeps
+from kiso_htcondor.plugin.task import current_task, kiso_command, named_file
 
 
 class _Schema:
     """Lets a file through to `check`, which gives line numbers where Kiso gives a traceback."""
 
     def __get__(self, instance: object, owner: type) -> dict[str, Any]:
-        if command_line.experiment_file():
+        if named_file():
             return {"type": "array", "items": {"type": "object"}, "minItems": 1}
         from kiso_htcondor.load import pool_schema
 
@@ -44,19 +43,19 @@ class PoolDeployment:
         from kiso_htcondor.plugin import stages
 
         with without_traceback():
-            stages.check(as_mappings(self.config), label_to_machines, task)
+            stages.check(as_kiso_keeps(map(vars, self.config)), label_to_machines, task)
 
     def __call__(self, env: Mapping[str, Any]) -> None:
         from kiso_htcondor.plugin import stages
 
         with without_traceback():
-            stages.deploy(as_mappings(self.config), env)
+            stages.deploy(as_kiso_keeps(map(vars, self.config)), env)
 
 
 def _say_what_stays() -> None:
     from kiso_htcondor.api.advice import DEFAULT_FILE, Advice
 
-    advice = Advice(command_line.experiment_file() or Path(DEFAULT_FILE))
+    advice = Advice(named_file() or Path(DEFAULT_FILE))
     Progress(advice.complete).warn(
         "Kiso leaves the machines of `ssh_site` as they are. "
         "`kiso-htcondor down` removes HTCondor from them."
@@ -69,7 +68,7 @@ def without_traceback() -> Iterator[None]:
     try:
         yield
     except KisoHTCondorError as error:
-        if command_line.command() is None:
+        if kiso_command() is None:
             raise
         print(f"kiso-htcondor: {error}", file=sys.stderr)
         raise SystemExit(error.exit_status) from None

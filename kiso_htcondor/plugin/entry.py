@@ -2,7 +2,7 @@
 
 # No `from __future__ import annotations`: the takeover lends these fields to a class of Kiso's,
 # in whose module annotations that are strings would be looked up.
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -34,8 +34,5 @@ class KisoEntry:
 KEYS = tuple(field.name for field in fields(KisoEntry))
 
 
-def as_mappings(entries: Iterable[KisoEntry]) -> list[dict[str, Any]]:
-    return [
-        {key: value for key in KEYS if (value := getattr(entry, key)) is not None}
-        for entry in entries
-    ]
+def as_kiso_keeps(entries: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    return [{key: item[key] for key in KEYS if item.get(key) is not None} for item in entries]

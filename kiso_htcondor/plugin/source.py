@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 
-from kiso_htcondor.plugin import command_line
-from kiso_htcondor.plugin.entry import KEYS
+from kiso_htcondor.plugin.entry import as_kiso_keeps
+from kiso_htcondor.plugin.task import named_file
 
 
 def find_file(entries: list[dict[str, Any]], labels: Collection[str], folder: Path) -> Path | None:
     """Return the one file that holds what Kiso parsed, or None when Kiso was given a mapping."""
-    named = command_line.experiment_file()
+    named = named_file()
     candidates = [named] if named else [*folder.glob("*.yml"), *folder.glob("*.yaml")]
     matches = [path for path in candidates if _holds(path, entries, labels)]
     return matches[0] if len(matches) == 1 else None
@@ -25,7 +25,7 @@ def _holds(path: Path, entries: list[dict[str, Any]], labels: Collection[str]) -
         document = yaml.safe_load(path.read_bytes())
         sections = [document["deployment"].get(key) for key in ("htcondor", "htcondor_pool")]
         machines = [item for site in document["sites"] for item in site["resources"]["machines"]]
-        return any(_as_kiso_keeps(section) == entries for section in sections if section) and all(
+        return any(as_kiso_keeps(section) == entries for section in sections if section) and all(
             label in labels
             for machine in machines
             if machine.get("number") != 0
@@ -33,7 +33,3 @@ def _holds(path: Path, entries: list[dict[str, Any]], labels: Collection[str]) -
         )
     except (OSError, ValueError, yaml.YAMLError, LookupError, TypeError, AttributeError):
         return False  # some other kind of file
-
-
-def _as_kiso_keeps(section: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [{key: item[key] for key in KEYS if item.get(key) is not None} for item in section]

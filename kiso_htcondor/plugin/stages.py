@@ -17,10 +17,10 @@ from kiso_htcondor.base.version import __version__
 from kiso_htcondor.model.experiment import Experiment, Kind, Node
 from kiso_htcondor.plan import overrides
 from kiso_htcondor.plan.wanted import Policy
-from kiso_htcondor.plugin import command_line, hosts
+from kiso_htcondor.plugin import hosts
 from kiso_htcondor.plugin.exposure import exposed_secrets
 from kiso_htcondor.plugin.source import find_file
-from kiso_htcondor.plugin.task import Task
+from kiso_htcondor.plugin.task import Task, named_file
 from kiso_htcondor.sites.kiso_record import remember
 
 Entries = list[dict[str, Any]]
@@ -77,7 +77,7 @@ def deploy(entries: Entries, env: Mapping[str, Any]) -> None:
     forget_destroyed(experiment, Sites(experiment))
     remember(experiment, hosts.as_nodes(given, experiment), saved_env)
 
-    advice = Advice(command_line.experiment_file() or path or Path(DEFAULT_FILE))
+    advice = Advice(named_file() or path or Path(DEFAULT_FILE))
     with closing(Progress(advice.complete)) as progress:
         try:
             # Kiso goes on to log in to every machine.

@@ -19,6 +19,7 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.plugin.deployment import PoolDeployment, without_traceback
 from kiso_htcondor.plugin.entry import KEYS, KisoEntry
+from kiso_htcondor.plugin.task import named_file
 
 _SWITCH = "KISO_HTCONDOR_TAKEOVER"
 _METHODS = ("__init__", "check", "__call__")
@@ -70,11 +71,10 @@ def _keep_off_our_pools(built_in: Any) -> None:
     install = built_in.__call__
 
     def install_elsewhere(*arguments: Any, **keywords: Any) -> Any:
-        from kiso_htcondor.plugin.command_line import experiment_file
         from kiso_htcondor.sites.kiso_record import has_machines
 
         with without_traceback():
-            if has_machines(experiment_file() or Path("experiment.yml")):
+            if has_machines(named_file() or Path("experiment.yml")):
                 raise StepError(
                     "Kiso's own installer would restart this pool, and kill its jobs",
                     f"{_RENAME}. To use Kiso's installer all the same, set {_SWITCH}=0.",

@@ -1,4 +1,4 @@
-"""Which of Kiso's tasks is checking the file, for the `kiso` command or for a Python program."""
+"""What Kiso was asked to do, by the `kiso` command or by a Python program."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kiso_htcondor.plugin import command_line
+import click
 
 
 @dataclass(frozen=True)
@@ -28,5 +28,18 @@ def current_task() -> Task:
             force = own["kwargs"].get("force", own["args"][:1] == (True,))
             sites = getattr(own.get("kiso_config"), "sites", ())
             return Task(own["func"].__name__, Path(own["wd"]), bool(force), sites)
-    file = command_line.experiment_file()
-    return Task(command_line.command(), file.parent.resolve() if file else Path.cwd())
+    file = named_file()
+    return Task(kiso_command(), file.parent.resolve() if file else Path.cwd())
+
+
+def kiso_command() -> str | None:
+    """None when Kiso is used as a library."""
+    context = click.get_current_context(silent=True)
+    return context.command.name if context and context.params.get("experiment_config") else None
+
+
+def named_file() -> Path | None:
+    """Return the experiment file on the `kiso` command's line, if there is such a command."""
+    path = Path(click.get_current_context().params["experiment_config"]) if kiso_command() else None
+    # Kiso has already emptied a pipe.
+    return path if path and path.is_file() else None
