@@ -6,17 +6,16 @@ import shlex
 import shutil
 import socket
 import threading
-from collections.abc import Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from kiso_htcondor.base.errors import PoolError, StepError
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.model.experiment import Experiment, Member, Node
+from kiso_htcondor.model.experiment import Experiment, Node
 from kiso_htcondor.model.login import Login, SshLogin
 from kiso_htcondor.remote.channel import Result
-from kiso_htcondor.remote.connect import host_at
+from kiso_htcondor.remote.connect import for_each, host_at
 from kiso_htcondor.remote.ssh_config import resolve
 from kiso_htcondor.sites.base import Provider
 from kiso_htcondor.sites.vagrant.layout import Layout, Machine
@@ -61,14 +60,8 @@ class VagrantMachines(Provider):
             )
         for name, box in self._layout.kept_boxes().items():
             progress.note(f"{name} keeps the box that it was made from, {box}")
-        asleep = self._may_be_asleep()
-        nodes = [node for node in self.find() if node.id not in asleep]
-        if self._experiment.chosen is not None:
-            chosen = self._recorded_ids(self._experiment.members)
-            nodes = [node for node in nodes if node.id in chosen]
-        with ThreadPoolExecutor(16) as threads:
-            answers = list(threads.map(self._is_ready, nodes))
-        if silent := [node for node, answer in zip(nodes, answers, strict=True) if not answer]:
+        answers = for_each(self._due_to_run(), self._is_ready)
+        if silent := [node for node, answer in answers if not answer]:
             self._start(silent, progress)
         return self.find()
 
@@ -133,19 +126,27 @@ class VagrantMachines(Provider):
     def _program(self) -> Program:
         return Program.of_layout(self._layout.folder, self._experiment.path.parent)
 
+    def _due_to_run(self) -> Iterator[Node]:
+        """Leave out what --pool has not chosen, and what `autoscale` may have halted."""
+        members = {member.node.id for member in self._experiment.members}
+        scaled = {member.node.id for member in self._experiment.members if member.may_sleep}
+        for declared, node in zip(self._layout.declared, self.find(), strict=True):
+            has_booted = node.login and not self._layout.machines[node.id].booting
+            chosen = self._experiment.chosen is None or declared.id in members
+            if chosen and not (has_booted and declared.id in scaled):
+                yield node
+
     def _is_ready(self, node: Node) -> bool:
-        return _answers(node) and not self._layout.machines[node.id].has_new_user
-
-    def _may_be_asleep(self) -> set[str]:
-        """Return the ids of the machines that `autoscale` may have halted."""
-        scaled = self._recorded_ids(m for pool in self._experiment.pools for m in pool.scaled)
-        made = scaled.intersection(node.id for node in self.find() if node.login)
-        return {node_id for node_id in made if not self._layout.machines[node_id].booting}
-
-    def _recorded_ids(self, members: Iterable[Member]) -> set[str]:
-        declared = [node for node in self._experiment.nodes if node.testbed == "vagrant"]
-        ids = {member.node.id for member in members}
-        return {n.id for d, n in zip(declared, self._layout.nodes, strict=True) if d.id in ids}
+        """Ask the machine rather than Vagrant, which takes seconds to say anything."""
+        login = node.login
+        if not isinstance(login, SshLogin) or self._layout.machines[node.id].has_new_user:
+            return False
+        try:
+            if not login.proxy_command:
+                socket.create_connection((login.host, login.port or 22), timeout=2).close()
+            return _run(login, "true").status == 0
+        except (OSError, StepError):
+            return False
 
     def _located(self, node: Node) -> Node:
         machine = self._layout.machines.get(node.id)
@@ -203,19 +204,6 @@ class VagrantMachines(Provider):
 def _run(login: SshLogin, command: str) -> Result:
     with host_at(login) as host:
         return host.run(command, timeout=20)
-
-
-def _answers(node: Node) -> bool:
-    """Ask the machine rather than Vagrant, which takes seconds to say anything."""
-    login = node.login
-    if not isinstance(login, SshLogin):
-        return False
-    try:
-        if not login.proxy_command:
-            socket.create_connection((login.host, login.port or 22), timeout=2).close()
-        return _run(login, "true").status == 0
-    except (OSError, StepError):
-        return False
 
 
 def _admit(node: Node, login: SshLogin, user: str) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.base.errors import InputError, Place, Problem
 
 OWN_BOX = "rocky-9"
 KISOS_DEFAULT = "generic/debian11"
@@ -86,15 +86,13 @@ def registry_has_closed(box: str) -> str:
     )
 
 
-def failure(log: str, evidence: str) -> StepError | None:
-    """Explain Vagrant's output, if a box is to blame."""
+def failure(log: str) -> tuple[str, str] | None:
+    """Return the cause and the fix for Vagrant's output, if a box is to blame."""
     if architecture() == "aarch64" and re.search(r"PLATFORM_ARCH_NOT|session was aborted", log):
-        return StepError(
+        return (
             "VirtualBox cannot start the box, which is likely to describe an x86 machine",
             "Run `kiso-htcondor down`, and give `box` the address or the path of a box that was "
             "built for VirtualBox on ARM.",
-            evidence,
-            code="box_unusable",
         )
     box = next((b for b in _ADDING.findall(log) if f"Successfully added box '{b}'" not in log), "")
     if not box:
@@ -102,23 +100,18 @@ def failure(log: str, evidence: str) -> StepError | None:
     if is_registry_name(box) and re.search(r"Adding box '.*' \(v0\)", log) is None:
         if registry := own_registry():
             cause = f"the box {box} is not on this computer, and cannot be had from {registry}"
-            return StepError(cause, WRITE_OWN_BOX, evidence, code="box_unusable")
-        return StepError(registry_has_closed(box), WRITE_OWN_BOX, evidence, code="box_unusable")
+            return cause, WRITE_OWN_BOX
+        return registry_has_closed(box), WRITE_OWN_BOX
     if re.search(r"checksum of the\s+downloaded box did not match", log):
         fix = "Run the command again. If that does not help, something alters this download."
-        return StepError(
-            f"the download of the box {box} has the wrong checksum",
-            fix,
-            evidence,
-            code="box_unusable",
-        )
+        return f"the download of the box {box} has the wrong checksum", fix
     fix = f"Check the box's address and backend, and that this computer reaches it. {WRITE_OWN_BOX}"
     if box == OWN_BOX:
         fix = (
             f"Check that this computer reaches {urlsplit(_ADDRESS).hostname}, and that `backend` "
             "is virtualbox or libvirt. Or give `box` the address or the path of a .box file."
         )
-    return StepError(f"Vagrant could not add the box {box}", fix, evidence, code="box_unusable")
+    return f"Vagrant could not add the box {box}", fix
 
 
 def _own_setup(backends: Sequence[str], users_ruby: str, place: Place) -> str:

@@ -70,18 +70,18 @@ class Layout:
         self.machines = {machine.node_id: machine for machine in stored.machines}
         self._config_extra = stored.config_extra
         known = in_numbered_order(map(_identity, stored.machines))
-        declared = [node for node in experiment.nodes if node.testbed == "vagrant"]
-        self._declared, self._experiment_folder = declared, experiment.path.parent
+        self.declared = [node for node in experiment.nodes if node.testbed == "vagrant"]
+        self._experiment_folder = experiment.path.parent
         # A pool that an earlier release made without `box` grows with the same system.
         grows = any(m.box == boxes.KISOS_DEFAULT and self.instance(m) for m in stored.machines)
         self._default_box = boxes.KISOS_DEFAULT if grows else boxes.OWN_BOX
-        self.nodes = recognise(declared, known, self._described)
+        self.nodes = recognise(self.declared, known, self._described)
 
     def new_boxes(self) -> dict[str, str]:
         """Return the box of each machine that is yet to be made, by the id that it declares."""
         return {
             declared.id: self._box(node)
-            for declared, node in zip(self._declared, self.nodes, strict=True)
+            for declared, node in zip(self.declared, self.nodes, strict=True)
             if not (node.id in self.machines and self.instance(self.machines[node.id]))
         }
 

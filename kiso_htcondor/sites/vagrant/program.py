@@ -137,13 +137,13 @@ class Program:
         evidence = "\n".join([*tail, f"The whole log is {self._log}"])
         if _NO_PROVIDER.search(said):
             return _no_provider(machines, evidence)
+        if cause_and_fix := boxes.failure(said):
+            return StepError(*cause_and_fix, evidence, code="box_unusable")
         fix = next(
             (fix for pattern, fix in _FIXES.items() if re.search(pattern, said)),
             "Correct what Vagrant reports, then run the same command again.",
         )
-        return boxes.failure(said, evidence) or StepError(
-            f"`vagrant {command}` failed", fix, evidence, code="local_tool_failed"
-        )
+        return StepError(f"`vagrant {command}` failed", fix, evidence, code="local_tool_failed")
 
 
 def _hosts(ssh_config: str) -> dict[str, dict[str, str]]:
