@@ -99,7 +99,9 @@ class ChameleonSite(FloatingSite):
             if any(_admits(group, port) for group in groups):
                 return
             progress.step(node.name, f"opening port {port} in a security group")
-            own = next(iter(self._own_groups()), None) or self._create_group()
+            if not (own := next(iter(self._own_groups()), None)):
+                new = {"name": self._tag, "description": "Removed by `kiso-htcondor down`"}
+                own = neutron.create_security_group({"security_group": new})["security_group"]
             if not _admits(own, port):
                 rule = {
                     "security_group_id": own["id"],
@@ -116,11 +118,6 @@ class ChameleonSite(FloatingSite):
     def _own_groups(self) -> list[Resource]:
         groups = self._cloud.neutron.list_security_groups(name=self._tag)["security_groups"]
         return [group for group in groups if group["name"] == self._tag]
-
-    def _create_group(self) -> Resource:
-        group = {"name": self._tag, "description": "Removed by `kiso-htcondor down`"}
-        reply = self._cloud.neutron.create_security_group({"security_group": group})
-        return dict(reply["security_group"])
 
     def _set_groups(self, network_port: Resource, groups: list[str]) -> None:
         self._cloud.neutron.update_port(network_port["id"], {"port": {"security_groups": groups}})

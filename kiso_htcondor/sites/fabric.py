@@ -18,7 +18,7 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Node
 from kiso_htcondor.sites.base import PublicAddress, PublicInterface
-from kiso_htcondor.sites.fabric_api import PERMISSION, Fabric, no_permission, refusal
+from kiso_htcondor.sites.fabric_api import Fabric, refusal
 
 REREADS = 5  # just after a change, FABRIC may still answer with the slice as it was
 POLL_SECONDS = 2.0
@@ -56,9 +56,7 @@ class FabricSite:
             fabric_slice = self._slice_with(node)
             if attached := self._attached(fabric_slice, node):
                 return attached
-            permissions = self._fabric.permissions()
-            if permissions and PERMISSION not in permissions:
-                raise no_permission()
+            self._fabric.require_permission()
             if self._own_network(fabric_slice, node) is None:
                 progress.step(node.name, "adding a public network card; FABRIC takes minutes")
                 self._add_card(fabric_slice, node)

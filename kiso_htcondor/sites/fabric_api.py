@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import StepError
 
-PERMISSION = "Net.FABNetv4Ext"
+_PERMISSION = "Net.FABNetv4Ext"
 CHANGE_SECONDS = 1800
 POLL_SECONDS = 10.0
 
@@ -45,9 +46,10 @@ class Fabric:
             found.update()  # accepts the change of an interrupted run, which blocks the next
         return found
 
-    def permissions(self) -> frozenset[str]:
-        """Return the project's permissions; none when fablib cannot tell."""
-        return frozenset(self._manager.get_project_tags())
+    def require_permission(self) -> None:
+        """The project's tags are empty when fablib cannot tell."""
+        if (tags := set(self._manager.get_project_tags())) and _PERMISSION not in tags:
+            raise _no_permission()
 
     def submit(self, fabric_slice: Any) -> None:
         fabric_slice.submit(progress=False, wait_timeout=CHANGE_SECONDS, wait_interval=POLL_SECONDS)
@@ -66,35 +68,24 @@ class Fabric:
         about_token = re.search(
             r"token.*(expired|refresh|invalid|not found)|no (id_|refresh )token", evidence, re.I
         )
+        code: Code = "site_failed"
         if about_token or getattr(error, "status_code", None) == 401:
-            return StepError(
-                f"the FABRIC token that {self._rc_file} names is expired or missing",
-                "Create a token in FABRIC's portal, and save it at FABRIC_TOKEN_LOCATION.",
-                evidence,
-                code="site_credentials",
-            )
-        if kind == "ConfigException":
-            return StepError(
-                f"{self._rc_file} is incomplete",
-                "Add the settings named above.",
-                evidence,
-                code="site_credentials",
-            )
-        if kind == "SliceTimeoutError":
-            return StepError(
-                f"FABRIC has not finished changing the slice after {CHANGE_SECONDS // 60} minutes",
-                "Run the command again once FABRIC's portal shows the slice as stable.",
-                evidence,
-                code="site_failed",
-            )
-        if isinstance(error, ConnectionError) or kind == "OrchestratorError":
-            return StepError(
-                f"cannot {to}: FABRIC does not answer",
-                f"Check your network, the hosts in {self._rc_file} and FABRIC's outages.",
-                evidence,
-                code="site_failed",
-            )
-        return refusal(to, evidence)
+            cause = f"the FABRIC token that {self._rc_file} names is expired or missing"
+            fix = "Create a token in FABRIC's portal, and save it at FABRIC_TOKEN_LOCATION."
+            code = "site_credentials"
+        elif kind == "ConfigException":
+            cause, fix = f"{self._rc_file} is incomplete", "Add the settings named above."
+            code = "site_credentials"
+        elif kind == "SliceTimeoutError":
+            minutes = CHANGE_SECONDS // 60
+            cause = f"FABRIC has not finished changing the slice after {minutes} minutes"
+            fix = "Run the command again once FABRIC's portal shows the slice as stable."
+        elif isinstance(error, ConnectionError) or kind == "OrchestratorError":
+            cause = f"cannot {to}: FABRIC does not answer"
+            fix = f"Check your network, the hosts in {self._rc_file} and FABRIC's outages."
+        else:
+            return refusal(to, evidence)
+        return StepError(cause, fix, evidence, code=code)
 
 
 def refusal(to: str, evidence: str) -> StepError:
@@ -105,8 +96,8 @@ def refusal(to: str, evidence: str) -> StepError:
             evidence,
             code="no_public_address",
         )
-    if PERMISSION in evidence:
-        return no_permission(evidence)
+    if _PERMISSION in evidence:
+        return _no_permission(evidence)
     return StepError(
         f"cannot {to} at FABRIC",
         "Look at the slice in FABRIC's portal, then run the command again.",
@@ -115,9 +106,9 @@ def refusal(to: str, evidence: str) -> StepError:
     )
 
 
-def no_permission(evidence: str = "") -> StepError:
+def _no_permission(evidence: str = "") -> StepError:
     return StepError(
-        f"your FABRIC project lacks the permission {PERMISSION}, which public addresses need",
+        f"your FABRIC project lacks the permission {_PERMISSION}, which public addresses need",
         "Have the project's lead request it in FABRIC's portal and then create a new token, or "
         "move the central manager and the submit nodes to another testbed.",
         evidence,
