@@ -38,3 +38,11 @@ class Channel(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def tell_lines(listener: Callable[[str], None], stderr: bytearray, told: int, ended: bool) -> int:
+    """Pass on the whole lines that follow the first `told` bytes, and return where they end."""
+    end = len(stderr) if ended else max(told, stderr.rfind(b"\n", told) + 1)
+    for line in stderr[told:end].splitlines():
+        listener(line.decode(errors="replace").rstrip())
+    return end

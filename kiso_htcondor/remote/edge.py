@@ -16,7 +16,7 @@ from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.model.login import EdgeLogin
 from kiso_htcondor.remote import edge_script
 from kiso_htcondor.remote.chameleon_api import ApiError, sign_in
-from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.channel import Result, tell_lines
 
 _URL_BYTES = 7000  # a command travels in the URL, and web servers stop at about 8190
 _ATTEMPTS = 4
@@ -40,28 +40,31 @@ class EdgeChannel:
         on_stderr_line: Callable[[str], None] | None = None,
     ) -> Result:
         folder = f"{edge_script.FOLDER_PARENT}/kiso-htcondor.{secrets.token_hex(12)}"
-        output = _Output(on_stderr_line)
+        stdout, stderr, told = bytearray(), bytearray(), 0
         removed = overdue = False
         closings = self._closings
         try:
             start = self._prepare(folder, command, stdin)
             deadline = time.monotonic() + timeout
             report = self._start(folder, start)
-            output.add(report)
-            while report.status is None:
+            while True:
+                stdout += report.stdout
+                stderr += report.stderr
+                if on_stderr_line:
+                    told = tell_lines(on_stderr_line, stderr, told, ended=report.status is not None)
+                if report.status is not None:
+                    removed = report.removed
+                    return Result(report.status, bytes(stdout), bytes(stderr))
                 if self._closings != closings:
                     raise UnreachableError("the command was interrupted", "Run it again.")
                 if overdue := time.monotonic() > deadline:
                     raise StepError(
                         f"a command did not finish within {timeout:g} s",
                         "Check the load on the device and its network, then try again.",
-                        output.stderr[-2000:].decode(errors="replace"),
+                        stderr[-2000:].decode(errors="replace"),
                         code="command_failed",
                     )
-                report = self._poll(folder, len(output.stdout), len(output.stderr))
-                output.add(report)
-            removed = report.removed
-            return Result(report.status, bytes(output.stdout), bytes(output.stderr))
+                report = self._poll(folder, len(stdout), len(stderr))
         finally:
             if not removed:
                 with suppress(StepError):
@@ -89,8 +92,6 @@ class EdgeChannel:
             reply = self._execute(start, attempts=1)  # a second could run the command twice
         except _NoAnswerError:
             reply = ""
-        if lacking := edge_script.read_refusal(reply):
-            raise _unfit(lacking)
         return edge_script.read_report(reply) or self._poll(folder, 0, 0)
 
     def _poll(self, folder: str, stdout_read: int, stderr_read: int) -> edge_script.Report:
@@ -98,11 +99,6 @@ class EdgeChannel:
             reply = self._execute(edge_script.poll(folder, stdout_read, stderr_read))
             if report := edge_script.read_report(reply):
                 return report
-            if edge_script.is_gone(reply):
-                raise UnreachableError(
-                    "a command's result is lost: the container restarted, or Edge dropped a call",
-                    "Try again.",
-                )
         # A reply that was cut short holds part of the output, which may be secret.
         evidence = reply.partition("@state")[0]
         raise UnreachableError("the container does not answer, or has no `sh`", _LOOK, evidence)
@@ -138,23 +134,6 @@ class _NoAnswerError(UnreachableError):
     """The API failed in a way that may pass, and the call may have taken effect."""
 
 
-class _Output:
-    def __init__(self, on_stderr_line: Callable[[str], None] | None) -> None:
-        self.stdout, self.stderr = bytearray(), bytearray()
-        self._on_stderr_line = on_stderr_line
-        self._unfinished_line = b""
-
-    def add(self, report: edge_script.Report) -> None:
-        self.stdout += report.stdout
-        self.stderr += report.stderr
-        if self._on_stderr_line:
-            *lines, self._unfinished_line = (self._unfinished_line + report.stderr).split(b"\n")
-            if report.status is not None and self._unfinished_line:
-                lines.append(self._unfinished_line)
-            for line in lines:
-                self._on_stderr_line(line.decode(errors="replace"))
-
-
 def _root_only_archive(folder_name: str, files: dict[str, bytes]) -> bytes:
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
@@ -166,23 +145,3 @@ def _root_only_archive(folder_name: str, files: dict[str, bytes]) -> bytes:
             member.size, member.mode = len(content), 0o600
             tar.addfile(member, io.BytesIO(content))
     return archive.getvalue()
-
-
-def _unfit(lacking: str) -> StepError:
-    if lacking == "root":
-        return StepError(
-            "its container does not run as root",
-            "Use an image whose USER is root.",
-            code="node_unsupported",
-        )
-    if lacking == "space":
-        return StepError(
-            f"cannot write to {edge_script.FOLDER_PARENT} in its container",
-            "Free some space on the device, and use an image in which that folder is writable.",
-            code="disk_full",
-        )
-    return StepError(
-        f"its container has no `{lacking}`",
-        "Use an image based on Debian, Ubuntu or Rocky Linux.",
-        code="node_unsupported",
-    )

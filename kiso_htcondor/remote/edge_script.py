@@ -12,6 +12,8 @@ import re
 import shlex
 from dataclasses import dataclass
 
+from kiso_htcondor.base.errors import StepError, UnreachableError
+
 FOLDER_PARENT = "/run"
 CHUNK_BYTES = 1 << 20
 
@@ -85,6 +87,12 @@ def remove(folder: str, *, stop: bool) -> str:
 
 
 def read_report(output: str) -> Report | None:
+    """Return None for a reply that was cut short. Raise if the command cannot run, or is lost."""
+    if refusal := _REFUSAL.search(output):
+        raise _unfit(refusal[1])
+    if "@gone\n" in output:
+        cause = "a command's result is lost: the container restarted, or Edge dropped a call"
+        raise UnreachableError(cause, "Try again.")
     if not (match := _REPORT.search(output)):
         return None
     stdout, stderr = base64.b64decode(match[2]), base64.b64decode(match[3])
@@ -92,14 +100,20 @@ def read_report(output: str) -> Report | None:
     return Report(None if unfinished else int(match[1]), stdout, stderr, match[4] == "removed")
 
 
-def read_refusal(output: str) -> str | None:
-    """Return what the container lacks: `root`, `space` or a program."""
-    match = _REFUSAL.search(output)
-    return match[1] if match else None
-
-
-def is_gone(output: str) -> bool:
-    return "@gone\n" in output
+def _unfit(lacking: str) -> StepError:
+    """The container lacks `space`, `root` or a program."""
+    if lacking == "space":
+        return StepError(
+            f"cannot write to {FOLDER_PARENT} in its container",
+            "Free some space on the device, and use an image in which that folder is writable.",
+            code="disk_full",
+        )
+    if lacking == "root":
+        cause, fix = "its container does not run as root", "Use an image whose USER is root."
+    else:
+        cause = f"its container has no `{lacking}`"
+        fix = "Use an image based on Debian, Ubuntu or Rocky Linux."
+    return StepError(cause, fix, code="node_unsupported")
 
 
 def _call(*arguments: object) -> str:

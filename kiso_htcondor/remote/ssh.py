@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.model.login import SshLogin
-from kiso_htcondor.remote.channel import Result
+from kiso_htcondor.remote.channel import Result, tell_lines
 from kiso_htcondor.remote.ssh_master import Dialer, Master
 
 # Printed once root's shell runs: what comes before it is a login script's chatter.
@@ -113,7 +113,7 @@ class Session:
         self._on_stderr_line = on_stderr_line
         self._unsent = memoryview(b"")
         self._stdout, self._stderr = bytearray(), bytearray()
-        self._stderr_shown = 0
+        self._told = 0  # bytes of standard error
         self._started = self._no_more_input = False
         self._stream, their_stream = socket.socketpair()
         self._errors, their_errors = socket.socketpair()
@@ -256,10 +256,7 @@ class Session:
         if not data:
             del self._open[stream]
         if stream is self._errors and self._on_stderr_line:
-            end = self._stderr.rfind(b"\n", self._stderr_shown) + 1 if data else len(self._stderr)
-            for line in self._stderr[self._stderr_shown : end].splitlines():
-                self._on_stderr_line(line.decode(errors="replace").rstrip())
-            self._stderr_shown = max(end, self._stderr_shown)
+            self._told = tell_lines(self._on_stderr_line, self._stderr, self._told, ended=not data)
 
     def _cut_short(self) -> StepError:
         # A master that is going down closes its sessions first, but answers no further request.
