@@ -15,6 +15,7 @@ from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.remote.channel import Result, tell_lines
+from kiso_htcondor.remote.ssh_config import login_failed
 from kiso_htcondor.remote.ssh_master import Dialer, Master
 
 # Printed once root's shell runs: what comes before it is a login script's chatter.
@@ -134,8 +135,7 @@ class Session:
     def write(self, data: bytes) -> None:
         """Return once the data has gone out."""
         self.send(data)
-        if not self._wait(lambda: not self._unsent, STALL_SECONDS):
-            raise _stalled()
+        self._transfer(until=lambda: not self._unsent)
         if self._stream not in self._open:
             self.finish(STALL_SECONDS)  # raises, unless the command itself has ended
 
@@ -143,8 +143,7 @@ class Session:
         self._no_more_input = True
         self._await_start(STALL_SECONDS)
         # The last bytes may be the start of the status, so they wait for more, or for the end.
-        if not self._wait(lambda: len(self._stdout) > _ENDING_BYTES, STALL_SECONDS):
-            raise _stalled()
+        self._transfer(until=lambda: len(self._stdout) > _ENDING_BYTES)
         end = len(self._stdout) - _ENDING_BYTES
         if self._stream not in self._open:
             if not (ending := _ENDING.search(self._stdout, max(end, 0))):
@@ -216,6 +215,12 @@ class Session:
         del self._stdout[: self._stdout.index(marker) + len(marker)]
         self._started = True
 
+    def _transfer(self, until: Callable[[], bool]) -> None:
+        if not self._wait(until, STALL_SECONDS):
+            cause = f"a transfer made no progress for {STALL_SECONDS} s"
+            fix = "Check the network, and the node's load and disk."
+            raise StepError(cause, fix, code="command_failed")
+
     def _wait(self, done: Callable[[], bool], seconds: float) -> bool:
         """Move data until `done` or the session's end. Return False if time ran out first."""
         deadline = time.monotonic() + seconds
@@ -271,19 +276,17 @@ class Session:
             fix = "Raise `MaxSessions` in the node's sshd_config to 10, its default."
             return StepError("sshd refused one more session", fix, code="command_failed")
         if not self._started and "sudo" in self.complaint:
-            return StepError(
+            return login_failed(
                 "the login cannot run commands as root",
                 "Log in as root, or give the user sudo without a password: "
                 "`USER ALL=(ALL) NOPASSWD: ALL` in a file in /etc/sudoers.d.",
                 self.complaint,
-                code="login_failed",
             )
         if not self._started:
-            return StepError(
+            return login_failed(
                 "the login's shell ended before it ran a command",
                 "Check the site's `user`, and that `ssh` to the node gives that user a shell.",
                 self.complaint + self._stdout[-500:].decode(errors="replace"),
-                code="login_failed",
             )
         return StepError(
             "the node's shell ended in the middle of a command",
@@ -296,10 +299,3 @@ class Session:
 def _overdue(cause: str) -> StepError:
     fix = "Check the node's load and disk, then try again."
     return StepError(cause, fix, code="command_failed")
-
-
-def _stalled() -> StepError:
-    cause = f"a transfer made no progress for {STALL_SECONDS} s"
-    return StepError(
-        cause, "Check the network, and the node's load and disk.", code="command_failed"
-    )

@@ -6,9 +6,9 @@ import os
 import pwd
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from kiso_htcondor.base import laptop
@@ -17,6 +17,8 @@ from kiso_htcondor.model.login import SshLogin
 
 _HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.*)@)?\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 _MOST_HOPS = 8
+
+login_failed = partial(StepError, code="login_failed")
 
 
 @dataclass(frozen=True)
@@ -47,29 +49,20 @@ def as_options(**settings: object) -> list[str]:
 
 def resolve(login: SshLogin, depth: int = 0) -> Route:
     if depth > _MOST_HOPS:
-        raise StepError(
+        raise login_failed(
             f"the jump host {login.host} is reached through itself",
             f"Put `ProxyJump none` under `Host {login.host}`, at the top of ~/.ssh/config.",
-            code="login_failed",
         )
     ssh = ["ssh", *_given_options(login)]
     answer = laptop.run(*ssh, "-G", "--", login.host, timeout=30, check=False)
     if answer.returncode:
-        raise StepError(
-            "ssh rejects its configuration",
-            "Correct ~/.ssh/config.",
-            answer.stderr,
-            code="login_failed",
-        )
-    every: defaultdict[str, list[str]] = defaultdict(list)
-    for line in answer.stdout.splitlines():
-        name, _, value = line.partition(" ")
-        every[name].append(value)
-    one = {name: values[0] for name, values in every.items()}
+        raise login_failed("ssh rejects its configuration", "Correct ~/.ssh/config.", answer.stderr)
+    settings = [line.partition(" ") for line in answer.stdout.splitlines()]
+    one = {name: value for name, _, value in reversed(settings)}  # the first of each
     host, port = one["hostname"], int(one["port"])
 
     keys = [key for key in (login.key, login.also_offer) if key]
-    keys += map(_at_home, every["identityfile"])
+    keys += [_at_home(value) for name, _, value in settings if name == "identityfile"]
     # Naming one key makes ssh drop its defaults, so all are named.
     ssh += [f"-oIdentityFile={_quoted(key)}" for key in keys if os.path.isfile(key)]  # noqa: PTH113
     if _home_is_moved() and not login.known_hosts:

@@ -9,7 +9,7 @@ from pathlib import Path
 from kiso_htcondor.base import laptop
 from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import StepError, UnreachableError
-from kiso_htcondor.remote.ssh_config import Route
+from kiso_htcondor.remote.ssh_config import Route, login_failed
 
 _REFUSED = re.compile(r"Permission denied \(|Too many authentication failures")
 _HOST_KEY = "Host key verification failed"
@@ -35,13 +35,11 @@ def explain(route: Route, said: str) -> StepError:
         return _host_key(route, said) if _HOST_KEY in said else _refusal(route, evidence)
     if "Unable to negotiate" in said:
         fix = f"Allow one that it offers, under `Host {route.login.host}` in ~/.ssh/config."
-        return StepError(
-            f"ssh has no algorithm in common with {route.host}", fix, evidence, code="login_failed"
-        )
+        return login_failed(f"ssh has no algorithm in common with {route.host}", fix, evidence)
     if _DROPPED.search(said):
         cause = f"{route.host} dropped the connection during login"
         if greeted:
-            return StepError(cause, _SSHD_LOG, evidence, code="login_failed")
+            return login_failed(cause, _SSHD_LOG, evidence)
         if not route.jump and not route.has_proxy_command:
             return UnreachableError(cause, _SSHD_LOG, evidence)
     return no_answer(route, evidence)
@@ -60,24 +58,15 @@ def _host_key(route: Route, said: str) -> StepError:
     if offending := re.search(r"Offending .*key in (.*):\d+", said):
         forget = shlex.join(["ssh-keygen", "-R", route.host_key_name, "-f", offending[1]])
         shown = re.search(r"SHA256:[\w+/]+", said)
-        return StepError(
-            f"the host key of {route.host} has changed",
-            f"If the machine was rebuilt, run `{forget}`. If not, find out who answers there.",
-            f"it now shows {shown[0]}" if shown else "",
-            code="host_key",
-        )
-    if "REVOKED" in said:
-        return StepError(
-            f"the host key of {route.host} is revoked",
-            "Find out who answers there.",
-            code="host_key",
-        )
-    return StepError(
-        f"the host key of {route.host} is not known, and `StrictHostKeyChecking` is on",
-        f"Add its key as {route.host_key_name}, or its `@cert-authority`, to your known_hosts.",
-        said,
-        code="host_key",
-    )
+        fault, evidence = "has changed", f"it now shows {shown[0]}" if shown else ""
+        fix = f"If the machine was rebuilt, run `{forget}`. If not, find out who answers there."
+    elif "REVOKED" in said:
+        fault, fix, evidence = "is revoked", "Find out who answers there.", ""
+    else:
+        fault, evidence = "is not known, and `StrictHostKeyChecking` is on", said
+        name = route.host_key_name
+        fix = f"Add its key as {name}, or its `@cert-authority`, to your known_hosts."
+    return StepError(f"the host key of {route.host} {fault}", fix, evidence, code="host_key")
 
 
 def _refusal(route: Route, evidence: str) -> StepError:
@@ -86,31 +75,27 @@ def _refusal(route: Route, evidence: str) -> StepError:
     in_agent = laptop.run("ssh-add", "-l", timeout=10, check=False)
     for file in files:
         if Path(file).stat().st_mode & 0o077 and not file.endswith(".pub"):
-            return StepError(
+            return login_failed(
                 f"ssh ignores the key {file}, because others can read it",
                 f"Run `chmod 600 {shlex.quote(file)}`.",
-                code="login_failed",
             )
         if _is_locked(file, in_agent.stdout):
-            return StepError(
+            return login_failed(
                 f"the SSH key {file} has a passphrase or is not a private key, "
                 f"and {login} took no other",
                 f"Run `ssh-add {file}`, or set `key` to the private key's file.",
-                code="login_failed",
             )
     if not files and (route.login.key or in_agent.returncode):
-        return StepError(
+        return login_failed(
             f"there is no SSH key to log in as {login} with",
             "Set the site's `key` to your private key's file, or add the key with `ssh-add`.",
             "looked for " + ", ".join(route.keys),
-            code="login_failed",
         )
-    return StepError(
+    return login_failed(
         f"the SSH key was refused for {login}",
         "Check the site's `user` and `key`, and that the public key is in that user's "
         "~/.ssh/authorized_keys on the node.",
         f"{evidence}\noffered " + (", ".join(files) or "the agent's keys"),
-        code="login_failed",
     )
 
 
