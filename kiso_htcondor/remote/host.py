@@ -17,7 +17,7 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.remote.channel import Channel, Result
 from kiso_htcondor.remote.pipe import BYTES_PER_CALL, BufferedPipe, Pipe
 from kiso_htcondor.remote.python import find_python_function
-from kiso_htcondor.remote.ssh import STALL_SECONDS, SshChannel
+from kiso_htcondor.remote.ssh import SshChannel
 
 _PROGRAMS = Path(__file__).parent.with_name("on_node")
 _OWN_IMPORT = re.compile(r"(?m)^from (?:kiso_htcondor\.on_node)?\.(\w+) import (?:\([^)]*\)|.*)")
@@ -69,7 +69,7 @@ class Host:
                 with channel.session(_as(user, command)) as session:
                     yield session
             else:
-                yield BufferedPipe(channel, _as(user, command), STALL_SECONDS)
+                yield BufferedPipe(channel, _as(user, command))
 
     @property
     def bytes_per_pipe(self) -> int:
@@ -164,12 +164,10 @@ def source_of(program: Path) -> str:
         if found[1] in included:
             return ""
         included.add(found[1])
-        return inlined(program.with_name(f"{found[1]}.py")).replace(_FUTURE, "")
+        text = program.with_name(f"{found[1]}.py").read_text(encoding="utf-8")
+        return _OWN_IMPORT.sub(imported, text).replace(_FUTURE, "")
 
-    def inlined(module: Path) -> str:
-        return _OWN_IMPORT.sub(imported, module.read_text(encoding="utf-8"))
-
-    return inlined(program)
+    return _OWN_IMPORT.sub(imported, program.read_text(encoding="utf-8"))
 
 
 def _opened(result: Result, marker: str, raises: Iterable[type[Exception]]) -> Any:

@@ -4,29 +4,19 @@ from __future__ import annotations
 
 import io
 from dataclasses import replace
-from typing import Protocol
 
 from kiso_htcondor.remote.channel import Channel, Result
+from kiso_htcondor.remote.ssh import STALL_SECONDS, Session
 
 # What a channel that cannot stream, such as Edge's, is given or asked for in one command.
 BYTES_PER_CALL = 4 << 20
 
 
-class Pipe(Protocol):
+class BufferedPipe:
     """First write, then read, then `finish`. Errors are those of `Channel.run`."""
 
-    def write(self, data: bytes) -> None: ...
-
-    def read(self, size: int) -> bytes:
-        """End the input, and return up to `size` bytes of output: none at its end."""
-
-    def finish(self, timeout: float) -> Result:
-        """Its `stdout` is what has not been read."""
-
-
-class BufferedPipe:
-    def __init__(self, channel: Channel, command: str, timeout: float) -> None:
-        self._channel, self._command, self._timeout = channel, command, timeout
+    def __init__(self, channel: Channel, command: str) -> None:
+        self._channel, self._command = channel, command
         self._input, self._output = io.BytesIO(), io.BytesIO()
         self._result: Result | None = None
 
@@ -34,10 +24,12 @@ class BufferedPipe:
         self._input.write(data)
 
     def read(self, size: int) -> bytes:
-        self._run(self._timeout)
+        """End the input, and return up to `size` bytes of output: none at its end."""
+        self._run(STALL_SECONDS)
         return self._output.read(size)
 
     def finish(self, timeout: float) -> Result:
+        """Its `stdout` is what has not been read."""
         return replace(self._run(timeout), stdout=self._output.read())
 
     def _run(self, timeout: float) -> Result:
@@ -46,3 +38,6 @@ class BufferedPipe:
             self._result = self._channel.run(self._command, stdin=stdin, timeout=timeout)
             self._output = io.BytesIO(self._result.stdout)
         return self._result
+
+
+Pipe = BufferedPipe | Session  # which does the same as the data comes
