@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.observe.packages import PackageFacts, Platform
-from kiso_htcondor.remote.channel import Result
 from kiso_htcondor.remote.host import Host
 from kiso_htcondor.remote.python import find_python_function, least_python
 
@@ -60,41 +59,14 @@ def ensure_python(host: Host, facts: PackageFacts, say: Callable[[str], None]) -
             "Use an image of Debian, Ubuntu or Enterprise Linux.",
             code="node_unsupported",
         )
-    result = _install(host, _script(facts.platform), say)
-    if result.status == 0:
-        return result.text.split()[-1]
-    evidence = "\n".join(result.complaint.splitlines()[-8:])
-    if _DISK_FULL.search(result.complaint):
-        fix = "Free some space, and run `up` again."
-        raise StepError("the disk is full", fix, evidence, code="disk_full")
-    raise StepError(
-        f"the node has no {wanted}, and its package sources did not supply one",
-        "Check the node's package sources and network; or use an image that has such a Python; "
-        "or install an older ansible-core on this computer, which asks for less.",
-        evidence,
-        code="package_unavailable",
-    )
-
-
-def _script(platform: Platform) -> str:
-    return f"""export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
-{find_python_function()}{_WITH_APT if platform.uses_apt else _WITH_DNF}
-for package in {_PACKAGES.get(platform.system, "python3")}; do
-  install_python $package </dev/null >&2
-  find_python && exit
-done
-exit 1
-"""
-
-
-def _install(host: Host, script: str, say: Callable[[str], None]) -> Result:
     deadline = time.monotonic() + _LOCK_PATIENCE
     pauses = iter(_RETRY_PAUSES)
     say("installing Python")
-    while True:
-        result = host.run(script, timeout=_COMMAND_TIMEOUT)
-        if result.status == 0 or _DISK_FULL.search(result.complaint):
-            return result
+    while (result := host.run(_script(facts.platform), timeout=_COMMAND_TIMEOUT)).status:
+        evidence = "\n".join(result.complaint.splitlines()[-8:])
+        if _DISK_FULL.search(result.complaint):
+            fix = "Free some space, and run `up` again."
+            raise StepError("the disk is full", fix, evidence, code="disk_full")
         if _LOCKED.search(result.complaint):
             found = _HOLDER.search(result.complaint)
             holder = f"process {found[1]}" if found else "another process"
@@ -109,4 +81,22 @@ def _install(host: Host, script: str, say: Callable[[str], None]) -> Result:
         elif (pause := next(pauses, None)) is not None:
             time.sleep(pause)
         else:
-            return result
+            raise StepError(
+                f"the node has no {wanted}, and its package sources did not supply one",
+                "Check the node's package sources and network; or use an image that has such a "
+                "Python; or install an older ansible-core on this computer, which asks for less.",
+                evidence,
+                code="package_unavailable",
+            )
+    return result.text.split()[-1]
+
+
+def _script(platform: Platform) -> str:
+    return f"""export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
+{find_python_function()}{_WITH_APT if platform.uses_apt else _WITH_DNF}
+for package in {_PACKAGES.get(platform.system, "python3")}; do
+  install_python $package </dev/null >&2
+  find_python && exit
+done
+exit 1
+"""
