@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -12,10 +13,7 @@ from typing import TextIO
 @contextlib.contextmanager
 def atomic_write(path: Path, mode: int = 0o666) -> Iterator[TextIO]:
     """Yield a UTF-8 draft that replaces `path` unless the block raises. The umask limits `mode`."""
-
-    def create(name: str, flags: int) -> int:
-        return os.open(name, flags, mode)
-
+    create = partial(os.open, mode=mode)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(

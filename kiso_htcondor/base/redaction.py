@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 _MASK = "[secret]"
@@ -50,17 +49,12 @@ _OF_OPTION = re.compile(rf"[ \t]+(?!--|=)(?P<value>{_SHELL_WORD})")
 
 def redact(text: str) -> str:
     """For configuration, logs and errors, where a setting's value is the rest of its line."""
-
-    def forms(name: re.Match[str]) -> list[re.Pattern[str]]:
-        before = name.string[name.string.rfind("\n", 0, name.start()) + 1 : name.start()]
-        return [_BLOCK, _SETTING, *([] if before.strip() else [_ALONE_ON_LINE])]
-
-    return _redact(text, forms)
+    return _redact(text, in_lines=True)
 
 
 def redact_arguments(line: str) -> str:
     """For a command line, where a value is one word."""
-    return _redact(line, lambda _: [])
+    return _redact(line, in_lines=False)
 
 
 def redact_values(value: Any) -> Any:
@@ -75,14 +69,17 @@ def redact_values(value: Any) -> Any:
     return value if value is None or isinstance(value, int) else redact(str(value))
 
 
-def _redact(text: str, first_forms: Callable[[re.Match[str]], list[re.Pattern[str]]]) -> str:
+def _redact(text: str, *, in_lines: bool) -> str:
     for pattern, replacement in _SHAPES:
         text = re.sub(pattern, replacement, text)
     kept, end = [], 0
     for name in re.finditer(_NAME, text) if _HINT.search(text) else ():
         if name.start() < end or not _HINT.search(name[0]):
             continue
-        forms = first_forms(name)
+        forms = []
+        if in_lines:
+            before = text[text.rfind("\n", 0, name.start()) + 1 : name.start()]
+            forms += [_BLOCK, _SETTING] if before.strip() else [_BLOCK, _SETTING, _ALONE_ON_LINE]
         forms += [_QUOTED] if text.endswith(("'", '"'), 0, name.start()) else []
         forms += [_ASSIGNED, _OF_OPTION] if name[0].startswith("-") else [_ASSIGNED]
         found = next(filter(None, (form.match(text, name.end()) for form in forms)), None)
