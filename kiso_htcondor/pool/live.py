@@ -106,7 +106,7 @@ class LivePool:
 
     def expect_loss(self, node_ids: Collection[str]) -> None:
         """These machines are to be destroyed, so that the end of their locks is no failure."""
-        self._locks.expect_loss(node_ids)
+        self._locks.doomed.update(node_ids)
 
     def reopen_queues(self) -> None:
         """Any that cannot be reached is left to the next `up` or `run`."""

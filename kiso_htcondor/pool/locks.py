@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from kiso_htcondor.base.errors import StepError
@@ -54,9 +54,9 @@ class ManagerLocks:
         self._connections, self._progress = connections, progress
         self._nodes: dict[str, Node] = {}  # by the name of their lock
         self._tried: set[str] = set()
-        self._held: dict[str, tuple[Session, threading.Event]] = {}
+        self._held: dict[str, Session] = {}
         self._failed: dict[str, StepError] = {}
-        self._doomed: set[str] = set()  # node ids
+        self.doomed: set[str] = set()  # the ids of nodes whose locks are expected to end
 
     def try_to_take(self, node: Node) -> None:
         if node.name in self._failed:
@@ -79,13 +79,9 @@ class ManagerLocks:
         self._nodes = {name: self._nodes[name] for name in self._held}
         return True
 
-    def expect_loss(self, node_ids: Collection[str]) -> None:
-        self._doomed.update(node_ids)
-
     def close(self) -> None:
         while self._held:
-            _, (session, released) = self._held.popitem()
-            released.set()
+            _, session = self._held.popitem()
             session.hang_up()
 
     def _take(self, node: Node, *, wait: bool) -> None:
@@ -114,15 +110,12 @@ class ManagerLocks:
                     code="pool_locked",
                 )
             session.ignore_stderr()
-            released = threading.Event()
             # The keeper owns the session from here, so that no two threads use it.
-            arguments = (node, session, stack.pop_all(), released)
+            arguments = (node, session, stack.pop_all())
             threading.Thread(target=self._keep, args=arguments, daemon=True).start()
-            self._held[name] = session, released
+            self._held[name] = session
 
-    def _keep(
-        self, node: Node, session: Session, owned: contextlib.ExitStack, released: threading.Event
-    ) -> None:
+    def _keep(self, node: Node, session: Session, owned: contextlib.ExitStack) -> None:
         evidence = ""
         with owned:
             try:
@@ -132,7 +125,7 @@ class ManagerLocks:
                         break
             except StepError as error:
                 evidence = error.cause
-        if not (released.is_set() or node.id in self._doomed):
+        if not (session.hung_up or node.id in self.doomed):
             cause = f"the pool's lock on {node.name} was lost, so the change was stopped"
             fix = f"Check that {node.name} is running, then run the command again."
             self._connections.halt(StepError(cause, fix, evidence, code="pool_locked"))

@@ -100,9 +100,8 @@ class PowerBook:
     def keep_slots(self, machines: Mapping[str, str]) -> set[str]:
         """`machines` maps node ids to HTCondor's names. Return the ids of those that had slots."""
         unless = f"{PROBE_SLOT_ATTRIBUTE} =?= true || {CLOSED_ATTRIBUTE} =?= true"
-        return (
-            set(self._call("keep_slots", machines=machines, unless=unless)) if machines else set()
-        )
+        kept = self._call("keep_slots", machines=machines, unless=unless) if machines else ()
+        return set(kept)
 
     def keep(self, kind: str, texts: Mapping[str, str]) -> None:
         self._call("keep", kind=kind, texts=texts)
@@ -117,10 +116,9 @@ class PowerBook:
     def _ask(self, **arguments: object) -> PowerView:
         answer = self._call("main", token=self._token, **arguments)
         record = PowerRecord()
-        if text := answer["record"]:
+        if text := answer.pop("record"):
             record = parse_record(PowerRecord, text, f"{STATE_FOLDER}/{POWER_RECORD}")
-        facts = (answer[key] for key in ("now", "controlled", "ours", "roster_version"))
-        return PowerView(record, *facts, done=frozenset(answer["done"]))  # type: ignore[misc]
+        return PowerView(record, done=frozenset(answer.pop("done")), **answer)
 
     def _call(self, function: str, **arguments: object) -> Any:
         return self._manager.call("power", arguments, function=function, timeout=90)

@@ -115,7 +115,7 @@ class Session:
         self._unsent = memoryview(b"")
         self._stdout, self._stderr = bytearray(), bytearray()
         self._told = 0  # bytes of standard error
-        self._started = self._no_more_input = False
+        self._started = self._no_more_input = self.hung_up = False
         self._stream, their_stream = socket.socketpair()
         self._errors, their_errors = socket.socketpair()
         with their_stream, their_errors:
@@ -174,6 +174,7 @@ class Session:
 
     def hang_up(self) -> None:
         """End the command's input, and wake the thread that waits for it. Any thread may."""
+        self.hung_up = True
         with contextlib.suppress(OSError):
             self._stream.shutdown(socket.SHUT_RDWR)
 
