@@ -65,6 +65,8 @@ def parse(sections: Mapping[str, str]) -> WorkloadFacts:
     groups = list(_rows(lines("group"), 4))
     sudoers = set(_sudoers(lines("sudoers")))
     record = sections.get("workload.record")
+    text = sections.get("workload.docker")
+    docker = None if text is None else parse_record(DockerRecord, text, _DOCKER_RECORD)
     mounts = [line.split() for line in lines("mounts")]
     exports = [re.split(r"[\t(]", line) for line in lines("exports")]
     disk = re.search(r"(?m)^(\d+) (\d+)$", sections.get("workload.disk", ""))
@@ -75,15 +77,9 @@ def parse(sections: Mapping[str, str]) -> WorkloadFacts:
         mounted=frozenset(_unescape(words[1]) for words in mounts if words[2:3] == ["autofs"]),
         exported=frozenset((_unescape(row[0]), row[1]) for row in exports if len(row) > 1),
         missing_folders=tuple(filter(None, lines("missing"))),
-        added_to_docker=_added_to_docker(sections.get("workload.docker")),
+        added_to_docker=tuple(docker.added_users) if docker else None,
         spool_disk_mb=int(disk[1]) * int(disk[2]) >> 20 if disk else None,
     )
-
-
-def _added_to_docker(record: str | None) -> tuple[str, ...] | None:
-    if record is None:
-        return None
-    return tuple(parse_record(DockerRecord, record, _DOCKER_RECORD).added_users)
 
 
 def _rows(lines: list[str], width: int) -> Iterator[list[str]]:

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC1091,SC2154
 # Which builds of HTCondor a source has today. The lists go to a scratch folder, so that the node
 # is left as it is. Nothing is installed by them: the role checks the signatures.
-# offers.py sets family, channel and repository, which is empty for the node's own sources.
+# probe.py sets family, channel and repository, which is empty for the node's own sources.
 export LC_ALL=C
 scratch=$(mktemp -d -p /var/tmp 2>/dev/null || mktemp -d -p /dev/shm) || exit
 trap 'rm -rf "$scratch"' EXIT

@@ -9,8 +9,7 @@ from kiso_htcondor.base.errors import StepError
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.records import DISTRO
 from kiso_htcondor.observe.packages import PackageFacts, Reach
-from kiso_htcondor.observe.packages.probe import is_offline, needs_pegasus
-from kiso_htcondor.observe.packages.tools import BASE_TOOLS
+from kiso_htcondor.observe.packages.probe import BASE_TOOLS, is_offline, needs_pegasus
 
 # Its title, the command that shows it to be there, its package for apt, and for dnf.
 _EXTRAS = {
