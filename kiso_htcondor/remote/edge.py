@@ -76,7 +76,7 @@ class EdgeChannel:
 
     def _prepare(self, folder: str, command: str, stdin: bytes) -> str:
         """Upload what must not or cannot be in a URL, and return the call that starts it."""
-        inline = edge_script.start_inline(folder, command)
+        inline = edge_script.start(folder, "inline", command)
         if not stdin and len(quote_plus(inline)) <= _URL_BYTES:
             return inline
         files = {"in": stdin, "command": command.encode()}
@@ -85,7 +85,7 @@ class EdgeChannel:
             "upload to the container",
             lambda api: api.put_archive(self._login.uuid, edge_script.FOLDER_PARENT, archive),
         )
-        return edge_script.start_uploaded(folder, sum(map(len, files.values())))
+        return edge_script.start(folder, "uploaded", str(sum(map(len, files.values()))))
 
     def _start(self, folder: str, start: str) -> edge_script.Report:
         try:

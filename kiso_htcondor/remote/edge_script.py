@@ -11,6 +11,7 @@ import base64
 import re
 import shlex
 from dataclasses import dataclass
+from typing import Literal
 
 from kiso_htcondor.base.errors import StepError, UnreachableError
 
@@ -55,6 +56,7 @@ if [ $state != running ] && [ $((now - began)) -lt 150 ] &&
 [ "$(cat "$d/out" "$d/err" | wc -c)" -lt CHUNK ]; then rm -rf "$d"; echo removed
 else echo kept; fi
 """.replace("CHUNK", str(CHUNK_BYTES))
+_CALL = ("sh", "-c", _SCRIPT, "sh")
 
 _REPORT = re.compile(r"@state (running|\d+)\n([^@]*)@\n([^@]*)@\n(removed|kept)\n")
 _REFUSAL = re.compile(r"@refused (\w+)\n")
@@ -68,17 +70,13 @@ class Report:
     removed: bool
 
 
-def start_inline(folder: str, command: str) -> str:
-    return _call(folder, "inline", 0, 0, command)
-
-
-def start_uploaded(folder: str, size: int) -> str:
-    """The size is checked because Zun reports an upload as done though `tar` failed."""
-    return _call(folder, "uploaded", 0, 0, size)
+def start(folder: str, how: Literal["inline", "uploaded"], given: str) -> str:
+    """It is given the command, or an upload's size: Zun reports one as done though `tar` failed."""
+    return shlex.join([*_CALL, folder, how, "0", "0", given])
 
 
 def poll(folder: str, stdout_read: int, stderr_read: int) -> str:
-    return _call(folder, "poll", stdout_read, stderr_read)
+    return shlex.join([*_CALL, folder, "poll", str(stdout_read), str(stderr_read)])
 
 
 def remove(folder: str, *, stop: bool) -> str:
@@ -114,7 +112,3 @@ def _unfit(lacking: str) -> StepError:
         cause = f"its container has no `{lacking}`"
         fix = "Use an image based on Debian, Ubuntu or Rocky Linux."
     return StepError(cause, fix, code="node_unsupported")
-
-
-def _call(*arguments: object) -> str:
-    return shlex.join(["sh", "-c", _SCRIPT, "sh", *map(str, arguments)])
