@@ -33,8 +33,7 @@ class Listing:
         return ads if any(ad.age <= self._max_age for ad in ads) else []
 
     def missing(self, member: Member, ignoring: Collection[str] = ()) -> list[str]:
-        wanted = (daemon for daemon in daemons(member) if daemon not in ignoring)
-        return [daemon for daemon in wanted if not self.ads(member, daemon)]
+        return [daemon for daemon in daemons(member, ignoring) if not self.ads(member, daemon)]
 
     def contact(self, member: Member, daemon: str) -> Contact | None:
         ads = self.ads(member, daemon)
@@ -75,8 +74,7 @@ class Collector:
             "await_daemons": [
                 (self.machines[member.name], daemon)
                 for member in awaited
-                for daemon in daemons(member)
-                if daemon not in ignoring
+                for daemon in daemons(member, ignoring)
             ],
             "max_age": self.max_age,
             "seconds": seconds,

@@ -17,7 +17,7 @@ GUEST_DOMAIN = "guests.kiso-htcondor"  # nodes that join
 VISITOR_DOMAIN = "visitors.kiso-htcondor"  # submit nodes that flock
 
 
-def daemons(member: Member) -> list[str]:
+def daemons(member: Member, ignoring: Collection[str] = ()) -> list[str]:
     runs = {
         "master": True,
         "collector": member.manages,
@@ -25,7 +25,7 @@ def daemons(member: Member) -> list[str]:
         "schedd": member.submits,
         "startd": member.executes,
     }
-    return [daemon for daemon in runs if runs[daemon]]
+    return [daemon for daemon in runs if runs[daemon] and daemon not in ignoring]
 
 
 def guest_identity(name: str, purposes: Collection[str]) -> str:
