@@ -1,7 +1,7 @@
 """Making the commands in our messages work as printed.
 
-Messages write `kiso-htcondor doctor`, or "run `up`". Here they get the file, --local, --pool,
-and a way to start the program.
+A command to type stands whole in backticks, as `kiso-htcondor doctor`; a bare `up` only names one.
+Here it gets the file, --local, --pool, and a way to start the program.
 """
 
 from __future__ import annotations
@@ -15,7 +15,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kiso_htcondor.base.errors import Finding, InputError, KisoHTCondorError, PoolError, Problem
+from kiso_htcondor.base.errors import (
+    FOR_ALL_POOLS,
+    Finding,
+    InputError,
+    KisoHTCondorError,
+    PoolError,
+    Problem,
+)
 from kiso_htcondor.base.result import Result
 
 DEFAULT_FILE = "experiment.yml"
@@ -25,12 +32,7 @@ YES, NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 _PROGRAM = "kiso-htcondor"
 _WITHOUT_NODES = ("init", "check")
 _NEED_AN_ARGUMENT = ("run", "ssh", "pull", "revoke", "invite")
-_COMMAND = re.compile(
-    rf"""`{_PROGRAM}\ (?P<ours>[a-z][^`\n]*)`
-    | (?<=\b[Rr]un\ )`(?P<short>(?:up|down|doctor|status|fetch|resume|cancel)(?:\ [^`\n]*)?)`
-    | (?:(?<=\b[Rr]un\ )|(?<=`\ and\ ))`(?P<kiso>kiso\ (?:up|down))`""",
-    re.VERBOSE,
-)
+_COMMAND = re.compile(rf"`{_PROGRAM} (?P<ours>[a-z][^`\n]*)`|`(?P<kiso>kiso (?:up|down))`")
 
 Advised = TypeVar("Advised", Finding, Problem)
 Shown = TypeVar("Shown", bound=Result)
@@ -64,7 +66,7 @@ class Advice:
     def _completed(self, match: re.Match[str]) -> str:
         if match["kiso"]:
             return f"`{' '.join([match['kiso'], *self._file_unless(DEFAULT_FILE)])}`"
-        own, dashes, passed_on = (match["ours"] or match["short"]).partition(" -- ")
+        own, dashes, passed_on = match["ours"].partition(" -- ")
         words = own.split()
         if own in _NEED_AN_ARGUMENT:  # so it is only mentioned
             return match[0]
@@ -74,7 +76,7 @@ class Advice:
                 flags = ["--local"]
             elif os.environ.get(LOCAL_VARIABLE, "").strip().lower() not in NO:
                 flags = ["--no-local"]
-        for_all = match.string.startswith(" for all pools", match.end())
+        for_all = match.string.startswith(FOR_ALL_POOLS, match.end())
         if self.pool and words[0] != "init" and "--pool" not in words and not for_all:
             flags += ["--pool", shlex.quote(self.pool)]
         # A variable may have been set for one command only, so it is never relied on.

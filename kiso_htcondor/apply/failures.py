@@ -25,31 +25,36 @@ _CODES: dict[Code, tuple[str, ...]] = {
 }
 # Where a fix has to do with our commands or our file. The fields are the failure's data.
 _FIXES = {
-    "build_withdrawn": "Check the node's network and package sources, and run `up` again.",
-    "card_failed": "If `ip link` does not list that card, reboot the node. Then run `up` again.",
-    "disk_full": "Free some space on the node, then run `up` again.",
+    "build_withdrawn": "Check the node's network and package sources, and run `kiso-htcondor up` "
+    "again.",
+    "card_failed": "If `ip link` does not list that card, reboot the node. Then run "
+    "`kiso-htcondor up` again.",
+    "disk_full": "Free some space on the node, then run `kiso-htcondor up` again.",
     "download_failed": "Check the node's route, DNS, proxy and package sources, "
-    "and run `up` again.",
-    "epel_missing": "Set EPEL up as Fedora's guide describes for this system, and run `up` again.",
-    "jobs_running": "Run `up` again later, wait longer with --drain-timeout, or evict the jobs "
-    "with --force; they go back to the queue.",
-    "nfs_failed": "Mend what the evidence names, then run `up` again. NFS needs the kernel's "
-    "modules nfs and nfsd, and a folder on a local disk.",
+    "and run `kiso-htcondor up` again.",
+    "epel_missing": "Set EPEL up as Fedora's guide describes for this system, and run "
+    "`kiso-htcondor up` again.",
+    "jobs_running": "Run `kiso-htcondor up` again later, wait longer with --drain-timeout, or "
+    "evict the jobs with --force; they go back to the queue.",
+    "nfs_failed": "Mend what the evidence names, then run `kiso-htcondor up` again. NFS needs "
+    "the kernel's modules nfs and nfsd, and a folder on a local disk.",
     "no_docker_group": "Install Docker Engine on the node, or set `docker_for_jobs: false`.",
     "no_matching_release": "Set `version` to a release that is offered, or change `source`.",
     "no_room_for_packages": "Free about 500 MB on the node or give it a larger disk, "
-    "and run `up` again.",
-    "node_error": "Repair that on the node, then run `up` again.",
-    "package_manager_failed": "Repair what it reports, and run `up` again.",
-    "packages_locked": "Let it finish or stop it, and run `up` again.",
+    "and run `kiso-htcondor up` again.",
+    "node_error": "Repair that on the node, then run `kiso-htcondor up` again.",
+    "package_manager_failed": "Repair what it reports, and run `kiso-htcondor up` again.",
+    "packages_locked": "Let it finish or stop it, and run `kiso-htcondor up` again.",
     "packages_unsigned": "Check `source`, and that a mirror is a whole and current copy, "
     "its keys included.",
     "record_damaged": "Restore the file, or delete it: `down` then leaves what it lists in place.",
     "repository_invalid": "Check `source`, and that a mirror is a whole copy.",
-    "script_failed": "Correct the script, which runs as {user} in {folder}, then run `up` again.",
-    "service_failed": "See `journalctl -u {service}` on the node, then run `up` again.",
+    "script_failed": "Correct the script, which runs as {user} in {folder}, then run "
+    "`kiso-htcondor up` again.",
+    "service_failed": "See `journalctl -u {service}` on the node, then run `kiso-htcondor up` "
+    "again.",
     "wrong_release_installed": "Remove the node's `condor` package, check `source`, "
-    "and run `up` again.",
+    "and run `kiso-htcondor up` again.",
 }
 
 
@@ -63,7 +68,7 @@ def explain(step: Step | None, result: Mapping[str, Any]) -> StepError:
         return StepError("the disk is full", _FIXES["disk_full"], code="disk_full")
     return StepError(
         f"a task failed while {step.doing if step else 'starting'}",
-        "Run `up` again, and report the log if it fails again.",
+        "Run `kiso-htcondor up` again, and report the log if it fails again.",
         "\n".join(evidence.splitlines()[-5:]),
         code="task_failed",
     )

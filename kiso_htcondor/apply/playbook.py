@@ -51,7 +51,7 @@ def apply(
         if not outcome.finished and not outcome.error:
             outcome.error = StepError(
                 "Ansible stopped before it had finished",
-                "Run `up` again, and report the log if it fails again.",
+                "Run `kiso-htcondor up` again, and report the log if it fails again.",
                 "\n".join(log.read_text(errors="replace").strip().splitlines()[-3:]),
                 code="task_failed",
             )

@@ -65,7 +65,7 @@ def ensure_python(host: Host, facts: PackageFacts, say: Callable[[str], None]) -
     while (result := host.run(_script(facts.platform), timeout=_COMMAND_TIMEOUT)).status:
         evidence = "\n".join(result.complaint.splitlines()[-8:])
         if _DISK_FULL.search(result.complaint):
-            fix = "Free some space, and run `up` again."
+            fix = "Free some space, and run `kiso-htcondor up` again."
             raise StepError("the disk is full", fix, evidence, code="disk_full")
         if _LOCKED.search(result.complaint):
             found = _HOLDER.search(result.complaint)
@@ -73,7 +73,7 @@ def ensure_python(host: Host, facts: PackageFacts, say: Callable[[str], None]) -
             if time.monotonic() > deadline:
                 raise StepError(
                     f"{holder} has held the package lock for {_LOCK_PATIENCE // 60} minutes",
-                    "Let it finish or stop it, and run `up` again.",
+                    "Let it finish or stop it, and run `kiso-htcondor up` again.",
                     code="task_failed",
                 )
             say(f"waiting for the package lock, held by {holder}")

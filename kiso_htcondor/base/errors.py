@@ -10,6 +10,7 @@ from typing import Protocol
 
 from kiso_htcondor.base.codes import Code
 
+FOR_ALL_POOLS = " for all pools"  # after a command in a message, which then gets no --pool
 _ALIKE_IN_FULL = 8
 
 

@@ -90,5 +90,5 @@ def write_record(path: Path, record: DataclassInstance) -> None:
 
 
 def _damaged(where: str, evidence: str) -> StepError:
-    fix = "Restore the file, or move it away and run `up`."
+    fix = "Restore the file, or move it away and run `kiso-htcondor up`."
     return StepError(f"{where} is damaged", fix, evidence, code="stored_state_unreadable")

@@ -47,7 +47,10 @@ def docker_fault(member: Member, answer: Mapping[str, str], listing: Listing) ->
 
     slot = listing.job_slots(member)[0]
     if complaint := answer["complaint"].strip():
-        fix = "Run `sudo systemctl enable --now docker` on the node, then run `doctor` again."
+        fix = (
+            "Run `sudo systemctl enable --now docker` on the node, then run `kiso-htcondor "
+            "doctor` again."
+        )
         return unusable("Docker does not answer", fix, complaint.splitlines()[0])
     if slot.has_docker:
         return None

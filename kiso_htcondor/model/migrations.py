@@ -82,5 +82,5 @@ def refuse_to_guess(leaving: Iterable[Identity], staying: Sequence[tuple[Node, I
         if len(set(labels)) > 1 or (len(labels) == 1 and len(labels[0]) > 1):
             names = ", ".join([*(node.name for node in alike), gone.id])
             message = f"an earlier release made {names}, and did not record which is which"
-            fix = "Put the removed machine back, run `up` once, and then remove it."
+            fix = "Put the removed machine back, run `kiso-htcondor up` once, and then remove it."
             raise InputError([Problem(alike[0].place, message, fix)])

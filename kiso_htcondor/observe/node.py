@@ -155,7 +155,7 @@ def _open_ports(host: Host) -> frozenset[int] | None:
     except UnreachableError:
         raise
     except StepError as error:
-        fix = "Repair the firewall on the node, then run `up` again."
+        fix = "Repair the firewall on the node, then run `kiso-htcondor up` again."
         raise StepError(
             "the node's firewall cannot be read", fix, error.evidence, code="command_failed"
         ) from error

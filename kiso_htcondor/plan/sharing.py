@@ -183,7 +183,7 @@ def _draft_jobs(
     warnings = [
         f"jobs of {name} cannot write to `shared_dirs` as {name} everywhere, so they transfer "
         f"files: {'; '.join(reasons[:3])}. Give {name} ids on {exporter.name} that are free on "
-        "the execute nodes (`usermod -u`, `groupmod -g`), then run `up` again."
+        "the execute nodes (`usermod -u`, `groupmod -g`), then run `kiso-htcondor up` again."
         for name, reasons in obstacles.items()
     ]
     runners = [seen[m.name].workloads for m in (exporter, *share.clients) if m.executes]

@@ -7,7 +7,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 
-from kiso_htcondor.base.errors import Finding, StepError
+from kiso_htcondor.base.errors import FOR_ALL_POOLS, Finding, StepError
 from kiso_htcondor.condor.foreign_tokens import Admission
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.model.experiment import ExternalPool, Member, Pool
@@ -77,8 +77,8 @@ def _await_jobs(
             raise StepError(
                 f"{jobs} of its job(s) still run in {names} after {policy.drain_timeout} s, so "
                 "the link carries no new job, and its pool is otherwise left as it was",
-                "Run `up` again later, wait longer with --drain-timeout, or end the link at once "
-                "with --force.",
+                "Run `kiso-htcondor up` again later, wait longer with --drain-timeout, or end "
+                "the link at once with --force.",
                 code="jobs_running",
             )
         session.progress.step(member.name, f"waiting for {jobs} job(s) that run in {names}")
@@ -145,7 +145,7 @@ def unlinked(changes: Sequence[Change]) -> list[Finding]:
     return [
         member.node.finding(
             f"it cannot flock to {name}, whose manager does not answer or does not know it",
-            f"Mend the pool {name}, then run `kiso-htcondor up` for all pools.",
+            f"Mend the pool {name}, then run `kiso-htcondor up`{FOR_ALL_POOLS}.",
             code="link_broken",
         )
         for change in changes

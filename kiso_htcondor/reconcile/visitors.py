@@ -15,7 +15,8 @@ from kiso_htcondor.reconcile.session import Session
 
 _DAEMONS = ("master", "schedd", "startd")
 _AFTER_JOBS = (
-    "Run `down` again later. Or `kiso-htcondor down --force` sends the jobs back to the queue."
+    "Run `kiso-htcondor down` again later. Or `kiso-htcondor down --force` sends the jobs back "
+    "to the queue."
 )
 
 

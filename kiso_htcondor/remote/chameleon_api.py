@@ -102,7 +102,10 @@ class Cloud:
             fix = "Release what the project no longer uses there, or ask for a larger quota."
         elif kind.startswith(("IpAddressGenerationFailure", "ExternalIpAddressExhausted")):
             cause = f"{self.region} has no free public address"
-            fix = "Add a floating IP to the site's lease in the dashboard, then run `up` again."
+            fix = (
+                "Add a floating IP to the site's lease in the dashboard, then run `kiso-htcondor "
+                "up` again."
+            )
         elif status == 403:
             cause = f"the credentials in {self._rc_file} lack the permission to {to}"
             fix = "Use a credential with the `member` role, in a project with an active allocation."

@@ -85,7 +85,7 @@ class FloatingSite(ABC):
         if floating["status"] == "ERROR":
             raise StepError(
                 f"{self._cloud.region} failed to route {floating['floating_ip_address']}",
-                "Release that floating IP in the dashboard, and run `up` again.",
+                "Release that floating IP in the dashboard, and run `kiso-htcondor up` again.",
                 code="site_failed",
             )
         return self._describe(floating)
@@ -156,7 +156,8 @@ class FloatingSite(ABC):
         if len(candidates) != 1:
             raise StepError(
                 f"{self._cloud.region} shows no external network named `public`",
-                "Attach a floating IP to this node in the dashboard, and run `up` again.",
+                "Attach a floating IP to this node in the dashboard, and run `kiso-htcondor up` "
+                "again.",
                 "external networks: " + (", ".join(n["name"] for n in networks) or "none"),
                 code="no_public_address",
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from kiso_htcondor.base.errors import Finding, StepError
+from kiso_htcondor.base.errors import FOR_ALL_POOLS, Finding, StepError
 from kiso_htcondor.condor.foreign_tokens import Token, digest
 from kiso_htcondor.model.experiment import ExternalPool, Member, Pool, name_of
 from kiso_htcondor.model.records import LinkRecord
@@ -13,7 +13,7 @@ from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.remote.host import Host
 from kiso_htcondor.verify.admission import tokens_on, try_token
 
-_UP = "Run `kiso-htcondor up` for all pools"
+_UP = f"Run `kiso-htcondor up`{FOR_ALL_POOLS}"
 
 
 def diagnose_links(live: LivePool, pool: Pool, snapshot: Snapshot) -> list[Finding]:

@@ -105,7 +105,7 @@ def _no_pegasus(facts: PackageFacts) -> StepError:
         )
     else:
         cause = f"the node cannot reach the Pegasus repository at {facts.pegasus_url}"
-        fix = "Check the node's route, DNS and proxy, and run `up` again"
+        fix = "Check the node's route, DNS and proxy, and run `kiso-htcondor up` again"
     fix += "; or install Pegasus on the node yourself; or set `pegasus: false`."
     return StepError(cause, fix, facts.reasons.get("pegasus", ""), code="package_unavailable")
 
@@ -151,6 +151,7 @@ def _add_apptainer(software: Software, member: Member, facts: PackageFacts) -> N
         raise StepError(
             "`software` asks for Apptainer, and the node's package sources have none",
             "Add a source that has it (on Ubuntu: `add-apt-repository ppa:apptainer/ppa`) or "
-            "install the Apptainer project's .deb, and run `up` again; or use Enterprise Linux.",
+            "install the Apptainer project's .deb, and run `kiso-htcondor up` again; or use "
+            "Enterprise Linux.",
             code="package_unavailable",
         )

@@ -199,7 +199,7 @@ def _outage(request: Request, pool: Collection[PackageRecord]) -> StepError:
             cause += f", and its own package sources have no HTCondor{wanted}"
     return StepError(
         cause,
-        "Check the node's route, DNS and proxy, and run `up` again; "
+        "Check the node's route, DNS and proxy, and run `kiso-htcondor up` again; "
         f"or set {request.where('source')} to a mirror's URL.",
         next((why for subject, why in sorted(facts.reasons.items()) if subject != "pegasus"), ""),
         code="package_unavailable",

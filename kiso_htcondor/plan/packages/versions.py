@@ -94,7 +94,7 @@ def _check_release(request: Request, choice: Choice) -> None:
         step = major_of(installed) + (1 if gap > 0 else -1)
         raise StepError(
             f"HTCondor {installed} is installed, and {version} is more than one major version away",
-            f'Set {request.where("version")} to "{step}.0" and run `up` first; '
+            f'Set {request.where("version")} to "{step}.0" and run `kiso-htcondor up` first; '
             "or remove the node's `condor` package to start afresh.",
             code="version_conflict",
         )

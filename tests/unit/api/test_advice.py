@@ -53,12 +53,12 @@ def test_every_command_in_a_message_parses_to_the_same_pool(file):
 @pytest.mark.parametrize(
     ("written", "printed"),
     [
-        ("then run `up` again.", "then run `kiso-htcondor up --local a.yml` again."),
+        ("then run `kiso-htcondor up` again.", "then run `kiso-htcondor up --local a.yml` again."),
         ("Run `kiso-htcondor down --local`", "Run `kiso-htcondor down --local a.yml`"),
         ("`kiso-htcondor init` writes", "`kiso-htcondor init a.yml` writes"),
         ("`kiso-htcondor ssh a -- b -- c`", "`kiso-htcondor ssh a --local a.yml -- b -- c`"),
         ("run `kiso down` and `kiso up`,", "run `kiso down a.yml` and `kiso up a.yml`,"),
-        ("since `kiso up`, as `up` does; run `uptime`, like `kiso-htcondor run`", None),
+        ("as `up` does; run `uptime`, like `kiso-htcondor run`", None),
     ],
 )
 def test_commands_are_completed_and_mentions_are_not(written, printed):

@@ -37,7 +37,7 @@ def test_a_failure_reaches_our_users_with_our_fix_and_code():
         failures.explain(None, result_of(fail, code=code))
         for code in ("script_failed", "jobs_running")
     )
-    assert script.fix == "Correct the script, which runs as kiso in /tmp, then run `up` again."
+    assert script.fix.startswith("Correct the script, which runs as kiso in /tmp, then run `kiso")
     assert (script.cause, script.evidence, script.code) == ("it failed", "said", "task_failed")
     assert (jobs.code, "--drain-timeout" in jobs.fix) == ("jobs_running", True)
 

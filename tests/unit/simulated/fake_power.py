@@ -49,7 +49,7 @@ def waiting_jobs(world, machine, **_):
     if "schedd" not in machine.daemons:
         raise StepError(
             "a check could not run on the node",
-            "Run `up`.",
+            "Run `kiso-htcondor up`.",
             "condor_q: no schedd",
             code="command_failed",
         )

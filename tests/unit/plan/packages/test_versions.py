@@ -159,7 +159,7 @@ def test_an_upgrade_is_refused_while_an_unreachable_node_would_be_left_too_far_b
 
 def test_an_upgrade_goes_one_major_at_a_time():
     old = installed("23.9.6", "distro")
-    assert '"24.0" and run `up` first' in refusal(plan(old, version="25.0"))
+    assert '"24.0" and run `kiso-htcondor up` first' in refusal(plan(old, version="25.0"))
     planned = plan(old, source="vendor")
     assert choices(planned) == [(VENDOR, "24.0.*")]
     assert planned.nodes["n0"].replaces_condor
