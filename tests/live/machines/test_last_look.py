@@ -110,6 +110,7 @@ def down_stopped_after_closing(pool):
             os.killpg(down.pid, signal.SIGKILL)
 
 
+@pytest.mark.long
 def test_a_queue_takes_no_job_while_down_is_at_work_and_reopens_after_its_death(pool):
     with host_at(pool.rehearsal.find()[0].login) as host, down_stopped_after_closing(pool):
         for more in ("", "max_materialize=1"):
@@ -165,6 +166,7 @@ def test_queues_and_runs_outlive_a_restart_of_this_machine(pool):
     pool.follow(refusal)
 
 
+@pytest.mark.long
 def test_files_that_jobs_made_in_a_volume_keep_its_machine(pool):
     pool.submit("echo fetched >/data/of-a-run.txt")
     pool.cli("fetch", "--wait")

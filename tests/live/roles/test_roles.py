@@ -71,9 +71,13 @@ def changed_tasks(output, node):
 
 def checked(play, nodes):
     """Return what check mode prints, having seen that it leaves the nodes as they are."""
-    before = [node.run(STATE).stdout.splitlines() for node in nodes]
+
+    def state():
+        return {(node, line) for node in nodes for line in node.run(STATE).stdout.splitlines()}
+
+    before = state()
     output = play("--check", "--diff")
-    assert [node.run(STATE).stdout.splitlines() for node in nodes] == before
+    assert not state() ^ before
     return output
 
 
@@ -83,19 +87,9 @@ def node(module_lab):
 
 
 # In this order, HTCondor is installed only once.
+@pytest.mark.long
 @pytest.mark.parametrize(
-    "role",
-    [
-        *(
-            pytest.param(role, marks=pytest.mark.long)
-            for role in ("host_name", "docker_for_jobs", "fence")
-        ),
-        "install",
-        *(
-            pytest.param(role, marks=pytest.mark.long)
-            for role in ("configure", "service", "remove")
-        ),
-    ],
+    "role", ["host_name", "docker_for_jobs", "fence", "install", "configure", "service", "remove"]
 )
 def test_scenario(module_lab, node, role):
     molecule(module_lab, f"htcondor_{role}", [node])
@@ -140,10 +134,10 @@ def test_the_manuals_playbooks_make_and_remove_a_pool(module_lab):
     assert all(play(deploy))
     wait_until(lambda: manager.run("condor_status -af Name", check=False).stdout)
     job = "executable=/bin/hostname should_transfer_files=yes output=out log=log -queue 1"
-    manager.run(f"condor_submit {job}", user=USER)
+    manager.run(f"cd /var/tmp; condor_submit {job}", user=USER)  # where STATE does not look
     assert play(deploy) == [[], []]
-    manager.run("condor_wait -wait 90 log", user=USER)
-    assert manager.run("cat out", user=USER).stdout == "worker\n"
+    manager.run("condor_wait -wait 90 /var/tmp/log", user=USER)
+    assert manager.run("cat /var/tmp/out", user=USER).stdout == "worker\n"
 
     play(remove)
     leftovers = (

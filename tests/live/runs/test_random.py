@@ -18,7 +18,7 @@ from tests.live.runs.folders import job, results
 SCRIPT = """sleep 0.5; mkdir -p deep/$1; echo $1 | tee deep/$1/own shared
 case " {flaky} " in *" $1 "*) mkdir /run/seen/{seed}.$1 && exit 3;; esac; exit 0"""
 MOST_COMMANDS = 12
-QUICK = 2, 4  # seeds that crash no daemon, which may cost a minute
+QUICK = (2,)  # seeds that crash no daemon, which may cost a minute
 
 
 def kill_command(_, process):

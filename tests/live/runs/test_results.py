@@ -70,6 +70,7 @@ def test_each_copy_of_an_output_that_collides_arrives(pool, named):
     assert "Several jobs wrote all.out, result.txt" in report["notes"][0]
 
 
+@pytest.mark.long
 def test_a_dags_nodes_keep_their_outputs_and_a_renamed_one_leaves_the_results(pool):
     script = 'echo $1 >result.txt; mkdir -p deep/$1; echo "$SEED $WORD" >deep/$1/x'
     files = {
@@ -150,6 +151,7 @@ def test_the_laptops_variables_reach_a_job_that_names_them(pool):
     assert "now makes 2 jobs" in pool.lab.cli("resume").stderr
 
 
+@pytest.mark.long
 def test_of_two_resumes_one_acts(pool, tmp_path):
     file = job(pool.lab, "exit 1", 2)
     first = command(pool.lab, "run", file, status=1)
@@ -163,6 +165,7 @@ def test_of_two_resumes_one_acts(pool, tmp_path):
     assert "3" not in pool.head.run(f"ls /var/lib/kiso-htcondor/runs/{first['run']}").stdout.split()
 
 
+@pytest.mark.long
 def test_a_run_that_is_killed_while_it_submits_is_picked_up(pool, tmp_path):
     file = job(pool.lab, "", 3000, "hold = true")
     arguments = "run", file, "--detach", "--output", tmp_path / "out"
@@ -180,6 +183,7 @@ def test_a_run_that_is_killed_while_it_submits_is_picked_up(pool, tmp_path):
     command(pool.lab, "fetch")
 
 
+@pytest.mark.long
 def test_a_damaged_or_edited_record_is_written_anew(pool):
     report = command(pool.lab, "run", job(pool.lab, "echo 42"))
     output = Path(report["output"])

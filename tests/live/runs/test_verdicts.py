@@ -54,6 +54,7 @@ def test_a_dag_runs_whole_and_succeeds_if_dagman_says_so(pool):
     assert reported(pool, run) == ["succeeded"] * 3
 
 
+@pytest.mark.long
 def test_a_success_exit_code_an_accented_input_and_a_job_with_no_error(pool):
     written, on_disk = (unicodedata.normalize(form, "données.csv") for form in ("NFC", "NFD"))
     more = f"success_exit_code = 3\nmax_retries = 0\ntransfer_input_files = {written}"

@@ -79,13 +79,14 @@ def test_sudo_gets_the_programs_path(monkeypatch):
     monkeypatch.setenv("SUDO_UID", "1000")
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     program = Path(sys.executable).with_name("kiso-htcondor")
-    assert Advice(DEFAULT, True).complete("run `up`") == f"run `sudo {program} up --local`"
+    assert Advice(DEFAULT, True).complete("`kiso-htcondor up`") == f"`sudo {program} up --local`"
 
 
 def test_what_a_node_wrote_is_left_alone():
-    error = PoolError([Finding("it broke", "Run `up`.", "Run `up`.", code="task_failed")])
+    up = "`kiso-htcondor up`"
+    error = PoolError([Finding("it broke", up, up, code="task_failed")])
     Advice(DEFAULT, True).amend(error)
-    assert str(error) == "it broke\n  evidence: Run `up`.\n  fix: Run `kiso-htcondor up --local`."
+    assert str(error) == f"it broke\n  evidence: {up}\n  fix: `kiso-htcondor up --local`"
 
 
 def test_advice_runs_in_a_shell_that_lacks_the_program(tmp_path):

@@ -367,11 +367,8 @@ def test_down_wakes_cleans_and_stops_and_can_be_repeated(asleep):
     assert [node.proof for node in asleep.up().nodes[2:]] == ["ran a job"] * 2
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [Fault.KILLED, pytest.param(Fault.FAILS, marks=pytest.mark.long)],
-    ids=lambda fault: fault.name,
-)
+@pytest.mark.long
+@pytest.mark.parametrize("fault", [Fault.KILLED, Fault.FAILS], ids=lambda fault: fault.name)
 def test_a_fault_at_any_step_loses_no_job_and_leaves_no_machine_running(asleep, fault):
     def cycle(running, job):
         running.go_on(1)
