@@ -86,7 +86,7 @@ def test_a_waiting_node_installs_once_and_its_task_gets_the_outcome(nodes):
     assert [path.name for path in (nodes.folder / "second").iterdir()] == ["began"]
 
 
-def test_a_head_start_that_was_killed_is_made_up_for(nodes):
+def test_an_async_install_that_was_killed_is_made_up_for(nodes):
     first, second = nodes.work("first"), nodes.work("second")
     with lead(nodes, first, second) as starts:
         [process_ids] = wait_until(lambda: nodes.began("second"))

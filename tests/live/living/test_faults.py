@@ -142,7 +142,7 @@ def test_a_full_disk_is_named_and_then_freed(pool, queued):
 
 
 @pytest.mark.long
-def test_hand_edits_and_harmful_strays_are_set_aside_under_a_running_job(pool, queued):
+def test_hand_edits_and_harmful_unmanaged_files_are_set_aside_under_a_running_job(pool, queued):
     job = Job.running(pool.manager, pool.first)
     pool.first.run("rm -rf /var/lib/kiso-htcondor/set-aside")  # of earlier tests
     strays = {

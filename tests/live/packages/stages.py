@@ -5,6 +5,8 @@ import re
 import sys
 from pathlib import Path
 
+import yaml
+
 from kiso_htcondor import bundled
 from kiso_htcondor.observe import packages
 from kiso_htcondor.plan.packages import plan_packages
@@ -30,10 +32,17 @@ def plan(node, **options):
     return plan_packages(pool, {"node": observe(node, **options)}, {}, {})
 
 
+class WithoutTemplates(yaml.SafeDumper):
+    """The configuration holds braces, which the engine's own inventory marks as text."""
+
+    def represent_scalar(self, tag, value, style=None):
+        return super().represent_scalar("!unsafe" if "{{" in value else tag, value, style)
+
+
 def start_role(node, variables, role="htcondor_install"):
     lab = node.lab
     play = {"hosts": "all", "gather_facts": False, "vars": variables, "roles": [role]}
-    (lab.folder / "play.json").write_text(json.dumps([play]))
+    (lab.folder / "play.yml").write_text(yaml.dump([play], Dumper=WithoutTemplates))
     environment = {
         "ANSIBLE_ROLES_PATH": bundled.ROLES,
         "ANSIBLE_PIPELINING": "1",
@@ -43,7 +52,7 @@ def start_role(node, variables, role="htcondor_install"):
     }
     playbook = Path(sys.executable).with_name("ansible-playbook")
     login = f"--inventory={node.address},", "--user=root", f"--private-key={lab.key}"
-    return lab.start(playbook, *login, "play.json", env=environment)
+    return lab.start(playbook, *login, "play.yml", env=environment)
 
 
 def run_role(node, variables, role="htcondor_install"):

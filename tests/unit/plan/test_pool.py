@@ -112,7 +112,7 @@ def test_a_node_that_does_not_answer_is_not_revoked(world):
     assert world.changes(unseen=["execute-1"]) == {}
 
 
-def test_only_strays_that_would_win_over_ours_are_set_aside(world):
+def test_only_unmanaged_files_that_would_win_over_ours_are_set_aside(world):
     strays = {
         "00-minicondor": "CONDOR_HOST = 127.0.0.1",
         "10-mine": "START = false",
