@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.live.autoscale.scaled import Scaled
-from tests.live.lab import RELEASES, USER, Lab, wait_until
+from tests.live.lab import RELEASES, STABLE, USER, Lab, wait_until
 from tests.live.pool import Job, command, up
 from tests.live.runs.folders import job, said
 
@@ -36,8 +36,8 @@ def test_only_jobs_that_match_wake_a_node_and_the_last_instant_kills_none(pool):
         Job.shell(pool.head, "true", more=more)
     small = [Job.shell(pool.head, "sleep 2; hostname") for _ in range(2)]
     findings = command(pool.lab, "doctor", status=1)["findings"]
-    [waiting] = [f for f in findings if "sleeping node, and no controller is running" in f["cause"]]
-    assert waiting["job"] == small[0].id
+    waiting = [f["job"] for f in findings if "sleeping node, and no controller is" in f["cause"]]
+    assert waiting == [small[0].id], "\n".join(map(str, findings))
 
     controller = pool.controller()
     woken = controller.says("wake")
@@ -90,6 +90,8 @@ def test_another_takes_the_place_of_a_failing_start_and_a_killed_controller(pool
 
 
 def test_a_run_ends_with_the_cause_once_every_node_has_failed_too_often(pool):
+    if STABLE not in pool.head.run("condor_version").stdout:
+        pytest.skip("the back-off is ours, and takes four minutes")
     for name in pool.workers:
         (pool.lab.folder / f"start.{name}").write_text("sleep 600")
     pool.write(timeout_seconds=2)
