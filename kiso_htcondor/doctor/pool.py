@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import Finding, StepError
@@ -55,10 +55,13 @@ def examine_pool(
         findings.setdefault(member.name, not_listed(member, listing))
     submitters = [member for member in deployed if member.submits and not listing.error]
     working = [member for member in deployed if member.name not in findings]
+    # A node that is dead or asleep cannot tell its name, and the collector may still list it.
+    pool_record = snapshot.seen[pool.head.name].pool_record
+    all_machines = (pool_record.machines(pool) if pool_record else {}) | machines
 
     def queue_of(member: Member) -> Queue:
         host, record = live.host(member), snapshot.seen[member.name].node_record
-        matchmaker = Matchmaker(host, pool, machines, sleeping, record.links if record else [])
+        matchmaker = Matchmaker(host, pool, all_machines, sleeping, record.links if record else [])
         return read_queue(live.schedd(member), host, matchmaker)
 
     return [
@@ -70,7 +73,7 @@ def examine_pool(
         *check_shared_dirs(live, pool, snapshot.seen, working),
         *diagnose_containers(live, snapshot.seen, listing, working),
         *diagnose_docker_refusals(live, pool, snapshot, machines, submitters),
-        *_lost_jobs(live, pool, snapshot, submitters),
+        *_lost_jobs(live, pool, all_machines, submitters),
         *_diagnose_queues(pool, for_each(submitters, queue_of), working),
     ]
 
@@ -84,11 +87,10 @@ def _missing_accounts(members: Sequence[Member], snapshot: Snapshot) -> Iterator
 
 
 def _lost_jobs(
-    live: LivePool, pool: Pool, snapshot: Snapshot, submitters: list[Member]
+    live: LivePool, pool: Pool, machines: Mapping[str, str], submitters: list[Member]
 ) -> list[Finding]:
     """A queue that cannot be read has its finding from the examination of its jobs."""
-    record = snapshot.seen[pool.head.name].pool_record  # a dead node cannot tell its name
-    nodes = nodes_by_machine(pool, record.machines(pool) if record else {})
+    nodes = nodes_by_machine(pool, machines)
     return [
         explain_lost(lost, member.node, nodes)
         for member, answer in for_each(submitters, lambda m: LostJobs(live.host(m)).find())

@@ -59,6 +59,15 @@ def test_only_jobs_that_match_wake_a_node_and_the_last_instant_kills_none(pool):
     up(pool.lab)  # which ends the wait before the next try
 
 
+def test_the_ad_that_a_sleeping_node_left_behind_is_no_free_slot(pool):
+    kept = "/var/lib/kiso-htcondor/autoscale/slots"
+    pool.head.run(f"for ads in {kept}/*; do condor_advertise -multiple UPDATE_STARTD_AD $ads; done")
+    wait_until(lambda: "Unclaimed" in pool.head.run("condor_status -af State").stdout)
+    waiting = Job.shell(pool.head, "true")
+    findings = command(pool.lab, "doctor", status=1)["findings"]
+    assert [(f["job"], f["code"]) for f in findings] == [(waiting.id, "controller_stopped")]
+
+
 def test_a_node_gets_a_change_and_a_key_that_it_slept_through_before_any_job(pool):
     pool.write({"STARTER_JOB_ENVIRONMENT": '"WORD=new"'})
     controller = pool.controller()
