@@ -56,7 +56,7 @@ def test_a_revoked_submit_node_reads_no_queue_and_stays_out_until_undo(lab):
     watch(lost, "early")
     watch(lost, "late")  # which opens no session until it is revoked
     assert watched(lost, "early") == ["head", "lost", "other"]
-    untouched = snapshot(lost)[0]
+    untouched = set(snapshot(lost)[0].splitlines())
 
     assert command(lab, "revoke", "submit-1")["undone"] is False
 
@@ -72,7 +72,8 @@ def test_a_revoked_submit_node_reads_no_queue_and_stays_out_until_undo(lab):
     assert command(lab, "status")["nodes"][0]["state"] == "revoked"
     assert "it is revoked" in lab.cli("doctor").stdout
     assert listed(head, "schedd") == {"other", "head"}
-    assert snapshot(lost)[0] == untouched
+    touched = untouched ^ set(snapshot(lost)[0].splitlines())
+    assert not touched, "\n".join(sorted(touched))
 
     assert command(lab, "revoke", "--undo", "submit-1")["undone"] is True
 
