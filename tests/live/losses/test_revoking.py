@@ -40,6 +40,11 @@ def watched(node, folder):
     return wait_until(lambda: node.run(f"cat {folder}/told", user=USER, check=False).stdout).split()
 
 
+def our_files(node):
+    """HTCondor itself adds to `known_hosts`, when a refused token makes it try SSL."""
+    return {line for line in snapshot(node)[0].splitlines() if "/known_hosts " not in line}
+
+
 def queues_read_by(node):
     ids = node.run("condor_q -global -allusers -af GlobalJobId", user=USER).stdout.split()
     return {each.partition("#")[0] for each in ids}
@@ -56,7 +61,7 @@ def test_a_revoked_submit_node_reads_no_queue_and_stays_out_until_undo(lab):
     watch(lost, "early")
     watch(lost, "late")  # which opens no session until it is revoked
     assert watched(lost, "early") == ["head", "lost", "other"]
-    untouched = set(snapshot(lost)[0].splitlines())
+    untouched = our_files(lost)
 
     assert command(lab, "revoke", "submit-1")["undone"] is False
 
@@ -72,8 +77,7 @@ def test_a_revoked_submit_node_reads_no_queue_and_stays_out_until_undo(lab):
     assert command(lab, "status")["nodes"][0]["state"] == "revoked"
     assert "it is revoked" in lab.cli("doctor").stdout
     assert listed(head, "schedd") == {"other", "head"}
-    touched = untouched ^ set(snapshot(lost)[0].splitlines())
-    assert not touched, "\n".join(sorted(touched))
+    assert our_files(lost) == untouched
 
     assert command(lab, "revoke", "--undo", "submit-1")["undone"] is True
 
