@@ -87,6 +87,7 @@ def test_an_active_unit_with_a_crashing_daemon_fails_up(pool):
         pool.first.run("systemctl is-active condor")
 
 
+@pytest.mark.long
 def test_a_blocked_port_is_named_from_where_to_where(pool):
     with blocked(pool.first, "output"), blocked(pool.second, "prerouting"):
         assert causes(doctor(pool)) == {
@@ -178,6 +179,7 @@ def test_a_busy_pool_is_no_fault(pool):
     assert job_findings(pool, 0)[waiting.id]["cause"] == "it is idle, because the pool is busy"
 
 
+@pytest.mark.long
 def test_held_jobs_run_after_the_fix_that_doctor_gives(pool):
     submit = pool.manager
     submit.run("printf '#!/bin/sh\\necho ran' >/opt/tool; chmod 644 /opt/tool")

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT, command, entries, up
 
 
@@ -9,6 +11,7 @@ def names(report):
     return {node["address"]: node["name"] for node in report["nodes"]}
 
 
+@pytest.mark.long
 def test_a_wiped_laptop_with_a_reordered_file_has_the_same_names(pool):
     before = command(pool.lab, "status")
     reordered = {pool.second: [EXECUTE], pool.first: [EXECUTE], pool.manager: [MANAGER, SUBMIT]}

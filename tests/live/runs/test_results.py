@@ -119,6 +119,7 @@ def test_a_job_that_cannot_send_a_result_fails_the_run_and_is_resumed(pool):
     assert made(command(pool.lab, "resume")) == {"sub/x": "y\n"}
 
 
+@pytest.mark.long
 def test_children_belong_to_the_run(pool):
     files = {
         "child.sub": "executable = child.sh\nerror = child.err\nqueue\n",

@@ -145,6 +145,7 @@ def test_a_mistake_in_a_dag_is_placed(pool, dag, more, expected):
     assert (result.returncode, expected in result.stderr) == (2, True), result.stderr
 
 
+@pytest.mark.long
 def test_a_root_login_and_arguments(pool):
     file = pool.write(user="root", name="root.yml")
     more = "arguments = $(word)\nlog_xml = true\nerror = err.$(Cluster)"

@@ -67,9 +67,8 @@ def test_a_success_exit_code_an_accented_input_and_a_job_with_no_error(pool):
     assert finding["evidence"].endswith("its `output` file ends:\na row")
 
 
-@pytest.mark.parametrize(
-    ("code", "inner"), [(9, False), pytest.param(3, True, marks=pytest.mark.long)]
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("code", "inner"), [(9, False), (3, True)])
 def test_an_aborted_dag_ends_and_names_the_node(pool, code, inner):
     text = f"JOB exits{code} node.sub\nJOB long node.sub\nABORT-DAG-ON exits{code} {code}\n"
     outer = "SUBDAG EXTERNAL inner in.dag\n" if inner else text
