@@ -167,10 +167,12 @@ class _Connection(paramiko.ServerInterface):
             errors.start()
             _copy(process.stdout.read, channel.sendall)
             errors.join()
+        # Status first: after the end of output the client closes, and may reuse the channel's id.
+        has_status = self.server.fault != "no exit status"
+        if has_status and process.returncode >= 0 and not channel.closed:
+            channel.send_exit_status(process.returncode)
         channel.shutdown_write()
-        if self.server.fault != "no exit status":
-            if process.returncode >= 0:
-                channel.send_exit_status(process.returncode)
+        if has_status:
             channel.close()
 
 
