@@ -74,8 +74,9 @@ def negotiate(manager):
 
 
 def daemon_ids(node):
-    """The master and its children; theirs come and go with each query."""
-    return node.run("master=$(pgrep -o condor_master); echo $master; pgrep -P $master").stdout
+    """The master and its children of HTCondor's own; theirs come and go with each query."""
+    children = "pgrep -P $master condor_"
+    return node.run(f"master=$(pgrep -o condor_master); echo $master; {children}").stdout
 
 
 def snapshot(node):

@@ -159,12 +159,13 @@ def test_every_program_and_module_runs(lab, shell):
         "public_address": {node.hostname: node.add_interface("public") for node in nodes},
     }
     variables = {name: f"{{{{ {values}[inventory_hostname] }}}}" for name, values in own.items()}
-    for role in sorted(roles - {"htcondor_remove", "htcondor_firewall"}):
+    closing = ("htcondor_fence", "htcondor_firewall")
+    for role in sorted(roles - {"htcondor_remove", *closing}):
         molecule(lab, role, nodes, **variables)
-    # The rest of this scenario needs Debian's own Python, and HTCondor's port.
-    play = ROLES / "htcondor_firewall/molecule/default/converge.yml"
+    # The rest of these scenarios needs Debian's own Python, and HTCondor's port.
+    plays = [ROLES / role / "molecule/default/converge.yml" for role in closing]
     hosts = inventory(lab, {"nodes": nodes}, **variables)
-    run_ansible(lab, "ansible-playbook", "--become", "-i", hosts, play, ANSIBLE_ROLES_PATH=ROLES)
+    run_ansible(lab, "ansible-playbook", "--become", "-i", hosts, *plays, ANSIBLE_ROLES_PATH=ROLES)
     assert all("9618" in node.run("nft list ruleset").stdout for node in nodes)
 
     command(lab, "down", "--force")

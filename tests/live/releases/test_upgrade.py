@@ -107,6 +107,7 @@ def test_a_busy_pool_of_the_first_release_is_taken_over(first_release, lab):
 
 
 @pytest.mark.long
+@pytest.mark.kiso  # that release needs python-vagrant
 def test_the_machines_that_the_first_release_made_are_kept(first_release, vagrant):
     document = example("distributed", workers=1)
     vagrant.write(document)
