@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from kiso_htcondor.accounting.awake import NodeHours
 from kiso_htcondor.accounting.capacity import Offer, offers_during
@@ -33,6 +33,7 @@ _ATTEMPT_COLUMNS = (
     *("id", "outcome", "exit_code", "signal", "cause", "node", "site", "seconds", "slot_cpus"),
     *("request_cpus", "used_cpus", "request_memory_mb", "used_memory_mb"),
     *("request_disk_kb", "used_disk_kb", "request_gpus", "used_gpus", "pool", "submission"),
+    *("input_bytes", "output_bytes", "transfer_seconds"),
 )
 
 
@@ -45,6 +46,7 @@ class Run:
     succeeded: bool | None = None
     notes: Sequence[str] = ()  # what a reader should know, such as that jobs are missing
     submissions: Sequence[Mapping[str, str] | None] = ()  # the `inputs` of each, if they were kept
+    environment: Mapping[str, Any] | None = None  # of the latest submission
 
 
 def warm_up() -> None:
@@ -73,6 +75,7 @@ def write_files(folder: Path, jobs: Iterable[Job], setup: Setup, run: Run) -> No
         **{key: value for key, value in asdict(setup).items() if key not in ("awake", "offers")},
         "cores": [_with_iso_times(offer, "since", "until") for offer in setup.offers],
         "inputs": dict(run.inputs),
+        "environment": run.environment,
         "submissions": [{"number": n, "inputs": own} for n, own in enumerate(run.submissions, 1)],
     }
     columns = [column.name for column in fields(JobRow)]

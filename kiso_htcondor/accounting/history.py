@@ -139,4 +139,7 @@ def _copy_usage(ad: JobAd, attempt: Attempt) -> None:
     attempt.request_memory_mb = ad.request_memory
     attempt.used_memory_mb = ad.memory_usage or None  # 0 is "too short to measure"
     attempt.request_disk_kb, attempt.used_disk_kb = ad.request_disk, ad.disk_usage
+    attempt.transfer_seconds = ad.transfer_seconds
+    if ad.starts == 1:  # an ad has the sums over all attempts
+        attempt.input_bytes, attempt.output_bytes = ad.input_bytes, ad.output_bytes
     attempt.used_gpus = None if ad.gpu_percent is None else ad.gpu_percent / 100

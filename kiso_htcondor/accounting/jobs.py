@@ -40,6 +40,9 @@ class Attempt:
     used_gpus: float | None = None
     pool: str | None = None
     submission: int | None = None
+    input_bytes: int | None = None
+    output_bytes: int | None = None
+    transfer_seconds: float | None = None  # for which it held its slot and did not run
 
     def exit(self, exit_code: int | None, signal: int | None, success_code: int) -> None:
         self.exit_code, self.signal = exit_code, signal
@@ -100,6 +103,11 @@ class JobRow:
     used_gpus: float | None
     pool: str | None
     submission: int | None
+    input_bytes: int | None
+    output_bytes: int | None
+    transfer_seconds: float | None
+    output: str | None  # these two are from the folder of the run's results
+    error: str | None
 
 
 @dataclass(slots=True)
@@ -116,6 +124,8 @@ class Job:
     submission: int | None = None  # of its run, from 1: each `resume` makes another
     # An event log has none of these, so whoever learns them fills them in.
     arguments: str | None = None
+    output: str | None = None
+    error: str | None = None
     error_tail: str | None = None
     output_tail: str | None = None  # where it wrote no error
 
@@ -213,6 +223,11 @@ class Job:
             used_gpus=last.used_gpus,
             pool=last.pool,
             submission=self.submission,
+            input_bytes=last.input_bytes,
+            output_bytes=last.output_bytes,
+            transfer_seconds=last.transfer_seconds,
+            output=self.output,
+            error=self.error,
         )
 
 

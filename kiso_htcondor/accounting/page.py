@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import heapq
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
+from urllib.parse import quote
 
 import jinja2
 
@@ -24,6 +26,7 @@ from kiso_htcondor.base.redaction import redact
 
 _MOST_CAUSES = 20
 _MOST_JOBS = 50
+_MOST_FOLDED = 2000  # in a list that opens on a click
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,19 @@ class _NodeWork:
     outcomes: Counter[str]
     core_seconds: float
     seconds: Spread | None
+
+
+@dataclass(frozen=True)
+class _Transfers:
+    input_bytes: int
+    output_bytes: int
+    seconds: float
+
+    @classmethod
+    def of(cls, attempts: Sequence[Attempt]) -> _Transfers | None:
+        keys = ("input_bytes", "output_bytes", "transfer_seconds")
+        totals = [sum(filter(None, map(attrgetter(key), attempts))) for key in keys]
+        return cls(*totals) if any(totals[:2]) else None
 
 
 def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str:
@@ -85,6 +101,8 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
         work=[_work(name, nodes.get(name), attempts) for name, attempts in by_node.items()],
         all_listed=len(jobs) <= _MOST_JOBS,
         listed=jobs if len(jobs) <= _MOST_JOBS else longest,
+        folded=jobs[:_MOST_FOLDED] if len(jobs) > _MOST_JOBS and run.id else (),
+        transfers=_Transfers.of([a for attempts in by_node.values() for a in attempts]),
     )
 
 
@@ -180,6 +198,7 @@ def _template() -> jinja2.Template:
         "iso_time": iso_time,
         "redact": redact,
         "in_pools": in_pools,
+        "link": lambda path: quote(os.fsencode(path)),
     }
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
     return environment.from_string(source)

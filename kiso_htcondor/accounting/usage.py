@@ -10,12 +10,18 @@ from kiso_htcondor.on_node.event_log import Event
 _CPU_TIME = re.compile(r"Usr (\d+) (\d+):(\d+):(\d+), Sys (\d+) (\d+):(\d+):(\d+)  -  Run Remote")
 _RESOURCES = re.compile(r"\n\tPartitionable Resources :( +Usage)( +Request)")
 _RESOURCE = re.compile(r"\n\t   (?i:(Cpus|Memory|Disk|GPUs))(?: \(\w+\))? +:(.*)")
+_BYTES = re.compile(r"\t(\d+)  -  Run Bytes Sent By Job\n\t(\d+)  -  Run Bytes Received By Job")
+_TIMES = re.compile(r"TimeExecute \(s\) +: +(\d+).*\n\t   TimeSlotBusy \(s\) +: +(\d+)")
 
 
 def copy_usage(event: Event, attempt: Attempt) -> None:
     if found := _CPU_TIME.search(event.text):
         units = (86400, 3600, 60, 1) * 2
         attempt.cpu_seconds = sum(map(int.__mul__, map(int, found.groups()), units))
+    if found := _BYTES.search(event.text):
+        attempt.output_bytes, attempt.input_bytes = map(int, found.groups())
+    if found := _TIMES.search(event.text):
+        attempt.transfer_seconds = max(int(found[2]) - int(found[1]), 0)
     heading = _RESOURCES.search(event.text)
     if not heading:
         return

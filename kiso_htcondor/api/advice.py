@@ -31,7 +31,7 @@ YES, NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 _PROGRAM = "kiso-htcondor"
 _WITHOUT_NODES = ("init", "check")
-_NEED_AN_ARGUMENT = ("run", "ssh", "pull", "revoke", "invite")
+_NEED_AN_ARGUMENT = ("run", "exec", "ssh", "pull", "revoke", "invite")
 _COMMAND = re.compile(rf"`{_PROGRAM} (?P<ours>[a-z][^`\n]*)`|`(?P<kiso>kiso (?:up|down))`")
 
 Advised = TypeVar("Advised", Finding, Problem)

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+Listener = Callable[[bytes, bool], None]  # gets what a job prints, and whether to standard error
+
 DONE, FAILED = "done", "failed"  # the steps at which a node rests
 
 _CHANGED_SECONDS, _UNCHANGED_SECONDS = 10, 60  # between a log's lines about jobs
@@ -47,6 +49,13 @@ class JobCounts:
         if self.seconds_left is not None and self.ended < self.total:
             text += f", about {duration(self.seconds_left)} left"
         return text
+
+
+def print_piece(piece: bytes, is_error: bool) -> None:
+    """A notebook's streams take only text."""
+    stream = sys.stderr if is_error else sys.stdout
+    stream.write(piece.decode(errors="replace"))
+    stream.flush()
 
 
 def duration(seconds: float) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import sys
+from itertools import chain
 from typing import Any
 
 import click
@@ -13,9 +14,30 @@ from kiso_htcondor.base.version import __version__
 from kiso_htcondor.cli import change, files, inspect, runs, shell
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+_GROUPS = {
+    "Describe a pool": (files.init, files.check, files.plan),
+    "Make and change it": (change.up, change.down, change.autoscale, change.pull),
+    "Run work on it": (runs.run, runs.execute, runs.fetch, runs.resume, runs.cancel),
+    "See what it does": (
+        *(runs.jobs, runs.logs, runs.runs, runs.report),
+        *(inspect.status, inspect.doctor, shell.ssh),
+    ),
+    "Share and secure it": (change.invite, change.revoke, change.rotate_key),
+}
 
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (f"{c.name:{width}}", c.get_short_help_str(formatter.width - width - 6))
+                        for c in commands
+                    ]
+                )
+
     def main(self, *args: Any, **kwargs: Any) -> Any:
         """Covers --help too. Click itself ends quietly on a closed pipe."""
         try:
@@ -44,10 +66,5 @@ def main() -> None:
     """
 
 
-for command in (
-    *(files.init, files.check, files.plan),
-    *(change.up, change.down, change.rotate_key, change.revoke, change.pull, change.autoscale),
-    *(change.invite, inspect.status, inspect.doctor, shell.ssh),
-    *(runs.run, runs.runs, runs.fetch, runs.resume, runs.cancel, runs.report),
-):
+for command in chain(*_GROUPS.values()):
     main.add_command(command)

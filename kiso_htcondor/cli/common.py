@@ -86,7 +86,9 @@ def perform(
 def show(result: Result, *, as_json: bool) -> None:
     if as_json:
         json.dump(result.to_json(), sys.stdout, indent=2)  # in pieces: a run may have many jobs
-    click.echo("" if as_json else str(result))
+        click.echo()
+    elif text := str(result):
+        click.echo(text)
 
 
 def results_only() -> contextlib.AbstractContextManager[object]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.cli.common import PATH, PassingOn, perform, subcommand
+from kiso_htcondor.cli.common import JSON, LOCAL, PATH, POOL, PassingOn, perform, subcommand
 
 _LAST_FETCHED = "Default: where this machine last fetched the run."
 
@@ -17,27 +19,96 @@ _detach_option = click.option("--detach", is_flag=True, help="Return once the jo
 _output_option = click.option("--output", type=PATH, metavar="DIR", help=_LAST_FETCHED)
 
 
-@subcommand(cls=PassingOn, passed_on="arguments")
+_STARTING = (
+    click.Option(
+        ["--output"], type=PATH, metavar="DIR", help="Default: results/ID in the project."
+    ),
+    click.Option(["--detach"], is_flag=True, help="Return once the jobs are queued."),
+    click.Option(["--dry-run"], is_flag=True, help="Say what would happen, and queue nothing."),
+    click.Option(["--up"], is_flag=True, help="Deploy the pool first."),
+    click.Option(["--down"], is_flag=True, help="Take the pool down once every result is here."),
+    click.Option(["--on"], metavar="LABEL", help="The submit node to use."),
+    click.Option(
+        ["--env"], metavar="NAME[=VALUE]", multiple=True, help="A variable for every job."
+    ),
+    click.Option(
+        ["--root"], type=PATH, metavar="DIR", help="Upload all of DIR, and submit from here."
+    ),
+    click.Option(
+        ["--requirements"], type=PATH, metavar="PATH", help="The file that declares the packages."
+    ),
+    click.Option(["--no-requirements"], is_flag=True, help="Use only the nodes' own packages."),
+    *(POOL, LOCAL, JSON),
+)
+
+
+@subcommand(_STARTING, cls=PassingOn, passed_on="arguments")
 @click.argument("job", type=PATH)
-@click.option("--output", type=PATH, metavar="DIR", help="Default: results/ID beside JOB.")
-@_detach_option
-@click.option("--up", is_flag=True, help="Deploy the pool first.")
-@click.option("--down", is_flag=True, help="Take the pool down once every result is here.")
-@click.option("--on", metavar="LABEL", help="The submit node to use.")
-@click.option("--env", metavar="NAME[=VALUE]", multiple=True, help="A variable for every job.")
 def run(**flags: Any) -> None:
     """Run a submit file or DAG on the pool, and fetch its results.
 
-    The folder of JOB is uploaded. ARGUMENTS go to condor_submit or condor_submit_dag.
+    Its project is uploaded, with its Python packages. ARGUMENTS go to condor_submit or
+    condor_submit_dag.
     """
-    result = perform(Deployment.run, flags, repeatable=False, succeeded=False)
+    _start(Deployment.run, flags)
+
+
+@subcommand(_STARTING, name="exec", cls=PassingOn, passed_on="command")
+def execute(**flags: Any) -> None:
+    """Run a driver, such as Snakemake or a Dask script, on the submit node.
+
+    The current folder is its project, and the jobs that it submits belong to the run.
+    """
+    _start(Deployment.exec, {**flags, "on_output": _relay(only_stderr=flags["as_json"])})
+
+
+def _start(method: Callable[..., Any], flags: dict[str, Any]) -> None:
+    result = perform(method, flags, repeatable=False, succeeded=False)
+    if flags["dry_run"]:
+        sys.exit(not result.succeeded)
     sys.exit(not (flags["detach"] or result.succeeded) or flags["down"] != result.down)
 
 
+def _relay(*, only_stderr: bool = False) -> Callable[[bytes, bool], None]:
+    """To the streams as they are now, before a command has standard output put aside."""
+    streams = sys.stdout, sys.stderr
+
+    def relay(piece: bytes, is_error: bool) -> None:
+        click.echo(piece, streams[is_error or only_stderr], nl=False)
+
+    return relay
+
+
 @subcommand()
+@click.option("--prune", is_flag=True, help="Delete those that have ended and been fetched whole.")
 def runs(**flags: Any) -> None:
     """List the pool's runs, and whether each has been fetched."""
     perform(Deployment.runs, flags)
+
+
+@subcommand()
+@_run_option
+def jobs(**flags: Any) -> None:
+    """List a run's jobs: their states, nodes and times, and why one waits."""
+    perform(Deployment.jobs, flags)
+
+
+@subcommand()
+@click.argument("job", required=False)
+@_run_option
+@click.option("--follow", "-f", is_flag=True, help="Go on until the job ends.")
+def logs(job: str | None, **flags: Any) -> None:
+    """Print a job's output and error, whether it runs or has ended.
+
+    JOB is an id, a process number or a DAG's node. Default: the first that failed, or else the
+    first that runs.
+    """
+    if job and not flags["file"] and job.lower().endswith((".yml", ".yaml")):
+        flags["file"], job = Path(job), None
+    if flags["follow"] and flags["as_json"]:
+        raise click.UsageError("--follow prints as it goes, so it cannot go with --json.")
+    on_output = None if flags["as_json"] else _relay()
+    perform(Deployment.logs, {**flags, "job": job, "on_output": on_output}, repeatable=False)
 
 
 @subcommand()

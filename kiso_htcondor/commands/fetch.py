@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.progress import Listener, Progress
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.runs.collect import collect
 from kiso_htcondor.runs.context import open_context
@@ -20,7 +20,8 @@ def fetch(
     run: str | None = None,
     output: Path | None = None,
     wait: bool = False,
+    listener: Listener | None = None,
 ) -> RunResult:
-    with open_context(experiment, sites, progress) as context:
+    with open_context(experiment, sites, progress, listener) as context:
         stored = context.find(run)
         return collect(context, stored, context.output_of(stored, output), wait)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.progress import Listener, Progress
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.on_node.errors import OvertakenError
 from kiso_htcondor.runs.collect import collect, leave_queued
@@ -23,8 +23,9 @@ def resume(
     run: str | None = None,
     output: Path | None = None,
     detach: bool = False,
+    listener: Listener | None = None,
 ) -> RunResult:
-    with open_context(experiment, sites, progress) as context:
+    with open_context(experiment, sites, progress, listener) as context:
         stored = context.find(run)
         folder = context.output_of(stored, output)
         with context.advising(stored.member, f"Then: {stored.resume_command}."):

@@ -11,17 +11,22 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Experiment, Member
 from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.runs.context import open_context
+from kiso_htcondor.runs.pruning import Pruned, prune
 from kiso_htcondor.runs.results import RunList, RunSummary
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.run import StoredRun
 from kiso_htcondor.sites.sites import Sites
 
 
-def list_runs(experiment: Experiment, sites: Sites, progress: Progress) -> RunList:
+def list_runs(
+    experiment: Experiment, sites: Sites, progress: Progress, *, prunes: bool = False
+) -> RunList:
     with open_context(experiment, sites, progress) as context:
-        runs, _, unread = context.all_runs(ask_fetched=True)
+        runs, own, unread = context.all_runs(ask_fetched=True)
         if unread:
             raise unread
+        pruned = prune(context, own) if prunes else Pruned()
+        runs = [run for run in runs if run.id not in pruned.runs]
         queues: dict[Member, dict[str, int] | None] = {}
         for member in {run.member for run in runs}:
             try:
@@ -35,7 +40,12 @@ def list_runs(experiment: Experiment, sites: Sites, progress: Progress) -> RunLi
                 raise PoolError([states.about(run.member.node)])
             pool = context.pool_of(run.member).name
             summaries.append(_summary(run, pool, queues[run.member], states))
-    return RunList(summaries, names_pools=experiment.names_pools)
+    return RunList(
+        summaries,
+        pruned.runs,
+        freed=pruned.bytes if prunes else None,
+        names_pools=experiment.names_pools,
+    )
 
 
 def _states(run: StoredRun) -> dict[str, int]:
@@ -55,6 +65,6 @@ def _summary(
         state = "held"
     started = iso_time(run.record.started) or ""
     return RunSummary(
-        *(run.id, run.record.job, run.owner, run.member.name, started),
+        *(run.id, run.record.shown, run.owner, run.member.name, started),
         *(state, queued, bool(run.fetched), pool, states),
     )

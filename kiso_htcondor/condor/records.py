@@ -50,7 +50,7 @@ class Job:
     request_gpus: int | None = _number("RequestGPUs")
     memory_usage: int | None = _number("MemoryUsage")
     folder: str = _text("Iwd")
-    executable: str = _text("Cmd")
+    executable: str = _text("KisoCmd ?: Cmd")  # before the launcher took its place
     log: str = _text("UserLog")
     error: str = _text("Err")
     output: str = _text("Out")
@@ -101,6 +101,16 @@ class StuckJob(Job):
     hold_code: int | None = _number("HoldReasonCode")
     hold_subcode: int | None = _number("HoldReasonSubCode")
     hold_reason: str = _text("HoldReason")
+
+
+@dataclass(frozen=True)
+class StreamedJob(Job):
+    # Or else it writes straight to its files on the submit node.
+    is_in_sandbox: int | None = _number(
+        'member(JobUniverse, {5, 10, 11}) && (ShouldTransferFiles =?= "YES" || '
+        'ShouldTransferFiles =?= "IF_NEEDED" && TransferInStarted =!= undefined)'
+        " && StreamOut =!= true"
+    )
 
 
 @dataclass(frozen=True)
@@ -204,6 +214,9 @@ class JobAd(FinishedJob):
     cpu_seconds: int | None = _number("RemoteUserCpu + RemoteSysCpu")
     disk_usage: int | None = _number("DiskUsage")
     gpu_percent: int | None = _number("100 * GPUsAverageUsage")
+    input_bytes: int | None = _number("BytesRecvd")
+    output_bytes: int | None = _number("BytesSent")
+    transfer_seconds: int | None = _number("ActivationDuration - ActivationExecutionDuration")
     nodes_log: str = _text("DAGNodeName =?= undefined ? undefined : DAGManNodesLog")
     # A job of the health check, or a `noop_job`.
     is_placeholder: int | None = _number(f'Owner =?= "{PROBE_USER}" || IsNoopJob =?= true')

@@ -24,6 +24,7 @@ from kiso_htcondor.condor.records import (
     QueueStates,
     Shape,
     Span,
+    StreamedJob,
     StuckJob,
 )
 from kiso_htcondor.model.node_files import PROBE_USER, RUNS_FOLDER
@@ -94,6 +95,11 @@ class Schedd:
         queued = self._records(FinishedJob, queue_query(self._among))
         return queued + self._records(FinishedJob, history_query(self._among, moment))
 
+    def streams_of(self, job: str, since: float) -> StreamedJob | None:
+        only = "ClusterId == {} && ProcId == {}".format(*map(int, job.split(".")))
+        queries = queue_query(only), [*history_query(only, since), "-limit", "1"]
+        return next((ad for query in queries for ad in self._records(StreamedJob, query)), None)
+
     def stuck(self) -> list[StuckJob]:
         """The jobs that are held or keep restarting, in order."""
         query = self._queued(f"(JobStatus == {HELD} || {RESTARTING})")
@@ -112,13 +118,13 @@ class Schedd:
         arguments = {
             "among": f"{self._among} && !({RESTARTING})",
             "read": read,
-            "columns": _asked(Needs),
+            "columns": columns_of(Needs),
             "overdue_seconds": _USUAL_WAIT_SECONDS,
             "most": SHAPES_MATCHED,
         }
         answer = ask_queue(self._host, "waiting_jobs", "shapes", arguments, 300)
         return [
-            Shape(_parsed(Needs, row), [Span(*span) for span in spans], overdue, ad)
+            Shape(parsed(Needs, row), [Span(*span) for span in spans], overdue, ad)
             for row, spans, overdue, ad in answer
         ]
 
@@ -174,7 +180,7 @@ class Schedd:
         return list(map(int, counts))
 
     def _records(self, record: type[Record], query: list[str]) -> list[Record]:
-        return [_parsed(record, row) for row in self._rows(query, _asked(record))]
+        return [parsed(record, row) for row in self._rows(query, columns_of(record))]
 
     def _rows(self, query: list[str], expressions: list[str]) -> Iterator[list[str]]:
         """-af evaluates requests that are expressions, which -json does not."""
@@ -188,11 +194,11 @@ class Schedd:
         return list(ask_queue(self._host, "job_queue", "main", arguments, self._seconds + 10))
 
 
-def _asked(record: type[Record]) -> list[str]:
+def columns_of(record: type[Record]) -> list[str]:
     return [column.metadata["ask"] for column in fields(record)]
 
 
-def _parsed(record: type[Record], row: Sequence[str]) -> Record:
+def parsed(record: type[Record], row: Sequence[str]) -> Record:
     cells = zip(fields(record), row, strict=True)
     return record(*(column.metadata["parse"](text) for column, text in cells))
 

@@ -40,6 +40,15 @@ def _lacking(what: str, *commands: str) -> Reason:
 
 # By a pattern in the clause. These hold too where the user has written the same clause.
 _REASONS = {
+    r"MY\.KisoSystems": Reason(
+        "no slot has a system that its environment was built for",
+        "Run `kiso-htcondor cancel`, and start it anew for the nodes that the pool has now.",
+    ),
+    r"MY\.KisoUnfit": Reason(
+        "its environment cannot be installed on any node",
+        "Mend what the evidence names, as by `kiso-htcondor runs --prune` for a full disk. "
+        "Then run `kiso-htcondor resume`.",
+    ),
     r"TARGET\.HasContainer$": Reason(
         "its `container_image` or `docker_image` needs a container runtime, and no slot has one",
         _install("`apptainer` or `docker`", " (Docker runs only Docker's images)"),

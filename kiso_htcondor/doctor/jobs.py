@@ -29,7 +29,7 @@ def diagnose_jobs(submitter: Node, queue: Queue) -> list[Finding]:
     sizes = jobs_by_cluster(chain(map(span_of, queue.stuck), idle))
     findings = [
         *queue.unread,
-        *by_cause(chain(_restarting(queue), _held(queue), _idle(queue)), sizes),
+        *by_cause(explain_waiting(queue), sizes),
         *diagnose_failing(submitter, queue.failing),
         *by_cause(_finished(queue), Counter()),
     ]
@@ -39,6 +39,10 @@ def diagnose_jobs(submitter: Node, queue: Queue) -> list[Finding]:
             Finding(cause, "`condor_history` lists the others.", broken=False, code="not_analysed")
         )
     return [replace(f, node=submitter.name, address=submitter.address) for f in findings]
+
+
+def explain_waiting(queue: Queue) -> Iterator[Explained]:
+    return chain(_restarting(queue), _held(queue), _idle(queue))
 
 
 def _restarting(queue: Queue) -> Iterator[Explained]:

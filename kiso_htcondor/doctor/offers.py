@@ -24,6 +24,8 @@ class Offer:
     name: str = ""
     error: str = ""  # why the rest is missing
     sizes: Sequence[Sequence[int]] = ()  # the distinct ones: memory, CPUs, disk and GPUs
+    systems: Sequence[str] = ()  # as X86_64/Debian13
+    cuda: int = 0  # the newest that all its GPUs support, as 12040 for 12.4
     machines: Sequence[str] = ()  # that are awake
     states: Mapping[str, int] = field(default_factory=dict)
     runs_others: bool = False  # jobs that come from no submit node of ours

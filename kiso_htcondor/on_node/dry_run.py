@@ -7,12 +7,13 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.on_node.errors import RefusedError
 from kiso_htcondor.on_node.job_ad import listed_files, parse_ad, parse_remaps
+from kiso_htcondor.on_node.run_folders import name_from, top_folder
 from kiso_htcondor.on_node.tools import run_tool
 
 _SECONDS = 3000
@@ -45,11 +46,11 @@ def main(
     os.chdir(folder)
     os.environ.update(variables)
     arguments = [word for word in arguments if word != "-factory"]
-    text, said = _dry_run(f"./{job}", *arguments)
+    text, said = dry_run_text(f"./{job}", *arguments)
     jobs, success_codes, on_hold, outputs = [], [], [], _Outputs()
     paths: dict[tuple[str, str, str], None] = {}
     skipped = set(done)
-    for place, ad in enumerate(_ads(text)):
+    for place, ad in enumerate(ads_of_dry_run(text)):
         if ad.get("HoldReasonCode") == _SUBMITTED_ON_HOLD:
             on_hold.append(place)
         success_codes.append(int(ad.get("JobSuccessExitCode", 0)))
@@ -81,7 +82,7 @@ def first_nodes(
         try:
             with contextlib.suppress(OSError):
                 os.chdir(Path(folder, node["folder"]))
-                for path in (path for ad in _ads(_try_node(node)) for path in _paths(ad)):
+                for path in (path for ad in ads_of_dry_run(try_node(node)) for path in _paths(ad)):
                     paths.setdefault(path, node["name"])
         except RefusedError as refusal:
             file = os.path.normpath(Path(node["folder"], node["file"]))
@@ -94,21 +95,21 @@ def first_nodes(
     return {"paths": found, "refusals": refusals, "untried": len(nodes)}
 
 
-def _try_node(node: dict[str, Any]) -> str:
+def try_node(node: dict[str, Any]) -> str:
     macros = [f"{name}={node['name']}" for name in ("JOB", "NODE_NAME")]
     macros += [f"{name}=0" for name in ("RETRY", "DAG_STATUS", "FAILED_COUNT")]
     for name, value, appended in node["variables"]:
         if not name.startswith("+"):
             macros += ["-append"] * appended + [f"{name}={value}"]
     if not node["description"]:
-        return _dry_run(*macros, f"./{node['file']}")[0]
+        return dry_run_text(*macros, os.path.join(".", node["file"]))[0]  # noqa: PTH118
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         queue = "" if re.search(r"(?im)^queue\b", node["description"]) else "queue\n"
         print(node["description"] + queue, file=file, flush=True)
-        return _dry_run(*macros, file.name)[0]
+        return dry_run_text(*macros, file.name)[0]
 
 
-def _dry_run(*arguments: str) -> tuple[str, str]:
+def dry_run_text(*arguments: str) -> tuple[str, str]:
     """Return the jobs' ads, and condor_submit's warnings."""
     with tempfile.TemporaryDirectory() as scratch:
         ads = Path(scratch, "ads")
@@ -122,13 +123,13 @@ def _dry_run(*arguments: str) -> tuple[str, str]:
 
 def missing_or_outside(folder: str, paths: list[tuple[str, str, str]]) -> list[dict[str, Any]]:
     """Of each use, path as written and path from the folder: those outside it, or missing."""
-    home, found = Path(folder).resolve(), []
+    home, top, found = Path(folder).resolve(), Path(top_folder(folder)).resolve(), []
     for use, written, path in paths:
         place = os.path.normpath(home / path)
         exists = os.path.exists(os.path.dirname(place) if use == "writes" else place)  # noqa: PTH110, PTH120
-        inside = f"{place}/".startswith(f"{home}/")
+        inside = f"{place}/".startswith(f"{top}/")
         if place != os.devnull and not (inside and exists):
-            name = place[len(f"{home}/") :] if inside else None
+            name = name_from(str(home), place) if inside else None
             found.append({"use": use, "written": written, "inside": name, "exists": exists})
     return found
 
@@ -139,7 +140,8 @@ def unparsed(folder: str, files: list[list[str]]) -> dict[str, str]:
     for start, name in files:
         with contextlib.suppress(OSError):
             os.chdir(Path(folder, start))
-            answer = run_tool("condor_submit", "-dry-run:cluster=1", os.devnull, f"./{name}")
+            file = os.path.join(".", name)  # noqa: PTH118 (Path would drop the dot)
+            answer = run_tool("condor_submit", "-dry-run:cluster=1", os.devnull, file)
             if answer.returncode:
                 refusals[os.path.normpath(Path(start, name))] = answer.stderr
     return refusals
@@ -173,11 +175,17 @@ class _Outputs:
         self._taken.update(paths)
 
 
-def _ads(text: str) -> Iterator[dict[str, str]]:
+def _checked_attributes(block: str) -> dict[str, str]:
+    return parse_ad(block, _ATTRIBUTE)
+
+
+def ads_of_dry_run(
+    text: str, parse: Callable[[str], dict[str, str]] = _checked_attributes
+) -> Iterator[dict[str, str]]:
     """A cluster's first job is whole, and each other has what differs from it."""
     first: dict[str, str] = {}
     for block in text.split("\n\n"):
-        ad = parse_ad(block, _ATTRIBUTE)
+        ad = parse(block)
         if "ClusterId" in ad:
             first = ad
         if "ProcId" in ad:

@@ -41,6 +41,7 @@ class Sandbox:
         self.left: Dict[str, str] = {}  # by name, to the reason
         self.unreadable: Dict[str, str] = {}
         self._ad, self._folder = ad, settings.get("folder", ad["OrigIwd"])
+        self._top = settings.get("top", self._folder)
         self._ignored = settings.get("ignored", [])  # a folder, a pattern, and its verdict
         self._began, self._before = _at_the_start()
         self._inputs = listed_files(ad, "TransferInput", "In", "Cmd", "ContainerImage")
@@ -62,8 +63,9 @@ class Sandbox:
 
     def _result(self, arrives_as: str) -> str:
         path = os.path.normpath(os.path.join(self._ad["OrigIwd"], arrives_as))
-        inside = path.startswith(self._folder + "/")
-        return path[len(self._folder) + 1 :] if inside else "outside" + path
+        if path.startswith(self._folder + "/"):
+            return path[len(self._folder) + 1 :]
+        return "outside" + (path[len(self._top) :] if path.startswith(self._top + "/") else path)
 
     def _named(self) -> Iterator[Tuple[str, str, bool]]:
         whole = self._ad.get("PreserveRelativePaths") == "true"

@@ -25,6 +25,7 @@ _SUMMARY = re.compile(r"^\d+\.(\d+) +(\d+) +(\d+) ", re.MULTILINE)
 _STEPS = {"cpus": 1, "memory": 128, "disk": 1024}
 _ROOM = ["cpus", "memory", "gpus"]
 _DEDICATED = "TARGET.DedicatedScheduler == MY.Scheduler"
+_WRAPPED_BY = _DEDICATED, "TARGET.HasSingularity"
 _WHOLE = 'SlotType =!= "Dynamic"'
 _VALUES_SHOWN = 8
 _FALSE = ("false", "f", "no", "0")
@@ -57,6 +58,8 @@ def offers(home: dict[str, Any], submitters: list[str], probe_attribute: str) ->
         return {
             "collector": collector,
             "sizes": sorted(sizes),
+            "systems": sorted({_system(slot) for slot in emptied}),
+            "cuda": min(filter(None, map(_cuda, emptied)), default=0),
             "machines": sorted({slot.get("machine", "").strip('"') for slot in awake}),
             "states": collections.Counter([row[1] for row in rows] + ["Asleep"] * len(sleeping)),
             "runs_others": any(
@@ -70,6 +73,15 @@ def offers(home: dict[str, Any], submitters: list[str], probe_attribute: str) ->
     with ThreadPoolExecutor() as threads:
         pools = list(threads.map(describe, ["", *dict.fromkeys(listed.split())]))
     return {"pools": pools, "read": sorted(read), "by_default": by_default not in _FALSE}
+
+
+def _system(slot: Ad) -> str:
+    return f"{slot.get('arch', '')}/{slot.get('opsysandver', '')}".replace('"', "")
+
+
+def _cuda(slot: Ad) -> int:
+    """The newest that its driver supports, as 12040 for 12.4."""
+    return int(_number(slot.get("gpus_maxsupportedversion", "")) or 0)
 
 
 def main(
@@ -318,7 +330,7 @@ def added_by(clause: str, requirements: str, configured: dict[str, str]) -> str:
         return "configuration"
     defaults = [f'TARGET.{name} == "{configured.get(name.upper())}"' for name in ("Arch", "OpSys")]
     parts = _operands(requirements)
-    while len(parts) > 1 and parts[-1] in (_DEDICATED, "TARGET.HasSingularity"):
+    while len(parts) > 1 and (parts[-1] in _WRAPPED_BY or "MY.Kiso" in parts[-1]):
         parts = _operands(_operands(parts[0])[0])  # we have wrapped the whole
     return "condor_submit" if clause in defaults or clause not in clauses(parts[0]) else ""
 

@@ -17,7 +17,8 @@ from typing import Any
 from kiso_htcondor.on_node.errors import UnpreparedError
 from kiso_htcondor.on_node.event_log import whole_events_length
 from kiso_htcondor.on_node.files import acting_as, digest_of, write_json
-from kiso_htcondor.on_node.run_folders import submission_files
+from kiso_htcondor.on_node.input_store import share_inputs
+from kiso_htcondor.on_node.run_folders import RUNS_IN_HOME, submission_files
 from kiso_htcondor.on_node.run_results import current_stamp, fetched_mark
 from kiso_htcondor.on_node.tools import run_tool
 
@@ -31,7 +32,7 @@ def main(runs: str, stand_in: str, ask_fetched: bool) -> dict[str, Any]:
         uid = path.parent.stat().st_uid
         with acting_as(uid):
             text = path.read_text(errors="replace")
-            fetched = _is_fetched(path.parent) if ask_fetched else None
+            fetched = is_fetched(path.parent) if ask_fetched else None
             states = fetched_mark(path.parent).get("states") if fetched else None
         names = [account.pw_name for account in pwd.getpwall() if account.pw_uid == uid]
         owner = names[0] if names else str(uid)
@@ -40,22 +41,39 @@ def main(runs: str, stand_in: str, ask_fetched: bool) -> dict[str, Any]:
     return {"user": _submitter(stand_in), "runs": found}
 
 
-def begin(runs: str, stand_in: str, ids: list[str]) -> dict[str, Any]:
-    """As root. Take the first of the ids under which nothing has been submitted."""
+def begin(runs: str, stand_in: str, ids: list[str], paths: list[str]) -> dict[str, Any]:
+    """As root. Take the first of the ids under which nothing has been submitted.
+
+    A dry run has no ids and no records. The answer also says which of the paths this node has.
+    """
     name = _submitter(stand_in)
     if name is None:
         raise UnpreparedError
     user = pwd.getpwnam(name)
     Path(runs).mkdir(exist_ok=True)
     Path(runs).chmod(0o755)
-    for run in ids:
+    for run in ids or [f".trial-{os.getpid()}"]:
         record = Path(runs, run)
-        if not record.exists():
+        if ids and not record.exists():
             record.mkdir(mode=0o700)
             os.chown(record, user.pw_uid, user.pw_gid)
-        if record.stat().st_uid == user.pw_uid and not is_submitted(str(record)):
-            return {"id": run, "user": name, "folder": f"{user.pw_dir.rstrip('/')}/kiso-runs/{run}"}
+        if not ids or (record.stat().st_uid == user.pw_uid and not is_submitted(str(record))):
+            top = f"{user.pw_dir.rstrip('/')}/{RUNS_IN_HOME}/{run}"
+            return {"id": run, "user": name, "top": top, "paths": present(name, paths)}
     raise FileExistsError("every id for the run is taken")
+
+
+def present(user: str, paths: list[str]) -> list[str]:
+    """As root. Those that the user can reach."""
+    with acting_as(pwd.getpwnam(user).pw_uid):
+        return list(filter(os.path.exists, paths))
+
+
+def forget(runs: str, ids: list[str]) -> None:
+    """As root. Remove the folders of records that their owner has emptied."""
+    for run in ids:
+        with contextlib.suppress(OSError):
+            Path(runs, run).rmdir()
 
 
 def is_submitted(record: str) -> bool:
@@ -81,10 +99,12 @@ def watch(
     most: int,
     seconds: float,
     copies: dict[str, list[Any]],
+    streams: dict[str, int],
 ) -> dict[str, Any]:
     """Wait for news: submissions past the first `known`, and whole events past the offsets.
 
     `copies` has the size and digest of logs that the caller holds. Those that are right count.
+    What the `streams` have past their offsets is news too.
     """
     deadline = time.monotonic() + seconds
     good = {
@@ -96,16 +116,37 @@ def watch(
     while True:
         submissions = submission_files(record)
         events, more = _new_events(Path(record), len(submissions), offsets, most)
-        if events or len(submissions) > known or time.monotonic() >= deadline:
+        printed = {path: _read_from(path, offset, most) for path, offset in streams.items()}
+        if (
+            events
+            or any(printed.values())
+            or len(submissions) > known
+            or time.monotonic() >= deadline
+        ):
             texts = [path.read_text(errors="replace") for path in submissions[known:]]
             full = shutil.disk_usage(record).free < _LEAST_FREE_BYTES
-            news = {"submissions": texts, "events": events, "more": more}
+            more = more or any(len(text) > most for text in printed.values())
+            news = {"submissions": texts, "events": events, "more": more, "printed": printed}
             return {**news, "copies": good, "full": full}
         time.sleep(0.05)
 
 
-def mark_fetched(record: str, mark: dict[str, Any]) -> None:
+def mark_fetched(record: str, folder: str, mark: dict[str, Any], submissions: int) -> None:
+    """For a run that has ended, unless another command has since resumed it."""
     write_json(Path(record, "fetched.json"), mark)
+    lock = os.open(record, os.O_RDONLY)
+    with contextlib.suppress(OSError):  # it only saves room
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if len(submission_files(record)) == submissions:
+            share_inputs(record, folder)
+    os.close(lock)
+
+
+def _read_from(path: str, offset: int, most: int) -> str:
+    with contextlib.suppress(OSError), Path(path).open("rb") as file:
+        file.seek(offset)
+        return base64.b64encode(file.read(most)).decode()
+    return ""
 
 
 def dag_script_runs(folder: str) -> bool:
@@ -152,7 +193,7 @@ def _new_events(
     return events, False
 
 
-def _is_fetched(record: Path) -> bool:
+def is_fetched(record: Path) -> bool:
     mark = fetched_mark(record)
     if not mark or _new_events(record, len(submission_files(record)), mark["offsets"], 1 << 16)[0]:
         return False

@@ -17,9 +17,10 @@ from typing import Any
 
 from kiso_htcondor.on_node.errors import ToolError
 from kiso_htcondor.on_node.files import Entry, digest_of, entry_of, walk, write_json
+from kiso_htcondor.on_node.input_store import is_shared
 from kiso_htcondor.on_node.job_ad import parse_remaps
 from kiso_htcondor.on_node.job_queue import history_query, query_lines, queue_query
-from kiso_htcondor.on_node.run_folders import side_folder
+from kiso_htcondor.on_node.run_folders import name_from, side_folder, top_folder
 
 _SETTLED_NS = 10**9  # a file that changed more lately may still be arriving
 _ARRIVAL_SECONDS = 2  # between a run's last event and its last write
@@ -32,7 +33,7 @@ def main(record: str, folder: str, since: int | None, find: str | None = None) -
     `find` is a constraint for the run's jobs, if any may write outside `folder`.
     """
     until, records = time.time_ns() - _SETTLED_NS, Path(record)
-    unpacked = _unpack_parcels(side_folder(folder))
+    unpacked = unpack_parcels(side_folder(folder))
     made, side = run_folder(records, folder), _side(folder)
     answer: dict[str, Any] = {"until": until, "unpacked": unpacked}
     if since is not None:
@@ -61,10 +62,15 @@ def main(record: str, folder: str, since: int | None, find: str | None = None) -
 def run_folder(record: Path, folder: str) -> list[Entry]:
     """What is not an input as it was uploaded."""
     inputs = json.loads((record / "inputs.json").read_text())["inputs"]
-    found = []
-    for name, status in walk(folder):
-        entry = entry_of(name, f"{folder}/{name}", status)
-        if entry and not _is_as_given(entry, inputs.get(name, {})):
+    found, top = [], top_folder(folder)
+    for inner, status in walk(top):
+        name = name_from(folder, f"{top}/{inner}")
+        given = inputs.get(name, {})
+        if name == "." or is_shared(status, given):
+            continue
+        beyond = f"{name}/".startswith("../")
+        entry = entry_of(f"outside/{inner}" if beyond else name, f"{top}/{inner}", status)
+        if entry and not _is_as_given(entry, given):
             found.append(entry)
     return sorted(found)
 
@@ -100,7 +106,7 @@ def _side(folder: str) -> list[Entry]:
     return sorted(filter(None, found))
 
 
-def _unpack_parcels(side: Path) -> bool:
+def unpack_parcels(side: Path) -> bool:
     """Each is then emptied, not removed: the shadow may have yet to set its mode."""
     if not side.exists():
         return False
@@ -179,7 +185,8 @@ def _written_elsewhere(
     with contextlib.suppress(FileNotFoundError):
         known = json.loads((record / _ELSEWHERE).read_text())["paths"]
     paths = dict(known)
-    ours = f"{folder}/", f"{os.path.realpath(folder)}/", f"{record}/", "/dev/"
+    top = top_folder(folder)
+    ours = f"{top}/", f"{os.path.realpath(top)}/", f"{record}/", "/dev/"
     for path, is_folder in _job_paths(find, began) if find else ():
         if not f"{path}/".startswith(ours) and "$$" not in path:
             paths[path] = is_folder
@@ -214,7 +221,9 @@ class _Outside:
         """A link that leads out stands for what it points to."""
         name, kind, path = entry.name, entry.kind, entry.source
         real = os.path.realpath(path) if kind == "link" else self._folder
-        if f"{real}/".startswith(f"{self._folder}/"):
+        if kind != "link" or (
+            f"{real}/".startswith(f"{self._folder}/") and path.endswith(f"/{name}")
+        ):
             inner = os.path.relpath(real, Path(self._folder, name).parent)
             yield entry._replace(target=inner) if kind == "link" else entry
         elif f"{self._folder}/".startswith(f"{real.rstrip('/')}/"):
@@ -244,7 +253,7 @@ class _Outside:
             status = Path(path).stat()
             found = [(name, path, status)]
             if stat.S_ISDIR(status.st_mode):
-                runs = str(Path(self._folder).parent)
+                runs = str(Path(top_folder(self._folder)).parent)
                 found = [
                     (f"{name}/{inner}", f"{path}/{inner}", status)
                     for inner, status in walk(path, skip=[runs], only_readable=True)

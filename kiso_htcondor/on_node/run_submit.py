@@ -24,12 +24,15 @@ from kiso_htcondor.on_node.errors import (
 )
 from kiso_htcondor.on_node.event_log import EventType, read_events
 from kiso_htcondor.on_node.files import write_json
+from kiso_htcondor.on_node.input_store import unshare_inputs
+from kiso_htcondor.on_node.installed import ENVIRONMENTS
 from kiso_htcondor.on_node.job_queue import logging_in, remove_jobs
-from kiso_htcondor.on_node.run_folders import side_folder
+from kiso_htcondor.on_node.run_folders import side_folder, top_folder
 from kiso_htcondor.on_node.tools import config_value, run_tool
 
 _SECONDS = 3000
-TRANSFORM = "KisoOutputs"
+TRANSFORM, LAUNCH_TRANSFORM = "KisoOutputs", "KisoLaunch"
+LAUNCH_ATTRIBUTES = ("KisoTop", "KisoEnvironments", "KisoSystems")
 _PARCEL, _SETTINGS = ".kiso-outputs", ".kiso-settings"  # as the exit hook has them
 _REMOVAL_SECONDS = 600
 EVENTS = "0,1,2,4,5,6,7,9,12,13,14,24,35,36,46"
@@ -47,22 +50,29 @@ def main(
     arguments: list[str],
     lines: list[str],
     ignored: list[Any],
+    launches: bool,
 ) -> float:
-    """Return when the run began. `lines` add to a submit file, and `ignored` is `.kisoignore`."""
+    """Return when the run began. `lines` add to a submit file, and `ignored` is `.kisoignore`.
+
+    `launches` is for jobs that need the launcher, for an environment or for their paths.
+    """
     fcntl.flock(os.open(record, os.O_RDONLY), fcntl.LOCK_EX)
     own, started = Path(record, str(number)), run["started"] or time.time()
     if (own / "submission.json").exists() and Path(record, "run.json").exists():
         raise OvertakenError
     transforms = run_tool("condor_config_val", "JOB_TRANSFORM_NAMES")
-    if TRANSFORM not in re.split(r"[\s,]+", transforms.stdout):
+    if not {TRANSFORM, LAUNCH_TRANSFORM} <= set(re.split(r"[\s,]+", transforms.stdout)):
         raise UnpreparedError(transforms.stdout + transforms.stderr)
     _undo(own)
     try:
+        unshare_inputs(record, run["folder"])
         _prepare(own, run, ignored)
+        if launches:
+            _prepare_launch(run["folder"], submission["environment"])
         # Room for the records is taken first, so that a full disk cannot leave jobs without them.
         (own / "room").write_bytes(bytes(len(json.dumps([run, submission])) * 2 + 8192))
         if run["dag"]:
-            queued = _submit_dag(run, own, arguments)
+            queued = _submit_dag(run, own, arguments, submission["environment"])
         else:
             queued = _submit_file(run["job"], own, arguments, lines, bool(submission["skipped"]))
         (own / "room").unlink()
@@ -92,7 +102,8 @@ def _prepare(own: Path, run: dict[str, Any], ignored: list[Any]) -> None:
     own.mkdir()
     (own / "outputs").symlink_to(side)
     write_json(own / _PARCEL, {})
-    write_json(own / _SETTINGS, {"folder": os.path.realpath(folder), "ignored": ignored})
+    real = os.path.realpath(folder), os.path.realpath(top_folder(folder))
+    write_json(own / _SETTINGS, {"folder": real[0], "top": real[1], "ignored": ignored})
     pairs = (f"{name}={value}".replace("'", "''") for name, value in run["environment"].items())
     variables = " ".join(f"'{pair}'" for pair in pairs).replace('"', '\\"')
     variables = variables.replace("%", "%25").replace("$", "%24")  # or they would be macros
@@ -104,6 +115,15 @@ def _prepare(own: Path, run: dict[str, Any], ignored: list[Any]) -> None:
         _CONDOR_KisoVariables=f'"{variables}"',
     )
     os.chdir(folder)
+
+
+def _prepare_launch(folder: str, environment: dict[str, Any] | None) -> None:
+    """What the transforms of `plan.launch` expect."""
+    ids, systems = (environment["ids"], environment["systems"]) if environment else ([], [])
+    values = top_folder(folder), " ".join(ids), ",".join(systems)
+    for name, value in zip(LAUNCH_ATTRIBUTES, values):
+        os.environ[f"_CONDOR_{name}"] = f'"{value}"'
+        os.environ["_CONDOR_SYSTEM_SUBMIT_ATTRS"] += f",{name}"
 
 
 def _submit_file(
@@ -124,7 +144,19 @@ def _submit_file(
     return {"clusters": sorted(set(map(int, clusters)))}
 
 
-def _submit_dag(run: dict[str, Any], own: Path, arguments: list[str]) -> dict[str, Any]:
+def _activate(environment: dict[str, Any]) -> None:
+    """DAGMan gets these variables, and passes them on to its scripts."""
+    main, *layers = (f"{ENVIRONMENTS}/{each}" for each in environment["ids"])
+    os.environ["PATH"] = ":".join(
+        [*(f"{each}/bin" for each in (*layers, main)), os.environ["PATH"]]
+    )
+    for layer in layers:
+        os.environ["PYTHONPATH"] = f"{layer}/lib/python{environment['python']}/site-packages"
+
+
+def _submit_dag(
+    run: dict[str, Any], own: Path, arguments: list[str], environment: dict[str, Any] | None
+) -> dict[str, Any]:
     said = Path(f"{run['job']}.dagman.out")
     usual = config_value("DAGMAN_ON_EXIT_REMOVE") or "false"
     os.environ["_CONDOR_DAGMAN_ON_EXIT_REMOVE"] = f"({usual}) || {_ENDS_ON_ABORT}"
@@ -135,9 +167,14 @@ def _submit_dag(run: dict[str, Any], own: Path, arguments: list[str]) -> dict[st
     start = said.stat().st_size if said.exists() else 0
     log = own / "dagman.log"
     job = f"./{run['job']}" if run["job"].startswith("-") else run["job"]
-    answer = run_tool(
-        "condor_submit_dag", *_appended(f"dagman_log = {log}"), *arguments, job, seconds=_SECONDS
-    )
+    # An environment may have HTCondor's tools too, of another release.
+    tool = shutil.which("condor_submit_dag") or "condor_submit_dag"
+    arguments = [*_appended(f"dagman_log = {log}"), *arguments, job]
+    if environment:
+        os.environ["_CONDOR_DAGMAN_CONDOR_SUBMIT_EXE"] = shutil.which("condor_submit") or ""
+        arguments[:0] = "-dagman", shutil.which("condor_dagman") or "condor_dagman"
+        _activate(environment)
+    answer = run_tool(tool, *arguments, seconds=_SECONDS)
     cluster = re.search(r"submitted to cluster (\d+)", answer.stdout)
     if answer.returncode or not cluster:
         raise RefusedError(answer.stderr or answer.stdout)

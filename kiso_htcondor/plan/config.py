@@ -17,7 +17,15 @@ from kiso_htcondor.model.login import host_and_port
 from kiso_htcondor.model.node_files import LONE_DOMAIN
 from kiso_htcondor.model.records import Endpoint
 from kiso_htcondor.observe import Observation
-from kiso_htcondor.plan import collector_acl, run_jobs, slots, transfer_plugins, watchdog, workloads
+from kiso_htcondor.plan import (
+    collector_acl,
+    launch,
+    run_jobs,
+    slots,
+    transfer_plugins,
+    watchdog,
+    workloads,
+)
 from kiso_htcondor.plan.packages import NodePackages
 from kiso_htcondor.plan.trust import Trust
 
@@ -78,6 +86,8 @@ def config_files(
         files |= collector_acl.barred_files(trust.record)
         files[watchdog.WATCHDOG_FILE] = HEADER + watchdog.watchdog_script()
     files |= users_files(member)
+    if member.submits or member.executes:
+        files |= launch.programs()
     if member.executes:
         files[run_jobs.EXIT_HOOK_FILE] = run_jobs.EXIT_HOOK
         site = slots.site_settings(member.node.site)
@@ -171,7 +181,10 @@ def _setting(setting: Setting) -> str:
 
 def _daemons(member: Member) -> list[str]:
     listed = f"DAEMON_LIST = {', '.join(daemons(member)).upper()}"
-    return [listed + watchdog.IN_DAEMON_LIST, watchdog.SETTINGS] if member.submits else [listed]
+    ours = {watchdog.IN_DAEMON_LIST: watchdog.SETTINGS} if member.submits else {}
+    if member.submits or member.executes:
+        ours[launch.INSTALLER_IN_DAEMON_LIST] = launch.INSTALLER_SETTINGS
+    return [listed + "".join(ours), *ours.values()]
 
 
 def _network(member: Member, endpoint: Endpoint, manager: Endpoint) -> list[str]:

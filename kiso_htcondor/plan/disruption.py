@@ -9,9 +9,10 @@ from enum import IntEnum
 from kiso_htcondor.load.statements import parse
 from kiso_htcondor.model.experiment import Statement
 from kiso_htcondor.model.migrations import without_legacy_slots
+from kiso_htcondor.plan.launch import INSTALLER_FILE, INSTALLER_IN_DAEMON_LIST, LAUNCHER_FILE
 from kiso_htcondor.plan.run_jobs import EXIT_HOOK_FILE
 from kiso_htcondor.plan.slots import SLOTS_FILE
-from kiso_htcondor.plan.watchdog import without_watchdog
+from kiso_htcondor.plan.watchdog import IN_DAEMON_LIST, WATCHDOG_FILE
 
 
 class Action(IntEnum):
@@ -33,7 +34,9 @@ class Action(IntEnum):
         return next((action for action in cls if action.word == word), cls.RESTART)
 
 
-_PASSED_OVER = SLOTS_FILE, EXIT_HOOK_FILE
+_PASSED_OVER = SLOTS_FILE, EXIT_HOOK_FILE, WATCHDOG_FILE, LAUNCHER_FILE, INSTALLER_FILE
+# A master starts these at a reconfig.
+_OUR_DAEMONS = re.compile(f"{IN_DAEMON_LIST}|{INSTALLER_IN_DAEMON_LIST}")
 _MACRO = re.compile(r"\$\w*\(([\w.]+)")
 _READ_AT_START = re.compile(
     r"DAEMON_LIST|NETWORK_\w+|ENABLE_IPV[46]|PREFER_IPV4|BIND_ALL_INTERFACES|USE_SHARED_PORT"
@@ -59,9 +62,10 @@ def action_for_config(old: Mapping[str, str], new: Mapping[str, str], *, execute
 def _read_at_start(files: Mapping[str, str], executes: bool) -> list[object]:
     """Return the statements that a running daemon does not read again, and those they rest on."""
     # Our own slots follow from the other files, wherever a release writes them.
-    files = without_watchdog(files)
     texts = [
-        without_legacy_slots(files[name]) for name in sorted(files) if name not in _PASSED_OVER
+        _OUR_DAEMONS.sub("", without_legacy_slots(files[name]))
+        for name in sorted(files)
+        if name not in _PASSED_OVER
     ]
     statements = [
         s

@@ -5,7 +5,6 @@ It must be root to end a shadow, and the schedd's own cron jobs are not.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -42,12 +41,3 @@ exec /bin/sh "$0" "$master"
 def watchdog_script() -> str:
     program = source_of(Path(on_node.__file__).with_name("lost_jobs.py"))
     return _SCRIPT.format(find_python=find_python_function(OUR_LEAST_PYTHON), program=program)
-
-
-def without_watchdog(files: Mapping[str, str]) -> dict[str, str]:
-    """A master starts it at a reconfig, so it is no reason to restart."""
-    return {
-        name: text.replace(IN_DAEMON_LIST, "")
-        for name, text in files.items()
-        if name != WATCHDOG_FILE
-    }

@@ -8,7 +8,7 @@ import resource
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from kiso_htcondor.base.errors import StepError, UnreachableError
@@ -136,6 +136,20 @@ def for_each(
     finally:
         # Ctrl-C must not wait for slow nodes: closing the connections ends the threads.
         threads.shutdown(wait=False, cancel_futures=True)
+
+
+def in_background(work: Callable[[], Outcome]) -> Future[Outcome]:
+    """Nothing waits for it but its `result`, not even the program's end."""
+    future: Future[Outcome] = Future()
+
+    def settle() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 (`result` raises it again)
+            future.set_exception(error)
+
+    threading.Thread(target=settle, daemon=True).start()
+    return future
 
 
 def side_by_side(*tasks: Callable[[], None]) -> None:

@@ -22,7 +22,7 @@ from kiso_htcondor.remote.ssh import SshChannel
 _PROGRAMS = Path(__file__).parent.with_name("on_node")
 _OWN_IMPORT = re.compile(r"(?m)^from (?:kiso_htcondor\.on_node)?\.(\w+) import (?:\([^)]*\)|.*)")
 _ENVELOPE = (_PROGRAMS / "envelope.py").read_text(encoding="utf-8")
-_FUTURE = "from __future__ import annotations"
+FUTURE_IMPORT = "from __future__ import annotations"
 _DISK_FULL = "the disk is full", "Free some space on the node, then try again."
 _LINUX_EDQUOT = 122  # macOS has another number
 # Written beside its place and then renamed, so that nobody reads half a file.
@@ -118,6 +118,7 @@ class Host:
         user: str | None = None,
         timeout: float = 120,
         raises: Iterable[type[Exception]] = (),
+        on_stderr_line: Callable[[str], None] | None = None,
     ) -> Any:
         """Return what a function of a program in `on_node`, or of any file, returns as JSON.
 
@@ -127,7 +128,13 @@ class Host:
         marker, given = f"envelope-{secrets.token_hex(8)} ", json.dumps(dict(arguments or {}))
         source = f"{source_of(file)}\n{_ENVELOPE}\nprint_envelope{marker, function, given}\n"
         command = f"{shlex.quote(self._find_python())} -I -S -"
-        result = self.run(command, user=user, stdin=source.encode(), timeout=timeout)
+        result = self.run(
+            command,
+            user=user,
+            stdin=source.encode(),
+            timeout=timeout,
+            on_stderr_line=on_stderr_line,
+        )
         return _opened(result, marker, raises)
 
     def _find_python(self) -> str:
@@ -165,7 +172,7 @@ def source_of(program: Path) -> str:
             return ""
         included.add(found[1])
         text = program.with_name(f"{found[1]}.py").read_text(encoding="utf-8")
-        return _OWN_IMPORT.sub(imported, text).replace(_FUTURE, "")
+        return _OWN_IMPORT.sub(imported, text).replace(FUTURE_IMPORT, "")
 
     return _OWN_IMPORT.sub(imported, program.read_text(encoding="utf-8"))
 

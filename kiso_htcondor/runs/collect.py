@@ -6,11 +6,9 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-from kiso_htcondor.accounting import read_zone
 from kiso_htcondor.base.progress import JobCounts
 from kiso_htcondor.runs.context import Context
 from kiso_htcondor.runs.results import RunResult
-from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.run import StoredRun
 
 
@@ -20,8 +18,7 @@ def _fetch_advice(stored: StoredRun) -> str:
 
 def leave_queued(context: Context, stored: StoredRun, folder: Path) -> RunResult:
     with context.advising(stored.member, _fetch_advice(stored)):
-        events = Events(stored, context.job_locations(stored).locator, read_zone(stored.host), None)
-        events.read()
+        events = context.events_of(stored)
         pool = context.pool_of(stored.member)
         if pool.scaled and not context.live.power(pool).read().controlled:
             context.progress.warn(

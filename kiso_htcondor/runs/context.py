@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,20 +13,24 @@ from pathlib import Path
 from kiso_htcondor.accounting import gather_setup, read_zone
 from kiso_htcondor.accounting.job_locations import JobLocations, read_job_locations
 from kiso_htcondor.base.errors import InputError, Place, PoolError, Problem, StepError
-from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.progress import Listener, Progress
 from kiso_htcondor.base.state import state_folder
+from kiso_htcondor.doctor.offers import Matchmaker, Offers
+from kiso_htcondor.doctor.power import SleepingNodes
 from kiso_htcondor.inventory.existing import located, nodes_called
 from kiso_htcondor.inventory.identities import as_recorded, read_records
 from kiso_htcondor.model.experiment import Experiment, Member, Pool
 from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.reconcile.revoked import stays_out
-from kiso_htcondor.remote.connect import for_each
+from kiso_htcondor.remote.connect import for_each, in_background
 from kiso_htcondor.runs.fetch.fetcher import Fetcher
 from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
 from kiso_htcondor.runs.follow.follower import Follower
 from kiso_htcondor.runs.follow.stalls import StallDetector
 from kiso_htcondor.runs.follow.throughput import Throughput
+from kiso_htcondor.runs.project.command import DRIVER_STREAMS
+from kiso_htcondor.runs.project.folder import Folder
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.laptop_state import LaptopState
 from kiso_htcondor.runs.store.output import Output
@@ -66,6 +71,7 @@ class Context:
     live: LivePool
     records: dict[str, PoolRecord]  # by manager
     progress: Progress
+    listener: Listener | None = None  # for what a driver prints
 
     @cached_property
     def laptop(self) -> LaptopState:
@@ -124,20 +130,51 @@ class Context:
         beside = self.experiment.path.parent / run.record.source_from_file
         known = self.laptop.folder(run.id, "source")
         folders = [*filter(None, [known]), beside.resolve(), Path(run.record.source)]
+        if run.record.command:  # any folder would do for it, so only its own counts
+            return next(
+                filter(Path.is_dir, [*filter(None, [known]), Path(run.record.source)]), None
+            )
         return next((folder for folder in folders if (folder / run.record.job).is_file()), None)
 
     def output_of(self, run: StoredRun, given: Path | None) -> Path:
-        default = (self.source_of(run) or Path.cwd()) / "results" / run.id
+        source = self.source_of(run)
+        beside = (source / run.record.job).parent.resolve() if source else Path.cwd()
+        default = beside / "results" / run.id
         return (given or self.laptop.folder(run.id, "output") or default).absolute()
 
     def job_locations(self, run: StoredRun) -> JobLocations:
         return read_job_locations(self.live, self.experiment, run.member, self.records)
+
+    def hashing(self, folder: Folder) -> contextlib.AbstractContextManager[None]:
+        versions = [given.version for given in folder.inputs.values()]
+        return self.laptop.digests(folder.path, folder.digests, versions)
+
+    def matchmaker(self, member: Member) -> Matchmaker:
+        pool = self.pool_of(member)
+        sleeping = SleepingNodes.read(self.live, pool) if pool.scaled else SleepingNodes()
+        links = (
+            read_job_locations(self.live, self.experiment, member, self.records).links
+            if member.options.flock_to
+            else ()
+        )
+        return Matchmaker(self.live.host(member), pool, self.machines(member), sleeping, links)
+
+    def offers_meanwhile(self, member: Member) -> Future[Offers]:
+        return in_background(lambda: self.matchmaker(member).offers())
+
+    def events_of(self, run: StoredRun) -> Events:
+        """As they stand, with no output folder."""
+        events = Events(run, self.job_locations(run).locator, read_zone(run.host), None)
+        events.read()
+        return events
 
     def open_run(self, run: StoredRun, folder: Path) -> tuple[Events, Follower, Recorder]:
         output, pool = Output(folder, run.id), self.pool_of(run.member)
         self.laptop.keep_folder(run.id, "output", folder)
         locations, pools = self.job_locations(run), self.experiment.all_pools
         events = Events(run, locations.locator, read_zone(run.host), output)
+        if run.record.command and self.listener:
+            events.relay([f"{run.record.folder}/{name}" for name in DRIVER_STREAMS], self.listener)
         machines = self.machines(run.member)
         detector = StallDetector(run, self.live, pool, machines, locations.links, pools)
         gather = partial(gather_setup, self.live, self.experiment, rehearsal=self.sites.local)
@@ -168,20 +205,29 @@ class Context:
         try:
             yield
         except KeyboardInterrupt:
-            self.progress.warn(advice)
+            if advice:
+                self.progress.warn(advice)
             raise
         except StepError as error:
-            finding = replace(error.about(member.node), fix=f"{error.fix} {advice}")
+            finding = replace(error.about(member.node), fix=f"{error.fix} {advice}".strip())
             raise PoolError([finding]) from error
 
 
 @contextlib.contextmanager
-def open_context(experiment: Experiment, sites: Sites, progress: Progress) -> Iterator[Context]:
+def open_context(
+    experiment: Experiment, sites: Sites, progress: Progress, listener: Listener | None = None
+) -> Iterator[Context]:
     declared, experiment = experiment, located(experiment, sites)
     with connect(progress) as live:
         records = read_records(
             [member for member in experiment.members if member.keeps_record], live
         )
         yield Context(
-            declared, as_recorded(experiment, records, sites), sites, live, records, progress
+            declared,
+            as_recorded(experiment, records, sites),
+            sites,
+            live,
+            records,
+            progress,
+            listener,
         )

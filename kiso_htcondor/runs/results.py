@@ -12,6 +12,7 @@ from kiso_htcondor.accounting.summary import in_pools
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
+from kiso_htcondor.runs.transfer import in_words
 
 
 @dataclass(frozen=True)
@@ -91,10 +92,19 @@ class RunSummary:
 @dataclass(frozen=True)
 class RunList(Result):
     runs: list[RunSummary]  # the latest last
+    pruned: list[str] = field(default_factory=list)
+    freed: int | None = for_text(None)  # bytes, if it was asked to prune
     names_pools: bool = for_text(False)
 
     @property
     def summary(self) -> str:
+        if self.freed is not None:
+            left = " The others are not yours, have jobs, or are not fetched whole." * bool(
+                self.runs
+            )
+            return (
+                f"Deleted {len(self.pruned)} run(s), {in_words(self.freed)}, from the pool.{left}"
+            )
         return "" if self.runs else "The pool has no runs."
 
     @property

@@ -38,7 +38,7 @@ OURS = [
     NEEDRESTART,
     STATE / "capacity.json",
     *(STATE / name for name in ("accounts", "runs", "condor-runs", "autoscale", "power.json")),
-    STATE / "scripts",
+    *(STATE / name for name in ("scripts", "environments")),
     *(STATE / name for name in ("probe", "pending", "proof.json", "pool.json", "node.json")),
 ]
 

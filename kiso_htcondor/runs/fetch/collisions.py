@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kiso_htcondor.accounting import Job
 from kiso_htcondor.on_node.files import Entry
+from kiso_htcondor.on_node.run_folders import top_folder
 from kiso_htcondor.runs.store.output import JOBS
 
 _OWN = re.compile(r"(\d+\.\d+)(?:\.(out|err)|/(only|copies)/(.*))", re.DOTALL)
@@ -61,7 +62,9 @@ def place(
 def result_name(path: str, folder: str) -> str:
     """Of a path from the run's `folder`."""
     path = posixpath.normpath(posixpath.join(folder, path))
-    return path.removeprefix(f"{folder}/") if path.startswith(f"{folder}/") else f"outside{path}"
+    if path.startswith(f"{folder}/"):
+        return path.removeprefix(f"{folder}/")
+    return "outside/" + path.removeprefix(f"{top_folder(folder)}/").lstrip("/")
 
 
 def _written(own: Iterable[Entry], streams: Mapping[str, Mapping[str, str]]) -> Iterator[_Written]:

@@ -10,6 +10,7 @@ from typing import Any
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.doctor.failed_jobs import listed, printable
 from kiso_htcondor.on_node.files import Entry
+from kiso_htcondor.on_node.run_folders import top_folder
 from kiso_htcondor.runs.fetch.collisions import Placed, place, result_name
 from kiso_htcondor.runs.fetch.download import Download
 from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
@@ -35,7 +36,7 @@ class Fetcher:
     ) -> None:
         self._run, self._events, self._output = events.run, events, output
         self._shared, self._progress = shared, progress
-        self._runs_folder = f"{posixpath.dirname(events.run.record.folder)}/"
+        self._runs_folder = f"{posixpath.dirname(top_folder(events.run.record.folder))}/"
         self._until = 0  # by the node's clock
 
     def fetch_settled(self) -> bool:

@@ -52,7 +52,7 @@ class Follower:
         events.read()
         last_news = examined = began
         pause, doubted, examine_seconds = _QUIET_SECONDS, False, 0.0
-        second_look = 2 * _QUIET_SECONDS if self._run.record.dag else 1
+        second_look = 2 * _QUIET_SECONDS if self._run.record.dag or self._run.record.command else 1
         while True:
             self._show(throughput)
             if events.all_ended and (ending := self._ending()):
@@ -77,6 +77,8 @@ class Follower:
                 last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
                 if not events.all_ended:  # a long run is in no hurry, and each call costs the node
                     time.sleep(min((last_news - began) / 60, 1))
+            elif self._run.record.command:
+                time.sleep(0.1)  # it may print without pause
 
     def fetch_all(self, ending: Ending) -> Fetched:
         return self._fetcher.fetch_all(finished=ending.finished)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kiso_htcondor.base.errors import Finding, StepError
-from kiso_htcondor.condor.records import HELD, QueueStates, Shape
+from kiso_htcondor.condor.records import QueueStates, Shape
 from kiso_htcondor.condor.schedd import Schedd
 from kiso_htcondor.doctor.added_clauses import reason_for
 from kiso_htcondor.doctor.failed_jobs import diagnose_failing
@@ -23,14 +23,13 @@ from kiso_htcondor.model.experiment import JoinedPool, Pool
 from kiso_htcondor.model.records import LinkRecord
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.runs.follow.failed_starts import FailedStarts
-from kiso_htcondor.runs.store.run import IS_DAGMAN, StoredRun
+from kiso_htcondor.runs.store.run import NOT_A_RUNNING_DRIVER, StoredRun
 from kiso_htcondor.verify.stuck import free_stuck, stuck_slots
 
 _ABSENCE_SECONDS = 90  # a node that restarts is listed again within this time
 _SILENCE_SECONDS = 300  # of a pool that jobs could flock to
 _STARVED_SECONDS = 15  # with jobs idle and none running
 _HAND_OVER_SECONDS = 20  # controllers let go while `up` applies a change, and then come back
-_NOT_A_RUNNING_DAGMAN = f"!({IS_DAGMAN} && JobStatus != {HELD})"
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class StallDetector:
     def examine(self) -> Waiting:
         """Raises StepError if the queue cannot be read."""
         run = self._run
-        schedd = run.schedd(_NOT_A_RUNNING_DAGMAN)
+        schedd = run.schedd(NOT_A_RUNNING_DRIVER)
         states = schedd.states()
         if states.idle + states.held or schedd.stuck():  # one that restarts often runs
             waiting = self._examine_waiting(schedd, states)
@@ -131,7 +130,7 @@ class StallDetector:
             not states.running
             and queue.waiting == states.idle + states.held
             and not any(job.restarting for job in queue.stuck)
-            and all(_fits_no_slot(shape, queue) for shape in queue.idle)
+            and all(fits_no_slot(shape, queue) for shape in queue.idle)
         )
         settled = self._is_settled(queue, sleeping) or not queue.idle
         broken = [finding for finding in findings if finding.broken]
@@ -150,7 +149,7 @@ class StallDetector:
     def _submit_lines(self) -> dict[str, str]:
         """By command. A DAG has many files, and a job does not say which one made it."""
         record = self._run.record
-        if record.dag:
+        if record.dag or record.command:
             return {}
         return dict(self._run.call("job_files", "commands", folder=record.folder, name=record.job))
 
@@ -173,7 +172,7 @@ class StallDetector:
         )
 
 
-def _fits_no_slot(shape: Shape, queue: Queue) -> bool:
+def fits_no_slot(shape: Shape, queue: Queue) -> bool:
     if any(other.outlook not in ("never", "unread") for other in prospects(shape, queue)):
         return False
     home = queue.offers.home

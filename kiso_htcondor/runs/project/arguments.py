@@ -41,6 +41,21 @@ def for_resumed_dag(words: Sequence[str]) -> list[str]:
     return ["-update_submit", *(w for n, w in enumerate(words) if starts.isdisjoint({n, n - 1}))]
 
 
+def assignments(words: Sequence[str]) -> dict[str, str]:
+    """Those that come before the submit file's own lines. The names are in lower case."""
+    given = (word for before, word in pairwise(["", *words]) if not _is_append(before))
+    pairs = (re.fullmatch(r"(?s)([+\w.]+)\s*=(.*)", word) for word in given)
+    return {pair[1].lower(): pair[2].strip() for pair in pairs if pair}
+
+
+def appended_lines(words: Sequence[str]) -> list[str]:
+    return [word for before, word in pairwise(words) if _is_append(before)]
+
+
+def _is_append(word: str) -> bool:
+    return _is_one_of(word, {"append": 1})
+
+
 def starts_midway(words: Sequence[str]) -> bool:
     return any(map(_STARTS_FROM.fullmatch, words))
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import shlex
 import stat
 from collections.abc import Iterator
 
 from kiso_htcondor.base.errors import Problem
+from kiso_htcondor.runs.project.arguments import assignments
 from kiso_htcondor.runs.project.job_file import JobFile
 from kiso_htcondor.runs.project.unused_images import unused_images
 
@@ -16,7 +18,7 @@ _MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 
 def before_upload(job: JobFile) -> Iterator[Problem]:
-    with job.folder.source(job.name).open("rb") as file:
+    with job.folder.open(job.name) as file:
         if file.read(3).startswith(_MARKS):
             message = "it starts with a byte order mark, which HTCondor does not read"
             yield Problem(job.place(line=1), message, "Save it as UTF-8 without a BOM.")
@@ -40,6 +42,17 @@ def _unusable_scripts(job: JobFile) -> Iterator[Problem]:
                 yield Problem(
                     place, message, f"Run `chmod +x {shlex.quote(job.place(name).file)}`."
                 )
+
+
+def overridden_arguments(job: JobFile) -> Iterator[Problem]:
+    """condor_submit reads `NAME=VALUE` first, so a line of the file replaces it without a word."""
+    given = {} if job.is_dag else assignments(job.arguments)
+    for line in (line for line in job.lines() if line.key in given and "=" in line.text):
+        builds_on_it = re.search(rf"(?i)\$\w*\({re.escape(line.key)}\b", line.value)
+        if not builds_on_it and line.value != given[line.key] and not job.is_conditional(line):
+            word = shlex.quote(f"{line.key}={given.pop(line.key)}")
+            message = f"this line wins over {word} after `--`"
+            yield Problem(line.place, message, f"For your value to win, write `-- -append {word}`.")
 
 
 def missing_scripts(job: JobFile) -> list[Problem]:
@@ -76,7 +89,7 @@ def missing_node_files(job: JobFile) -> tuple[list[Problem], list[Problem]]:
 
 def _is_missing(job: JobFile, name: str) -> bool:
     """One that is outside the folder, or left out of the upload, has a message of its own."""
-    elsewhere = name.startswith(("/", "../")) or job.folder.why_left_out(name)
+    elsewhere = name.startswith("/") or job.folder.why_left_out(name)
     return not (elsewhere or job.folder.source(name).exists())
 
 

@@ -46,6 +46,7 @@ class Node:
     is_first: bool = False  # nothing of the run comes before it
     variables: list[tuple[str, str, bool]] = field(default_factory=list)  # and whether appended
     scripts: list[Script] = field(default_factory=list)
+    name_of: Callable[[str], str] = field(default=posixpath.normpath, repr=False)
 
     @property
     def path(self) -> str:
@@ -61,12 +62,25 @@ class Node:
         return self.is_first and all(script.when != "PRE" for script in self.scripts)
 
     def locate(self, written: str) -> str:
-        return posixpath.normpath(posixpath.join(self.folder, written))
+        return self.name_of(posixpath.join(self.folder, written))
 
 
-def read_nodes(name: str, text_of: Callable[[str], str]) -> list[Node]:
-    """With those of its splices and sub-DAGs. `text_of` is empty for a file that is not there."""
-    return list(_nodes(text_of, [name], "", "", is_first=True))
+def is_dag(name: str, text: str) -> bool:
+    has_nodes = NODE_LINE.search(text) and not re.search(r"(?im)^\s*queue\b", text)
+    return name.lower().endswith(".dag") or bool(has_nodes)
+
+
+def read_nodes(
+    name: str, text_of: Callable[[str], str], name_of: Callable[[str], str] = posixpath.normpath
+) -> list[Node]:
+    """With those of its splices and sub-DAGs. `text_of` is empty for a file that is not there.
+
+    `name_of` gives a path's name among the uploaded files.
+    """
+    nodes = list(_nodes(text_of, [name], "", "", is_first=True))
+    for node in nodes:
+        node.name_of = name_of
+    return nodes
 
 
 def _nodes(

@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
-from kiso_htcondor.runs.project.dag import NODE_LINE, SCRIPT_LINE, read_nodes
-from kiso_htcondor.runs.project.folder import IGNORE_FILE, Folder
+from kiso_htcondor.runs.project.dag import NODE_LINE, SCRIPT_LINE, is_dag, read_nodes
+from kiso_htcondor.runs.project.folder import Folder
+from kiso_htcondor.runs.project.ignore_file import IGNORE_FILE
 from kiso_htcondor.runs.project.old_dag_files import old_dag_files
 from kiso_htcondor.runs.project.unicode_names import spell_as_written
 
-_MOST_BYTES = 1 << 26
 _INCLUDE = re.compile(r"(?im)^[ \t]*include(?:[ \t]*:[ \t]*|[ \t]+)([^\s:|]+)[ \t\r]*$")
 _USES = {
     **dict.fromkeys(("initialdir", "initial_dir"), "enters"),
@@ -46,38 +47,48 @@ class JobFile:
 
     def __init__(self, path: Path, folder: Folder, arguments: Sequence[str] = ()) -> None:
         """The folder's inputs become those that this job is to get."""
-        self.folder, self._shown = folder, path.parent
-        self.name = spell_as_written(folder, path.name, arguments)
+        name = folder.name_of_local(path.parent.resolve() / path.name)
+        self.folder = folder
+        self._shown = path.parent if name == path.name else Path(os.path.relpath(folder.path))
+        self.name = spell_as_written(folder, name, arguments)
         if reason := folder.why_left_out(self.name):
             fix = f"Take it out of {IGNORE_FILE}, or any credential out of it."
             raise InputError([Problem(self.place(), f"it is left out ({reason})", fix)])
-        text = self._text(self.name)
-        self.is_dag = path.suffix.lower() == ".dag" or bool(
-            NODE_LINE.search(text) and not re.search(r"(?im)^\s*queue\b", text)
-        )
-        self._texts: dict[str, tuple[str, str]] = {}
-        self._read(self.name, "")
-        self.nodes = read_nodes(self.name, cache(self.text_of)) if self.is_dag else []
-        for name, start in dict.fromkeys((node.path, node.folder) for node in self.nodes):
-            self._read(name, start)
+        self.is_dag = is_dag(self.name, self.text_of(self.name))
+        self.reread(arguments)
         if self.is_dag:
             inner = {node.path for node in self.nodes if node.is_dag}
             files = [name for name, given in folder.inputs.items() if given.kind != "folder"]
             folder.leave_out(dict(old_dag_files(files, self.name, inner, arguments)))
 
+    def reread(self, arguments: Sequence[str]) -> None:
+        """Once the folder has other texts for it."""
+        self.arguments = list(arguments)
+        self._texts: dict[str, tuple[str, str]] = {}
+        self._read(self.name, "")
+        text_of, name_of = cache(self.text_of), self.folder.name_of
+        self.nodes = read_nodes(self.name, text_of, name_of) if self.is_dag else []
+        for name, start in dict.fromkeys((node.path, node.folder) for node in self.nodes):
+            self._read(name, start)
+
     @classmethod
-    def elsewhere(cls, name: str) -> JobFile:
+    def elsewhere(cls, name: str, arguments: Sequence[str]) -> JobFile:
         """One that only the submit node has, so that no line of it can be found."""
-        return cls(Path(name), Folder(Path(os.devnull)))
+        return cls(Path(name), Folder(Path.cwd()), arguments)
 
     def place(self, name: str | None = None, line: int = 0) -> Place:
-        return Place(os.path.normpath(self._shown / (name or self.name)), line)
+        return Place(os.path.normpath(self._shown / self.folder.name_of(name or self.name)), line)
 
     def lines(self) -> Iterator[Line]:
         for name, (text, start) in self._texts.items():
             for number, line in enumerate(text.split("\n"), 1):
                 if line.strip() and not line.lstrip().startswith("#"):
                     yield Line(self.place(name, number), line.strip(), start)
+
+    def is_conditional(self, line: Line) -> bool:
+        before = (n.text.lower() for n in self.lines() if n.place < line.place)
+        words = Counter(text.split()[0] for text in before)
+        return words["if"] > words["endif"]
 
     def find(self, *words: str) -> Place:
         """The first line that has the first of the words that any has."""
@@ -97,7 +108,7 @@ class JobFile:
         return next((line.place for line in made), place)
 
     def text_of(self, name: str) -> str:
-        return self._text(name) if name in self.folder.inputs else ""
+        return self.folder.text(self.folder.name_of(name))
 
     def written_paths(self) -> Iterator[tuple[str, str, str]]:
         """For a DAG, whose jobs cannot be tried: each use, path, and path from the job's folder."""
@@ -117,16 +128,10 @@ class JobFile:
                     yield ("enters" if fixed != path else use), fixed, found
 
     def _read(self, name: str, start: str) -> None:
-        name = posixpath.normpath(name)
+        name = self.folder.name_of(name)
         if name in self._texts or name not in self.folder.inputs:
             return
-        text = self._text(name)
+        text = self.folder.text(name)
         self._texts[name] = text, start
         for included in _INCLUDE.findall(text):
             self._read(posixpath.join(start, included), start)
-
-    def _text(self, name: str) -> str:
-        if not self.folder.source(name).is_file():
-            return ""
-        with self.folder.source(name).open(encoding="utf-8", errors="replace") as file:
-            return file.read(_MOST_BYTES)

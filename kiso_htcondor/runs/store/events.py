@@ -6,11 +6,12 @@ import base64
 import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import tzinfo
 
 from kiso_htcondor.accounting import ENDED, Job, JobLog
 from kiso_htcondor.accounting.locator import Locator
+from kiso_htcondor.base.progress import Listener
 from kiso_htcondor.on_node.event_log import EventType, events_in, whole_events_length
 from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.runs.store.output import Output
@@ -35,6 +36,8 @@ class Events:
         self._dagmen = JobLog(zone=zone)
         self._replaced: set[str] = set()  # jobs that `resume` ran again, and their children
         self._skipped: dict[int, set[str]] = {}  # by submission
+        self._streams: dict[str, int] = {}  # a driver's output and error, to how much was heard
+        self._listener: Listener | None = None
         self._dags: dict[str, str] = {}  # by the name that a sub-DAG's log would have
 
     @property
@@ -51,9 +54,11 @@ class Events:
 
     @property
     def all_succeeded(self) -> bool:
-        """DAGMan judges its nodes."""
+        """DAGMan judges its nodes, and a driver its jobs."""
         if self.run.record.dag:
             judged = [self.dagman, *map(self.jobs.get, self.parents)]
+        elif self.run.record.command:
+            judged = list(map(self.jobs.get, self.current))
         else:
             judged = list(map(self.jobs.get, [*self.current, *self.parents]))
         return all(job and job.state == "succeeded" for job in judged)
@@ -74,13 +79,17 @@ class Events:
     def succeeded_places(self, incomplete: Collection[str] = ()) -> Collection[int]:
         """A job must run again if its child failed, or its outputs are `incomplete`."""
         unsound = set()
-        for job in (*self.current, *self.parents):
+        for job in (*self.current, *(() if self.run.record.command else self.parents)):
             known = self.jobs.get(job)
             if job in incomplete or not known or known.state != "succeeded":
                 while job in self.parents:
                     job = self.parents[job]
                 unsound.add(job)
         return {place for place, job in enumerate(self.current) if job not in unsound}
+
+    def relay(self, paths: Sequence[str], listener: Listener) -> None:
+        """From now on, `read` also passes on what these two files gain."""
+        self._streams, self._listener = dict.fromkeys(paths, 0), listener
 
     def read(self, seconds: float = 0) -> bool:
         """Wait up to `seconds` for news, and return whether there was any."""
@@ -94,6 +103,7 @@ class Events:
                 known=len(self.submissions),
                 offsets=self.offsets,
                 copies=copies,
+                streams=self._streams,
                 most=_CHUNK_BYTES,
                 seconds=0 if news else seconds,
             )
@@ -105,6 +115,10 @@ class Events:
             for name, text in answer["events"]:
                 self._keep(name, data := base64.b64decode(text))
                 self._feed(name, data)
+            for number, (path, text) in enumerate(answer["printed"].items()):
+                if self._listener and (piece := base64.b64decode(text)):
+                    self._streams[path] += len(piece)
+                    self._listener(piece, bool(number))
             news, more = news or bool(answer["submissions"] or answer["events"]), answer["more"]
         return news
 

@@ -9,12 +9,14 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from kiso_htcondor.base.state import read_record, write_record
+from kiso_htcondor.base.files import atomic_write
+from kiso_htcondor.base.state import FORMAT, read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class LaptopState:
         """
         name = f"draft-{_digest(os.fsencode(source))}"
         path = self._folder / f"{name}.json"
-        with self.lock(name):
+        with self._lock(name):
             draft = read_record(_Draft, path) or _Draft(new_id())
             write_record(path, draft)
             yield draft.run
@@ -71,8 +73,30 @@ class LaptopState:
         command = json.dumps([str(job), *arguments]).encode()
         return self._folder / f"unconfirmed-{_digest(command)}.json"
 
+    def resuming(self, run: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+        return self._lock(f"{run}.resume", on_wait)
+
     @contextlib.contextmanager
-    def lock(self, name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    def digests(
+        self, source: Path, known: dict[str, str], versions: Collection[str]
+    ) -> Iterator[None]:
+        """Fill in the hashes of a project's files from last time, by version, and keep the new."""
+        path = self._folder / f"digests-{_digest(os.fsencode(source))}.json"
+        before: dict[str, str] = {}
+        with contextlib.suppress(OSError, ValueError, KeyError):  # then each file is read
+            before = json.loads(path.read_bytes())["digests"]
+        known.update(before)
+        try:
+            yield
+        finally:
+            kept = {version: known[version] for version in versions if version in known}
+            if kept != before:
+                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                with atomic_write(path) as file:
+                    json.dump({"format": FORMAT, "digests": kept}, file)
+
+    @contextlib.contextmanager
+    def _lock(self, name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
         self._folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._folder.mkdir(exist_ok=True)
         with (self._folder / f"{name}.lock").open("w") as lock:

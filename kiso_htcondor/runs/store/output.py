@@ -216,6 +216,11 @@ class Output:
             return None
         return status if stat.S_ISREG(status.st_mode) else None
 
+    def of_job(self, name: str, job: str) -> str | None:
+        """The path from this folder of a result, or of the job's own copy of it, if it is here."""
+        names = (each for each in (f"{JOBS}/{job}/{name}", name) if each in self.ledger.noted)
+        return next((f"{self.files.name}/{each}" for each in names), None)
+
     def tail(self, name: str, size: int, job: str = "") -> str:
         """Of a file by its name from the run's folder, or of the `job`'s own copy of it."""
         if job and (self.files / JOBS / job / name).exists():

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.base.redaction import redact_arguments
 from kiso_htcondor.base.state import parse_record, parse_state
 from kiso_htcondor.condor.lost_jobs import LostJobs
+from kiso_htcondor.condor.records import HELD
 from kiso_htcondor.condor.schedd import Schedd, unreadable
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.node_files import RUNS_FOLDER, RUNS_USER
@@ -20,6 +22,8 @@ from kiso_htcondor.on_node.job_queue import logging_in
 from kiso_htcondor.remote.host import Host, ProgramError
 
 IS_DAGMAN = '(JobUniverse == 7 && regexp("condor_dagman$", Cmd))'
+# These run for as long as any of their jobs wait.
+NOT_A_RUNNING_DRIVER = f"!(({IS_DAGMAN} || KisoDriver =?= true) && JobStatus != {HELD})"
 _ID = re.compile(r"[\w-]+", re.ASCII)
 _REMOVAL_SECONDS = 660  # a job may take ten minutes to vacate
 _PATIENCE_SECONDS = 3  # before the nodes of removed jobs are asked if they live
@@ -30,7 +34,7 @@ _EXPECTED = (
     errors.ToolError,
     errors.UnpreparedError,
 )
-_CALL_SECONDS = 3600  # it may list, hash or submit a great deal
+CALL_SECONDS = 3600  # it may list, hash or submit a great deal
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,26 @@ class RunRecord:
     job: str  # its name in the folder
     dag: bool
     arguments: list[str]
-    folder: str  # on the submit node
+    folder: str  # on the submit node: the one that it is submitted from
     source: str  # the folder on the laptop that submitted it
     source_from_file: str  # the same, from the experiment file's folder
     started: float | None = None  # by the node's clock
     variables: dict[str, str] = field(default_factory=dict)  # the laptop's, that the job reads
     environment: dict[str, str] = field(default_factory=dict)  # from --env, for every job
+    command: list[str] = field(default_factory=list)  # of a driver, for which we wrote the `job`
+    root: str | None = None  # these two are from `source`
+    requirements: str | None = None
+    no_requirements: bool = False
+    moved_arguments: list[str] | None = None  # with the pool's paths, if they name the laptop's
+    names_its_folder: bool = False  # by absolute paths, which were the laptop's
+
+    @property
+    def shown(self) -> str:
+        return redact_arguments(shlex.join(self.command)) or self.job
+
+    @property
+    def submit_arguments(self) -> list[str]:
+        return self.moved_arguments or self.arguments
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,8 @@ class Submission:
     success_codes: list[int] = field(default_factory=list)  # empty if all are 0
     on_hold: list[int] = field(default_factory=list)  # places that are submitted on hold
     outputs: list[str] = field(default_factory=list)  # as `errors`, if jobs share their streams
+    printed: list[str] = field(default_factory=list)  # as `errors`, for the output file
+    environment: dict[str, Any] | None = None  # its ids and its packages
     writes_elsewhere: bool = True  # than in the run's folder, for all that is known
 
     @classmethod
@@ -148,7 +168,7 @@ class StoredRun:
                 arguments,
                 function=function,
                 user=self.owner,
-                timeout=_CALL_SECONDS,
+                timeout=CALL_SECONDS,
                 raises=_EXPECTED,
             )
         except errors.ToolError as error:

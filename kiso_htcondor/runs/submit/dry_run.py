@@ -7,7 +7,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,6 +18,7 @@ from kiso_htcondor.on_node.dry_run import DRY_RUN_CLUSTER
 from kiso_htcondor.on_node.errors import RefusedError
 from kiso_htcondor.runs.project import checks
 from kiso_htcondor.runs.project.arguments import starts_midway
+from kiso_htcondor.runs.project.dag import Node
 from kiso_htcondor.runs.project.job_file import JobFile
 from kiso_htcondor.runs.store.run import StoredRun, Submission
 from kiso_htcondor.runs.submit import submit_errors
@@ -44,7 +45,7 @@ def dry_run_submit_file(
 ) -> DryRun:
     """The jobs at the places that are `done` will not run, so they need no input."""
     record = run.record
-    asked = {"job": record.job, "arguments": record.arguments, "variables": record.variables}
+    asked = {"job": record.job, "arguments": record.submit_arguments, "variables": record.variables}
     try:
         answer = run.call("dry_run", "main", folder=record.folder, **asked, done=list(done))
     except RefusedError as refusal:
@@ -58,7 +59,7 @@ def dry_run_submit_file(
     elsewhere = any(
         path["inside"] is None and path["use"] in ("writes", "enters") for path in answer["paths"]
     )
-    outputs = (posixpath.join(start, out or os.devnull) for *_, (start, _, out, _) in jobs)
+    outputs = [posixpath.join(start, out or os.devnull) for *_, (start, _, out, _) in jobs]
     submission = Submission(
         places=[[cluster - DRY_RUN_CLUSTER, process] for cluster, process, *_ in jobs],
         arguments=[each[3] for each in jobs],
@@ -66,7 +67,8 @@ def dry_run_submit_file(
         works=[hashlib.sha256(json.dumps(each[2:]).encode()).hexdigest()[:12] for each in jobs],
         success_codes=answer["success_codes"],
         on_hold=answer["on_hold"],
-        outputs=list(outputs) if {"output", "error"} & set(answer["outputs"]) else [],
+        printed=outputs,
+        outputs=outputs if {"output", "error"} & set(answer["outputs"]) else [],
         writes_elsewhere=elsewhere,
     )
     return DryRun(jobs, set(answer["outputs"]), submission)
@@ -111,7 +113,7 @@ def _has_own_macro_rules(job: JobFile) -> bool:
 
 def _first_nodes(job: JobFile) -> list[dict[str, Any]]:
     """One stands for all those that must name the same paths."""
-    nodes: dict[object, dict[str, Any]] = {}
+    nodes: dict[object, Node] = {}
     text_of = cache(job.text_of)
     for node in job.nodes:
         if node.is_dag or not node.submits_at_once:
@@ -120,9 +122,12 @@ def _first_nodes(job: JobFile) -> list[dict[str, Any]]:
             varies = _MAY_VARY.search(text) or any(
                 _MAY_VARY.match(f"{v[0]}=$") for v in node.variables
             )
-            asked = {key: getattr(node, key) for key in _NODE_KEYS}
-            nodes.setdefault(len(nodes) if varies else (node.folder, text), asked)
-    return list(nodes.values())
+            nodes.setdefault(len(nodes) if varies else (node.folder, text), node)
+    return node_trials(nodes.values())
+
+
+def node_trials(nodes: Iterable[Node]) -> list[dict[str, Any]]:
+    return [{key: getattr(node, key) for key in _NODE_KEYS} for node in nodes]
 
 
 def _report(errors: list[Problem], warnings: Sequence[object], progress: Progress) -> None:

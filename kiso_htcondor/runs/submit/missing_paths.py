@@ -12,10 +12,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kiso_htcondor.base.errors import Place, Problem
-from kiso_htcondor.runs.project.folder import BROKEN_LINK, IGNORE_FILE, Folder
+from kiso_htcondor.runs.project.folder import BROKEN_LINK, ENVIRONMENT, WHOLE_HOME, Folder
+from kiso_htcondor.runs.project.ignore_file import IGNORE_FILE
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.scan import is_environment
 
-_MOVE_IN = "Move it into the job's folder, or link to it from there, and write a relative path."
+_MOVE_IN = "Name it in `transfer_input_files`, or give --root a folder that holds it."
+_DECLARE = (
+    "List your packages in a requirements.txt, and this path leads to the pool's copy of them."
+)
 _MOST_JUDGED = 100
 _MOST_COMPARED = 5000
 
@@ -39,7 +44,9 @@ def judge_paths(
     for path in paths:
         use, written = path["use"], path["written"]
         if fault := _judge(job, use, written, path["inside"], path["exists"], from_dry_run):
-            place = job.find_path(written, use)
+            place = job.find_path(
+                path["inside"] if written[0] == "/" and path["inside"] else written, use
+            )
             node = f"DAG node {path['node']}: " if path.get("node") else ""
             found[place, fault.is_certain].append(Problem(place, node + fault.message, fault.fix))
             if (judged := judged + 1) == _MOST_JUDGED:
@@ -55,7 +62,7 @@ def judge_paths(
 def missing_path(job: JobFile, path: str) -> Problem:
     """One that condor_submit itself has looked for."""
     normal = posixpath.normpath(path)
-    inside = None if normal.startswith(("/", "../")) or normal == ".." else normal
+    inside = None if (name := job.folder.name_of(normal)).startswith("/") else name
     fault = _judge(job, "reads", path, inside, False, True)
     assert fault
     return Problem(job.find_path(path, "reads"), fault.message, fault.fix)
@@ -76,16 +83,20 @@ def _judge(
     if not written.startswith("/"):
         # A DAG's job may have an `initialdir`, from which the path stays inside.
         certain = from_dry_run or not any(line.key.startswith("initial") for line in job.lines())
-        message = f"{written} is outside the job's folder, which is all that goes"
-        return _Fault(message, _MOVE_IN, certain)
-    if exists:
-        return None
+        message = f"{written} is outside what this run uploads"
+        return _Fault(message, "Start a new run, with --root and a folder that holds it.", certain)
+    return None if exists else _absent_from_pool(job, use, written)
+
+
+def _absent_from_pool(job: JobFile, use: str, written: str) -> _Fault | None:
     relative = _from_folder(job.folder, written)
     in_home = Path(written).is_relative_to(Path.home()) and os.path.lexists(written)
     if use == "uses" and not (relative or in_home):
         return None  # it may be on the execute nodes, or in a container
-    fix = _MOVE_IN
-    if relative and (reason := job.folder.why_left_out(relative)):
+    fix = _MOVE_IN if os.path.lexists(written) else "Correct the path, or make it on the pool."
+    if any(map(is_environment, Path(written).parents[:3])):
+        fix = _DECLARE
+    elif relative and (reason := job.folder.why_left_out(relative)):
         fix = f"It is left out of the upload ({reason}). {_way_in(reason)}"
     elif relative:
         fix = f"Write it from the job's folder, which is uploaded: {relative}"
@@ -103,6 +114,10 @@ def _from_folder(folder: Folder, path: str) -> str | None:
 
 def _way_in(reason: str) -> str:
     fixes = {IGNORE_FILE: f"Take it out of {IGNORE_FILE}.", BROKEN_LINK: "Mend the link."}
+    fixes |= {
+        ENVIRONMENT: _DECLARE,
+        WHOLE_HOME: "Name only the files and folders that the job needs.",
+    }
     return fixes.get(reason, "Name another file.")
 
 

@@ -29,7 +29,9 @@ def skipping(jobs: list[list[Any]], succeeded: Collection[int]) -> tuple[list[st
         if place not in succeeded:
             again[command].add(process)
     tests = [
-        f"(Cmd =?= {_text(command)} && {_among(processes)})" if several else _among(processes)
+        f"((KisoCmd ?: Cmd) =?= {_text(command)} && {_among(processes)})"
+        if several
+        else _among(processes)
         for command, processes in again.items()
     ]
     skipped = [n for n, (command, process) in enumerate(keys) if process not in again[command]]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection
 from dataclasses import asdict, replace
+from typing import Any
 
 from kiso_htcondor.base.errors import InputError, Problem, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.on_node.errors import RefusedError, StillQueuedError, UnpreparedError
-from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.runs.project.arguments import for_resumed_dag
 from kiso_htcondor.runs.project.folder import Folder
 from kiso_htcondor.runs.project.job_file import JobFile
@@ -25,6 +26,7 @@ def submit(
     job: JobFile,
     pool: Pool,
     progress: Progress,
+    environment: dict[str, Any] | None = None,
     earlier: Events | None = None,
     incomplete: Collection[str] = (),
 ) -> StoredRun:
@@ -45,6 +47,9 @@ def submit(
             submission, lines = replace(submission, skipped=skipped), lines + skip
             again = len(dry_run.jobs) - len(skipped)
             progress.note(f"running {again} of {len(dry_run.jobs)} job(s) again")
+    submission = replace(submission, environment=environment)
+    if run.record.command:
+        submission = replace(submission, arguments=[shlex.join(run.record.command)])
     number = len(earlier.submissions) + 1 if earlier else 1
     if earlier:
         run.remove_jobs(run.before_submission(number))
@@ -58,7 +63,7 @@ def _queue(
     run: StoredRun, job: JobFile, number: int, submission: Submission, lines: list[str]
 ) -> float:
     """Return when the run began, by the node's clock."""
-    arguments = run.record.arguments
+    arguments = run.record.submit_arguments
     try:
         started: float = run.call(
             "run_submit",
@@ -70,6 +75,7 @@ def _queue(
             arguments=for_resumed_dag(arguments) if run.record.dag and number > 1 else arguments,
             lines=lines,
             ignored=_ignored(job.folder),
+            launches=bool(submission.environment) or run.record.names_its_folder,
         )
     except RefusedError as refusal:
         raise explain_refusal(run, job, str(refusal)) from refusal
@@ -77,7 +83,7 @@ def _queue(
         raise run.still_queued(error) from error
     except UnpreparedError as error:
         raise StepError(
-            "it lacks the settings that bring every result back",
+            "it lacks the settings that start jobs and bring every result back",
             "Run `kiso-htcondor up`. If your own settings have JOB_TRANSFORM_NAMES, begin it with "
             "$(JOB_TRANSFORM_NAMES).",
             f"JOB_TRANSFORM_NAMES = {str(error).strip()}",
@@ -93,9 +99,9 @@ def check_nothing_added(run: StoredRun, job: JobFile, progress: Progress, earlie
         _check_same_jobs(job, earlier.submissions[-1], dry_run.submission)
         return
     before = run.call("run_inputs", "digests", record=run.records)[-1]
-    for name, given in job.folder.inputs.items():
+    for name in job.folder.files:
         is_dag = name == job.name or (name.endswith(".dag") and name in before)
-        if is_dag and digest_of(job.folder.source(name), given.size) != before.get(name):
+        if is_dag and job.folder.original_digest(name) != before.get(name):
             message = "it has changed since the run succeeded, so no rescue file tells what is new"
             fix = "Start anew with `kiso-htcondor run`."
             raise InputError([Problem(job.place(name), message, fix)])

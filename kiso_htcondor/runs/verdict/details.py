@@ -35,16 +35,18 @@ def add_details(events: Events, output: Output) -> None:
         job.arguments, error, out = planned.get(job.id, (None, "", ""))
         if job.id not in planned and (ad := ads().get(job.id)):
             job.arguments = ad.arguments
+            out, error = (ad.path(name) if name else "" for name in (ad.output, ad.error))
             if ad.wanted_code:
                 events.log.found_success_code(job, ad.wanted_code)
             if (dag := ads().get(f"{ad.parent_dag}.0")) and dag.nodes_not_done == 0:
                 events.log.found_dag_done(job)
+        job.output, job.error = (_file_of(run, output, job, path) for path in (out, error))
         crashed = job.state == "held" and job.hold_code == _OUTPUT_MISSING
         if job.state != "failed" and not crashed:
             continue
         tail = partial(_tail, run, output, job)
         job.error_tail = _last_lines(tail(error))
-        if not (job.error_tail or out) and (ad := ads().get(job.id)):
+        if (job.id not in planned or not (job.error_tail or out)) and (ad := ads().get(job.id)):
             said = DagmanOut.parse(tail(dagman_out(ad), DAG_LOG_BYTES)).lines if ad.is_dag else []
             job.error_tail = _last_lines("\n".join(said) or tail(ad.path(ad.error)))
             out = ad.path(ad.output)
@@ -53,6 +55,10 @@ def add_details(events: Events, output: Output) -> None:
 
 def _tail(run: StoredRun, output: Output, job: Job, path: str, size: int = _TAIL_BYTES) -> str:
     return output.tail(result_name(path, run.record.folder), size, job.id) if path else ""
+
+
+def _file_of(run: StoredRun, output: Output, job: Job, path: str) -> str | None:
+    return output.of_job(result_name(path, run.record.folder), job.id) if path else None
 
 
 def _last_lines(text: str) -> str | None:
@@ -65,7 +71,7 @@ def _from_submissions(events: Events) -> dict[str, tuple[str, ...]]:
         job: tuple(each.with_real_clusters(text) for text in texts)
         for each in events.submissions
         for job, *texts in zip_longest(
-            each.ids, each.arguments, each.errors, each.outputs, fillvalue=""
+            each.ids, each.arguments, each.errors, each.printed or each.outputs, fillvalue=""
         )
     }
 

@@ -54,6 +54,8 @@ def _failures(events: Events, output: Output, *, finished: bool) -> Iterator[Fin
     jobs = [job for job in events.jobs.values() if job.cause and not job.ended_with_dag]
     if dagman and dagman.state == "succeeded":
         jobs = [job for job in jobs if job.id in events.parents]
+    if run.record.command:  # a driver removes the workers that it no longer needs
+        jobs = [job for job in jobs if job.id in events.current or job.state != "removed"]
     yield from explain_failed_jobs(jobs, again, run.member.name)
     if dagman and finished and dagman.state != "succeeded":
         name = f"{run.record.job}.dagman.out"

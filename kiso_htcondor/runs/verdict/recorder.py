@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -16,6 +15,7 @@ from kiso_htcondor.base.state import read_record, write_record
 from kiso_htcondor.doctor.failed_jobs import listed, printable
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.on_node.files import digest_of
+from kiso_htcondor.remote.connect import in_background
 from kiso_htcondor.runs.fetch.fetcher import Fetched
 from kiso_htcondor.runs.follow.follower import Ending
 from kiso_htcondor.runs.results import RunResult
@@ -53,16 +53,8 @@ class Recorder:
 
     def prepare(self) -> Future[Setup]:
         """Do the slow parts in the background, and while the nodes are sure to be there."""
-
-        def gather(setup: Future[Setup]) -> None:
-            try:
-                setup.set_result(self._gather(self._pool))
-            except Exception as error:  # noqa: BLE001 (`result` raises it again)
-                setup.set_exception(error)
-
         if not self._setup:
-            self._setup = Future()
-            threading.Thread(target=gather, args=[self._setup], daemon=True).start()
+            self._setup = in_background(lambda: self._gather(self._pool))
             warm_up()
         return self._setup
 
@@ -77,6 +69,15 @@ class Recorder:
             self._mark(fetched)
         rows = [job.row() for job in events.jobs.values()]
         notes = list(fetched.notes)
+        if (
+            succeeded
+            and (failed := sum(job.state == "failed" for job in events.jobs.values()))
+            and run.record.command
+        ):
+            notes.append(
+                f"The driver succeeded, although {failed} of its jobs failed. "
+                f"`kiso-htcondor logs --run {run.id}` shows the first."
+            )
         if names := printable(listed(output.put_aside)):
             notes.append(f"Set aside, as they were edited here or are gone from the pool: {names}")
         return RunResult(
@@ -96,8 +97,12 @@ class Recorder:
         notes = [finding.cause for finding in findings if not finding.job]
         if damaged := events.log.unreadable:
             notes.append(f"{damaged} event(s) in the run's log are damaged.")
-        job, arguments = run.record.job, run.record.arguments
-        about = Run(run.id, job, arguments, inputs[-1], basis.succeeded, notes, inputs)
+        job, arguments, environment = (
+            run.record.shown,
+            run.record.arguments,
+            events.submissions[-1].environment,
+        )
+        about = Run(run.id, job, arguments, inputs[-1], basis.succeeded, notes, inputs, environment)
         jobs = events.jobs.values()
         visited = {attempt.pool for job in jobs for attempt in job.attempts}
         hosts = [self._gather(other) for other in self._others if other.name in visited]
@@ -122,7 +127,14 @@ class Recorder:
         if isinstance(fetched.mark, dict) and mark.items() <= fetched.mark.items():
             return
         try:
-            run.call("run_records", "mark_fetched", record=run.records, mark=mark)
+            where = {"record": run.records, "folder": run.record.folder}
+            run.call(
+                "run_records",
+                "mark_fetched",
+                **where,
+                mark=mark,
+                submissions=len(events.submissions),
+            )
         except UnreachableError:
             raise
         except StepError as error:

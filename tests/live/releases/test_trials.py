@@ -9,8 +9,8 @@ import pytest
 from kiso_htcondor.base.errors import InputError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.on_node import dry_run
-from kiso_htcondor.runs.project.folder import read_folder
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.store.run import RunRecord
 from kiso_htcondor.runs.submit.dry_run import check_dag, dry_run_submit_file
 from tests.live import conda

@@ -5,8 +5,8 @@ import unicodedata
 import pytest
 
 from kiso_htcondor.runs.project import checks
-from kiso_htcondor.runs.project.folder import read_folder
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.submit import submit_errors
 from kiso_htcondor.runs.submit.missing_paths import judge_paths
 from tests.unit.runs.test_folder import write

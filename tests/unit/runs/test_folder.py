@@ -9,7 +9,8 @@ import pytest
 from kiso_htcondor.base.errors import InputError
 from kiso_htcondor.condor.foreign_tokens import HEADING
 from kiso_htcondor.load import load
-from kiso_htcondor.runs.project.folder import credential_files, read_folder
+from kiso_htcondor.runs.project.credentials import credential_files
+from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.store.output import Output
 from tests.stand_ins.ssh_server import new_key
 

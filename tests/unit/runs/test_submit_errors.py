@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from kiso_htcondor.runs.project.folder import read_folder
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.submit import submit_errors
 
 SAID = json.loads((Path(__file__).parent / "captured/condor_submit.json").read_text())

@@ -18,7 +18,7 @@ from kiso_htcondor.remote import host as host_module
 from kiso_htcondor.remote.connect import host_at
 from kiso_htcondor.remote.host import Host
 from kiso_htcondor.runs.fetch.download import Download
-from kiso_htcondor.runs.project.folder import read_folder
+from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.store import run as stored
 from kiso_htcondor.runs.store.output import Output, check_output, reserved
 from kiso_htcondor.runs.transfer import Meter

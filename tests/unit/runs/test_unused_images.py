@@ -1,7 +1,7 @@
 import pytest
 
-from kiso_htcondor.runs.project.folder import read_folder
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.project.unused_images import unused_images
 
 

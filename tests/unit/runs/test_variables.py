@@ -3,8 +3,8 @@ import pytest
 from kiso_htcondor.base.errors import InputError
 from kiso_htcondor.runs.project import variables
 from kiso_htcondor.runs.project.arguments import for_submit
-from kiso_htcondor.runs.project.folder import read_folder
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.scan import read_folder
 
 LAPTOP = ["SEED", "HOME", "OS_PASSWORD", "FABRIC_TOKEN", "PYTHONPATH", "LD_PRELOAD", "true"]
 

@@ -22,8 +22,8 @@ from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
 from kiso_htcondor.runs.follow import follower
 from kiso_htcondor.runs.follow.stalls import Waiting
 from kiso_htcondor.runs.follow.throughput import Throughput
-from kiso_htcondor.runs.project.folder import read_folder
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.store import events as events_module
 from kiso_htcondor.runs.store import run as stored
 from kiso_htcondor.runs.store.events import Events

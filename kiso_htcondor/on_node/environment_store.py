@@ -1,0 +1,195 @@
+"""On a submit node, as a run's owner: the packages that the pool has, and what was made of them."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+import urllib.request
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kiso_htcondor.on_node.environments import (
+    begin_environment,
+    check_room,
+    environment_id,
+    keep_checked,
+    own_files,
+    unpack_package,
+)
+from kiso_htcondor.on_node.errors import RefusedError
+from kiso_htcondor.on_node.files import atomic_write, digest_of, write_json
+from kiso_htcondor.on_node.installed import ENVIRONMENTS, ask_installer
+from kiso_htcondor.on_node.run_folders import built_folder, packages_folder
+from kiso_htcondor.on_node.tools import config_value
+
+_TRIAL_SECONDS = 3  # for an index to answer, and then to show how fast it is
+_CHECKED_HASH = b"\x03\0\0\0"  # the flags of a .pyc that holds on any node
+
+
+def main(top: str, record: str, declaration: str) -> dict[str, Any]:
+    """This node's system, and the environments built for a declaration, the latest first."""
+    paths = sorted(built_folder(top).glob(f"{declaration}-*.json"), key=os.path.getmtime)
+    built = [json.loads(path.read_text()) for path in reversed(paths)]
+    whole = [each for each in built if Path(packages_folder(top), f"{each['id']}.json").exists()]
+    claim_environments(record, [each["id"] for each in whole])
+    return {
+        "built": [{**each, "programs": _programs(each["id"])} for each in whole],
+        "system": f"{config_value('ARCH')}/{config_value('OPSYSANDVER')}",
+        "python": platform.python_version(),
+        "glibc": str(os.confstr("CS_GNU_LIBC_VERSION")).rpartition(" ")[2],
+    }
+
+
+def claim_environments(record: str, ids: list[str]) -> None:
+    """Keep them from `runs --prune` for as long as this run is there."""
+    for each in ids if Path(record).exists() else ():  # a dry run has no records
+        Path(record, f"environment-{each}").touch()
+
+
+def lacking(top: str, digests: list[str]) -> dict[str, Any]:
+    packages = packages_folder(top)
+    packages.parent.mkdir(mode=0o700, exist_ok=True)
+    packages.mkdir(exist_ok=True)
+    absent = [digest for digest in digests if not (packages / digest).exists()]
+    return {"lacking": absent, "free": shutil.disk_usage(packages).free}
+
+
+def download(top: str, files: list[dict[str, Any]], least_rate: float) -> list[str]:
+    """Return the hashes of those that came. A host that fails, or is slower, is given up."""
+    fetched, given_up = [], set()
+    for file in files:
+        host, draft = file["url"].split("/")[2], _draft_of(top, file["sha256"])
+        try:
+            if host not in given_up:
+                keep_checked(_from_index(file, least_rate), draft, file)
+                draft.rename(packages_folder(top) / file["sha256"])
+                fetched.append(file["sha256"])
+        except (OSError, ValueError, http.client.HTTPException):
+            given_up.add(host)
+            with contextlib.suppress(OSError):
+                draft.unlink()
+    return fetched
+
+
+def _from_index(file: dict[str, Any], least_rate: float) -> Iterator[bytes]:
+    began, size = time.monotonic(), 0
+    with urllib.request.urlopen(file["url"], timeout=_TRIAL_SECONDS) as answer:
+        for block in iter(lambda: answer.read(1 << 16), b""):
+            size, seconds = size + len(block), time.monotonic() - began
+            if size > file["size"] or size < (seconds - _TRIAL_SECONDS) * least_rate:
+                raise ValueError("it is too long or too slow")
+            yield block
+
+
+def accept(top: str, folder: str, digests: list[str]) -> list[str]:
+    """Take what the laptop has sent to that folder. Return the hashes that do not hold."""
+    wrong = [digest for digest in digests if digest_of(Path(folder, digest)) != digest]
+    for digest in set(digests) - set(wrong):
+        Path(folder, digest).rename(packages_folder(top) / digest)
+    shutil.rmtree(folder, ignore_errors=True)
+    return wrong
+
+
+def build(top: str, record: str, manifest: dict[str, Any], about: dict[str, Any]) -> dict[str, Any]:
+    """Compile its modules, once for all nodes, and install it here. Return `about`, completed."""
+    packages = packages_folder(top)
+    for old in packages.glob(".draft-*"):  # of commands that were killed
+        if old.lstat().st_mtime < time.time() - 86400:
+            shutil.rmtree(old, ignore_errors=True) if old.is_dir() else old.unlink()
+    try:
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=packages) as scratch:
+            bytecode, size = _compile(manifest, packages, Path(scratch))
+    except (ValueError, zipfile.BadZipFile) as error:
+        raise RefusedError(str(error)) from error
+    files = {machine: [*own, *bytecode] for machine, own in manifest["files"].items()}
+    text = json.dumps({**manifest, "files": files, "bytes": size, "format": 1}, sort_keys=True)
+    about = {**about, "id": environment_id(text), "bytes": size}
+    claim_environments(record, [about["id"]])
+    atomic_write(packages / f"{about['id']}.json", text)
+    programs = install(top, about["id"])
+    built_folder(top).mkdir(exist_ok=True)
+    write_json(built_folder(top) / f"{about['declaration']}-{about['id']}.json", about)
+    return {**about, "programs": programs}
+
+
+def install(top: str, environment: str) -> list[str] | None:
+    """Return the names of its programs."""
+    packages = packages_folder(top)
+
+    def read(file: dict[str, Any]) -> Iterator[bytes]:
+        with (packages / file["sha256"]).open("rb") as package:
+            yield from iter(lambda: package.read(1 << 20), b"")
+
+    ask_installer((packages / f"{environment}.json").read_text(), read)
+    return _programs(environment)
+
+
+def _programs(environment: str) -> list[str] | None:
+    """None if it is not installed here."""
+    with contextlib.suppress(FileNotFoundError):
+        return [path.name for path in Path(ENVIRONMENTS, environment, "bin").iterdir()]
+    return None
+
+
+def _draft_of(top: str, name: str) -> Path:
+    return packages_folder(top) / f".draft-{name}-{os.getpid()}"
+
+
+def _compile(
+    manifest: dict[str, Any], packages: Path, scratch: Path
+) -> tuple[list[dict[str, Any]], int]:
+    """Return an archive of compiled modules, and the installed size.
+
+    Jobs cannot write to an environment, so without this each would compile all that it imports.
+    """
+    tree, files = scratch / "tree", own_files(manifest)
+    tree.mkdir()
+    check_room(tree, 2 * sum(file["size"] for file in files))
+    prefix = begin_environment(manifest, tree, tree)
+    size = sum(unpack_package(packages / f["sha256"], f, prefix, only_sources=True) for f in files)
+    python, library = tree / "bin/python", tree / f"lib/python{manifest['python']}"
+    if not (python.exists() and library.exists()):
+        return [], size
+    options = ["-qq", "-j0", "--invalidation-mode", "checked-hash", "-x", "/tests?/", "-d", "."]
+    command = [str(python), "-I", "-W", "ignore", "-m", "compileall", *options, library.name]
+    subprocess.run(command, cwd=library.parent, capture_output=True, check=False)
+    archive = scratch / "bytecode"
+    with zipfile.ZipFile(archive, "w") as wheel:
+        for path in sorted(library.rglob("*.pyc")):
+            content = path.read_bytes()
+            if content[4:8] == _CHECKED_HASH:
+                member = zipfile.ZipInfo(f"bytecode.data/data/{path.relative_to(tree)}")
+                wheel.writestr(member, content, zipfile.ZIP_DEFLATED, 1)
+                size += len(content)
+    file = {"name": "compiled modules", "kind": "wheel", "size": archive.stat().st_size}
+    digest = digest_of(archive)
+    archive.rename(packages / digest)
+    return [{**file, "sha256": digest}], size
+
+
+def prune_environments(top: str, kept: list[str]) -> list[str]:
+    """Delete all but those, with the packages that only they used. Return the ids that went."""
+    packages, gone = packages_folder(top), []
+    needed: set[str] = set()
+    unneeded: set[str] = set()
+    for path in packages.glob("*.json"):
+        digests = re.findall(r'"sha256": "(\w+)"', path.read_text())
+        (needed if path.stem in kept else unneeded).update(digests)
+        if path.stem not in kept:
+            gone.append(path.stem)
+            for each in (*built_folder(top).glob(f"*-{path.name}"), path):
+                each.unlink()
+    for digest in unneeded - needed:
+        with contextlib.suppress(FileNotFoundError):
+            (packages / digest).unlink()
+    return gone
