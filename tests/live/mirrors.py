@@ -22,7 +22,7 @@ def wheels(*requirements, python=NODES_PYTHON):
     folder = _folder("wheels", python, *requirements)
     if not (folder / "whole").exists():
         pip = [conda.python(python) / "bin/python", "-m", "pip", "download", "--quiet"]
-        subprocess.run([*pip, "--dest", folder, *requirements], check=True)
+        subprocess.run([*pip, "--quiet", "--dest", folder, *requirements], check=True)
         (folder / "whole").touch()
     return folder
 

@@ -21,8 +21,8 @@ queue {count}
 _numbers = itertools.count(1)
 
 
-def folder_with(lab, files):
-    folder = lab.folder / f"folder {next(_numbers)}"
+def folder_with(lab, files, folder=None):
+    folder = folder or lab.folder / f"folder {next(_numbers)}"
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, newline="")

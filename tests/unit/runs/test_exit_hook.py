@@ -39,7 +39,7 @@ def sandbox(tmp_path):
         return unpacked()
 
     def unpacked():
-        run_results._unpack_parcels(side)
+        run_results.unpack_parcels(side)
         entries = run_results._side(str(tmp_path / "run"))
         files = {e[0][4:]: Path(e[7]).read_text() for e in entries if e[1] == "file"}
         told = run_results._what_parcels_say(side).get("7.0", {})

@@ -74,7 +74,7 @@ class SubmitNode(Host):
         self.pending = []  # one event a second, with its log
         self.refusal, self.dagman_out = None, ""
         self.transforms, self.answers, self.reachable, self.logs_ends = (
-            "KisoOutputs",
+            "KisoOutputs KisoLaunch",
             True,
             True,
             True,

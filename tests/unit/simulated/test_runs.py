@@ -100,7 +100,7 @@ class Laptop:
     def resume(self, *fates):
         self.node.fates.append(fates)
         upload(self.run, self.job().folder, Progress(), len(self.events.submissions))
-        submit(self.run, self.job(), self.pool, Progress(), self.events)
+        submit(self.run, self.job(), self.pool, Progress(), None, self.events)
 
     def _examine(self):
         self.examined += 1
