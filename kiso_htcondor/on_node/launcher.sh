@@ -60,7 +60,7 @@ python | python3 | python3.[0-9] | python3.[0-9][0-9])
     first_line=
     [ ! -f "$command" ] || IFS= read -r first_line <"$command"
     case $first_line:$command in
-    '#!'*/python*:* | '#!'*'env python3.'* | '#!'*' uv run'*) set -- "$command" "$@" && command=python ;;
+    '#!'*/python*:* | '#!'*'env python'* | '#!'*' uv run'*) set -- "$command" "$@" && command=python ;;
     '#!'*) ;;
     *.py) set -- "$command" "$@" && command=python ;;
     esac

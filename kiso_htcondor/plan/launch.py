@@ -48,7 +48,7 @@ _NAMED = (
     'join(",", TransferInput, In, Out, Err, x509userproxy, ScitokensFile, TransferOutputRemaps)'
 )
 _REACH = (
-    f'join(",", KisoTop, KisoRun, Iwd, "{CONFIG_FOLDER}", '
+    f'join(",", KisoTop, KisoRun, strcat(KisoRun, "/outputs"), Iwd, "{CONFIG_FOLDER}", '
     'replace("[^/]+$", KisoTop, ".packages"), '
     f'replaceAll("(?:^|[,;=]) *((/[^,;]+)/[^,;/]*)|[^,;=]+", {_NAMED}, ",\\1,\\2,"))'
 )

@@ -32,8 +32,10 @@ def command(lab, *arguments, status=0, **options):
     end = arguments.index("--") if "--" in arguments else len(arguments)
     result = lab.cli(*arguments[:end], "--json", *arguments[end:], **options)
     assert "Traceback" not in result.stderr, result.stderr
-    assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
-    return {**json.loads(result.stdout), "stderr": result.stderr}
+    document = json.loads(result.stdout or "{}")
+    told = document.get("findings") or document.get("problems") or result.stdout
+    assert result.returncode == status, f"{result.stderr}\n{told}"
+    return {**document, "stderr": result.stderr}
 
 
 def up(lab, *arguments, status=0, **options):

@@ -31,8 +31,10 @@ WITHOUT = "To run with the nodes' own packages, add --no-requirements."
 _NAMES = ("uv.lock", "pyproject.toml", "requirements.txt", "environment.yml", "environment.yaml")
 _SCRIPT_METADATA = re.compile(r"(?m)^# /// script\s*\n((?:^#(?:| .*)\r?\n)+?)^# ///\s*$")
 _INCLUDED = re.compile(r"(?m)^[\s-]*(?:-[rc]|--requirement|--constraint)[ =]*([^\s#]+)")
+# At a line's start or in a list, and no key of YAML's or TOML's.
 _REQUIREMENT = re.compile(
-    r"""(?m)(?:^[\s#-]*["']?|[\[,]\s*["'])(?:[\w-]+::)?([A-Za-z0-9][\w.-]*)"""
+    r"""(?m)(?:^[\s-]*["']?|[\[,]\s*["'])(?:[\w-]+::)?([A-Za-z0-9][\w.-]*)"""
+    r"""(?![\w.-]|:(?:\s|$)|(?<!python) = )"""
 )
 _PYTHON_FILE = re.compile(r"(\.py|\.ipynb|\.smk|(^|/)Snakefile)$")
 _CONTAINER = re.compile(r"(container|docker)_image|(\+|my\.)singularityimage")
@@ -183,7 +185,7 @@ def _runs_python(project: Project, declaring: Sequence[Path]) -> bool:
         for path in lists
         for name in Declaration("requirements", path, {path: _read(path)}).names
     }
-    return bool(re.search(r"\bpython[0-9.]*\b", code) or words & names - {"name", "variables"})
+    return bool(re.search(r"\bpython[0-9.]*\b", code) or words & names)
 
 
 def _declared_in(paths: Sequence[Path], folder: Path | None) -> Declaration:

@@ -59,6 +59,7 @@ class Layout:
         self.top = root or path
         self.reaches_out = self.top != path
         self.moved: dict[str, str] = {}  # absolute paths that mean the upload, to their names in it
+        self.pools_own: set[str] = set()  # and those that mean the submit node's
         self.interpreters: set[str] = set()  # the laptop's, which no node can run
         self._spellings = {str(self.top): self.folder.name_of_local(self.top), str(path): "."}
         self.learn_spellings([*self.texts.values(), *arguments])
@@ -87,6 +88,8 @@ class Layout:
         self.moved = {path: name for path, name in self._spellings.items() if path not in on_node}
         for each in self.named:
             anchor = self._anchor(each) if each.path.startswith("/") else None
+            if anchor == each.path and anchor in on_node:
+                self.pools_own.add(anchor)
             if not anchor or anchor in on_node:
                 continue
             within = next(filter(self._spellings.get, _upwards(each.path)), None)

@@ -92,9 +92,7 @@ class Project:
         """`prefixes` has each environment's folder on the pool, and its programs."""
         folder, descriptions, scripts = self.folder, self.descriptions, self.scripts
         folder.on_node = folder_on_node
-        relocation = Relocation(
-            folder, self.layout.moved, [*descriptions.values(), *self.arguments]
-        )
+        relocation = Relocation(self.layout, [*descriptions.values(), *self.arguments])
         relocation.replace_with("/usr/bin/python3", self.layout.interpreters)
         for prefix, programs in prefixes:
             if "python" in programs:

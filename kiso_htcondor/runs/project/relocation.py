@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from kiso_htcondor.runs.project.folder import ENVIRONMENT, Folder
+from kiso_htcondor.runs.project.layout import Layout
 from kiso_htcondor.runs.project.scan import is_environment
 
 _START = r"(?<![\w.$)}/~-])"
@@ -39,13 +40,13 @@ def bare_programs(text: str) -> set[str]:
 
 
 class Relocation:
-    def __init__(self, folder: Folder, moved: Mapping[str, str], texts: Iterable[str]) -> None:
-        """`moved` has absolute paths, with their names from the folder."""
-        self._folder, self._trees = folder, dict(moved)
+    def __init__(self, layout: Layout, texts: Iterable[str]) -> None:
+        moved = self._trees = layout.moved
+        self._folder, self._staying = layout.folder, layout.pools_own
         # A macro may hold the rest of a path, so the longest start of it that is written moves.
         written = {start for text in texts for start in self._starts_in(text)} if moved else set()
         self._starts: set[str] = set()
-        for path in moved.keys() - written:
+        for path in (path for path, name in moved.items() if name.strip("./") and path not in written):
             starts = (path[:end] for end in range(len(path) - 1, 1, -1))
             self._starts.update(next(([start] for start in starts if start in written), ()))
         self._elsewhere: dict[str, str] = {}
@@ -79,6 +80,8 @@ class Relocation:
     def _moved_start(self, rest: str) -> str | None:
         for end in reversed([boundary.start() for boundary in _BOUNDARY.finditer(rest)]):
             path, after = rest[:end], rest[end : end + 2]
+            if path in self._staying and not after.startswith("/"):
+                return None
             if path in self._trees or (path in self._starts and not re.match(r"/[^$]", after)):
                 return path
         return None
@@ -93,5 +96,5 @@ class Relocation:
             rest[: end.start()]
             for rest in set(_FROM_A_SLASH.findall(text))
             for end in _BOUNDARY.finditer(rest)
-            if end[0] != "/"
+            if re.match(r'/?\$|"|\s*$', rest[end.start() :])
         }

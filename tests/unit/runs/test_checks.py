@@ -128,7 +128,7 @@ def test_a_link_to_what_is_left_out_is_left_out(read, tmp_path):
     ("path", "fix"),
     [
         ("job/linked/set", "which is uploaded: linked/set"),
-        ("job/../data/set", "Move it into the job's folder"),
+        ("job/../data/set", "or give --root"),
         ("job/ignored", "Take it out of .kisoignore"),
     ],
 )

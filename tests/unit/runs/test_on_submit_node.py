@@ -17,7 +17,7 @@ def node(tmp_path):
         (tmp_path / folder).mkdir()
     return ShellNode(
         tmp_path,
-        condor_config_val="echo KisoOutputs",
+        condor_config_val="echo KisoOutputs KisoLaunch",
         condor_submit=f"echo >>{tmp_path}/submitted; echo 8.0 - 8.1",
         condor_rm="true",
         condor_q="true",
@@ -32,6 +32,7 @@ def submit(node):
         "run": run | {"environment": {}, "variables": {}},
         "number": 1,
         "submission": {"skipped": []},
+        "launches": False,
         **{key: [] for key in ("arguments", "lines", "ignored")},
     }
     return node.call("run_submit", arguments, raises=[ToolError, RefusedError])

@@ -144,7 +144,7 @@ def codes(result):
 
 
 def is_marked(user):
-    return run_records._is_fetched(user.node.folder.parents[1] / "records/one")
+    return run_records.is_fetched(user.node.folder.parents[1] / "records/one")
 
 
 def test_a_run_that_succeeds_has_every_result_its_record_and_its_mark(user):
@@ -187,7 +187,7 @@ def test_resume_runs_only_what_did_not_succeed_and_keeps_the_attempts(user, node
     assert result.succeeded
     assert {job.id: job.attempts for job in result.jobs} == {"20.0": 1, "21.1": 2, "21.2": 2}
     with pytest.raises(OvertakenError):
-        submit(user.run, user.job(), user.pool, Progress(), stale)
+        submit(user.run, user.job(), user.pool, Progress(), None, stale)
     assert len(node.submitted) == 2
 
 
