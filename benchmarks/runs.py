@@ -43,7 +43,7 @@ def runs(_):
 
         for work, count, size in (("1 GB", 1, 10**9), ("10,000 files", 10_000, 1000)):
             file = job(lab, RENAME, more=IN_PLACE)
-            _fill(file.parent / "data", count, size)
+            fill(file.parent / "data", count, size)
             script = (
                 f"tar -c data | {ssh} 'mkdir both; tar -xC both'\n"
                 f"mkdir ../back; {ssh} tar -cC both . | tar -xC ../back"
@@ -62,7 +62,7 @@ def runs(_):
                 shutil.rmtree(folder)
 
 
-def _fill(folder, count, size):
+def fill(folder, count, size):
     folder.mkdir()
     for number in range(count):
         with (folder / str(number)).open("wb") as file:

@@ -6,10 +6,15 @@ import time
 
 from kiso_htcondor import Deployment
 from kiso_htcondor.commands import run
-from kiso_htcondor.runs import start
+from kiso_htcondor.runs import staging
 from kiso_htcondor.runs.fetch.fetcher import Fetcher
 
-TIMED = [(run, "read_job"), (start, "upload"), (Fetcher, "fetch_settled"), (Fetcher, "fetch_all")]
+TIMED = [
+    (run, "read_request"),
+    (staging, "upload"),
+    (Fetcher, "fetch_settled"),
+    (Fetcher, "fetch_all"),
+]
 
 
 def timed(function, seconds):

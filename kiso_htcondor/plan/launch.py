@@ -43,13 +43,17 @@ _IS_SENT = (
     f'!regexp("^{ENVIRONMENTS}/|,", Cmd) && '
     '(KisoEnvironments == "" || !regexp("/bin/python[0-9.]*$", Cmd))'
 )
-# Chirp would let a job, or a node's owner, at every file of the submitter's.
+# Chirp would let a job, or a node's owner, at every file of the submitter's. The limit holds for
+# the job's own transfers too, so it has the folder of each absolute path that the job names.
 _NAMED = (
     'join(",", TransferInput, In, Out, Err, x509userproxy, ScitokensFile, TransferOutputRemaps)'
 )
+_OF_THE_POOLS = "(^|[,;=]) */(?!dev/|usr/|bin/|var/lib/kiso-htcondor/|[^,;]*/kiso-runs/)"
+_LINKED_TO = "/srv,/mnt,/media,/data,/scratch,/cvmfs"  # from the pool's own data
 _REACH = (
-    f'join(",", KisoTop, KisoRun, strcat(KisoRun, "/outputs"), Iwd, "{CONFIG_FOLDER}", '
+    f'join(",", KisoTop, KisoRun, strcat(KisoRun, "/outputs"), Iwd, "{CONFIG_FOLDER},/usr,/opt", '
     'replace("[^/]+$", KisoTop, ".packages"), '
+    f'regexp("{_OF_THE_POOLS}", {_NAMED}) ? "{_LINKED_TO}" : undefined, '
     f'replaceAll("(?:^|[,;=]) *((/[^,;]+)/[^,;/]*)|[^,;=]+", {_NAMED}, ",\\1,\\2,"))'
 )
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import shorten
 
 from kiso_htcondor.accounting import JobRow
 from kiso_htcondor.accounting.summary import in_pools
@@ -113,7 +114,16 @@ class RunList(Result):
             return None
         width = 8 if self.names_pools else 7
         rows = [
-            (r.run, r.job, r.user, r.node, r.state, _by_state(r.states), fetched, r.pool)[:width]
+            (
+                r.run,
+                shorten(r.job, 60) if " " in r.job else r.job,
+                r.user,
+                r.node,
+                r.state,
+                _by_state(r.states),
+                fetched,
+                r.pool,
+            )[:width]
             for r in self.runs
             for fetched in ["yes" if r.fetched else "no"]
         ]

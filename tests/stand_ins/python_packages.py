@@ -2,12 +2,13 @@
 
 import base64
 import contextlib
-import hashlib
 import http.server
 import io
 import tarfile
 import threading
 import zipfile
+
+from kiso_htcondor.on_node.files import digest_of
 
 # A build backend that needs nothing from an index.
 BACKEND = """
@@ -22,9 +23,9 @@ def build_wheel(folder, *_, **__):
     with zipfile.ZipFile(f"{folder}/{stem}-{tag}.whl", "w") as wheel:
         for path in pathlib.Path("src").rglob("*.py"):
             wheel.writestr(str(path.relative_to("src")), path.read_text())
-        about = f"Metadata-Version: 2.1\\nName: {project['name']}\\nVersion: {project['version']}\\n"
+        about = "Metadata-Version: 2.1\\nName: {name}\\nVersion: {version}\\n".format(**project)
         wheel.writestr(f"{stem}.dist-info/METADATA", about + needs)
-        wheel.writestr(f"{stem}.dist-info/WHEEL", f"Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: {tag}\\n")
+        wheel.writestr(f"{stem}.dist-info/WHEEL", f"Wheel-Version: 1.0\\nTag: {tag}\\n")
         wheel.writestr(f"{stem}.dist-info/entry_points.txt", f"[console_scripts]\\n{scripts}")
         wheel.writestr(f"{stem}.dist-info/RECORD", "")
     return f"{stem}-{tag}.whl"
@@ -32,7 +33,8 @@ def build_wheel(folder, *_, **__):
 
 
 def module(name, version):
-    return f"import sys\nversion = {version!r}\ndef main():\n    print({name!r}, version, *sys.argv[1:])\n"
+    main = f"def main():\n    print({name!r}, version, *sys.argv[1:])\n"
+    return f"import sys\nversion = {version!r}\n{main}"
 
 
 def wheel(folder, name, version="1.0", *, needs=(), tag="py3-none-any", python="", files=None):
@@ -91,7 +93,7 @@ def index(folder, address="127.0.0.1", login=None):
                 server.asked += [(self.client_address[0], self.path[1:])] * (self.command == "GET")
                 return super().send_head()
             page = "".join(
-                f'<a href="/{f.name}#sha256={hashlib.sha256(f.read_bytes()).hexdigest()}">{f.name}</a>'
+                f'<a href="/{f.name}#sha256={digest_of(f)}">{f.name}</a>'
                 for f in folder.glob(self.path.split("/")[2].replace("-", "_") + "-*")
             )
             self.send_response(200 if page else 404)

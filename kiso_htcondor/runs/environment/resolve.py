@@ -63,7 +63,9 @@ def _with_wheels(
         progress.note(f"bringing Python {minor} from conda-forge, since {why}")
         from kiso_htcondor.runs.environment.conda import solve
 
-        patch = [re.sub(r"^===?", "==", str(each)) for each in wanted if str(each).count(".") > 1]
+        patch = [
+            str(each) for each in wanted if re.fullmatch(r"[^\d]{1,2}\d+\.\d+\.\d+", str(each))
+        ]
         interpreter, _ = solve(
             [f"python {','.join([f'{minor}.*', *patch])}", *_with_gil(minor)],
             ["conda-forge"],

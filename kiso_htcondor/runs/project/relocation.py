@@ -46,7 +46,9 @@ class Relocation:
         # A macro may hold the rest of a path, so the longest start of it that is written moves.
         written = {start for text in texts for start in self._starts_in(text)} if moved else set()
         self._starts: set[str] = set()
-        for path in (path for path, name in moved.items() if name.strip("./") and path not in written):
+        for path in (
+            path for path, name in moved.items() if name.strip("./") and path not in written
+        ):
             starts = (path[:end] for end in range(len(path) - 1, 1, -1))
             self._starts.update(next(([start] for start in starts if start in written), ()))
         self._elsewhere: dict[str, str] = {}

@@ -57,7 +57,7 @@ class RunRecord:
 
     @property
     def shown(self) -> str:
-        return redact_arguments(shlex.join(self.command)) or self.job
+        return " ".join(redact_arguments(shlex.join(self.command)).split()) or self.job
 
     @property
     def submit_arguments(self) -> list[str]:

@@ -12,6 +12,7 @@ import yaml
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.load import load
 from kiso_htcondor.sites.local import Rehearsal
+from tests.live import mirrors
 from tests.live.lab import CLI, wait_until
 from tests.live.turns import turn_for_hosts
 from tests.manual import CHECKOUT, commands
@@ -160,17 +161,18 @@ def test_two_sites_behind_nat_form_one_pool(rehearse):
 def test_the_readmes_first_command_leaves_results_and_no_pool(rehearse):
     pool = rehearse(site("lab", MANAGER, WORKER))
     folder = shutil.copytree(
-        CHECKOUT / "examples/sweep",
+        CHECKOUT / "examples/sampler",
         pool.path.parent,
         ignore=shutil.ignore_patterns("results"),
         dirs_exist_ok=True,
     )
     [command] = commands("README.md", "--up --down")
 
-    printed = pool.run(command, env=os.environ | {"KISO_HTCONDOR_LOCAL": "1"}).stdout
+    index = {name: str(value) for name, value in mirrors.settings(mirrors.wheels("numpy")).items()}
+    printed = pool.run(command, env=os.environ | index | {"KISO_HTCONDOR_LOCAL": "1"}).stdout
 
     [output] = (folder / "results").iterdir()
-    assert (output / "files/balance-10-2.txt").read_text() == "1210.00\n"
+    assert 8 < json.loads((output / "files/outdir/chain-7/result.json").read_text())["mean"] < 12
     assert printed.endswith(f"{output}/report.html\n")
     pool.assert_gone()
 

@@ -27,8 +27,18 @@ WHEELS = {
     "dask": (("dask-jobqueue",), mirrors.NODES_PYTHON),
     "parsl": (("parsl",), mirrors.NODES_PYTHON),
 }
-SUBMIT_FILE = "executable = {}\narguments = $(Process)\noutput = out.$(Process)\nerror = err.$(Process)\nrequest_memory = 1GB\nqueue 2\n"
+SUBMIT_FILE = """executable = {}
+arguments = $(Process)
+output = out.$(Process)
+error = err.$(Process)
+request_memory = 1GB
+queue 2
+"""
 
+FIXED = (
+    "mass_ratio: 0.9, luminosity_distance: 1500, theta_jn: 0.4, psi: 1, phase: 1, ra: 1, dec: 0.5, "
+    "geocent_time: 0, chi_1: 0, chi_2: 0"
+)
 TRAIN = """#!/usr/bin/env python3
 import sys, torch
 torch.manual_seed(int(sys.argv[1]))
@@ -75,22 +85,22 @@ def main(length):
     open(f"list{length}.txt", "w").write(str(sum(range(length))))
 main()
 """
-BILBY = """label = tiny
+BILBY = f"""label = tiny
 outdir = outdir
-accounting = test
+accounting = ligo.dev.o4.cbc.pe.bilby
 detectors = [H1]
 duration = 4
 sampling-frequency = 512
 gaussian-noise = True
 n-simulation = 1
 injection = True
-injection-dict = {chirp_mass: 30, mass_ratio: 0.9, luminosity_distance: 1500, theta_jn: 0.4, psi: 1, phase: 1, ra: 1, dec: 0.5, geocent_time: 0, chi_1: 0, chi_2: 0}
-prior-dict = {chirp_mass: Uniform(name='chirp_mass', minimum=28, maximum=32), mass_ratio: 0.9, luminosity_distance: 1500, theta_jn: 0.4, psi: 1, phase: 1, ra: 1, dec: 0.5, geocent_time: 0, chi_1: 0, chi_2: 0}
+injection-dict = {{chirp_mass: 30, {FIXED}}}
+prior-dict = {{chirp_mass: Uniform(name='chirp_mass', minimum=28, maximum=32), {FIXED}}}
 waveform-approximant = IMRPhenomD
 distance-marginalization = False
 time-marginalization = False
 sampler = dynesty
-sampler-kwargs = {nlive: 20, dlogz: 2, sample: unif, check_point_plot: False}
+sampler-kwargs = {{nlive: 20, dlogz: 2, sample: unif, check_point_plot: False}}
 transfer-files = True
 request-memory = 2
 request-memory-generation = 2
@@ -104,7 +114,7 @@ rule count:
     output: "results/{name}.count"
     shell: "wc -w <{input} >{output}"
 rule total:
-    input: expand("results/{name}.count", name="ab")
+    input: expand("results/{name}.count", name=["a", "b"])
     output: "results/total.txt"
     run:
         open(output[0], "w").write(str(sum(int(open(each).read()) for each in input)))
@@ -114,9 +124,11 @@ import socket
 from dask.distributed import Client
 from dask_jobqueue import HTCondorCluster
 if __name__ == "__main__":
-    with HTCondorCluster(cores=1, memory="500MB", disk="100MB") as cluster, Client(cluster) as client:
+    cluster = HTCondorCluster(cores=1, memory="500MB", disk="100MB")
+    with cluster, Client(cluster) as client:
         cluster.scale(jobs=2)
-        print(sum(client.gather(client.map(lambda n: n * n, range(10)))), client.submit(socket.gethostname).result())
+        squares = client.gather(client.map(lambda n: n * n, range(10)))
+        print(sum(squares), client.submit(socket.gethostname).result())
 """
 PARSL = """
 import parsl

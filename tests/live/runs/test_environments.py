@@ -18,8 +18,9 @@ TAMPER = """#!/bin/sh
 . .venv/bin/activate
 file=$(python -c 'import tool; print(tool.__file__)')
 echo x >>"$file" || rm "$file" || touch "$VIRTUAL_ENV/bin/ls" || tool is safe
-for path in ../../.ssh/authorized_keys ../.inputs/index.json; do
-    $(condor_config_val LIBEXEC)/condor_chirp fetch "$path" stolen >/dev/null 2>&1 && echo "read $path"
+chirp=$(condor_config_val LIBEXEC)/condor_chirp
+for path in ../../.ssh/authorized_keys ../.inputs/index.json all.dag; do
+    $chirp fetch "$path" stolen >/dev/null 2>&1 && echo "read $path"
 done
 exit 0
 """
@@ -64,7 +65,10 @@ def test_every_way_of_starting_python_gets_the_packages(pool, index):
     made = results(report)
     for way in ("bare", "system", "laptop", "local", "shebang", "script"):
         assert made[f"{way}.out"] == f"1.0 0.3 5 {way}\n"
-    assert (made["console.out"], made["tamper.out"]) == ("own 5 console\n", "tool 1.0 is safe\n")
+    assert (made["console.out"], made["tamper.out"]) == (
+        "own 5 console\n",
+        "tool 1.0 is safe\nread all.dag\n",
+    )
     assert not {"show.py", "tamper.sh", "kiso-launcher.py"} & made.keys()
     assert not (folder / "build").exists()
     environment = recorded(report)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.live import mirrors
 from tests.live.lab import USER
 from tests.live.pool import command
 from tests.live.runs.folders import example, folder_with, job, listed, results, said, states
@@ -29,10 +30,10 @@ def test_the_sweep_example_gives_its_results_and_its_record(pool):
     assert (row["user"], row["state"], row["fetched"]) == (USER, "finished", True)
 
 
+@pytest.mark.long
 def test_the_demos_sampler_brings_its_subfolders_home(pool):
-    report = command(
-        pool.lab, "run", example(pool.lab, "sampler", "sampler.sub"), "--", "seconds=0.1"
-    )
+    file, numpy = example(pool.lab, "sampler", "sampler.sub"), mirrors.wheels("numpy")
+    report = command(pool.lab, "run", file, "--", "seconds=0.1", env=mirrors.settings(numpy))
     chains = [json.loads(results(report)[f"outdir/chain-{n}/result.json"]) for n in range(8)]
     assert all(8 < chain["mean"] < 12 for chain in chains)
 
