@@ -51,6 +51,8 @@ def remove_environments(ids: list[str]) -> list[str]:
             shutil.rmtree(going, ignore_errors=True)
             folder.rename(going)
             shutil.rmtree(going, ignore_errors=True)
+            with contextlib.suppress(FileNotFoundError):
+                Path(ENVIRONMENTS, f".lock-{each}").unlink()
             removed.append(each)
     return removed
 

@@ -32,7 +32,7 @@ from kiso_htcondor.on_node.tools import config_value, run_tool
 
 _SECONDS = 3000
 TRANSFORM, LAUNCH_TRANSFORM = "KisoOutputs", "KisoLaunch"
-LAUNCH_ATTRIBUTES = ("KisoTop", "KisoEnvironments", "KisoSystems")
+LAUNCH_ATTRIBUTES = ("KisoTop", "KisoEnvironments", "KisoSystems", "KisoPortable")
 _PARCEL, _SETTINGS = ".kiso-outputs", ".kiso-settings"  # as the exit hook has them
 _REMOVAL_SECONDS = 600
 EVENTS = "0,1,2,4,5,6,7,9,12,13,14,24,35,36,46"
@@ -120,7 +120,12 @@ def _prepare(own: Path, run: dict[str, Any], ignored: list[Any]) -> None:
 def _prepare_launch(folder: str, environment: dict[str, Any] | None) -> None:
     """What the transforms of `plan.launch` expect."""
     ids, systems = (environment["ids"], environment["systems"]) if environment else ([], [])
-    values = top_folder(folder), " ".join(ids), ",".join(systems)
+    values = (
+        top_folder(folder),
+        " ".join(ids),
+        ",".join(systems),
+        str(bool(environment and environment["portable"])).lower(),
+    )
     for name, value in zip(LAUNCH_ATTRIBUTES, values):
         os.environ[f"_CONDOR_{name}"] = f'"{value}"'
         os.environ["_CONDOR_SYSTEM_SUBMIT_ATTRS"] += f",{name}"

@@ -29,7 +29,7 @@ RUN_VARIABLES = ", ".join(
     [variable("KISO_TOP", "KisoTop"), variable("KISO_ENVIRONMENTS", "KisoEnvironments")]
 )
 # condor_submit asks for its own architecture, unless the job's requirements speak of one.
-OWN_ARCHITECTURE = '(^| )[(]TARGET[.]Arch == "[A-Za-z0-9_]+"[)] && (?=[(]TARGET[.]OpSys ==)'
+OWN_ARCHITECTURE = '(?:^| )[(]TARGET[.]Arch == "[A-Za-z0-9_]+"[)] && (?=[(]TARGET[.]OpSys ==)'
 FITS_SYSTEM = 'stringListMember(strcat(TARGET.Arch, "/", TARGET.OpSysAndVer), MY.KisoSystems)'
 
 _IN_SLOT = "member(JobUniverse, {5, 11})"
@@ -54,7 +54,7 @@ _REACH = (
     f'join(",", KisoTop, KisoRun, strcat(KisoRun, "/outputs"), Iwd, "{CONFIG_FOLDER},/usr,/opt", '
     'replace("[^/]+$", KisoTop, ".packages"), '
     f'regexp("{_OF_THE_POOLS}", {_NAMED}) ? "{_LINKED_TO}" : undefined, '
-    f'replaceAll("(?:^|[,;=]) *((/[^,;]+)/[^,;/]*)|[^,;=]+", {_NAMED}, ",\\1,\\2,"))'
+    f'replaceAll("(?:^|[,;=]) *((/[^,;]+)/[^,;/]*)|[^,;=]+", {_NAMED}, ",\\\\1,\\\\2,"))'
 )
 
 
@@ -104,11 +104,16 @@ def transforms() -> list[str]:
             f"EVALSET LimitDirectoryAccess LimitDirectoryAccess ?: {_REACH}",
         ),
         *transform(
+            "KisoAnyArchitecture",
+            f'KisoCmd =!= undefined && {_IN_SLOT} && KisoPortable =?= "true"',
+            f'EVALMACRO own replace("{architecture}", unparse(Requirements), " ")',
+            "SET Requirements $(own)",
+        ),
+        *transform(
             "KisoFit",
             f'KisoCmd =!= undefined && {_IN_SLOT} && KisoEnvironments != ""',
-            f'EVALMACRO own replace("{architecture}", unparse(Requirements), "\\1")',
             # The reason is named so that it shows beside the clause.
-            f"SET Requirements (($(own)) && {FITS_SYSTEM}) && "
+            f"SET Requirements (($(MY.Requirements)) && {FITS_SYSTEM}) && "
             f"({is_fit} || MY.KisoUnfitReason =?= undefined)",
             f"SET OnExitRemove (ExitCode =!= {UNFIT_STATUS} || KisoUnfit =?= undefined) && "
             "($(MY.OnExitRemove:true))",

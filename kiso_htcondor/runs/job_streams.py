@@ -62,9 +62,7 @@ class JobStreams:
 
     def show(self, *, follow: bool) -> None:
         job, failures = self._job, 0
-        self._progress.note(
-            f"job {job.id} is {job.state}" + (f", on {job.node}" if job.node else "")
-        )
+        self._progress.note(f"job {job.id}: {job.state}" + (f", on {job.node}" if job.node else ""))
         ad = self._ad()
         if ad.output == ad.error == os.devnull:
             self._progress.warn(

@@ -121,7 +121,7 @@ def preview(context: Context, member: Member, request: Request) -> Preview:
             count, trial = _try(context, run, project.job, offers)
         finally:
             run.call("trial_folder", "clear", folder=run.record.folder)
-        any_architecture = bool(packages) and not project.folder.has_machine_code
+        any_architecture = bool(packages) and project.is_portable
         stuck = list(_never_starting(context, run, project.job, offers, trial, any_architecture))
     findings = [finding for _, finding in stuck]
     return Preview(upload, packages, count, sum(n for n, _ in stuck), trial["untried"], findings)
@@ -199,7 +199,7 @@ def _never_starting(
     """Yield each cause, with how many jobs have it."""
     shapes = {}
     for row, ad, names in trial["shapes"]:
-        ad = re.sub(OWN_ARCHITECTURE, r"\1", ad) if any_architecture else ad
+        ad = re.sub(OWN_ARCHITECTURE, " ", ad) if any_architecture else ad
         shapes[tuple(names)] = Shape(
             parsed(Needs, row), [Span(1, 0, len(names) - 1, len(names))], ad=ad
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +40,7 @@ class Environment:
     layers: Sequence[Built]
     declaration: Declaration
     systems: Sequence[str]
+    is_portable: bool
 
     @property
     def prefixes(self) -> list[tuple[str, list[str]]]:
@@ -54,6 +54,7 @@ class Environment:
             "declared_in": self.declaration.path.name,
             "python": main["python"],
             "systems": list(self.systems),
+            "portable": self.is_portable,
             "packages": [package for each in self.layers for package in each["packages"]],
         }
 
@@ -61,9 +62,8 @@ class Environment:
 def systems_for(project: Project, offers: Offers, own: Mapping[str, str]) -> Systems:
     """`own` tells of the submit node. Other pools count with the architectures that ours has."""
     names = {own["system"], *offers.home.systems}
-    says_which = any(re.search(r"(?i)\barch\b", line.text) for line in project.job.lines())
     # A compiled program would fail on another architecture, where HTCondor would not have sent it.
-    is_bound = project.folder.has_machine_code and not says_which
+    is_bound = project.folder.has_machine_code and not project.names_architecture
     kinds = {name.partition("/")[0] for name in ([own["system"]] if is_bound else names)}
     names.update(name for target in offers.targets for name in target.systems)
     names = {name for name in names if name.partition("/")[0] in kinds & MACHINES.keys()}
@@ -118,7 +118,7 @@ class Preparation:
                 self._check_room(main, live, pool)
             layers = [self._installed(each) for each in (main, *self._layer(main))]
         names = [name for name in systems.names if name in main["systems"]]
-        return Environment(layers, self._declaration, names)
+        return Environment(layers, self._declaration, names, self._project.is_portable)
 
     def _layer(self, main: Built) -> Iterator[Built]:
         declaration, own = self._declaration, self._project.folder
@@ -190,7 +190,7 @@ class Preparation:
         except UnpreparedError as error:
             raise StepError(
                 "it runs no installer of environments",
-                "Run `kiso-htcondor up`. If your own settings have DAEMON_LIST, add KISO_INSTALLER.",
+                "Run `kiso-htcondor up`. If you set DAEMON_LIST, add KISO_INSTALLER to it.",
                 code="not_set_up",
             ) from error
         except StepError as error:

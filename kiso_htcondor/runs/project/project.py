@@ -75,6 +75,15 @@ class Project:
         return laptop_environments(self.folder, self.texts, (n.path for n in self.layout.named))
 
     @property
+    def names_architecture(self) -> bool:
+        return any(re.search(r"(?im)^[^#\n]*\barch\b", text) for text in self.texts)
+
+    @property
+    def is_portable(self) -> bool:
+        """Its jobs may run on any architecture, and not only the one that HTCondor presumes."""
+        return not (self.folder.has_machine_code or self.names_architecture)
+
+    @property
     def programs(self) -> set[str]:
         """Those that HTCondor may have to find in an environment."""
         texts = self.descriptions.values()

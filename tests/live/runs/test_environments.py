@@ -99,6 +99,26 @@ def test_every_way_of_starting_python_gets_the_packages(pool, index):
 
 
 @pytest.mark.long
+def test_a_jobs_own_policy_requirements_and_pool_paths_hold_in_an_environment(pool, index):
+    pool.head.run("mkdir -p /var/tmp/own; echo input >/var/tmp/own/in; chmod 777 /var/tmp/own")
+    more = """max_retries = 1
+        transfer_input_files = /var/tmp/own/in
+        transfer_output_files = made
+        transfer_output_remaps = "made = /var/tmp/own/made$(Process)"
+        """
+    script = "tool $(cat in) >made; grep ^Requirements .job.ad; grep -q 'Completions = 1' .job.ad"
+
+    for own in ("", 'requirements = TARGET.Arch == "X86_64"'):
+        file = job(pool.lab, script, 2, more + own, {"requirements.txt": "tool"})
+        report = command(pool.lab, "run", file, env=index)
+        made = results(report)
+        assert made["outside/var/tmp/own/made1"] == "tool 2.0 input\n"
+        assert [row["attempts"] for row in report["jobs"]] == [2, 2]
+        assert "KisoSystems" in made["out.0"]
+        assert ('Arch == "X86_64"' in made["out.0"]) is bool(own)
+
+
+@pytest.mark.long
 def test_resume_keeps_the_packages_until_the_declaration_changes(pool, index, tmp_path):
     lab = pool.lab
     file = job(lab, "tool $1; [ $1 = 0 ] || [ -e go ]", 2, files={"requirements.txt": "tool>=1\n"})
@@ -135,7 +155,7 @@ def test_a_full_disk_is_named_first_and_later_keeps_jobs_off_its_node(pool, inde
         assert (problem["line"], "too full" in problem["message"]) == (2, True)
         assert not command(lab, "status")["queue"]["idle"]
 
-        stalled = command(lab, "run", file, status=1, env=index)
+        stalled = command(lab, "run", file, status=1, env=index, timeout=90)
         assert "cannot be installed on worker: No space left" in said(stalled)
         assert not installed(worker)
     finally:
