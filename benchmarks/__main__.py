@@ -10,14 +10,14 @@ from benchmarks.large import large, stragglers
 from benchmarks.large_queue import large_queue
 from benchmarks.planning import planning
 from benchmarks.pools import deploy, grow, installed, local, pools
-from benchmarks.projects import environments, unchanged
+from benchmarks.projects import environments, first_environment, unchanged
 from benchmarks.record import record
 from benchmarks.runs import runs
 
 PARTS = (
     *(deploy, installed, local, pools, grow, jobs, throughput, files),
     *(planning, large, stragglers, large_queue, runs, record, waking, scaling),
-    *(environments, unchanged),
+    *(first_environment, environments, unchanged),
 )
 
 

@@ -1,5 +1,6 @@
 """Runs with an environment, and runs of a project that the pool has already."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -41,7 +42,8 @@ def _in_turns(lab, head, work, files, **options):
             record(f"{work}, MB received", who, (_received(head) - before) / 10**6)
 
 
-def environments(_):
+@contextlib.contextmanager
+def _after_first_run():
     wheels = mirrors.wheels(*PACKAGES, "pip")
     declared, env = {"requirements.txt": "\n".join(PACKAGES), "a.py": ""}, mirrors.settings(wheels)
     with fresh_nodes(3, with_condor=True) as (lab, nodes):
@@ -54,8 +56,21 @@ def environments(_):
         on_each = 'request_memory = 512MB\nrequirements = Machine == strcat("node", 1 + ProcId)'
         file = job(lab, "python -c 'import sklearn'", 2, on_each, declared)
         os.sync()
-        timed("first run, 3 nodes", "ours", lambda: lab.cli("run", file, env=env, check=True))
+        timed(
+            "first run, 3 nodes",
+            "ours",
+            lambda: print(lab.cli("run", file, env=env, check=True).stderr),
+        )
+        yield lab, nodes, declared, env
 
+
+def first_environment(_):
+    with _after_first_run():
+        pass
+
+
+def environments(_):
+    with _after_first_run() as (lab, nodes, declared, env):
         files = {"ours": job(lab, "", files=declared), "none": job(lab, "")}
         _in_turns(lab, nodes[0], "later run", files, env=env)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -69,6 +70,16 @@ def _start(method: Callable[..., Any], flags: dict[str, Any]) -> None:
     sys.exit(not (flags["detach"] or result.succeeded) or flags["down"] != result.down)
 
 
+class _JobOrFile(click.Command):
+    """Of two optional arguments, a lone one is the file if it is named like one."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        rest, given = super().parse_args(ctx, args), ctx.params
+        if not given["file"] and re.search(r"(?i)\.ya?ml$|/", given["job"] or ""):
+            given["file"], given["job"] = Path(given["job"]), None
+        return rest
+
+
 def _relay(*, only_stderr: bool = False) -> Callable[[bytes, bool], None]:
     """To the streams as they are now, before a command has standard output put aside."""
     streams = sys.stdout, sys.stderr
@@ -93,7 +104,7 @@ def jobs(**flags: Any) -> None:
     perform(Deployment.jobs, flags)
 
 
-@subcommand()
+@subcommand(cls=_JobOrFile)
 @click.argument("job", required=False)
 @_run_option
 @click.option("--follow", "-f", is_flag=True, help="Go on until the job ends.")
@@ -103,8 +114,6 @@ def logs(job: str | None, **flags: Any) -> None:
     JOB is an id, a process number or a DAG's node. Default: the first that failed, or else the
     first that runs.
     """
-    if job and not flags["file"] and job.lower().endswith((".yml", ".yaml")):
-        flags["file"], job = Path(job), None
     if flags["follow"] and flags["as_json"]:
         raise click.UsageError("--follow prints as it goes, so it cannot go with --json.")
     on_output = None if flags["as_json"] else _relay()

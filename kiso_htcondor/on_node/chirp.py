@@ -21,6 +21,7 @@ class RemoteStatus(NamedTuple):
     mode: int
     size: int
     changed: int
+    identity: tuple[int, int]
 
 
 class Chirp:
@@ -36,7 +37,7 @@ class Chirp:
     def status(self, path: str) -> RemoteStatus:
         self._ask("stat", path)
         fields = list(map(int, self._stream.readline().split()))
-        return RemoteStatus(fields[2], fields[7], fields[12])
+        return RemoteStatus(fields[2], fields[7], fields[12], (fields[0], fields[1]))
 
     def names_in(self, folder: str) -> list[str]:
         listing = os.fsdecode(self._stream.read(self._ask("getdir", folder)))
@@ -47,8 +48,9 @@ class Chirp:
         yield from iter(lambda: self._stream.read(self._ask("read", file, _CHIRP_BLOCK)), b"")
         self._ask("close", file)
 
-    def write(self, path: str, mode: int, blocks: Iterable[bytes]) -> None:
-        file = self._open(path, "wct", mode)
+    def write(self, path: str, flags: str, mode: int, blocks: Iterable[bytes]) -> None:
+        """The flags are `t` to truncate, `a` to append, or `x` for a file that must be new."""
+        file = self._open(path, f"wc{flags}", mode)
         for block in blocks:
             if self._ask("write", file, len(block), data=block) != len(block):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)

@@ -33,6 +33,7 @@ from kiso_htcondor.on_node.run_folders import built_folder, packages_folder
 from kiso_htcondor.on_node.tools import config_value
 
 _TRIAL_SECONDS = 3  # for an index to answer, and then to show how fast it is
+_BUILD_SECONDS = 6 * 3600  # after which a command that has not finished is taken for dead
 _CHECKED_HASH = b"\x03\0\0\0"  # the flags of a .pyc that holds on any node
 
 
@@ -43,7 +44,7 @@ def main(top: str, record: str, declaration: str) -> dict[str, Any]:
     whole = [each for each in built if Path(packages_folder(top), f"{each['id']}.json").exists()]
     claim_environments(record, [each["id"] for each in whole])
     return {
-        "built": [{**each, "programs": _programs(each["id"])} for each in whole],
+        "built": [{**e, "is_here": Path(ENVIRONMENTS, e["id"]).is_dir()} for e in whole],
         "system": f"{config_value('ARCH')}/{config_value('OPSYSANDVER')}",
         "python": platform.python_version(),
         "glibc": str(os.confstr("CS_GNU_LIBC_VERSION")).rpartition(" ")[2],
@@ -60,6 +61,7 @@ def lacking(top: str, digests: list[str]) -> dict[str, Any]:
     packages = packages_folder(top)
     packages.parent.mkdir(mode=0o700, exist_ok=True)
     packages.mkdir(exist_ok=True)
+    atomic_write(packages / f".wanted-{Path(top).name}", " ".join(digests))  # not to be pruned
     absent = [digest for digest in digests if not (packages / digest).exists()]
     return {"lacking": absent, "free": shutil.disk_usage(packages).free}
 
@@ -101,14 +103,12 @@ def accept(top: str, folder: str, digests: list[str]) -> list[str]:
 
 
 def build(top: str, record: str, manifest: dict[str, Any], about: dict[str, Any]) -> dict[str, Any]:
-    """Compile its modules, once for all nodes, and install it here. Return `about`, completed."""
+    """Compile its modules, once for all nodes, and write its manifest. Return `about`, completed."""
     packages = packages_folder(top)
-    for old in packages.glob(".draft-*"):  # of commands that were killed
-        if old.lstat().st_mtime < time.time() - 86400:
-            shutil.rmtree(old, ignore_errors=True) if old.is_dir() else old.unlink()
     try:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=packages) as scratch:
             bytecode, size = _compile(manifest, packages, Path(scratch))
+            programs = [path.name for path in Path(scratch).glob("tree/bin/*")]
     except (ValueError, zipfile.BadZipFile) as error:
         raise RefusedError(str(error)) from error
     files = {machine: [*own, *bytecode] for machine, own in manifest["files"].items()}
@@ -116,14 +116,18 @@ def build(top: str, record: str, manifest: dict[str, Any], about: dict[str, Any]
     about = {**about, "id": environment_id(text), "bytes": size}
     claim_environments(record, [about["id"]])
     atomic_write(packages / f"{about['id']}.json", text)
-    programs = install(top, about["id"])
-    built_folder(top).mkdir(exist_ok=True)
-    write_json(built_folder(top) / f"{about['declaration']}-{about['id']}.json", about)
+    with contextlib.suppress(FileNotFoundError):
+        (packages / f".wanted-{Path(top).name}").unlink()
     return {**about, "programs": programs}
 
 
-def install(top: str, environment: str) -> list[str] | None:
-    """Return the names of its programs."""
+def keep_built(top: str, about: dict[str, Any]) -> None:
+    """For later runs, once the nodes are known to have room for it."""
+    built_folder(top).mkdir(exist_ok=True)
+    write_json(built_folder(top) / f"{about['declaration']}-{about['id']}.json", about)
+
+
+def install(top: str, environment: str) -> None:
     packages = packages_folder(top)
 
     def read(file: dict[str, Any]) -> Iterator[bytes]:
@@ -131,14 +135,6 @@ def install(top: str, environment: str) -> list[str] | None:
             yield from iter(lambda: package.read(1 << 20), b"")
 
     ask_installer((packages / f"{environment}.json").read_text(), read)
-    return _programs(environment)
-
-
-def _programs(environment: str) -> list[str] | None:
-    """None if it is not installed here."""
-    with contextlib.suppress(FileNotFoundError):
-        return [path.name for path in Path(ENVIRONMENTS, environment, "bin").iterdir()]
-    return None
 
 
 def _draft_of(top: str, name: str) -> Path:
@@ -178,18 +174,22 @@ def _compile(
 
 
 def prune_environments(top: str, kept: list[str]) -> list[str]:
-    """Delete all but those, with the packages that only they used. Return the ids that went."""
+    """Delete all but those, and the packages that those do not use. Return the ids that went."""
     packages, gone = packages_folder(top), []
     needed: set[str] = set()
-    unneeded: set[str] = set()
+    for path in (*packages.glob(".draft-*"), *packages.glob(".wanted-*")):
+        if path.lstat().st_mtime < time.time() - _BUILD_SECONDS:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        elif path.name.startswith(".wanted-"):
+            needed.update(path.read_text().split())
     for path in packages.glob("*.json"):
-        digests = re.findall(r'"sha256": "(\w+)"', path.read_text())
-        (needed if path.stem in kept else unneeded).update(digests)
-        if path.stem not in kept:
+        if path.stem in kept:
+            needed.update(re.findall(r'"sha256": "(\w+)"', path.read_text()))
+        else:
             gone.append(path.stem)
             for each in (*built_folder(top).glob(f"*-{path.name}"), path):
                 each.unlink()
-    for digest in unneeded - needed:
-        with contextlib.suppress(FileNotFoundError):
-            (packages / digest).unlink()
+    for path in packages.glob("[0-9a-f]" * 64):
+        if path.name not in needed:
+            path.unlink()
     return gone

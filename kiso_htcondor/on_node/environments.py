@@ -25,8 +25,8 @@ SPARE_BYTES = 100 << 20  # that an install leaves free, for the daemons and thei
 _BINDINGS = ("htcondor", "htcondor2", "classad", "classad2")
 _ACTIVATE_CONDA = """\
 export CONDA_PREFIX="$VIRTUAL_ENV" PYTHONNOUSERSITE=1
-for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
-    if [ -n "${BASH_VERSION:-}" ] && [ -e "$script" ]; then . "$script"; fi
+for kiso_file in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
+    if [ -n "${BASH_VERSION:-}" ] && [ -e "$kiso_file" ]; then . "$kiso_file"; fi
 done
 """
 

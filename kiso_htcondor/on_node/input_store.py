@@ -11,6 +11,7 @@ import fcntl
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -139,6 +140,8 @@ def share_inputs(record: str, folder: str) -> None:
         for own, (shared, digest, is_copy) in links.items():
             with contextlib.suppress(OSError):  # as when a file has all the links that it can
                 if is_copy:
+                    with contextlib.suppress(FileNotFoundError):  # of a command that was killed
+                        Path(f"{shared}.new").unlink()
                     os.link(shared, f"{shared}.new")
                     os.replace(f"{shared}.new", own)  # noqa: PTH105
                     store.note(digest, shared)
@@ -148,16 +151,28 @@ def unshare_inputs(record: str, folder: str) -> None:
     """Before anything may write in the run's folder again."""
     path = Path(record, "inputs.json")
     inputs = json.loads(path.read_text())["inputs"] if path.exists() else {}
-    shared = {name: given for name, given in inputs.items() if "shared" in given}
+    # A kill may have left a link that is not on record.
+    shared = {n: given for n, given in inputs.items() if "shared" in given or _is_linked(folder, n)}
     if not shared:
         return
-    with input_store(folder) as store, store.relinking([g["digest"] for g in shared.values()]):
+    with input_store(folder) as store, store.relinking([g.get("digest") for g in shared.values()]):
         for name, given in shared.items():
             own = Path(folder, name)
-            if own.is_file() and is_shared(own.lstat(), given):
-                clone_file(str(own), str(own))
-                own.chmod(given["mode"])
-                os.utime(own, ns=(given["modified"], given["modified"]))
-                given["changed"] = own.lstat().st_ctime_ns
-            del given["shared"]
+            if own.is_file() and (is_shared(own.lstat(), given) or _is_linked(folder, name)):
+                _make_own(own, given)
+            given.pop("shared", None)
     write_json(path, {"inputs": inputs})
+
+
+def _is_linked(folder: str, name: str) -> bool:
+    with contextlib.suppress(OSError):
+        status = os.lstat(f"{folder}/{name}")
+        return stat.S_ISREG(status.st_mode) and status.st_nlink > 1 and not status.st_mode & 0o222
+    return False
+
+
+def _make_own(path: Path, given: dict[str, Any]) -> None:
+    clone_file(str(path), str(path))
+    path.chmod(given["mode"])
+    os.utime(path, ns=(given["modified"], given["modified"]))
+    given["changed"] = path.lstat().st_ctime_ns

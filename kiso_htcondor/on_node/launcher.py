@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import math
 import os
 import re
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,7 +32,7 @@ def main() -> None:
     top, scratch = os.environ["KISO_TOP"], Path(os.environ["_CONDOR_SCRATCH_DIR"])
     ids, is_early = os.environ["KISO_ENVIRONMENTS"].split(), os.environ.get("KISO_STAGE")
     try:
-        prefixes = [_installed(each, packages_folder(top), scratch) for each in ids]
+        prefixes = [_patiently(each, packages_folder(top), scratch) for each in ids]
     except Exception as error:  # noqa: BLE001 (whatever it is, the job must not start)
         if not is_early:
             _decline(getattr(error, "strerror", "") or str(error))
@@ -43,7 +46,10 @@ def main() -> None:
     mirror = None
     if not os.access(top, os.W_OK) and any(top in each for each in (*words, text)):
         moved[top] = str(scratch / ".kiso-project")
-        mirror = Mirror(Chirp(), top, Path(moved[top]), int(_ad("JOB")["QDate"]))
+        ad = _ad("JOB")
+        # A later attempt must find what the job's own earlier ones wrote.
+        queued = math.inf if int(ad.get("NumJobCompletions", 0)) else int(ad["QDate"])
+        mirror = Mirror(Chirp(), top, Path(moved[top]), f"{ad['ClusterId']}.{ad['ProcId']}", queued)
         mirror.bring([*words, text])
     os.environ.update(KISO_STAGE="start", KISO_PREFIXES="".join(f"{each}:" for each in prefixes))
     with _rewritten(script, text, _moved(text, moved)):
@@ -55,6 +61,18 @@ def main() -> None:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status)
+
+
+def _patiently(environment: str, packages: Path, scratch: Path) -> Path:
+    """A failure bars the job from this machine, so one that may pass gets further tries."""
+    for seconds in (1, 5):
+        try:
+            return _installed(environment, packages, scratch)
+        except OSError as error:
+            if error.errno in (0, errno.ENOSPC):  # the installer's own word, or a full disk
+                raise
+            time.sleep(seconds)
+    return _installed(environment, packages, scratch)
 
 
 def _installed(environment: str, packages: Path, scratch: Path) -> Path:

@@ -1,7 +1,8 @@
 # Starts a job of a run in its environments. Most jobs need only this part, and not the Python below.
+# Its variables have a prefix, so as to spare the job's own.
 # KISO_COMMAND is the job's executable, and KISO_TOP the run's folder on the submit node.
-store=/var/lib/kiso-htcondor/environments
-command=${KISO_COMMAND:-}
+kiso_store=/var/lib/kiso-htcondor/environments
+kiso_command=${KISO_COMMAND:-}
 
 is_interpreter() {
     case ${1##*/} in
@@ -11,58 +12,58 @@ is_interpreter() {
 }
 
 find_script() {
-    script=$command
-    is_interpreter "$command" || return 0
-    for script; do [ ! -f "$script" ] || return 0; done
-    script=
+    kiso_script=$kiso_command
+    is_interpreter "$kiso_command" || return 0
+    for kiso_script; do [ ! -f "$kiso_script" ] || return 0; done
+    kiso_script=
 }
 
 names_top() {
     [ ! -w "$KISO_TOP" ] || return 1
-    case "$command $*" in *"$KISO_TOP"*) return 0 ;; esac
-    [ -f "$script" ] && grep -qsIF -e "$KISO_TOP" -- "$script"
+    case "$kiso_command $*" in *"$KISO_TOP"*) return 0 ;; esac
+    [ -f "$kiso_script" ] && grep -qsIF -e "$KISO_TOP" -- "$kiso_script"
 }
 
 if [ "${KISO_STAGE:-}" != start ]; then
-    KISO_PREFIXES= is_missing=
-    for id in $KISO_ENVIRONMENTS; do
-        KISO_PREFIXES=$KISO_PREFIXES$store/$id:
-        [ -d "$store/$id" ] || is_missing=1
+    KISO_PREFIXES= kiso_is_missing=
+    for kiso_id in $KISO_ENVIRONMENTS; do
+        KISO_PREFIXES=$KISO_PREFIXES$kiso_store/$kiso_id:
+        [ -d "$kiso_store/$kiso_id" ] || kiso_is_missing=1
     done
     if [ "${KISO_STAGE:-}" = prepare ]; then
-        [ -z "$is_missing" ] || exec "$(find_python)" -I -S "$0"
+        [ -z "$kiso_is_missing" ] || exec "$(find_python)" -I -S "$0"
         exit 0
     fi
     # shellcheck disable=SC3013 # dash and bash have -ef
-    if [ "$KISO_SENT" = true ] && [ . -ef "$_CONDOR_SCRATCH_DIR" ] && [ -f "${command##*/}" ]; then
-        command=$PWD/${command##*/}
-        [ -x "$command" ] || chmod u+x "$command"
+    if [ "$KISO_SENT" = true ] && [ . -ef "$_CONDOR_SCRATCH_DIR" ] && [ -f "${kiso_command##*/}" ]; then
+        kiso_command=$PWD/${kiso_command##*/}
+        [ -x "$kiso_command" ] || chmod u+x "$kiso_command"
     fi
     find_script "$@"
-    if [ -n "$is_missing" ] || names_top "$@"; then
-        python=$(find_python) || { echo "kiso-htcondor: this node has no Python 3.7" >&2 && exit 126; }
-        KISO_COMMAND=$command KISO_SCRIPT=$script exec "$python" -I -S "$0" "$@"
+    if [ -n "$kiso_is_missing" ] || names_top "$@"; then
+        kiso_python=$(find_python) || { echo "kiso-htcondor: this node has no Python 3.7" >&2 && exit 126; }
+        KISO_COMMAND=$kiso_command KISO_SCRIPT=$kiso_script exec "$kiso_python" -I -S "$0" "$@"
     fi
 fi
 
-prefixes=$KISO_PREFIXES
+kiso_prefixes=$KISO_PREFIXES
 unset KISO_COMMAND KISO_SCRIPT KISO_SENT KISO_STAGE KISO_TOP KISO_PREFIXES KISO_ENVIRONMENTS
-case $command in */*) ;; *) [ ! -f "$command" ] || command=./$command ;; esac
-[ -n "$prefixes" ] || exec "$command" "$@"
+case $kiso_command in */*) ;; *) [ ! -f "$kiso_command" ] || kiso_command=./$kiso_command ;; esac
+[ -n "$kiso_prefixes" ] || exec "$kiso_command" "$@"
 
-main=${prefixes%%:*}
-case ${command##*/} in
+kiso_main=${kiso_prefixes%%:*}
+case ${kiso_command##*/} in
 python | python3 | python3.[0-9] | python3.[0-9][0-9])
     # shellcheck disable=SC3013
-    [ ! -x "$main/bin/python" ] || command=$main/bin/python
+    [ ! -x "$kiso_main/bin/python" ] || kiso_command=$kiso_main/bin/python
     ;;
 *)
-    first_line=
-    [ ! -f "$command" ] || IFS= read -r first_line <"$command"
-    case $first_line:$command in
-    '#!'*/python*:* | '#!'*'env python'* | '#!'*' uv run'*) set -- "$command" "$@" && command=python ;;
+    kiso_first_line=
+    [ ! -f "$kiso_command" ] || IFS= read -r kiso_first_line <"$kiso_command"
+    case $kiso_first_line:$kiso_command in
+    '#!'*/python*:* | '#!'*'env python'* | '#!'*' uv run'*) set -- "$kiso_command" "$@" && kiso_command=python ;;
     '#!'*) ;;
-    *.py) set -- "$command" "$@" && command=python ;;
+    *.py) set -- "$kiso_command" "$@" && kiso_command=python ;;
     esac
     ;;
 esac
@@ -73,7 +74,7 @@ if [ ! -w "${HOME:-}" ]; then  # a slot's account has none, and libraries keep c
     mkdir -p "$HOME"
 fi
 # shellcheck disable=SC2016
-start='IFS=:; for prefix in $1; do unset IFS; . "$prefix/bin/activate"; done; shift; exec "$@"'
-[ ! -d "$main/etc/conda/activate.d" ] || exec bash -c "$start" bash "$prefixes" "$command" "$@"
-set -- "$prefixes" "$command" "$@"
-eval "$start"
+kiso_start='IFS=:; for kiso_prefix in $1; do unset IFS; . "$kiso_prefix/bin/activate"; done; shift; exec "$@"'
+[ ! -d "$kiso_main/etc/conda/activate.d" ] || exec bash -c "$kiso_start" bash "$kiso_prefixes" "$kiso_command" "$@"
+set -- "$kiso_prefixes" "$kiso_command" "$@"
+eval "$kiso_start"

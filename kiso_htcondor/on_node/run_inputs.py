@@ -38,6 +38,8 @@ def main(
     wanted, kept = {}, []
     for name, given in sorted(inputs.items()):
         path = f"{folder}/{name}"
+        if name[0] == "." and not f"{os.path.normpath(path)}/".startswith(f"{top_folder(folder)}/"):
+            raise ValueError(f"{name} is outside the run's folder")
         if given["kind"] != "file":
             _make(Path(path), given)
         elif _kind(path) != "file":

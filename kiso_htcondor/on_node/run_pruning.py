@@ -15,17 +15,20 @@ from kiso_htcondor.on_node.job_queue import NOT_ENDED, logging_in, query_lines, 
 from kiso_htcondor.on_node.run_folders import side_folder, top_folder
 from kiso_htcondor.on_node.run_records import is_fetched
 
+_PRUNED = "pruned.json"  # in the place of run.json, so that the next prune ends a killed one
+
 
 def main(records: list[str]) -> dict[str, Any]:
     """As their owner. One that has jobs or new results by now stays. Return those that went."""
-    folders = {r: json.loads(Path(r, "run.json").read_text())["folder"] for r in records}
-    top = top_folder(folders[records[0]])
+    top = top_folder(json.loads(Path(records[0], "run.json").read_text())["folder"])
     free, gone = shutil.disk_usage(Path(top).parent).free, []
     with input_store(top) as store:
         with store.relinking(store.digests()):
-            for record, folder in folders.items():
-                if _delete_run(Path(record), folder):
-                    gone.append(Path(record).name)
+            for record in records:
+                _retire(Path(record))
+            for mark in list(Path(records[0]).parent.glob(f"*/{_PRUNED}")):
+                _delete(mark)
+                gone.append(mark.parent.name)
         store.drop_unused()
     environments = prune_environments(top, claimed(str(Path(records[0]).parent)))
     freed = max(shutil.disk_usage(Path(top).parent).free - free, 0)
@@ -37,7 +40,7 @@ def claimed(runs: str) -> list[str]:
     return [path.name.partition("-")[2] for path in Path(runs).glob("*/environment-*")]
 
 
-def _delete_run(record: Path, folder: str) -> bool:
+def _retire(record: Path) -> None:
     lock = os.open(record, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -45,14 +48,17 @@ def _delete_run(record: Path, folder: str) -> bool:
         if any(list(query_lines(*queued, "-limit", "1", "-af", "ProcId"))) or not is_fetched(
             record
         ):
-            return False
-        (record / "run.json").unlink()  # from here on it is no run, whatever else is left
-        for each in (Path(top_folder(folder)), side_folder(folder), record):
-            _open_folders(each)
-            shutil.rmtree(each, ignore_errors=True)
-        return True
+            return
+        (record / "run.json").rename(record / _PRUNED)
     finally:
         os.close(lock)
+
+
+def _delete(mark: Path) -> None:
+    folder = json.loads(mark.read_text())["folder"]
+    for each in (Path(top_folder(folder)), side_folder(folder), mark.parent):
+        _open_folders(each)
+        shutil.rmtree(each, ignore_errors=True)
 
 
 def _open_folders(top: Path) -> None:

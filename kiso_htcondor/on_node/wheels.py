@@ -9,6 +9,7 @@ from pathlib import Path
 from kiso_htcondor.on_node.prefix import Prefix
 
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(purelib|platlib|scripts|headers|data)/(.+)")
+_SOURCE = re.compile(r"^(?!.*/tests?/).*\.py$|\.data/scripts/")
 _ENTRY_POINTS = re.compile(r"[^/]+\.dist-info/entry_points\.txt")
 _SCRIPT_SECTIONS = re.compile(r"(?ms)^\[(?:console|gui)_scripts\](.*?)(?=^\[|\Z)")
 
@@ -18,7 +19,7 @@ def unpack_wheel(wheel: Path, prefix: Prefix, *, only_sources: bool = False) -> 
     with zipfile.ZipFile(wheel) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         for member in members:
-            if member.filename.endswith(".py") or not only_sources:
+            if not only_sources or _SOURCE.search(member.filename):
                 _unpack_member(archive, member, prefix)
         for name in filter(_ENTRY_POINTS.fullmatch, archive.namelist()):
             sections = "".join(_SCRIPT_SECTIONS.findall(archive.read(name).decode()))

@@ -44,8 +44,8 @@ def choose_job(events: Events, wanted: str | None) -> Job:
         found = [
             job for job in jobs if wanted in (job.id, job.dag_node, *(a.id for a in job.attempts))
         ]
-        found = found or [job for job in jobs if job.id == f"{wanted}.0"]
         found = found or [job for job in jobs if job.id.endswith(f".{wanted}")]
+        found = found or [job for job in jobs if job.id == f"{wanted}.0"]
     if not found:
         fix = f"See `kiso-htcondor jobs --run {events.run.id}`."
         raise InputError(

@@ -105,7 +105,9 @@ def preview(context: Context, member: Member, request: Request) -> Preview:
         if request.declaration:
             preparation = Preparation(run, project, request.declaration, progress)
             packages = _packages(preparation, offers, request.declaration.path.name)
-            prefixes = [(f"{top}/.environment", project.programs)]
+            # Which programs it would have is not known, but no package's is called `work.sh`.
+            likely = [n for n in project.programs if not re.search(r"\.[a-zA-Z]+$", n)]
+            prefixes = [(f"{top}/.environment", likely)]
         upload = _upload(context, run, project)
         project.relocate(run.record.folder, prefixes)
         run = replace(run, record=replace(run.record, moved_arguments=project.job.arguments))

@@ -91,7 +91,9 @@ def read_again(experiment: Experiment, record: RunRecord, source: Path) -> Reque
     wanted = Wanted(
         job, words, (), beside(record.root), beside(record.requirements), record.no_requirements
     )
-    return read_request(experiment, wanted, source)
+    request = read_request(experiment, wanted, source)
+    request.project.layout.was_at(record.source, record.root)
+    return request
 
 
 def _check_is_job(experiment: Experiment, job: Path) -> None:

@@ -36,6 +36,8 @@ _REQUIREMENT = re.compile(
     r"""(?m)(?:^[\s-]*["']?|[\[,]\s*["'])(?:[\w-]+::)?([A-Za-z0-9][\w.-]*)"""
     r"""(?![\w.-]|:(?:\s|$)|(?<!python) = )"""
 )
+_ARCHIVE = re.compile(r"""(?<![^\s"'@=])(?!https?:)[^\s"'@=]+\.(?:whl|tar\.gz|zip)\b""")
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 _PYTHON_FILE = re.compile(r"(\.py|\.ipynb|\.smk|(^|/)Snakefile)$")
 _CONTAINER = re.compile(r"(container|docker)_image|(\+|my\.)singularityimage")
 
@@ -64,7 +66,7 @@ class Declaration:
             wanted = (
                 parse_toml(path, text).get("requires-python") for path, text in self.texts.items()
             )
-            return ",".join(filter(None, wanted))
+            return ",".join(map(str, filter(None, wanted)))
         return str(self.pyproject.get("project", {}).get("requires-python", ""))
 
     @property
@@ -83,7 +85,17 @@ class Declaration:
         if not (isinstance(document, dict) and isinstance(document.get("dependencies"), list)):
             fix = "List the packages under `dependencies`, as conda takes them."
             raise _mistake(self.place(), "it has no list of `dependencies`", fix)
+        if not isinstance(document.get("variables") or {}, dict):
+            raise _mistake(
+                self.place(), "its `variables` are no mapping", "Write `NAME: VALUE` lines."
+            )
         return document
+
+    def local_files(self, folders: Sequence[str]) -> list[str]:
+        """Those whose change means other packages: its archives, and what local packages need."""
+        archives = (name for text in self.texts.values() for name in _ARCHIVE.findall(text))
+        builds = (f"{folder}/{name}" for folder in folders for name in _BUILD_FILES)
+        return [*(name.removeprefix("file://") for name in archives), *builds]
 
     def place(self, *words: str) -> Place:
         """The first line that asks for a package which the first of the words names."""
@@ -95,9 +107,23 @@ class Declaration:
                         return Place(_shown(path), number)
         return Place(_shown(self.path))
 
+    def place_of_path(self, cause: str) -> Place | None:
+        """The first line with a path or an address that the cause has too."""
+        for path, text in self.texts.items() if self.kind != "uv.lock" else ():
+            for number, line in enumerate(text.split("\n"), 1):
+                words = re.findall(r"[^\s\"']*(?:/|\.txt)[^\s\"']*", line.partition("#")[0])
+                if any(word.lstrip("./") in cause for word in words if word.strip("./")):
+                    return Place(_shown(path), number)
+        return None
+
     def refusal(self, cause: str, fix: str, package: str = "") -> InputError:
         asked = [word for word in re.findall(r"[A-Za-z][\w.-]*\w", cause) if word != "python"]
-        return _mistake(self.place(package, *asked, "python", "requires-python"), cause, fix)
+        place = None if package else self.place_of_path(cause)
+        if place and "file://" in cause and "conda" in cause:  # `pip freeze` in a conda environment
+            fix = "Write the file anew with `pip list --format=freeze`."
+        return _mistake(
+            place or self.place(package, *asked, "python", "requires-python"), cause, fix
+        )
 
 
 def find_declaration(project: Project, given: Path | None) -> Declaration | None:
@@ -113,7 +139,10 @@ def find_declaration(project: Project, given: Path | None) -> Declaration | None
         declaring = [path for path in files if _declares(path)]
         if not _runs_python(project, declaring):
             continue
-        for path in declaring or [p for p in files if p.suffix == ".toml" and _is_package(folder)]:
+        if not declaring:
+            _refuse_poetry(folder / "pyproject.toml")
+        builds = filter(Path.is_file, (folder / "setup.py", folder / "pyproject.toml"))
+        for path in declaring or (builds if _is_package(folder) else ()):
             return _declared_in([path], folder)
     return None
 
@@ -125,6 +154,10 @@ def parse_toml(path: Path, text: str) -> dict[str, Any]:
         line = re.search(r"at line (\d+)", str(error))
         place = Place(_shown(path), int(line[1]) if line else 0)
         raise _mistake(place, f"it is not TOML: {error}", "Correct it.") from error
+
+
+def module_of(pyproject: dict[str, Any]) -> str:
+    return re.sub(r"\W", "_", str(pyproject.get("project", {}).get("name", "-")).lower())
 
 
 def _folders(project: Project) -> Iterator[Path]:
@@ -143,10 +176,18 @@ def _declares(path: Path) -> bool:
         return path.with_name("pyproject.toml").is_file()
     if path.name != "pyproject.toml":
         return True
-    document = parse_toml(path, _read(path))
-    project, poetry = document.get("project", {}), document.get("tool", {}).get("poetry", {})
-    is_dynamic = "dependencies" in project.get("dynamic", ())
-    return bool(project.get("dependencies") or is_dynamic or poetry.get("dependencies"))
+    project = parse_toml(path, _read(path)).get("project", {})
+    return bool(project.get("dependencies") or "dependencies" in project.get("dynamic", ()))
+
+
+def _refuse_poetry(path: Path) -> None:
+    """Or its jobs would start with none of their packages."""
+    if path.is_file() and (
+        table := re.search(r"(?m)^\[tool\.poetry\.dependencies", text := _read(path))
+    ):
+        place = Place(_shown(path), text.count("\n", 0, table.start()) + 1)
+        fix = "Run `poetry export -o requirements.txt`, or list them under [project]."
+        raise _mistake(place, "only Poetry can read these dependencies", fix)
 
 
 def _is_package(folder: Path) -> bool:
@@ -155,7 +196,7 @@ def _is_package(folder: Path) -> bool:
     if not (path := folder / "pyproject.toml").is_file():
         return False
     document = parse_toml(path, _read(path))
-    module = re.sub(r"[-.]", "_", str(document.get("project", {}).get("name", "-")).lower())
+    module = module_of(document)
     has_module = any((folder / above / module / "__init__.py").is_file() for above in ("", "src"))
     tool = document.get("tool", {})
     opted_out = False in (
@@ -202,8 +243,10 @@ def _declared_in(paths: Sequence[Path], folder: Path | None) -> Declaration:
             if kind == "uv.lock"
             else texts | {pyproject: _read(pyproject)}
         )
-    if kind == "pyproject":  # its dependencies may be read from any of these
-        texts |= {each: _read(each) for each in sorted(path.parent.glob("requirements*.txt"))}
+    builds = [path.with_name(name) for name in ("setup.py", "setup.cfg")]
+    is_dynamic = path.name == "setup.py" or (kind == "pyproject" and "dynamic" in texts[path])
+    lists = sorted(path.parent.glob("requirements*.txt")) if is_dynamic else []  # that it may read
+    texts |= {each: _read(each) for each in (*builds, *lists) if each.is_file()}
     waiting = list(texts)
     while waiting:
         file = waiting.pop()
@@ -217,6 +260,8 @@ def _declared_in(paths: Sequence[Path], folder: Path | None) -> Declaration:
 def _kind_of(path: Path) -> Kind:
     by_suffix: dict[str, Kind] = {".lock": "uv.lock", ".toml": "pyproject", ".py": "script"}
     by_suffix |= {".yml": "conda", ".yaml": "conda"}
+    if path.name == "setup.py":
+        return "pyproject"
     is_script = _SCRIPT_METADATA.search(_read(path))
     return "script" if is_script else by_suffix.get(path.suffix, "requirements")
 

@@ -72,7 +72,7 @@ class Delivery:
             )
         common = {"python": resolution.python, "base": resolution.base}
         manifest = {**common, "files": files, "variables": resolution.variables}
-        self._progress.note(f"installing them on {self._run.member.name}")
+        self._progress.note(f"compiling their modules on {self._run.member.name}")
         about = {**about, **common, "packages": packages}
         return dict(self._call("build", record=self._run.records, manifest=manifest, about=about))
 

@@ -45,7 +45,7 @@ class Downloads:
             return file
         if file.sha256 and (self._cache / file.sha256).exists():
             return replace(file, size=(self._cache / file.sha256).stat().st_size)
-        with self._request("HEAD", file) as answer:
+        with self._request(file) as answer:  # its body is not read; some indexes refuse HEAD
             return replace(file, size=int(answer.headers.get("Content-Length", 0)))
 
     def fetch(self, file: PackageFile, on_bytes: Callable[[int], None] = lambda _: None) -> Path:
@@ -56,7 +56,7 @@ class Downloads:
             return self._cache / file.sha256
         draft, digest = self._cache / f".draft-{secrets.token_hex(8)}", hashlib.sha256()
         try:
-            with self._request("GET", file) as answer, draft.open("wb") as kept:
+            with self._request(file) as answer, draft.open("wb") as kept:
                 for block in answer.iter_content(1 << 20):
                     digest.update(block)
                     on_bytes(kept.write(block))
@@ -70,13 +70,12 @@ class Downloads:
             draft.unlink(missing_ok=True)
 
     @contextlib.contextmanager
-    def _request(self, method: str, file: PackageFile) -> Iterator[requests.Response]:
+    def _request(self, file: PackageFile) -> Iterator[requests.Response]:
         indexes, parts = self._indexes, urlsplit(file.url)
         is_checked = not {parts.hostname, parts.netloc} & set(indexes.insecure_hosts)
         bundle = indexes.variables.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_FILE")
         try:
-            with requests.request(
-                method,
+            with requests.get(
                 file.url,
                 auth=indexes.login_for(file.url),
                 headers={"Accept-Encoding": "identity"},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,12 +15,14 @@ from kiso_htcondor.doctor.offers import Offers
 from kiso_htcondor.model.experiment import Pool
 from kiso_htcondor.on_node.environments import SPARE_BYTES
 from kiso_htcondor.on_node.errors import RefusedError, UnpreparedError
+from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.on_node.installed import ENVIRONMENTS
 from kiso_htcondor.on_node.run_folders import top_folder
 from kiso_htcondor.pool import LivePool
 from kiso_htcondor.runs.environment.declaration import Declaration
 from kiso_htcondor.runs.environment.packages import MACHINES, OLDEST_GLIBC, Resolution, Systems
 from kiso_htcondor.runs.project.project import Project
+from kiso_htcondor.runs.project.relocation import bare_programs
 from kiso_htcondor.runs.project.scan import read_folder
 from kiso_htcondor.runs.store.run import StoredRun
 from kiso_htcondor.runs.transfer import in_words
@@ -86,7 +88,12 @@ class Preparation:
 
     def existing(self, systems: Systems, earlier: Sequence[str] = ()) -> Built | None:
         """`earlier` has the ids that the run had, which it keeps whatever nodes have come since."""
-        built: list[Built] = self._found["built"]
+        folder = self._declaration.path.parent
+        built = [
+            each
+            for each in self._found["built"]
+            if each["watched"] == _hashes(folder, each["watched"])
+        ]
         kept = (each for each in built if each["id"] in earlier)
         fitting = (each for each in built if set(systems.names) <= set(each["systems"]))
         return next(kept, None) or next(fitting, None)
@@ -114,9 +121,13 @@ class Preparation:
                 folder = self._declaration.path.parent
                 local = [os.path.relpath(each, folder) for each in delivery.resolution.local]
                 about = {"machines": systems.machines, "systems": systems.names, "local": local}
-                main = delivery.deliver({**about, "declaration": self._declaration.digest})
+                watched = _hashes(folder, self._declaration.local_files(local))
+                main = delivery.deliver(
+                    {**about, "declaration": self._declaration.digest, "watched": watched}
+                )
                 self._check_room(main, live, pool)
-            layers = [self._installed(each) for each in (main, *self._layer(main))]
+                self._keep(main)
+            self._install_here(layers := [main, *self._layer(main)])
         names = [name for name in systems.names if name in main["systems"]]
         return Environment(layers, self._declaration, names, self._project.is_portable)
 
@@ -140,7 +151,11 @@ class Preparation:
         )
         layer = build_layer(declaration, folders, main["python"], main["machines"])
         about = {"machines": main["machines"], "declaration": digest}
-        yield self._delivery(layer, "the project's own code").deliver(about)
+        yield self._keep(self._delivery(layer, "the project's own code").deliver(about))
+
+    def _keep(self, built: Built) -> Built:
+        self._run.call("environment_store", "keep_built", top=self._top, about=built)
+        return built
 
     def _delivery(self, resolution: Resolution, what: str) -> Delivery:
         from kiso_htcondor.runs.environment.delivery import Delivery
@@ -157,16 +172,20 @@ class Preparation:
         asked = {"top": self._top, "record": self._run.records, "declaration": digest}
         return self._run.call("environment_store", "main", **asked)
 
-    def _installed(self, built: Built) -> Built:
-        if built["programs"] is not None:
-            return built
-        asked = {"top": self._top, "environment": built["id"]}
-        return {**built, "programs": self._run.call("environment_store", "install", **asked)}
+    def _install_here(self, layers: Sequence[Built]) -> None:
+        """A job's launcher does this for itself, but DAGMan and condor_submit have none."""
+        project, programs = self._project, {name for each in layers for name in each["programs"]}
+        bare = {name for text in project.descriptions.values() for name in bare_programs(text)}
+        if project.job.is_dag or project.environments or bare & programs:
+            for each in (each for each in layers if not each.get("is_here")):
+                self._run.call(
+                    "environment_store", "install", top=self._top, environment=each["id"]
+                )
 
     def _check_room(self, built: Built, live: LivePool, pool: Pool) -> None:
         """One that does not answer is passed over: no job starts there without its packages."""
         away = live.power(pool).read().is_away if pool.scaled else lambda _: False
-        nodes = [m for m in pool.members if m.executes and m != self._run.member and not away(m)]
+        nodes = [m for m in pool.members if (m.executes or m == self._run.member) and not away(m)]
         asked = {"ids": [built["id"]]}
         for member, room in live.on_each(nodes, lambda m: live.host(m).call("installed", asked)):
             if (
@@ -198,6 +217,10 @@ class Preparation:
                 raise
             cause = f"{self._run.member.name}: {error.cause} {error.evidence}".strip()
             raise self._declaration.refusal(cause, _MAKE_ROOM) from error
+
+
+def _hashes(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: digest_of(folder / name) for name in names if (folder / name).is_file()}
 
 
 def _largest(built: Built) -> str:

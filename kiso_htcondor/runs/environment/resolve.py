@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -18,10 +20,21 @@ from kiso_htcondor.runs.environment.packages import (
     UnresolvableError,
     minor_of,
 )
-from kiso_htcondor.runs.environment.wheels import WheelResolver
+from kiso_htcondor.runs.environment.wheels import WheelResolver, pip_lines
 
 # That may be brought, the likeliest to have wheels first.
 _PYTHONS = ("3.13", "3.12", "3.14", "3.11", "3.10", "3.9", "3.8", "3.15")
+_ON_PYPI = {
+    "pytorch": "torch",
+    "pytables": "tables",
+    "matplotlib-base": "matplotlib",
+    "dask-core": "dask",
+    "msgpack-python": "msgpack",
+    "py-xgboost": "xgboost",
+    "python-htcondor": "htcondor",
+    "python-graphviz": "graphviz",
+    "seaborn-base": "seaborn",
+}
 
 
 def resolve(
@@ -105,16 +118,27 @@ def _with_conda(declaration: Declaration, wheels: WheelResolver, systems: System
 
     document = declaration.conda
     specs = [str(each) for each in document["dependencies"] if not isinstance(each, dict)]
-    has_pip = any(isinstance(each, dict) and each.get("pip") for each in document["dependencies"])
+    has_pip = bool(lines := pip_lines(declaration))
     specs += ["python"] if has_pip or declaration.package else []
     packages, in_python = solve(specs, list(map(str, document.get("channels") or ())), systems)
     python = next((package.version for package in packages if package.name == "python"), "")
-    provided = {str(canonicalize_name(n)): v for n, v in in_python.items() if _is_pythons(v)}
+    named = {_ON_PYPI.get(n) or canonicalize_name(n): v for n, v in in_python.items()}
+    provided = {n: v for n, v in named.items() if _is_pythons(v) and not _is_overruled(n, v, lines)}
     more, local = wheels.resolve(python, provided) if has_pip else ([], [])
     variables = {str(name): str(value) for name, value in (document.get("variables") or {}).items()}
     return Resolution(
         minor_of(python), "conda", [*packages, *more], list(map(str, local)), variables
     )
+
+
+def _is_overruled(name: str, version: str, lines: list[str]) -> bool:
+    """As with conda itself, a version that the `pip` section asks for replaces conda's."""
+    for line in lines:
+        with contextlib.suppress(InvalidRequirement):
+            wanted = Requirement(line)
+            if canonicalize_name(wanted.name) == name:
+                return bool(wanted.url) or not wanted.specifier.contains(version, True)
+    return False
 
 
 def _is_pythons(version: str) -> bool:

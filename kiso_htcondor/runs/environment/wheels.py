@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.runs.environment.declaration import Declaration, parse_toml
+from kiso_htcondor.runs.environment.declaration import Declaration
 from kiso_htcondor.runs.environment.downloads import Downloads, cache_folder, local_file
 from kiso_htcondor.runs.environment.indexes import Indexes
 from kiso_htcondor.runs.environment.packages import (
@@ -106,10 +106,7 @@ class WheelResolver:
             lock = read_lock(self._exported, declaration.path.parent, target)
             _check_is_current(declaration, lock)
             return lock
-        if declaration.kind == "pyproject":
-            sources, text = [declaration.path.name], ""
-        else:
-            sources, text = ["-"], "\n".join(self._requirements())
+        sources, text = self._sources()
         locked = self._uv.compile(sources, text, target, constraints, sorted(only_binary))
         return read_lock(locked, declaration.path.parent, target)
 
@@ -117,23 +114,36 @@ class WheelResolver:
     def _exported(self) -> str:
         return self._uv.export()
 
-    def _requirements(self) -> Iterator[str]:
-        declaration = self._declaration
-        if declaration.kind == "requirements":
-            yield declaration.texts[declaration.path]
-        elif declaration.kind == "conda":
-            for each in declaration.conda["dependencies"]:
-                yield from map(str, each.get("pip") or ()) if isinstance(each, dict) else ()
-        else:
-            for path, text in declaration.texts.items():
-                yield from _of_script(parse_toml(path, text))
+    @cached_property
+    def _hashes(self) -> dict[str, list[str]]:
+        """Those that a list of requirements insists on, by package."""
+        texts = self._declaration.texts.values() if self._declaration.kind == "requirements" else ()
+        lines = re.sub(r"(?m)(^|\s)#.*|\\\n", "", "\n".join(texts)).split("\n")
+        names = (canonicalize_name(re.split(r"[^\w.-]", line.strip())[0]) for line in lines)
+        hashes = (re.findall(r"--hash[= ]sha256:(\w+)", line) for line in lines)
+        return dict(zip(names, hashes, strict=True))
+
+    def _sources(self) -> tuple[list[str], str]:
+        """uv's arguments, and its input. It cannot read every encoding, so a list goes as text."""
+        declaration, setup = self._declaration, self._declaration.path.with_name("setup.py")
+        if declaration.kind == "script":
+            return list(map(str, declaration.texts)), ""
+        if declaration.kind == "pyproject":
+            return [declaration.path.name], ""
+        is_conda = declaration.kind == "conda"
+        text = (
+            "\n".join(pip_lines(declaration)) if is_conda else declaration.texts[declaration.path]
+        )
+        has_needs = any("install_requires" in own for own in declaration.texts.values())
+        return [
+            "-",
+            *([setup.name] if has_needs and declaration.package and not is_conda else []),
+        ], text
 
     def _package(self, name: str, locks: Locks, python: str) -> Package:
         own = {machine: lock[name] for machine, lock in locks.items() if name in lock}
         files = {m: locked.wheel or self._built(locked, python) for m, locked in own.items()}
-        pinned = set(
-            re.findall(r"--hash[= ]sha256:(\w+)", "".join(self._declaration.texts.values()))
-        )
+        pinned = self._hashes.get(name)
         for locked in own.values():
             source = locked.wheel or locked.sdist
             if pinned and source and source.sha256 and source.sha256 not in pinned:
@@ -175,11 +185,9 @@ class WheelResolver:
             return self._uv.build(f"{locked.name} @ {url}", python, into)
 
 
-def _of_script(metadata: dict[str, object]) -> Iterator[str]:
-    dependencies, tool = metadata.get("dependencies", ()), metadata.get("tool", {})
-    yield from map(str, dependencies if isinstance(dependencies, list) else [dependencies])
-    for index in tool.get("uv", {}).get("index", ()) if isinstance(tool, dict) else ():
-        yield f"--{'' if index.get('default') else 'extra-'}index-url {index.get('url')}"
+def pip_lines(declaration: Declaration) -> list[str]:
+    sections = (each for each in declaration.conda["dependencies"] if isinstance(each, dict))
+    return [str(line) for section in sections for line in section.get("pip") or ()]
 
 
 def _check_is_current(declaration: Declaration, lock: Mapping[str, Locked]) -> None:

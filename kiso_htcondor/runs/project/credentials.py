@@ -30,7 +30,8 @@ _SECRETS = {
     # A package index's or a repository's password, as pip, uv and conda take it.
     b"://": re.compile(
         rb"(?im)(?:(?:index|find[-_]links|\burl\b|^\s*-[if]?\s|@).{0,40}?|git\+|^\s*)"
-        rb"https?://(?:[^\s/@:$]*:[^\s/@$<{]+@|[\w-]{20,}@|[^\s/]+/t/[\w-]{20,}/)"
+        rb"https?://(?:[^\s/@:$]*:[^\s/@$<{]+@|[\w-]{20,}@"
+        rb"|[^\s/]+/t/(?:\w\w-[0-9a-f-]{36}|[0-9a-z]{32,})/)"
     ),
 }
 

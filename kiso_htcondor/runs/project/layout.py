@@ -15,6 +15,9 @@ from kiso_htcondor.runs.project.scan import add_named, holds_home, is_environmen
 
 _ABSOLUTE = re.compile(r"""(?<![\w.$)}/~-])/[^\s"',;=:$]+""")
 _INTERPRETER = re.compile(r"/.*/bin/python[0-9.]*")
+_SYSTEM = re.compile(
+    r"/(usr|s?bin|lib\w*|opt/homebrew|Library|Applications|System)/"
+)  # no node runs it
 _MOST_SPELLINGS = 1000
 
 
@@ -78,6 +81,12 @@ class Layout:
             if "\0" not in folder and (name := real.get(os.path.realpath(folder))):
                 self._spellings[folder] = name
 
+    def was_at(self, path: str, root: str | None) -> None:
+        """For a project that has since moved, or is another computer's copy."""
+        self._spellings.setdefault(path, ".")
+        if root:
+            self._spellings.setdefault(posixpath.normpath(f"{path}/{root}"), root)
+
     @property
     def doubtful(self) -> list[str]:
         """The absolute paths that mean the pool's own, if its submit node has them."""
@@ -98,7 +107,7 @@ class Layout:
             elif within:
                 self.moved[within] = self._spellings[within]
                 self._take(each, posixpath.normpath(self.moved[within] + each.path[len(within) :]))
-            else:
+            elif not _SYSTEM.match(each.path):
                 self.reaches_out = True
                 self.moved[each.path] = self.folder.name_of_local(Path(each.path))
                 self._take(each, self.moved[each.path])

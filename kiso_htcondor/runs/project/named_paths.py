@@ -9,27 +9,26 @@ import contextlib
 import glob
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice, product
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kiso_htcondor.runs.project.arguments import appended_lines, assignments
 from kiso_htcondor.runs.project.dag import is_dag, read_nodes
 from kiso_htcondor.runs.project.folder import MOST_TEXT_BYTES
+from kiso_htcondor.runs.project.macros import Conditions, Macros, assign, expanded, integer
 
 Use = Literal["reads", "writes", "enters"]
-Macros = Mapping[str, str]
 
 _MOST_JOBS = 500_000
 _MAY_LEAVE = re.compile(r"""\.\.|(?<![^\s=,"'(;])/""")
-_MACRO = re.compile(r"(?<!\$)\$\(([\w.]+)(?::([^()]*))?\)")
-_UNKNOWN = re.compile(r"\$\$?\w*\([^)]*\)+")
 _INCLUDE = re.compile(r"(?i)include(?:\s+ifexist)?(?:\s*:\s*|\s+)([^\s:|]+)")
 _QUEUE = re.compile(
-    r"(?is)queue\b(?!\s*=)\s*(?P<count>\d+|\$\(\w+\))?(?P<names>[\w\s,]*?)"
-    r"(?:\b(?P<word>in|from|matching)\b\s*(?:files\s|dirs\s)?\s*(?:\[[-\d:]*\])?(?P<items>.*))?"
+    r"(?is)queue\b(?!\s*=)(?P<head>.*?)(?:\s(?P<word>in|from|matching)\b\s*(?:files\s|dirs\s)?\s*"
+    r"(?:\[(?P<slice>-?\d*:-?\d*(?::[1-9]\d*)?)\])?(?P<items>.*))?"
 )
+_NAMES = re.compile(r"(?:^|[\s,])([A-Za-z_][\w\s,]*)$")
 _DAG_FILE = re.compile(r"(?im)^[ \t]*(?:(CONFIG)|DOT|NODE_STATUS_FILE|JOBSTATE_LOG)[ \t]+(\S+)")
 _FROM_INITIALDIR: dict[str, Use] = {
     **dict.fromkeys(("input", "transfer_input_files", "transfer_common_input"), "reads"),
@@ -66,9 +65,6 @@ class NamedPaths:
         folder, name = posixpath.split(path)
         if "$" in folder:
             return
-        if "$" in name and use == "reads" and _UNKNOWN.sub("", name):
-            pattern = "*".join(map(glob.escape, _UNKNOWN.split(path)))
-            self.paths.update({NamedPath(use, found): None for found in self._glob(pattern)})
         self.paths[NamedPath("writes" if "$" in name else use, path)] = None
 
     def _glob(self, pattern: str, start: str = "") -> list[str]:
@@ -107,31 +103,32 @@ class NamedPaths:
                 self._read_submit(text + queue, node.folder, macros, appended)
 
     def _read_submit(self, text: str, start: str, given: Macros, appended: Sequence[str]) -> None:
-        macros, process = dict(given), 0
+        macros, first = dict(given), 0
         for line in self._statements(text, start, macros):
             if not (queue := _QUEUE.fullmatch(line)):
-                _assign(macros, line)
+                assign(macros, line)
                 continue
             for each in appended:
-                _assign(macros, each)
-            count = _expanded(queue["count"] or "1", macros)
+                assign(macros, each)
+            count = integer(expanded(_NAMES.sub("", queue["head"]), macros)) or 1
             items = self._items(queue, start, macros)
-            steps = range(min(int(count), _MOST_JOBS) if count.isdecimal() else 1)
             values = chain(macros.values(), *(item.values() for item in items))
             varies = self._every or any(map(_MAY_LEAVE.search, values))
-            for (row, item), step in islice(
-                product(enumerate(items), steps), _MOST_JOBS if varies else 1
-            ):
-                numbers = {"process": process, "procid": process, "step": step, "row": row}
-                numbers["itemindex"] = row
-                self._read_job(start, {**{k: str(n) for k, n in numbers.items()}, **macros, **item})
-                process += 1
+            for number in range(min(len(items) * count, _MOST_JOBS if varies else 1)):
+                row, step = divmod(number, count)
+                numbers = dict.fromkeys(("process", "procid"), str(first + number))
+                numbers |= {"step": str(step), "row": str(row), "itemindex": str(row)}
+                self._read_job(start, {**numbers, **macros, **items[row]})
+            first += len(items) * count
 
     def _statements(self, text: str, start: str, macros: Macros, depth: int = 0) -> Iterator[str]:
         lines = map(str.strip, re.sub(r"\\[ \t\r]*\n", " ", text).split("\n"))
+        conditions = Conditions()
         for line in lines:
+            if conditions.follow(line, macros) or not conditions.hold:
+                continue
             if included := _INCLUDE.fullmatch(line):
-                path = posixpath.join(start, _expanded(included[1], macros))
+                path = posixpath.join(start, expanded(included[1], macros))
                 if depth < 10:
                     yield from self._statements(self._text(path), start, macros, depth + 1)
             elif _QUEUE.fullmatch(line) and line.count("(") > line.count(")"):
@@ -142,8 +139,8 @@ class NamedPaths:
 
     def _items(self, queue: re.Match[str], start: str, macros: Macros) -> list[Macros]:
         word, written = (queue["word"] or "").lower(), (queue["items"] or "").strip()
-        names = re.findall(r"\w+", queue["names"].lower()) or ["item"]
-        written, is_inline = _expanded(written, macros), written.startswith("(")
+        names = re.findall(r"\w+", "".join(_NAMES.findall(queue["head"].lower()))) or ["item"]
+        written, is_inline = expanded(written, macros), written.startswith("(")
         written = written[1:].removesuffix(")") if is_inline else written
         if not word or written.endswith("|"):
             return [{}]
@@ -155,20 +152,21 @@ class NamedPaths:
             rows = re.split(r"[\s,]+", written)
         if word == "matching":
             rows = list(chain.from_iterable(self._glob(row, start) for row in rows if row))
-            for row in rows:
-                self._note(
-                    "enters" if (self.folder / start / row).is_dir() else "reads", start, row
-                )
+        rows = [row for row in map(str.strip, rows) if row and not row.startswith("#")]
+        chosen = rows[slice(*(int(n) if n else None for n in (queue["slice"] or ":").split(":")))]
+        if word == "matching":  # a slice counts from the first match, so those before it go too
+            for row in rows[: rows.index(chosen[-1]) + 1] if chosen else ():
+                is_folder = (self.folder / start / row).is_dir()
+                self._note("enters" if is_folder else "reads", start, row)
         cells = (
             re.split(r"\s*[\s,]\s*", row, maxsplit=len(names) - 1) if len(names) > 1 else [row]
-            for row in map(str.strip, rows)
-            if row and not row.startswith("#")
+            for row in chosen
         )
         return [dict(zip(names, row, strict=False)) for row in cells] or [{}]
 
     def _read_job(self, start: str, macros: Macros) -> None:
         def value(key: str) -> str:
-            return _expanded(macros.get(key, ""), macros).strip()
+            return expanded(macros.get(key, ""), macros).strip()
 
         home = posixpath.join(start, value("initialdir") or value("initial_dir"))
         self._note("enters", "", home)
@@ -183,27 +181,3 @@ class NamedPaths:
 
 def _leaves_by_macro(text: str) -> bool:
     return "$" in text and bool(_MAY_LEAVE.search(text))
-
-
-def _assign(macros: dict[str, str], line: str) -> None:
-    key, equals, value = (part.strip() for part in line.partition("="))
-    key = key.lower()
-
-    def earlier(found: re.Match[str]) -> str:
-        return macros.get(key, found[2] or "") if found[1].lower() == key else found[0]
-
-    if equals:
-        macros[key] = _MACRO.sub(earlier, value)
-
-
-def _expanded(text: str, macros: Macros) -> str:
-    """A macro that only HTCondor knows, such as `$(Cluster)`, stays."""
-
-    def value(found: re.Match[str]) -> str:
-        return macros.get(found[1].lower(), found[0] if found[2] is None else found[2])
-
-    for _ in range(10):
-        before, text = text, _MACRO.sub(value, text)
-        if text == before or len(text) > 1 << 20:
-            break
-    return text

@@ -11,6 +11,7 @@ from pathlib import Path
 from kiso_htcondor.base.errors import InputError, Place, Problem
 from kiso_htcondor.runs.project import checks
 from kiso_htcondor.runs.project.command import DRIVER_FILE, DRIVER_SCRIPT, add_driver
+from kiso_htcondor.runs.project.folder import MOST_TEXT_BYTES
 from kiso_htcondor.runs.project.job_file import JobFile
 from kiso_htcondor.runs.project.layout import Layout, submit_folder
 from kiso_htcondor.runs.project.relocation import Relocation, bare_programs, laptop_environments
@@ -113,10 +114,12 @@ class Project:
             relocation.find_in(f"{prefix}/bin", programs)
         new = {name: relocation.of(text) for name, text in scripts.items()}
         new |= {name: relocation.of_description(text) for name, text in descriptions.items()}
-        changed = {
-            name: text for name, text in new.items() if text != (scripts | descriptions)[name]
-        }
+        old = scripts | descriptions
+        changed = {name: text for name, text in new.items() if text != old[name]}
         for name, text in changed.items():
+            if folder.inputs[name].size > MOST_TEXT_BYTES:
+                message = f"it has over {MOST_TEXT_BYTES >> 20} MiB, and paths of this computer"
+                raise InputError([Problem(self.job.place(name), message, "Write relative paths.")])
             folder.rewrite(name, text)
         arguments = list(map(relocation.of, self.arguments))
         self.is_relocated = bool(changed) or arguments != self.arguments

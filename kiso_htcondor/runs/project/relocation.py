@@ -15,7 +15,7 @@ from kiso_htcondor.runs.project.scan import is_environment
 _START = r"(?<![\w.$)}/~-])"
 _FROM_A_SLASH = re.compile(_START + r"(?=(/.{0,4096}))")
 _BOUNDARY = re.compile(r"""[/\s"',;=:)|&<>`$]|$""")
-_WITH_PROGRAMS = re.compile(r"""[^\s"'=:,;!(|&`]+(?=/bin/)""")
+_WITH_PROGRAMS = re.compile(r"""(?<![^\s"'=:,;!(|&`])[^\s"'=:,;!(|&`]{1,4096}(?=/bin/)""")
 _HOME = re.compile(r"~|\$HOME|\$\{HOME\}|\$ENV\(HOME\)")
 _BARE_EXECUTABLE = re.compile(r"(?im)^([ \t]*executable[ \t]*=[ \t]*)([\w.+-]+)(?=[ \t\r]*$)")
 _BARE_SCRIPT = re.compile(

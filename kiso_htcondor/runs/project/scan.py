@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 import re
@@ -29,6 +30,16 @@ _BY_NAME = {
 _SCRIPT_SUFFIXES = (".sh", ".py")
 
 
+@contextlib.contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"it cannot be read: {error.strerror}"
+        fix = f"Mend that, or name it in {IGNORE_FILE}."
+        raise InputError([Problem(Place(str(error.filename)), message, fix)]) from error
+
+
 def holds_home(path: Path) -> bool:
     """Under sudo there are two homes."""
     homes = (os.path.expanduser(f"~{user}") for user in ("", os.environ.get("SUDO_USER", "")))  # noqa: PTH111
@@ -47,11 +58,12 @@ def read_folder(path: Path, credentials: Collection[Path], root: Path | None = N
     folder.guard(credentials)
     _read_tree(folder, str(root or path))
     if root and root != path:
-        _add_way_to(folder, ".")
+        _add_way_to(folder, "..")
     folder.leave_out({})
     return folder
 
 
+@_readable()
 def add_named(folder: Folder, name: str, *, with_content: bool) -> None:
     """Add what a job names. Without its content, a folder is only made."""
     path = Path(os.path.normpath(folder.path / name))
@@ -81,7 +93,7 @@ def add_named(folder: Folder, name: str, *, with_content: bool) -> None:
 def _add_way_to(folder: Folder, name: str) -> None:
     """A folder and those above it. Those that hold the project's own are only there on the pool."""
     path = Path(os.path.normpath(folder.path / name))
-    reaches_out = name == "." or f"{name}/".startswith("../")
+    reaches_out = f"{name}/".startswith("../")
     for each in (path, *path.parents, *(folder.path.parents if reaches_out else ())):
         own = folder.name_of_local(each)
         if own != "." and each != each.parent and (reaches_out or not own.startswith("..")):
@@ -90,13 +102,9 @@ def _add_way_to(folder: Folder, name: str) -> None:
 
 def _read_tree(folder: Folder, top: str) -> None:
     waiting = [(top.rstrip("/") + "/", Rules())]
-    try:
+    with _readable():
         while waiting:
             waiting += _read_one(folder, *waiting.pop())
-    except OSError as error:
-        message = f"it cannot be read: {error.strerror}"
-        fix = f"Mend that, or name it in {IGNORE_FILE}."
-        raise InputError([Problem(Place(str(error.filename)), message, fix)]) from error
 
 
 def _listing(path: str) -> dict[str, os.DirEntry[str]]:

@@ -122,6 +122,8 @@ def _way_in(reason: str) -> str:
 
 
 def _other_name(job: JobFile, name: str) -> str:
+    if os.path.lexists(job.folder.path / name):  # a macro that only HTCondor can work out
+        return "This computer has it, so give --root a folder that holds it."
     if "*" in name:
         return "HTCondor expands no `*` here. Name each file, or their folder."
     parent, inputs = posixpath.dirname(name), job.folder.inputs

@@ -97,10 +97,10 @@ def test_a_personal_pool_and_an_install_that_is_killed(lab, tmp_path):
     running = lab.start_cli("run", file, env=env)
     wait_until(lambda: not node.run(f"ls -d {ENVIRONMENTS}/.draft-*", check=False).returncode)
     node.run("pkill -KILL -u daemon")
-    assert running.wait(60) == 1
-    assert not installed(node)
 
-    assert results(command(lab, "run", file, env=env))["out.0"] == "tool 1.0 read\n"
+    assert running.wait(120) == 0
+    [output] = file.parent.glob("results/*/files/out.0")
+    assert (output.read_text(), len(installed(node))) == ("tool 1.0 read\n", 1)
     assert ".draft" not in node.run(f"ls -A {ENVIRONMENTS}").stdout
     command(lab, "down")
     assert node.run("ls /var/lib/kiso-htcondor", check=False).returncode

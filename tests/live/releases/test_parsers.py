@@ -9,6 +9,7 @@ import pytest
 
 from kiso_htcondor.bundled import TRIAL_PROGRAM
 from kiso_htcondor.load.statements import parse
+from kiso_htcondor.plan import launch
 from kiso_htcondor.plan.overrides import holds_the_pool_together
 from kiso_htcondor.plan.run_jobs import EXIT_HOOK_FILE
 from kiso_htcondor.plan.slots import SLOTS_FILE
@@ -117,7 +118,7 @@ DEFAULT = "slot1_1 slot1_2 slot1_3 probe2"
 def test_every_slot_has_an_account_and_the_probe_has_a_slot(trial, tmp_path, text, slots):
     (tmp_path / "own.conf").write_text(f"NUM_CPUS = 2\n{text}\n")
     files = World(tmp_path, execute={"config_file": "own.conf"}).plan().nodes["execute-1"].config
-    assert max(files.keys() - {EXIT_HOOK_FILE}) == SLOTS_FILE
+    assert max(files.keys() - {EXIT_HOOK_FILE, *launch.programs()}) == SLOTS_FILE
     values, _ = trial["try_out"](files, [])
     assert slot_accounts(values) == [f"condor-{slot}" for slot in slots.split()]
     if slots == DEFAULT and "use" not in text:

@@ -1,5 +1,6 @@
 """Jobs, DAG scripts and drivers get the packages that their project declares."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -149,15 +150,22 @@ def test_a_full_disk_is_named_first_and_later_keeps_jobs_off_its_node(pool, inde
     wheel(tmp_path, "large", files={"large/data": bytes(30 << 20)})
     file = job(lab, "large", files={"requirements.txt": "tool\nlarge\n"})
     restart = f"chown daemon {ENVIRONMENTS}; pkill -f '[i]nstaller.py'"
-    worker.run(f"mount -t tmpfs -o size=110m,mode=711 tmpfs {ENVIRONMENTS}; {restart}")
-    try:
-        [problem] = command(lab, "run", file, status=2, env=index)["problems"]
-        assert (problem["line"], "too full" in problem["message"]) == (2, True)
-        assert not command(lab, "status")["queue"]["idle"]
 
+    @contextlib.contextmanager
+    def full():
+        worker.run(f"mount -t tmpfs -o size=110m,mode=711 tmpfs {ENVIRONMENTS}; {restart}")
+        try:
+            yield
+            assert not installed(worker)
+        finally:
+            worker.run(f"umount --lazy {ENVIRONMENTS}; {restart}")
+
+    with full():
+        for _ in range(2):
+            [problem] = command(lab, "run", file, status=2, env=index)["problems"]
+            assert (problem["line"], "too full" in problem["message"]) == (2, True)
+    command(lab, "run", file, env=index)
+    with full():
         stalled = command(lab, "run", file, status=1, env=index, timeout=90)
         assert "cannot be installed on worker: No space left" in said(stalled)
-        assert not installed(worker)
-    finally:
-        worker.run(f"umount --lazy {ENVIRONMENTS}; {restart}")
     assert results(command(lab, "resume", env=index))["out.0"] == "large 1.0\n"

@@ -2,9 +2,11 @@
 
 import os
 
+import pytest
+
 from tests.live.lab import USER
 from tests.live.pool import command
-from tests.live.runs.folders import folder_with, job, results
+from tests.live.runs.folders import SUBMIT, folder_with, job, results
 
 COPY = '#!/bin/sh\ncat "$1" >"$2"\n'
 
@@ -58,3 +60,30 @@ def test_an_input_is_sent_and_kept_once_and_a_change_stays_in_its_run(pool):
     assert len(set(head.run(f"stat -c %i:%s {paths}", user=USER).stdout.split())) == 1
     assert head.run(f"cat {paths} | wc -c", user=USER).stdout == f"{10 << 20}\n"
     assert command(lab, "fetch", "--run", first["run"])["fetched"]
+
+
+@pytest.mark.long
+def test_jobs_that_write_by_absolute_path_lose_nothing_and_resume_after_a_move(pool):
+    lab = pool.lab
+    folder = folder_with(lab, {"all": "start\n", "out/keep": ""})
+    (folder / "out/loop").symlink_to("..")
+    script = f"""#!/bin/sh
+        ls '{folder}/out' >/dev/null; sleep 2; [ $1 != 3 ] || exit 1
+        echo $1 >>'{folder}/all'; echo $1 >'{folder}/out/same'
+    """
+    files = {"job.sh": script, "job.sub": SUBMIT.format(more="", count=4)}
+    first = command(lab, "run", folder_with(lab, files, folder) / "job.sub", status=1)
+    made = results(first)
+    assert sorted(made["all"].split()) == ["0", "1", "2", "start"]
+    assert sorted(text for name, text in made.items() if name.startswith("out/same")) == [
+        "0\n",
+        "1\n",
+        "2\n",
+    ]
+
+    (folder / "job.sh").write_text(script.replace("exit 1", "true"))
+    moved = folder.rename(folder.with_name(f"{folder.name} moved"))
+    state = next(lab.home.glob(f"state/*/*/*/runs/{first['run']}.source.json"))
+    state.write_text(state.read_text().replace(str(folder), str(moved)))
+    again = command(lab, "resume", "--output", moved / "again")
+    assert results(again)["all"].endswith("3\n")

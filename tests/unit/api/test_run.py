@@ -16,6 +16,7 @@ from kiso_htcondor.base.errors import Finding, PoolError, StepError
 from kiso_htcondor.cli import main
 from kiso_htcondor.commands import down, fetch, resume, run, up
 from kiso_htcondor.reconcile.result import UpReport
+from kiso_htcondor.runs.request import Wanted
 from kiso_htcondor.runs.results import RunResult
 from tests.manual import CHECKOUT
 
@@ -79,7 +80,7 @@ def test_exit_statuses(engine, cli, line, result, status):
 
 def test_what_follows_the_dashes_is_passed_on(engine, cli):
     cli("run sweep.sub --on submit -- n=3 --json")
-    options = run.RunOptions(Path("sweep.sub"), ["n=3", "--json"], on="submit", env=[])
+    options = run.RunOptions(Wanted(Path("sweep.sub"), ["n=3", "--json"], env=[]), on="submit")
     assert engine.run.call_args.args[3] == options
 
 

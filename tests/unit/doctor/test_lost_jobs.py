@@ -1,5 +1,6 @@
 """Which jobs count as lost. tests/live/losses/test_lost_nodes.py has the real daemons."""
 
+import re
 import time
 from subprocess import CompletedProcess
 
@@ -9,8 +10,9 @@ from kiso_htcondor.condor.lost_jobs import LostNode
 from kiso_htcondor.doctor.lost_nodes import explain_lost
 from kiso_htcondor.model.node_files import RUNS_FOLDER
 from kiso_htcondor.on_node import lost_jobs
+from kiso_htcondor.plan import launch
 from kiso_htcondor.plan.disruption import Action, action_for_config
-from kiso_htcondor.plan.watchdog import without_watchdog
+from kiso_htcondor.plan.watchdog import WATCHDOG_FILE
 from tests.stand_ins.nodes import make_node
 from tests.unit.plan.world import World
 
@@ -90,6 +92,8 @@ def test_a_shadow_that_went_on_to_another_job_is_known_by_its_last_line():
     assert lost_jobs.last_jobs(log, {50, 60}) == {50: "1.7", 60: "2.0"}
 
 
-def test_a_pool_from_before_the_watchdog_gains_it_with_no_restart(tmp_path):
+def test_a_pool_from_before_the_watchdog_and_the_installer_gains_them_with_no_restart(tmp_path):
     config = World(tmp_path).up().nodes["submit-1"].config
-    assert action_for_config(without_watchdog(config), config, executes=True) is Action.RECONFIG
+    ours = {WATCHDOG_FILE, *launch.programs()}
+    before = {n: re.sub(", KISO_(WATCHDOG|INSTALLER)", "", config[n]) for n in config.keys() - ours}
+    assert action_for_config(before, config, executes=True) is Action.RECONFIG

@@ -162,7 +162,10 @@ def test_tokens_follow_the_managers_trust_domain_or_the_line_is_refused(world):
 def test_a_value_cannot_become_a_setting_and_its_lines_lead_back_to_the_file(world):
     world.write(execute={"config": {"A": "x\n@end\nDAEMON_LIST = MASTER", "B": "y\\", "C": "z"}})
     node = world.plan().nodes["execute-1"]
-    assert (settings(node)["DAEMON_LIST"], settings(node)["C"]) == ("MASTER, STARTD", "z")
+    assert (settings(node)["DAEMON_LIST"], settings(node)["C"]) == (
+        "MASTER, STARTD, KISO_INSTALLER",
+        "z",
+    )
     name, text = next(item for item in node.config.items() if item[0].endswith("2-config"))
     lines = (world.folder / "experiment.yml").read_text().splitlines()
     place = config.users_place(node.member, name, text.splitlines().index("C = z") + 1)

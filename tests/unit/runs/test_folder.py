@@ -34,6 +34,7 @@ def test_what_no_job_needs_is_left_out_and_named(tmp_path):
         "env/data": "",
         "results/mine.txt": "",
         "keys.py": 'HEADER = "-----BEGIN RSA PRIVATE KEY-----"\n',
+        "asked.py": "#\nhttps://discuss.example.org/t/how-to-save-the-best-model/84608\n",
         "ask.sh": "export OS_PASSWORD=$TYPED\n",
     }
     secrets = {

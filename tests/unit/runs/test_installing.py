@@ -6,7 +6,6 @@ import os
 import platform
 import socket
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -142,6 +141,8 @@ def test_a_node_fetches_what_it_can_and_compiles_for_all(store, tmp_path):
     built = environment_store.build(top, str(tmp_path), wanted, {"declaration": "d"})
 
     assert "a" in built["programs"]
+    environment_store.keep_built(top, built)
+    environment_store.install(top, built["id"])
     assert list((store / built["id"]).glob("lib/*/site-packages/a/__pycache__/*.pyc"))
     assert environment_store.prune_environments(top, [built["id"]]) == []
     assert environment_store.prune_environments(top, []) == [built["id"]]
@@ -155,7 +156,8 @@ def test_a_node_fetches_what_it_can_and_compiles_for_all(store, tmp_path):
         ("job", "#!/usr/bin/python3\nimport tool; tool.main()"),
         ("job", "#!/usr/bin/env -S uv run --script\nimport tool; tool.main()"),
         ("job.py", "import tool; tool.main()"),
-        ("job", '#!/bin/sh\nPREFIX/bin/tool "$@"'),
+        ("job", '#!/bin/sh\nPREFIX/bin/tool "$@" $id $start'),
+        ("job", '#!/bin/sh\n[ "$command" = own ] && tool "$@"'),
         ("PREFIX/bin/tool", ""),
     ],
 )
@@ -181,6 +183,9 @@ def test_the_launcher_starts_a_job_in_its_environment(tmp_path, command, text, h
         "KISO_TOP": packages.with_name("one"),
         "KISO_ENVIRONMENTS": own,
         "_CONDOR_SCRATCH_DIR": sandbox,
+        "command": "own",
+        "id": "",
+        "start": "",
     }
 
     start = ["sh", sandbox / "launcher", "a b", "$c"]
@@ -188,4 +193,3 @@ def test_the_launcher_starts_a_job_in_its_environment(tmp_path, command, text, h
 
     assert (done.stdout, done.stderr, done.returncode) == ("tool 1.0 a b $c\n", "", 0)
     assert not text or (sandbox / command).read_text() == text
-    assert sys.executable not in launcher

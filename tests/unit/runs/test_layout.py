@@ -49,7 +49,19 @@ def beyond(project):
         ("input = $(Item)\nqueue matching files ../data/in.[12]", [], {"in.1", "in.2"}),
         ("initialdir = run\ninput = ../../data/a\noutput = ../../data/b\nqueue", [], {"a"}),
         ("include : ../data/a\nqueue", [], {"a"}),
-        ("initialdir = ../data\narguments = ../data/a\ninput = ../data/$Fn(x)\nqueue", [], set()),
+        ("input = a\nqueue\ninput = ../data/in.$(Process)\nqueue $(n:1) * 2", [], {"in.1", "in.2"}),
+        (
+            "if defined big\ninput = ../data/b\nelse\ninput = ../data/a\nendif\nqueue",
+            ["big=1"],
+            {"b"},
+        ),
+        ("i = $(Process) + 1\ninput = ../data/in.$INT(i)\nqueue", [], {"in.1"}),
+        ("input = ../data/$Fn(f)\nqueue f in [1:] (x/a.txt, x/b.txt)", [], {"b"}),
+        (
+            "initialdir = ../data\narguments = ../data/a\ninput = ../data/in.$(Cluster)\nqueue",
+            [],
+            set(),
+        ),
     ],
 )
 def test_only_what_the_job_names_goes_from_beyond_its_folder(text, arguments, named, here):
@@ -153,7 +165,7 @@ def test_a_home_and_credentials_stay(here, monkeypatch):
         read({"j.sub": "queue"}, root=home)
 
     monkeypatch.chdir(home)
-    assert sorted(read({"j.sub": "input = a\nqueue"}).folder.files) == ["a", "j.sub"]
+    assert sorted(read({"j.sub": "input = a\nqueue"}).folder.inputs) == ["a", "j.sub"]
     with pytest.raises(InputError, match="a whole home folder"):
         Project.of_driver(["ls"], home, None, ())
 

@@ -11,9 +11,11 @@ from uv import find_uv_bin
 from kiso_htcondor.base.errors import InputError, StepError
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.doctor.offers import Offer, Offers
+from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.runs.environment.declaration import find_declaration
 from kiso_htcondor.runs.environment.downloads import Downloads
 from kiso_htcondor.runs.environment.indexes import Indexes
+from kiso_htcondor.runs.environment.local_packages import build_layer
 from kiso_htcondor.runs.environment.packages import Systems
 from kiso_htcondor.runs.environment.prepare import systems_for
 from kiso_htcondor.runs.environment.resolve import resolve
@@ -184,6 +186,9 @@ def test_conda_agrees_across_machines_and_pip_builds_on_it(wheels, tmp_path):
 
     sources = {package.name: (package.version, package.source) for package in resolution.packages}
     assert (sources["fast"], sources["tool"]) == (("2", "conda"), ("1.0", "index"))
+    wheel(wheels, "fast", "1")
+    pinned = resolved({"environment.yml": declared.format("fast") + "    - fast==1\n"})
+    assert (pinned.packages[-1].source, versions(pinned)["fast"]) == ("index", "1")
     said = refusal({"environment.yml": declared.format("fast=3")}, BOTH)
     assert said.startswith("environment.yml:3: for linux-aarch64")
 
@@ -230,3 +235,53 @@ def test_the_pools_systems_decide_the_python_and_compiled_programs_the_machines(
     mixed = systems_for(scripts, Offers(home, [far]), own)
     assert (mixed.python, mixed.glibc, mixed.machines) == (None, "2.28", BOTH.machines)
     assert systems_for(project({"solver": "\x7fELF"}), Offers(home), own).names == X86.names
+
+
+def test_only_a_packages_own_hashes_bind_it(wheels):
+    digest = digest_of(wheel(wheels, "other"))
+    listed = f"tool  # --hash=sha256:0\nother==1.0 \\\n  --hash=sha256:{digest}\n"
+    assert versions(resolved({"requirements.txt": listed})).keys() == {"tool", "other"}
+
+
+@pytest.mark.parametrize(
+    ("files", "place"),
+    [
+        ({"pyproject.toml": "\n[tool.poetry.dependencies]\ntool = '^1'"}, "pyproject.toml:2"),
+        ({"requirements.txt": "tool\na @ file:///home/conda/work"}, "requirements.txt:2"),
+        ({"requirements.txt": "tool\n-r gone.txt"}, "requirements.txt:2"),
+        ({"job.py": "# /// script\n# requires-python = 3.11\n# ///\n"}, "job.py:2"),
+        ({"environment.yml": "dependencies: [a]\nvariables: [a]"}, "environment.yml"),
+        (
+            {"pyproject.toml": PYPROJECT.format("", ["a"]) + "[tool.uv.index]\na = 1"},
+            "pyproject.toml",
+        ),
+    ],
+)
+def test_a_declaration_that_cannot_be_used_is_placed(files, place):
+    assert refusal(files).startswith(place)
+
+
+def test_a_token_in_an_indexs_path_is_not_for_nodes(monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cr3ts3cr3ts3cr3t")
+    listed = "--extra-index-url https://example.org/${TOKEN}/simple/"
+    indexes = Indexes(find_declaration(project({"requirements.txt": listed}), None))
+    assert indexes.is_open_to_nodes("https://example.org/packages/a.whl")
+    assert not indexes.is_open_to_nodes("https://example.org/s3cr3ts3cr3ts3cr3t/a.whl")
+
+
+def test_local_archives_and_packages_needs_are_watched():
+    listed = "./dist/a-1-py3-none-any.whl\nb @ https://example.org/b.zip\n-e lib"
+    watched = find_declaration(project({"requirements.txt": listed}), None).local_files(["lib"])
+    assert watched[:2] == ["./dist/a-1-py3-none-any.whl", "lib/pyproject.toml"]
+
+
+def test_a_local_package_is_built_with_its_links():
+    files = source_tree("own", needs=["tool"]) | {"common.py": "shared"}
+    write(Path.cwd(), files)
+    Path("src/own/common.py").symlink_to("../../common.py")
+    declaration = find_declaration(read := project(files), None)
+
+    [package] = build_layer(declaration, [read.folder], "3.13", ["x86_64"]).packages
+
+    with zipfile.ZipFile(package.files["x86_64"].url.removeprefix("file://")) as archive:
+        assert archive.read("own/common.py") == b"shared"

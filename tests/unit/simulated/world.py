@@ -63,7 +63,7 @@ class World:
         return [
             (machine, daemon)
             for machine in self.machines.values()
-            for daemon in sorted(machine.daemons - {"kiso_watchdog"})  # which sends no ad
+            for daemon in sorted(machine.daemons - {"kiso_watchdog", "kiso_installer"})  # no ads
             if machine.alive and manager.admits(machine, f"ADVERTISE_{daemon.upper()}")
         ]
 
