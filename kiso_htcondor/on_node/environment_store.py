@@ -15,6 +15,7 @@ import time
 import urllib.request
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ from kiso_htcondor.on_node.tools import config_value
 
 _TRIAL_SECONDS = 3  # for an index to answer, and then to show how fast it is
 _BUILD_SECONDS = 6 * 3600  # after which a command that has not finished is taken for dead
+_ARCHIVES = 4  # of compiled modules, so that several cores compress them
 _CHECKED_HASH = b"\x03\0\0\0"  # the flags of a .pyc that holds on any node
 
 
@@ -103,7 +105,7 @@ def accept(top: str, folder: str, digests: list[str]) -> list[str]:
 
 
 def build(top: str, record: str, manifest: dict[str, Any], about: dict[str, Any]) -> dict[str, Any]:
-    """Compile its modules, once for all nodes, and write its manifest. Return `about`, completed."""
+    """Compile its modules, once for all nodes, and write its manifest. Completes `about`."""
     packages = packages_folder(top)
     try:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=packages) as scratch:
@@ -144,7 +146,7 @@ def _draft_of(top: str, name: str) -> Path:
 def _compile(
     manifest: dict[str, Any], packages: Path, scratch: Path
 ) -> tuple[list[dict[str, Any]], int]:
-    """Return an archive of compiled modules, and the installed size.
+    """Return archives of compiled modules, and the installed size.
 
     Jobs cannot write to an environment, so without this each would compile all that it imports.
     """
@@ -159,18 +161,26 @@ def _compile(
     options = ["-qq", "-j0", "--invalidation-mode", "checked-hash", "-x", "/tests?/", "-d", "."]
     command = [str(python), "-I", "-W", "ignore", "-m", "compileall", *options, library.name]
     subprocess.run(command, cwd=library.parent, capture_output=True, check=False)
-    archive = scratch / "bytecode"
-    with zipfile.ZipFile(archive, "w") as wheel:
-        for path in sorted(library.rglob("*.pyc")):
+    paths, count = sorted(library.rglob("*.pyc")), _ARCHIVES
+    with ThreadPoolExecutor() as threads:
+        parts = list(threads.map(lambda n: _archive(paths[n::count], tree, packages), range(count)))
+    return [file for file, _ in parts], size + sum(own for _, own in parts)
+
+
+def _archive(paths: list[Path], tree: Path, packages: Path) -> tuple[dict[str, Any], int]:
+    """Return it as a manifest lists it, and the size of what it holds."""
+    size, (handle, name) = 0, tempfile.mkstemp(dir=tree.parent)
+    with os.fdopen(handle, "wb") as file, zipfile.ZipFile(file, "w") as wheel:
+        for path in paths:
             content = path.read_bytes()
             if content[4:8] == _CHECKED_HASH:
                 member = zipfile.ZipInfo(f"bytecode.data/data/{path.relative_to(tree)}")
                 wheel.writestr(member, content, zipfile.ZIP_DEFLATED, 1)
                 size += len(content)
-    file = {"name": "compiled modules", "kind": "wheel", "size": archive.stat().st_size}
-    digest = digest_of(archive)
-    archive.rename(packages / digest)
-    return [{**file, "sha256": digest}], size
+    listed = {"name": "compiled modules", "kind": "wheel", "size": Path(name).stat().st_size}
+    digest = digest_of(name)
+    Path(name).rename(packages / digest)
+    return {**listed, "sha256": digest}, size
 
 
 def prune_environments(top: str, kept: list[str]) -> list[str]:
