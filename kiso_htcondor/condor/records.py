@@ -105,12 +105,16 @@ class StuckJob(Job):
 
 @dataclass(frozen=True)
 class StreamedJob(Job):
-    # Or else it writes straight to its files on the submit node.
-    is_in_sandbox: int | None = _number(
-        'member(JobUniverse, {5, 10, 11}) && (ShouldTransferFiles =?= "YES" || '
-        'ShouldTransferFiles =?= "IF_NEEDED" && TransferInStarted =!= undefined)'
-        " && StreamOut =!= true"
+    may_transfer: int | None = _number(
+        'member(JobUniverse, {5, 10, 11}) && ShouldTransferFiles =!= "NO" && StreamOut =!= true'
     )
+    must_transfer: int | None = _number('ShouldTransferFiles =?= "YES" || RemotePool =!= undefined')
+    file_system: str = _text("FileSystemDomain")
+
+    def is_in_sandbox(self, *, personal: bool) -> bool:
+        """Or else it writes straight to its files on the submit node."""
+        is_shared = personal or self.file_system.startswith("shared.")
+        return bool(self.may_transfer and (self.must_transfer or not is_shared))
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class JobStreams:
         names = [ad.output, "" if ad.error == ad.output else ad.error]
         wanted = [n for n, name in enumerate(names, 1) if name not in ("", os.devnull)]
         call = self._caller()
-        if job.state == "running" and self._ad().is_in_sandbox:
+        if job.state == "running" and self._ad().is_in_sandbox(personal=run.member.personal):
             call("from_slot", None, job=job.id, streams=wanted, follow=follow)
         elif job.state != "idle":
             paths = [ad.path(name) if name else "" for name in names]

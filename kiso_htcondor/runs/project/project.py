@@ -17,6 +17,7 @@ from kiso_htcondor.runs.project.layout import Layout, submit_folder
 from kiso_htcondor.runs.project.relocation import Relocation, bare_programs, laptop_environments
 
 _MOST_SCRIPT_BYTES = 1 << 20
+_ARCHITECTURE = re.compile(r"(?i)requirements\b.*\barch\b|TARGET\.Arch\b")
 _WORD = re.compile(r"""[^\s"',;=/]+""")
 
 
@@ -77,7 +78,7 @@ class Project:
 
     @property
     def names_architecture(self) -> bool:
-        return any(re.search(r"(?im)^[^#\n]*\barch\b", text) for text in self.texts)
+        return any(map(_ARCHITECTURE.search, self.texts))
 
     @property
     def is_portable(self) -> bool:

@@ -44,7 +44,7 @@ def test_a_node_that_comes_later_behind_nat_and_one_that_is_not_ours(lab, tmp_pa
         "PIP_INDEX_URL": server.stdout.readline().strip(),
     }
     script = 'tool $VIRTUAL_ENV; until [ -e /run/go ]; do sleep 0.2; done; tool "$1"'
-    file = job(lab, script, files=DECLARED)
+    file = job(lab, script, more="should_transfer_files = if_needed", files=DECLARED)
 
     queued = command(lab, "run", file, "--detach", env=env)
     assert "has fetched 1 file(s) itself" in queued["stderr"]
@@ -101,6 +101,7 @@ def test_a_personal_pool_and_an_install_that_is_killed(lab, tmp_path):
     assert running.wait(120) == 0
     [output] = file.parent.glob("results/*/files/out.0")
     assert (output.read_text(), len(installed(node))) == ("tool 1.0 read\n", 1)
+    assert command(lab, "logs")["stdout"] == output.read_text()
     assert ".draft" not in node.run(f"ls -A {ENVIRONMENTS}").stdout
     command(lab, "down")
     assert node.run("ls /var/lib/kiso-htcondor", check=False).returncode
