@@ -50,11 +50,13 @@ _NAMED = (
 )
 _OF_THE_POOLS = "(^|[,;=]) */(?!dev/|usr/|bin/|var/lib/kiso-htcondor/|[^,;]*/kiso-runs/)"
 _LINKED_TO = "/srv,/mnt,/media,/data,/scratch,/cvmfs"  # from the pool's own data
+# The last group always matches, as a reference past the last that did is an error.
+_PATH_AND_FOLDER = "[,;=] *(?:((/[^,;]+)/[^,;/]*)|[^,;=]*)()"
 _REACH = (
     f'join(",", KisoTop, KisoRun, strcat(KisoRun, "/outputs"), Iwd, "{CONFIG_FOLDER},/usr,/opt", '
     'replace("[^/]+$", KisoTop, ".packages"), '
     f'regexp("{_OF_THE_POOLS}", {_NAMED}) ? "{_LINKED_TO}" : undefined, '
-    f'replaceAll("(?:^|[,;=]) *((/[^,;]+)/[^,;/]*)|[^,;=]+", {_NAMED}, ",\\\\1,\\\\2,"))'
+    f'replaceAll("{_PATH_AND_FOLDER}", strcat(",", {_NAMED}), ",\\\\1,\\\\2"))'
 )
 
 

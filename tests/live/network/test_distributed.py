@@ -78,7 +78,7 @@ def test_an_account_made_later_can_query_and_run_a_job_as_a_slot_account(pool):
 def test_the_users_settings_reach_only_their_nodes_as_written_and_win(pool):
     knobs = ("SHADE", "UPDATE_INTERVAL", "TEXT", "FILE_TEXT", "DAEMON_LIST")
     assert [value(pool.first, knob, "startd") for knob in knobs] == [
-        *("dark blue", "14", AWKWARD, AWKWARD, "MASTER, STARTD")
+        *("dark blue", "14", AWKWARD, AWKWARD, "MASTER, STARTD, KISO_INSTALLER")
     ]
     assert (value(pool.first, "LINES"), value(pool.first, "END")) == (LINES, "a\\")
     assert value(pool.second, "UPDATE_INTERVAL", "startd") == "15"

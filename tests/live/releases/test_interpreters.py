@@ -10,14 +10,16 @@ import pytest
 
 from kiso_htcondor import bundled, on_node
 from kiso_htcondor.bundled import ROLES
+from kiso_htcondor.plan.launch import INSTALLER_FILE, LAUNCHER_FILE
 from kiso_htcondor.remote.host import source_of
 from kiso_htcondor.remote.python import least_python
-from tests.live import conda
+from tests.live import conda, mirrors
 from tests.live.packages.stages import has
 from tests.live.pool import Job, changed, command, turn_on_nftables, up
 from tests.live.roles.test_roles import ansible as run_ansible
 from tests.live.roles.test_roles import inventory, molecule
 from tests.live.runs.folders import job
+from tests.stand_ins.python_packages import wheel
 
 # Debian and Ubuntu have dash, and Enterprise Linux has bash.
 PYTHONS = {
@@ -47,6 +49,8 @@ ARGUMENTS = {
     "shared_files": {"folders": ["/etc/ssh"], "runs": "/gone", "probe_user": "nobody"},
     "waiting_jobs": {"among": "true", "read": ["Owner"], "overdue_seconds": 60, "most": 10},
 }
+# These are started from a file, and not sent with a call.
+FILES = {"installer": INSTALLER_FILE, "launcher": LAUNCHER_FILE}
 
 SENT = "/var/tmp/sent"
 # Python takes its own path from $0, so `find_python` finds this recorder too.
@@ -54,6 +58,12 @@ RECORDER = f"""#!/usr/bin/bash
 case $* in "" | *-) exec < <(tee -a {SENT}) ;; *) echo "$*" >>{SENT} ;; esac
 self=$(readlink -f "$0")
 exec -a "$self" "$self.real" "$@"
+"""
+LOAD_PROGRAM = """
+import sys
+__name__, sys.modules["program"] = "program", sys.modules["__main__"]
+exec(sys.stdin.read())
+assert callable(main)
 """
 LOAD_MODULE = """
 import runpy, sys
@@ -78,8 +88,8 @@ def test_every_program_and_module_loads(version, tmp_path):
     python = conda.python(version) / "bin/python3"
     assert PROGRAMS
     for program in PROGRAMS:
-        source = f"{source_of(program)}\nassert callable(main)\n"
-        subprocess.run([python, "-I", "-S", "-"], input=source, text=True, check=True)
+        source = source_of(program)
+        subprocess.run([python, "-IS", "-c", LOAD_PROGRAM], input=source, text=True, check=True)
     (tmp_path / "ansible").symlink_to(Path(ansible.__file__).parent)
     assert MODULES
     for module in MODULES:
@@ -110,7 +120,7 @@ def move_python3_as_enterprise_linux_8_does(node, path):
 def not_yet_run(node):
     sent = node.run(f"cat {SENT}").stdout
     modules = re.findall(r"(?:ansible\.legacy\.|AnsiballZ_)(\w+)", sent)
-    programs = [path for path in PROGRAMS if source_of(path) not in sent]
+    programs = [path for path in PROGRAMS if FILES.get(path.stem, source_of(path)) not in sent]
     return programs, [path for path in MODULES if path.stem not in modules]
 
 
@@ -123,7 +133,7 @@ def _fetched_before_any_host_starts():
 @pytest.mark.long
 @pytest.mark.usefixtures("_fetched_before_any_host_starts")
 @pytest.mark.parametrize("shell", PYTHONS)
-def test_every_program_and_module_runs(lab, shell):
+def test_every_program_and_module_runs(lab, shell, tmp_path):
     versions = usable(PYTHONS[shell])
     nodes = lab.add(*(f"python{version.replace('.', '')}" for version in versions))
     pythons = {}
@@ -142,8 +152,15 @@ def test_every_program_and_module_runs(lab, shell):
     up(lab)
     assert changed(up(lab)) == {}
     assert [node["state"] for node in command(lab, "status")["nodes"]] == ["ready"] * len(nodes)
+    wheel(tmp_path, "tool", "1.0")
+    index = mirrors.settings(tmp_path)
     for node in nodes:
-        command(lab, "run", job(lab, ""), "--on", node.hostname)
+        script = 'test -d "$VIRTUAL_ENV"/lib/*/site-packages/tool*info && echo installed'
+        file, on = job(lab, script, files={"requirements.txt": "tool"}), ("--on", node.hostname)
+        command(lab, "run", file, "--dry-run", *on, env=index)
+        run = command(lab, "run", file, *on, env=index)["run"]
+        assert lab.cli("logs", "--run", run).stdout == "installed\n"
+        assert command(lab, "runs", "--prune")["pruned"] == [run]
         Job(node, "requirements = false")
     diagnosis = lab.cli("doctor")
     assert "could not run" not in diagnosis.stdout + diagnosis.stderr

@@ -57,7 +57,7 @@ EFFECTIVE = {
         "CCB_ADDRESS": "",
     },
     "near": {
-        "DAEMON_LIST": "MASTER, STARTD",
+        "DAEMON_LIST": "MASTER, STARTD, KISO_INSTALLER",
         "CONDOR_HOST": "10.71.1.11",
         "NETWORK_INTERFACE": "10.71.1.12",
         "TCP_FORWARDING_HOST": "",
