@@ -18,9 +18,9 @@ def test_a_dag_in_a_subfolder_runs_with_paths_from_the_top_beyond_it_and_absolut
     dag = """
         JOB first submit/first.sub
         VARS first number="1"
-        JOB second submit/second.sub
+        JOB middle submit/second.sub
         JOB third submit/third.sub
-        PARENT second CHILD third
+        PARENT middle CHILD third
     """
     copies = f"executable = {project}/copy.sh\narguments = \"'{{}}' '{{}}'\"\nqueue\n"
     files = {
