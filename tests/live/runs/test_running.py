@@ -118,7 +118,7 @@ def test_a_job_that_crashes_before_its_named_output_shows_its_error(pool):
         ("this is no line", {}, "job.sub:8: HTCondor cannot read this line"),
         ("request_disk = 3 potatoes", {}, "job.sub:8: HTCondor refuses it"),
         ("initialdir = /Users/me/work", {}, "job.sub:8: /Users/me/work does not exist on the pool"),
-        ("transfer_input_files = ../data", {}, "job.sub:8: ../data is outside"),
+        ("transfer_input_files = ../data", {}, "job.sub:8: ../data does not exist"),
         ("input = big", {"big": "", ".kisoignore": "big"}, "job.sub:8: big is left out"),
         ("", {"job.sh": "#!/bin/sh\r\n"}, "job.sh:1: this script has Windows line ends"),
     ],
