@@ -14,6 +14,7 @@ from kiso_htcondor.load import load
 from kiso_htcondor.model.login import EdgeLogin
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.remote.connect import open_channel
+from kiso_htcondor.runs.request import Wanted
 from kiso_htcondor.sites import fabric_api
 from kiso_htcondor.sites.kiso_record import remember
 from kiso_htcondor.sites.sites import Sites
@@ -216,7 +217,9 @@ def test_a_run_on_the_edge_submit_node_moves_more_than_one_call_holds(world, tmp
         "input = in\noutput = out\nrequest_memory = 64\nqueue\n"
     )
 
-    result = run(*after_kiso_up(world), Progress(), RunOptions(tmp_path / "copy.sub", on="edge"))
+    result = run(
+        *after_kiso_up(world), Progress(), RunOptions(Wanted(tmp_path / "copy.sub"), on="edge")
+    )
 
     assert result.succeeded, result
     assert (result.output / "files/out").read_bytes() == data
