@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kiso_htcondor.on_node.installed import ENVIRONMENTS
+from kiso_htcondor.on_node.installed import ENVIRONMENTS, INSTALLER_SOCKET
 from tests.live import mirrors
 from tests.live.lab import USER
 from tests.live.pool import command
@@ -149,16 +149,20 @@ def test_a_full_disk_is_named_first_and_later_keeps_jobs_off_its_node(pool, inde
     lab, worker = pool.lab, pool.worker
     wheel(tmp_path, "large", files={"large/data": bytes(30 << 20)})
     file = job(lab, "large", files={"requirements.txt": "tool\nlarge\n"})
-    restart = f"chown daemon {ENVIRONMENTS}; pkill -f '[i]nstaller.py'"
 
     @contextlib.contextmanager
     def full():
-        worker.run(f"mount -t tmpfs -o size=110m,mode=711 tmpfs {ENVIRONMENTS}; {restart}")
+        """The installer's socket stays in reach."""
+        worker.run(
+            f"""mkdir -p /run/beneath; mount --bind --make-private {ENVIRONMENTS} /run/beneath
+            mount -t tmpfs -o size=110m,mode=711,uid=daemon tmpfs {ENVIRONMENTS}
+            ln -s /run/beneath/{INSTALLER_SOCKET} {ENVIRONMENTS}"""
+        )
         try:
             yield
             assert not installed(worker)
         finally:
-            worker.run(f"umount --lazy {ENVIRONMENTS}; {restart}")
+            worker.run(f"umount --lazy {ENVIRONMENTS} /run/beneath")
 
     with full():
         for _ in range(2):
