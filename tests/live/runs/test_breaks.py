@@ -182,6 +182,8 @@ def test_slots_that_crashed_shadows_left_stuck_are_freed(pool):
     process = pool.lab.start_cli("run", job(pool.lab, script, more="request_cpus = 4"))
     pool.worker.run("until pgrep -f '[j]ob.sh 0'; do sleep 0.1; done")
     pool.head.run("pkill -9 -x condor_shadow")
-    wait_until(lambda: "Preempting" in pool.head.run("condor_status -af State").stdout)
+    # 25.14 frees the slot by itself, and starts the job again.
+    looks = "condor_status -af State; condor_q -all -af 'NumJobStarts > 1'"
+    wait_until(lambda: {"Preempting", "true"} & set(pool.head.run(looks).stdout.split()))
     pool.worker.run("touch /run/freed")
     assert process.wait(150) == 0
