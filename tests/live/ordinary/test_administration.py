@@ -45,6 +45,7 @@ def test_drain(pools, name):
     wait_until(lambda: state() == "Unclaimed", 20)
 
 
+@pytest.mark.long
 def test_vacate_one_slot_and_then_the_machine(pools):
     first, second = (Job.running(pools.head, pools.worker) for _ in range(2))
     try:

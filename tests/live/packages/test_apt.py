@@ -83,6 +83,7 @@ def test_a_node_follows_version_and_source_and_is_left_as_it_was(node, repositor
     assert node.run("find /etc/apt /var/lib -name '*kiso-htcondor*'").stdout == ""
 
 
+@pytest.mark.long
 def test_a_new_node_gets_the_newest_build_though_its_lists_are_old(node, repositories):
     def condor(build):
         return deb(repositories.built, "condor", build, condor_files("23.9.6"))

@@ -76,6 +76,7 @@ def test_methods_work_side_by_side_in_an_event_loop(pool):
     assert list(doctor) == ["findings"]
 
 
+@pytest.mark.long
 def test_printed_commands_work_from_the_folder_they_were_printed_in(pool):
     folder = job(pool.lab, "true").parent
     detached = pool.lab.cli(

@@ -66,6 +66,7 @@ def test_dag_example_retries_and_resumes_from_its_rescue_file(pool):
     assert run("cat publish.out") == "The total is 55.\n"
 
 
+@pytest.mark.long
 def test_a_dag_with_the_habits_of_pegasus(pool):
     check_pegasus_habits(pool.head, "bob", pool.gpu)
 
