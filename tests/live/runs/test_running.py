@@ -32,7 +32,9 @@ def test_the_sweep_example_gives_its_results_and_its_record(pool):
 
 @pytest.mark.long
 def test_the_demos_sampler_brings_its_subfolders_home(pool):
-    file, numpy = example(pool.lab, "sampler", "sampler.sub"), mirrors.wheels("numpy")
+    python = pool.worker.run("python3 --version").stdout.split()[1].rpartition(".")[0]
+    file = example(pool.lab, "sampler", "sampler.sub")
+    numpy = mirrors.wheels("numpy", python=python)
     report = command(pool.lab, "run", file, "--", "seconds=0.1", env=mirrors.settings(numpy))
     chains = [json.loads(results(report)[f"outdir/chain-{n}/result.json"]) for n in range(8)]
     assert all(8 < chain["mean"] < 12 for chain in chains)
