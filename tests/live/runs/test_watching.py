@@ -10,7 +10,11 @@ from tests.live.pool import command
 from tests.live.runs.folders import folder_with, job, results, said, states
 
 DRIVER = """
-import sys, htcondor
+import sys
+try:
+    import htcondor
+except ImportError:  # from HTCondor 25 on
+    import htcondor2 as htcondor
 print("submitting", sys.argv[2:])
 job = {"executable": "/bin/echo", "arguments": "from $(Process)", "output": "out.$(Process)"}
 job |= {"log": "own.log", "request_cpus": sys.argv[1]}
