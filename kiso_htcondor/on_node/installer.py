@@ -25,7 +25,6 @@ from kiso_htcondor.on_node.installed import ENVIRONMENTS, INSTALLER_SOCKET, remo
 
 _ACCOUNT = "daemon"
 _ON_DISK = ".synced"
-_HEAD_START_SECONDS = 10  # for the first job, which a sync would slow
 _UNUSED_SECONDS = 30 * 86400
 _SILENCE_SECONDS = 300  # of a job that is to send a file, while others wait for it
 _MOST_MANIFEST_BYTES = 1 << 24
@@ -100,15 +99,12 @@ def _serve_and_exit(connection: socket.socket) -> None:
         os.setgroups([])
         os.setgid(account.pw_gid)
         os.setuid(account.pw_uid)
-        folder = serve_install(connection)
-        if folder and not (folder / _ON_DISK).exists():
-            _sync(folder)
+        serve_install(connection)
     finally:
         os._exit(0)
 
 
-def serve_install(connection: socket.socket) -> Path | None:
-    """Return the environment's folder, unless it could not be made."""
+def serve_install(connection: socket.socket) -> None:
     connection.settimeout(_SILENCE_SECONDS)
     requests = connection.makefile("rb")
 
@@ -130,16 +126,12 @@ def serve_install(connection: socket.socket) -> Path | None:
                 make_environment(manifest, final.with_name(f".draft-{final.name}"), final, read)
     except Exception as error:  # noqa: BLE001 (the job must hear of it)
         say(failure=getattr(error, "strerror", 0) or str(error), errno=getattr(error, "errno", 0))
-        return None
+        return
     with contextlib.suppress(OSError):
         say(done=True)
-    return final
-
-
-def _sync(folder: Path) -> None:
-    time.sleep(_HEAD_START_SECONDS)
-    subprocess.run(["sync", "--file-system", str(folder)], check=True)
-    (folder / _ON_DISK).touch()
+    if not (final / _ON_DISK).exists():
+        subprocess.run(["sync", "--file-system", str(final)], check=True)
+        (final / _ON_DISK).touch()
 
 
 if __name__ == "__main__":
