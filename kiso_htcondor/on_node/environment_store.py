@@ -9,16 +9,15 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import tempfile
 import time
 import urllib.request
 import zipfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from kiso_htcondor.on_node.bytecode import compile_modules
 from kiso_htcondor.on_node.environments import (
     begin_environment,
     check_room,
@@ -35,8 +34,6 @@ from kiso_htcondor.on_node.tools import config_value
 
 _TRIAL_SECONDS = 3  # for an index to answer, and then to show how fast it is
 _BUILD_SECONDS = 6 * 3600  # after which a command that has not finished is taken for dead
-_ARCHIVES = 4  # of compiled modules, so that several cores compress them
-_CHECKED_HASH = b"\x03\0\0\0"  # the flags of a .pyc that holds on any node
 
 
 def main(top: str, record: str, declaration: str) -> dict[str, Any]:
@@ -105,7 +102,7 @@ def accept(top: str, folder: str, digests: list[str]) -> list[str]:
 
 
 def build(top: str, record: str, manifest: dict[str, Any], about: dict[str, Any]) -> dict[str, Any]:
-    """Compile its modules, once for all nodes, and write its manifest. Completes `about`."""
+    """Compile its modules, and write its manifest. Completes `about`."""
     packages = packages_folder(top)
     try:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=packages) as scratch:
@@ -146,41 +143,15 @@ def _draft_of(top: str, name: str) -> Path:
 def _compile(
     manifest: dict[str, Any], packages: Path, scratch: Path
 ) -> tuple[list[dict[str, Any]], int]:
-    """Return archives of compiled modules, and the installed size.
-
-    Jobs cannot write to an environment, so without this each would compile all that it imports.
-    """
+    """Return archives of compiled modules, and the installed size."""
     tree, files = scratch / "tree", own_files(manifest)
     tree.mkdir()
     check_room(tree, 2 * sum(file["size"] for file in files))
     prefix = begin_environment(manifest, tree, tree)
-    size = sum(unpack_package(packages / f["sha256"], f, prefix, only_sources=True) for f in files)
-    python, library = tree / "bin/python", tree / f"lib/python{manifest['python']}"
-    if not (python.exists() and library.exists()):
-        return [], size
-    options = ["-qq", "-j0", "--invalidation-mode", "checked-hash", "-x", "/tests?/", "-d", "."]
-    command = [str(python), "-I", "-W", "ignore", "-m", "compileall", *options, library.name]
-    subprocess.run(command, cwd=library.parent, capture_output=True, check=False)
-    paths, count = sorted(library.rglob("*.pyc")), _ARCHIVES
-    with ThreadPoolExecutor() as threads:
-        parts = list(threads.map(lambda n: _archive(paths[n::count], tree, packages), range(count)))
-    return [file for file, _ in parts], size + sum(own for _, own in parts)
-
-
-def _archive(paths: list[Path], tree: Path, packages: Path) -> tuple[dict[str, Any], int]:
-    """Return it as a manifest lists it, and the size of what it holds."""
-    size, (handle, name) = 0, tempfile.mkstemp(dir=tree.parent)
-    with os.fdopen(handle, "wb") as file, zipfile.ZipFile(file, "w") as wheel:
-        for path in paths:
-            content = path.read_bytes()
-            if content[4:8] == _CHECKED_HASH:
-                member = zipfile.ZipInfo(f"bytecode.data/data/{path.relative_to(tree)}")
-                wheel.writestr(member, content, zipfile.ZIP_DEFLATED, 1)
-                size += len(content)
-    listed = {"name": "compiled modules", "kind": "wheel", "size": Path(name).stat().st_size}
-    digest = digest_of(name)
-    Path(name).rename(packages / digest)
-    return {**listed, "sha256": digest}, size
+    size = sum(unpack_package(packages / f["sha256"], f, prefix, only_programs=True) for f in files)
+    wheels = [packages / file["sha256"] for file in files if file["kind"] == "wheel"]
+    archives = compile_modules(prefix, wheels, packages)
+    return [file for file, _ in archives], size + sum(own for _, own in archives)
 
 
 def prune_environments(top: str, kept: list[str]) -> list[str]:

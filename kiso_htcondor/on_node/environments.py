@@ -96,10 +96,10 @@ def begin_environment(manifest: dict[str, Any], draft: Path, final: Path) -> Pre
 
 
 def unpack_package(
-    path: Path, file: dict[str, Any], prefix: Prefix, *, only_sources: bool = False
+    path: Path, file: dict[str, Any], prefix: Prefix, *, only_programs: bool = False
 ) -> int:
     if file["kind"] == "wheel":
-        return unpack_wheel(path, prefix, only_sources=only_sources)
+        return unpack_wheel(path, prefix, only_programs=only_programs)
     return unpack_conda(path, prefix, is_noarch_python=file["kind"] == "noarch python")
 
 

@@ -9,18 +9,18 @@ from pathlib import Path
 from kiso_htcondor.on_node.prefix import Prefix
 
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(purelib|platlib|scripts|headers|data)/(.+)")
-_SOURCE = re.compile(r"^(?!.*/tests?/).*\.py$|\.data/scripts/")
 _ENTRY_POINTS = re.compile(r"[^/]+\.dist-info/entry_points\.txt")
 _SCRIPT_SECTIONS = re.compile(r"(?ms)^\[(?:console|gui)_scripts\](.*?)(?=^\[|\Z)")
 
 
-def unpack_wheel(wheel: Path, prefix: Prefix, *, only_sources: bool = False) -> int:
-    """Return how many bytes the whole of it takes."""
+def unpack_wheel(wheel: Path, prefix: Prefix, *, only_programs: bool = False) -> int:
+    """Return how many bytes the whole of it takes. A name that leads out is always refused."""
     with zipfile.ZipFile(wheel) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         for member in members:
-            if not only_sources or _SOURCE.search(member.filename):
-                _unpack_member(archive, member, prefix)
+            name = _destination(member.filename, prefix)
+            if not only_programs or name.startswith("bin/") or ".." in name:
+                _unpack_member(archive, member, name, prefix)
         for name in filter(_ENTRY_POINTS.fullmatch, archive.namelist()):
             sections = "".join(_SCRIPT_SECTIONS.findall(archive.read(name).decode()))
             for script, reference in re.findall(r"(?m)^\s*([^#;=\n]+)=(.+)", sections):
@@ -28,14 +28,26 @@ def unpack_wheel(wheel: Path, prefix: Prefix, *, only_sources: bool = False) -> 
     return sum(member.file_size for member in members)
 
 
-def _unpack_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, prefix: Prefix) -> None:
-    data = _WHEEL_DATA.fullmatch(member.filename)
-    scheme, name = data.groups() if data else ("purelib", member.filename)
-    folders = {"scripts": "bin", "headers": "include", "data": "."}
+def wheel_members(wheel: Path, prefix: Prefix) -> list[tuple[str, str]]:
+    """The name of each in the environment, and in the wheel."""
+    with zipfile.ZipFile(wheel) as archive:
+        return [(_destination(member, prefix), member) for member in archive.namelist()]
+
+
+def _destination(member: str, prefix: Prefix) -> str:
+    data = _WHEEL_DATA.fullmatch(member)
+    scheme, name = data.groups() if data else ("purelib", member)
+    folders = {"scripts": "bin/", "headers": "include/", "data": ""}
+    return folders.get(scheme, f"{prefix.site_packages}/") + name
+
+
+def _unpack_member(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, prefix: Prefix
+) -> None:
+    is_script = ".data/scripts/" in member.filename and name.startswith("bin/")
     with archive.open(member) as source:
-        if scheme == "scripts" and source.peek(8).startswith(b"#!python"):  # type: ignore[attr-defined]
-            prefix.script(name, source.read().partition(b"\n")[2])
+        if is_script and source.peek(8).startswith(b"#!python"):  # type: ignore[attr-defined]
+            prefix.script(name.partition("/")[2], source.read().partition(b"\n")[2])
         else:
-            executable = scheme == "scripts" or bool(member.external_attr >> 16 & 0o111)
-            folder = folders.get(scheme, prefix.site_packages)
-            prefix.copy(f"{folder}/{name}", source, executable=executable)
+            executable = is_script or bool(member.external_attr >> 16 & 0o111)
+            prefix.copy(name, source, executable=executable)
