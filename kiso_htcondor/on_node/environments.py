@@ -13,6 +13,7 @@ import os
 import platform
 import shlex
 import shutil
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -84,7 +85,8 @@ def begin_environment(manifest: dict[str, Any], draft: Path, final: Path) -> Pre
     interpreter = "/usr/bin/env python3" if base == "layer" else f"{final}/bin/python"
     prefix = Prefix(draft, final, version, interpreter)
     if base == "system":
-        found = shutil.which(f"python{version}", path="/usr/bin:/usr/local/bin")
+        folders = f"/usr/bin:/usr/local/bin:{Path(sys.executable).resolve().parent}"
+        found = shutil.which(f"python{version}", path=folders)
         if not found:
             raise ValueError(f"the node has no python{version}")
         settings = f"home = {Path(found).parent}\ninclude-system-site-packages = false\n"
