@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.live.lab import CLI, USER, wait_until
+from tests.live.lab import CLI, UNSTABLE, USER, wait_until
 from tests.live.pool import command
 from tests.live.runs.folders import job, listed, results, said, states
 
@@ -178,12 +178,12 @@ def test_what_jobs_write_in_a_volume_arrives(pool):
 
 @pytest.mark.long
 def test_slots_that_crashed_shadows_left_stuck_are_freed(pool):
+    if UNSTABLE in pool.head.run("condor_version").stdout:
+        pytest.skip("this release frees such a slot by itself")
     script = "until [ -e /run/freed ]; do sleep 0.2; done"
     process = pool.lab.start_cli("run", job(pool.lab, script, more="request_cpus = 4"))
     pool.worker.run("until pgrep -f '[j]ob.sh 0'; do sleep 0.1; done")
     pool.head.run("pkill -9 -x condor_shadow")
-    # 25.14 frees the slot by itself, and starts the job again.
-    looks = "condor_status -af State; condor_q -all -af 'NumJobStarts > 1'"
-    wait_until(lambda: {"Preempting", "true"} & set(pool.head.run(looks).stdout.split()))
+    wait_until(lambda: "Preempting" in pool.head.run("condor_status -af State").stdout)
     pool.worker.run("touch /run/freed")
     assert process.wait(150) == 0
