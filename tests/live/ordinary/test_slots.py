@@ -91,8 +91,10 @@ def test_a_stuck_slot_is_shown_explained_and_freed(pools):
     starter = pools.worker.run(f"pgrep -f '^condor_starter .* -a {slot} '").stdout.split()[0]
     pools.worker.run(f"kill -STOP {starter}")
     pools.head.run(f"condor_rm {job.id}")
-    wait_until(lambda: f"{slot}@worker" in pools.head.run(PREEMPTING).stdout)
+    asked = f"grep -c '({job.id}).*Requesting graceful removal' /var/log/condor/ShadowLog"
+    wait_until(lambda: not pools.head.run(asked, check=False).returncode)
     pools.head.run(f"condor_rm -forcex {job.id}", check=False)
+    wait_until(lambda: f"{slot}@worker" in pools.head.run(PREEMPTING).stdout)
     wait_until(lambda: pools.lab.cli("status").returncode, 90)
 
     assert states(pools, 1) == {"solo-1": "ready", "head-1": "ready", "worker-1": "stuck"}
