@@ -4,6 +4,7 @@ from kiso_htcondor.accounting.clock import read_zone
 from kiso_htcondor.accounting.files import Run, warm_up, write_files
 from kiso_htcondor.accounting.job_log import JobLog
 from kiso_htcondor.accounting.jobs import ENDED, STATES, Job, JobRow
+from kiso_htcondor.accounting.rows import JobRows
 from kiso_htcondor.accounting.setup import Setup, gather_setup
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Job",
     "JobLog",
     "JobRow",
+    "JobRows",
     "Run",
     "Setup",
     "gather_setup",

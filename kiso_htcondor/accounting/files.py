@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
-import csv
 import importlib
 import json
-import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
-from itertools import chain
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from kiso_htcondor.accounting.awake import NodeHours
 from kiso_htcondor.accounting.capacity import Offer, offers_during
-from kiso_htcondor.accounting.jobs import Job, JobRow, iso_time
+from kiso_htcondor.accounting.jobs import Job, iso_time
+from kiso_htcondor.accounting.rows import MOST_METRICS, JobRows
 from kiso_htcondor.accounting.setup import NodeSetup, Setup
 from kiso_htcondor.accounting.summary import Summary, summarise
-from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.base.files import atomic_write
+from kiso_htcondor.accounting.tables import replacing, write_table
 from kiso_htcondor.base.redaction import redact
 from kiso_htcondor.model.experiment import Kind
 
 FORMAT = 1
 _MANAGERS = {Kind.MANAGER.value, Kind.PERSONAL.value}
 _PAGE = "kiso_htcondor.accounting.page"
-# A spreadsheet takes a cell that starts so for a formula.
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _ATTEMPT_COLUMNS = (
     *("id", "outcome", "exit_code", "signal", "cause", "node", "site", "seconds", "slot_cpus"),
     *("request_cpus", "used_cpus", "request_memory_mb", "used_memory_mb"),
@@ -58,10 +52,13 @@ def write_files(folder: Path, jobs: Iterable[Job], setup: Setup, run: Run) -> No
     """Write `jobs.csv`, `attempts.csv`, `run.json` and `report.html`, each whole or not at all."""
     from kiso_htcondor.accounting.page import render
 
-    jobs = list(jobs)
+    rows = JobRows(jobs)
+    jobs = rows.jobs
     summary = summarise(jobs)
     setup = _as_it_was(setup, jobs, summary)
     run = replace(run, notes=[*_caveats(setup), *run.notes])
+    if rows.metrics_left_out:
+        run = replace(run, notes=[*run.notes, f"Only the first {MOST_METRICS} metrics are listed."])
     hours = NodeHours.of(setup.awake, summary)
     document = {
         "format": FORMAT,
@@ -78,14 +75,13 @@ def write_files(folder: Path, jobs: Iterable[Job], setup: Setup, run: Run) -> No
         "environment": run.environment,
         "submissions": [{"number": n, "inputs": own} for n, own in enumerate(run.submissions, 1)],
     }
-    columns = [column.name for column in fields(JobRow)]
-    _write_table(folder / "jobs.csv", columns, (vars(job.row()).values() for job in jobs))
+    write_table(folder / "jobs.csv", rows.columns, (row.to_json().values() for row in rows))
     columns = ["job", "attempt", "started", "ended", *_ATTEMPT_COLUMNS]
-    _write_table(folder / "attempts.csv", columns, _attempt_rows(jobs))
-    with _replacing(folder / "run.json") as file:
+    write_table(folder / "attempts.csv", columns, _attempt_rows(jobs))
+    with replacing(folder / "run.json") as file:
         file.write(json.dumps(document, indent=1) + "\n")
-    with _replacing(folder / "report.html") as file:
-        file.write(render(jobs, summary, setup, run))
+    with replacing(folder / "report.html") as file:
+        file.write(render(rows, summary, setup, run))
 
 
 def _as_it_was(setup: Setup, jobs: Sequence[Job], summary: Summary) -> Setup:
@@ -130,28 +126,3 @@ def _attempt_rows(jobs: Iterable[Job]) -> Iterator[list[object]]:
         for position, attempt in enumerate(job.attempts, 1):
             times = iso_time(attempt.started), iso_time(attempt.ended)
             yield [job.id, position, *times, *(getattr(attempt, c) for c in _ATTEMPT_COLUMNS)]
-
-
-def _write_table(path: Path, columns: list[str], rows: Iterable[Iterable[object]]) -> None:
-    cells = ([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
-    with _replacing(path) as file:
-        csv.writer(file).writerows(chain([columns], cells))
-
-
-def _as_text(cell: str) -> str:
-    cell = cell.replace("\0", "\ufffd")
-    return f"'{cell}" if _FORMULA.match(cell) else cell
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as file:
-            yield file
-    except OSError as error:
-        raise StepError(
-            f"{path} cannot be written: {error.strerror}",
-            "Free some space on this machine, or name another folder with --output.",
-            code="local_file_unusable",
-        ) from error

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from kiso_htcondor.base.redaction import redact_arguments
+from kiso_htcondor.base.redaction import redact_arguments, redact_values
 from kiso_htcondor.condor.exits import ending, is_removed_with_dag, is_success
 
 State = Literal["idle", "running", "held", "removed", "failed", "succeeded"]
 Outcome = Literal["running", "succeeded", "failed", "evicted", "lost", "held", "removed"]
+Metric = float | str | bool
 
 STATES: tuple[State, ...] = get_args(State)
 ENDED: frozenset[State] = frozenset({"removed", "failed", "succeeded"})
@@ -43,6 +45,7 @@ class Attempt:
     input_bytes: int | None = None
     output_bytes: int | None = None
     transfer_seconds: float | None = None  # for which it held its slot and did not run
+    timed_out: bool = False
 
     def exit(self, exit_code: int | None, signal: int | None, success_code: int) -> None:
         self.exit_code, self.signal = exit_code, signal
@@ -69,7 +72,7 @@ class Attempt:
         return round(self.cpu_seconds / seconds, 2)
 
 
-_NEVER_STARTED = Attempt("", None, None, 0.0)
+NEVER_STARTED = Attempt("", None, None, 0.0)
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,8 @@ class JobRow:
     node: str | None
     seconds: float | None
     cause: str | None
-    cluster: int  # a spreadsheet reads the ids 7.1 and 7.10 as one number
-    process: int
+    cluster: int | None  # a spreadsheet reads the ids 7.1 and 7.10 as one number
+    process: int | None
     signal: int | None
     site: str | None
     dag_node: str | None
@@ -108,6 +111,18 @@ class JobRow:
     transfer_seconds: float | None
     output: str | None  # these two are from the folder of the run's results
     error: str | None
+    task: int | None = field(default=None, kw_only=True)  # of a sweep
+    params: dict[str, str | None] = field(default_factory=dict, kw_only=True)
+    metrics: dict[str, Metric | None] = field(default_factory=dict, kw_only=True)
+
+    def to_json(self) -> dict[str, Any]:
+        cells = dict(vars(self))
+        params, metrics = cells.pop("params"), cells.pop("metrics")
+        if self.task is None:
+            del cells["task"]
+        cells.update((f"param.{name}", value) for name, value in params.items())
+        cells.update((f"metric.{name}", value) for name, value in metrics.items())
+        return cells
 
 
 @dataclass(slots=True)
@@ -128,6 +143,22 @@ class Job:
     error: str | None = None
     error_tail: str | None = None
     output_tail: str | None = None  # where it wrote no error
+    parameter_names: tuple[str, ...] = ()  # apart from the values, so that jobs can share them
+    parameter_values: tuple[str, ...] = ()
+    metrics: Mapping[str, Metric] | None = None
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return dict(zip(self.parameter_names, self.parameter_values, strict=True))
+
+    @property
+    def task(self) -> int | None:
+        """Its number, in a sweep."""
+        return None
+
+    def described(self) -> Job:
+        """With its `arguments`, `output` and `error`."""
+        return self
 
     def judge(self, exit_code: int | None, signal: int | None) -> None:
         """By the end of its node's POST script, whose word DAGMan takes over the job's."""
@@ -157,12 +188,12 @@ class Job:
 
     @property
     def last(self) -> Attempt:
-        return self.attempts[-1] if self.attempts else _NEVER_STARTED
+        return self.attempts[-1] if self.attempts else NEVER_STARTED
 
     @property
     def current(self) -> Attempt:
         """The last attempt, unless that was made under an earlier id."""
-        return self.last if self.last.id == self.id else _NEVER_STARTED
+        return self.last if self.last.id == self.id else NEVER_STARTED
 
     @property
     def exit_code(self) -> int | None:
@@ -193,8 +224,9 @@ class Job:
         return round(max(started - self.submitted, 0.0), 3)
 
     def row(self) -> JobRow:
-        last = self.current
-        cluster, process = self.id.rpartition("#")[2].split(".")
+        last, told = self.current, self.described()
+        in_queue = self.id if self.task is None else last.id  # a task has its pilot's
+        cluster, _, process = in_queue.rpartition("#")[2].partition(".")
         return JobRow(
             id=self.id,
             state=self.state,
@@ -202,12 +234,12 @@ class Job:
             node=last.node,
             seconds=last.seconds,
             cause=self.cause,
-            cluster=int(cluster),
-            process=int(process),
+            cluster=int(cluster) if cluster else None,
+            process=int(process) if process else None,
             signal=self.signal,
             site=last.site,
             dag_node=self.dag_node,
-            arguments=self.arguments and redact_arguments(self.arguments),
+            arguments=told.arguments and redact_arguments(told.arguments),
             submitted=iso_time(self.submitted),
             started=iso_time(last.started if last.id else None),
             ended=iso_time(self.ended),
@@ -226,8 +258,11 @@ class Job:
             input_bytes=last.input_bytes,
             output_bytes=last.output_bytes,
             transfer_seconds=last.transfer_seconds,
-            output=self.output,
-            error=self.error,
+            output=told.output,
+            error=told.error,
+            task=self.task,
+            params=redact_values(self.parameters),
+            metrics=dict(self.metrics or {}),
         )
 
 

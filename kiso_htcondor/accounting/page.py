@@ -20,6 +20,8 @@ from kiso_htcondor.accounting.capacity import totals
 from kiso_htcondor.accounting.causes import group_by_cause, group_by_last_words
 from kiso_htcondor.accounting.files import Run
 from kiso_htcondor.accounting.jobs import Attempt, Job, iso_time
+from kiso_htcondor.accounting.metric_plots import metric_plots
+from kiso_htcondor.accounting.rows import JobRows
 from kiso_htcondor.accounting.setup import NodeSetup, Setup
 from kiso_htcondor.accounting.summary import Spread, Summary, core_seconds, in_pools
 from kiso_htcondor.base.redaction import redact
@@ -58,10 +60,11 @@ class _Transfers:
     def of(cls, attempts: Sequence[Attempt]) -> _Transfers | None:
         keys = ("input_bytes", "output_bytes", "transfer_seconds")
         totals = [sum(filter(None, map(attrgetter(key), attempts))) for key in keys]
-        return cls(*totals) if any(totals[:2]) else None
+        return cls(*totals) if totals[0] else None  # a task's inputs are its pilot's
 
 
-def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str:
+def render(rows: JobRows, summary: Summary, setup: Setup, run: Run) -> str:
+    jobs = rows.jobs
     by_node = _by_node(jobs, setup)
     resources = list(_resources([job.current for job in jobs if job.state == "succeeded"]))
     figures, bars, hours = {}, True, NodeHours.of(setup.awake, summary)
@@ -74,6 +77,8 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
                 figures["awake"] = plots.nodes_awake(hours, axis)
             if panels := list(_panels(jobs, summary, resources)):
                 figures["resources"] = plots.histograms(panels)
+    with plots.own_style():
+        metrics = metric_plots(rows)
     causes = group_by_cause(jobs)
     nodes = {node.name: node for node in setup.nodes}
     pools = {attempt.pool for attempts in by_node.values() for attempt in attempts}
@@ -81,7 +86,7 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
     # Guests and other people's pools are not among the cores that are offered.
     at_home = core_seconds(a for name in nodes.keys() & by_node.keys() for a in by_node[name])
     longest = heapq.nlargest(10, jobs, key=lambda job: job.seconds or 0)
-    return _template().render(
+    return template(Path(__file__).with_name("report.html.j2")).render(
         run=run,
         setup=setup,
         summary=summary,
@@ -90,6 +95,8 @@ def render(jobs: Sequence[Job], summary: Summary, setup: Setup, run: Run) -> str
         at_home=at_home,
         several_pools=len(pools - {None}) > 1,
         figures=figures,
+        metrics=metrics,
+        noun="task" if jobs and jobs[0].task is not None else "job",
         bars=bars,
         hours=hours,
         causes=[
@@ -184,8 +191,9 @@ def _amount(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{round(value, 3):.3g}"
 
 
-def _template() -> jinja2.Template:
+def template(path: Path) -> jinja2.Template:
     environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([path.parent, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -200,5 +208,4 @@ def _template() -> jinja2.Template:
         "in_pools": in_pools,
         "link": lambda path: quote(os.fsencode(path)),
     }
-    source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
-    return environment.from_string(source)
+    return environment.get_template(path.name)

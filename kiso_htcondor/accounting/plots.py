@@ -34,7 +34,7 @@ _MOST_BARS = 1500  # past this the timeline shades each node's row instead
 _MOST_LANES = 160
 _MOST_LABELS = 48
 _STEPS = 500
-_WIDTH = 9.6
+WIDTH = 9.6
 _DASHED: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -101,9 +101,9 @@ def timeline(by_node: Mapping[str, Sequence[Attempt]], axis: TimeAxis) -> tuple[
     heights = [max(own, default=0) + 1 for own in lanes]
     bars = few and sum(heights) <= _MOST_LANES
     rows = sum(heights) * 0.14 + len(heights) * 0.12 if bars else len(by_node) * 0.3
-    names = [_label(name) for name in by_node]
+    names = [short_label(name) for name in by_node]
     left = 0.3 + 0.085 * max(8, *map(len, names))
-    figure, [axes] = _figure(min(max(rows, 0.7), 9.0), left=left)
+    figure, [axes] = new_figure(min(max(rows, 0.7), 9.0), left=left)
     draw = _draw_bars if bars else _draw_shades
     middles, legend = draw(axes, list(by_node.values()), lanes, axis)
     every = -(-len(names) // _MOST_LABELS)
@@ -111,10 +111,10 @@ def timeline(by_node: Mapping[str, Sequence[Attempt]], axis: TimeAxis) -> tuple[
     axes.tick_params(axis="y", length=0)
     axis.label(axes)
     _legend(axes, [Patch(color=colour, label=label) for label, colour in legend.items()])
-    return _data_url(figure), bars
+    return data_url(figure), bars
 
 
-def _label(name: str) -> str:
+def short_label(name: str) -> str:
     """XML has no way to write a control character."""
     name = "".join(character if character.isprintable() else "\ufffd" for character in name)
     return name if len(name) <= 30 else f"{name[:14]}…{name[-15:]}"
@@ -178,7 +178,7 @@ def _draw_shades(
 
 
 def utilisation(jobs: Sequence[Job], offers: Sequence[Offer], axis: TimeAxis) -> str:
-    figure, (busy, progress) = _figure(2.1, columns=2)
+    figure, (busy, progress) = new_figure(2.1, columns=2)
     attempts = [attempt for job in jobs for attempt in job.attempts]
     load = axis.load(*axis.of(attempts), [attempt.cores for attempt in attempts])
     busy.stairs(load, axis.edges, fill=True, color=BLUE, label="held by these jobs")
@@ -198,16 +198,16 @@ def utilisation(jobs: Sequence[Job], offers: Sequence[Offer], axis: TimeAxis) ->
             reached = np.searchsorted(np.sort(known), axis.edges + axis.length * 1e-9)
             progress.step(axis.edges, reached, where="post", color=colour, label=label)
     _label_counts(progress, axis, "jobs", len(jobs))
-    return _data_url(figure)
+    return data_url(figure)
 
 
 def nodes_awake(hours: NodeHours, axis: TimeAxis) -> str:
-    figure, [axes] = _figure(1.7)
+    figure, [axes] = new_figure(1.7)
     load = axis.load(*axis.spans(hours.spans), [1.0] * len(hours.spans))
     axes.stairs(load, axis.edges, fill=True, color=BLUE, label="awake")
     axes.axhline(hours.nodes, label="a fixed pool", **_DASHED)
     _label_counts(axes, axis, "nodes", hours.nodes)
-    return _data_url(figure)
+    return data_url(figure)
 
 
 def _label_counts(axes: Axes, axis: TimeAxis, what: str, most: float) -> None:
@@ -219,7 +219,7 @@ def _label_counts(axes: Axes, axis: TimeAxis, what: str, most: float) -> None:
 
 def histograms(panels: Sequence[tuple[str, Sequence[float], float | None]]) -> str:
     """Each panel has its axis's label, the values, and a value to mark as the whole request."""
-    figure, row = _figure(1.7, columns=len(panels))
+    figure, row = new_figure(1.7, columns=len(panels))
     for axes, (label, values, mark) in zip(row, panels, strict=True):
         right = max(*values, mark or 0) or 1
         counts, edges = np.histogram(values, 40, (0, right))
@@ -230,14 +230,14 @@ def histograms(panels: Sequence[tuple[str, Sequence[float], float | None]]) -> s
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     row[0].set_ylabel("jobs")
-    return _data_url(figure)
+    return data_url(figure)
 
 
-def _figure(height: float, columns: int = 1, left: float = 0.9) -> tuple[Figure, list[Axes]]:
+def new_figure(height: float, columns: int = 1, left: float = 0.9) -> tuple[Figure, list[Axes]]:
     """Margins are fixed, in inches, because a layout engine draws everything twice."""
     whole = height + 0.9
-    figure = Figure(figsize=(_WIDTH, whole))
-    figure.subplots_adjust(left=left / _WIDTH, right=0.98, wspace=0.27)
+    figure = Figure(figsize=(WIDTH, whole))
+    figure.subplots_adjust(left=left / WIDTH, right=0.98, wspace=0.27)
     figure.subplots_adjust(bottom=0.55 / whole, top=1 - 0.35 / whole)
     return figure, list(figure.subplots(1, columns, squeeze=False)[0])
 
@@ -247,7 +247,7 @@ def _legend(axes: Axes, handles: Sequence[Any]) -> None:
         axes.legend(handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderpad=0)
 
 
-def _data_url(figure: Figure) -> str:
+def data_url(figure: Figure) -> str:
     """As an image, a figure can be saved for a paper, and nothing in it can run."""
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None})

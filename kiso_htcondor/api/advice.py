@@ -30,8 +30,8 @@ FILE_VARIABLE, LOCAL_VARIABLE = "KISO_HTCONDOR_FILE", "KISO_HTCONDOR_LOCAL"
 YES, NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 _PROGRAM = "kiso-htcondor"
-_WITHOUT_NODES = ("init", "check")
-_NEED_AN_ARGUMENT = ("run", "exec", "ssh", "pull", "revoke", "invite")
+_WITHOUT_NODES = ("init", "check", "compare")
+_NEED_AN_ARGUMENT = ("run", "exec", "sweep", "compare", "ssh", "pull", "revoke", "invite")
 _COMMAND = re.compile(rf"`{_PROGRAM} (?P<ours>[a-z][^`\n]*)`|`(?P<kiso>kiso (?:up|down))`")
 
 Advised = TypeVar("Advised", Finding, Problem)

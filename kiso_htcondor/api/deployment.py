@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
     from kiso_htcondor.runs.job_states import JobList
     from kiso_htcondor.runs.job_streams import JobOutput
     from kiso_htcondor.runs.preview import Preview
+    from kiso_htcondor.runs.project.sweep_parameters import Grid
+    from kiso_htcondor.runs.request import Wanted
     from kiso_htcondor.runs.results import Cancelled, RunList, RunResult
+    from kiso_htcondor.studies.results import Compared, Studied
 
 _STILL_UP = "the pool has not been taken down. When you are done, run `kiso-htcondor down`."
 
@@ -55,12 +59,8 @@ class Deployment(PoolMethods):
         result only says what would happen.
         """
         from kiso_htcondor.commands.run import RunOptions
-        from kiso_htcondor.runs.request import Wanted
 
-        packages = as_folder(requirements), no_requirements
-        asked = Wanted(
-            as_path(job), as_words(arguments), as_assignments(env), as_folder(root), *packages
-        )
+        asked = _wanted(job, arguments, env, root, requirements, no_requirements)
         options = RunOptions(asked, as_folder(output), on, detach, down)
         return self._start(options, up=up, dry_run=dry_run)
 
@@ -85,12 +85,68 @@ class Deployment(PoolMethods):
         `on_output` gets each piece that it prints, and whether that went to standard error.
         """
         from kiso_htcondor.commands.run import RunOptions
-        from kiso_htcondor.runs.request import Wanted
 
-        packages = as_folder(requirements), no_requirements
-        asked = Wanted(None, as_words(command), as_assignments(env), as_folder(root), *packages)
+        asked = _wanted(None, command, env, root, requirements, no_requirements)
         options = RunOptions(asked, as_folder(output), on, detach, down, on_output)
         return self._start(options, up=up, dry_run=dry_run)
+
+    def sweep(
+        self,
+        command: str | Sequence[str],
+        *,
+        grid: Grid = (),
+        table: PathName | None = None,
+        cpus: int | None = None,
+        memory: str | int | None = None,
+        disk: str | int | None = None,
+        gpus: int | None = None,
+        timeout: float | None = None,
+        output: PathName | None = None,
+        detach: bool = False,
+        up: bool = False,
+        down: bool = False,
+        on: str | None = None,
+        env: Mapping[str, str] | Sequence[str] = (),
+        root: PathName | None = None,
+        requirements: PathName | None = None,
+        no_requirements: bool = False,
+        dry_run: bool = False,
+    ) -> RunResult | Preview:
+        """As `run`, for a command that is run once for each set of parameters.
+
+        `grid` maps names to their values, or is a list of NAME=VALUES words. The current folder is
+        the project.
+        """
+        from kiso_htcondor.commands.run import RunOptions
+        from kiso_htcondor.model.sweep import Sweep
+        from kiso_htcondor.runs.project.sweep_parameters import SweepFlags
+
+        sweep = SweepFlags(grid, as_folder(table), cpus, memory, disk, gpus, timeout).over(Sweep())
+        asked = _wanted(None, command, env, root, requirements, no_requirements)
+        options = RunOptions(replace(asked, sweep=sweep), as_folder(output), on, detach, down)
+        return self._start(options, up=up, dry_run=dry_run)
+
+    def study(
+        self, name: str | None = None, *, output: PathName | None = None, force: bool = False
+    ) -> Studied:
+        """Run what the file's experiments of `kind: htcondor` still lack, or the one of that name.
+
+        `force` sets their earlier runs aside. A study with a failed run is returned, not raised.
+        """
+        with self._target.working() as work:
+            from kiso_htcondor.commands.study import study
+
+            return self._advised(work.do(study, name=name, output=as_folder(output), force=force))
+
+    def compare(
+        self, folders: PathName | Iterable[PathName], *, output: PathName | None = None
+    ) -> Compared:
+        """Write a table and figures of the runs in these folders. It needs no pool and no file."""
+        from kiso_htcondor.commands.compare import compare
+
+        given = [folders] if isinstance(folders, str | os.PathLike) else folders
+        with self._target.explained():
+            return compare(list(map(as_path, given)), as_folder(output))
 
     def runs(self, *, prune: bool = False) -> RunList:
         """List the pool's runs, the latest last. `prune` first deletes those fetched whole."""
@@ -145,17 +201,33 @@ class Deployment(PoolMethods):
             )
 
     def resume(
-        self, run: str | None = None, *, output: PathName | None = None, detach: bool = False
+        self,
+        run: str | None = None,
+        *,
+        output: PathName | None = None,
+        detach: bool = False,
+        grid: Grid = (),
+        table: PathName | None = None,
+        cpus: int | None = None,
+        memory: str | int | None = None,
+        disk: str | int | None = None,
+        gpus: int | None = None,
+        timeout: float | None = None,
     ) -> RunResult:
-        """Run again only what failed, with what has been edited since."""
+        """Run again only what failed, with what has been edited since.
+
+        The keywords of `sweep` replace what a sweep had, and any new tasks run too.
+        """
         with self._target.working() as work:
             from kiso_htcondor.commands.resume import resume
+            from kiso_htcondor.runs.project.sweep_parameters import SweepFlags
 
-            return self._advised(
-                work.do(
-                    resume, run=run, output=as_folder(output), detach=detach, listener=_to_stderr
-                )
+            changes = SweepFlags(grid, as_folder(table), cpus, memory, disk, gpus, timeout)
+            where = as_folder(output)
+            done = work.do(
+                resume, run=run, output=where, detach=detach, listener=_to_stderr, changes=changes
             )
+            return self._advised(done)
 
     def cancel(self, run: str | None = None) -> Cancelled:
         """Remove a run's jobs, and keep its results."""
@@ -207,6 +279,20 @@ class Deployment(PoolMethods):
         except PoolError as error:
             return replace(done, findings=[*done.findings, *error.findings])
         return replace(done, down=True)
+
+
+def _wanted(
+    job: PathName | None,
+    words: str | Sequence[str],
+    env: Mapping[str, str] | Sequence[str],
+    root: PathName | None,
+    requirements: PathName | None,
+    no_requirements: bool,
+) -> Wanted:
+    from kiso_htcondor.runs.request import Wanted
+
+    packages = as_folder(requirements), no_requirements
+    return Wanted(as_folder(job), as_words(words), as_assignments(env), as_folder(root), *packages)
 
 
 def _to_stderr(piece: bytes, _: bool) -> None:

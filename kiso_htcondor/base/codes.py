@@ -81,4 +81,6 @@ Code = Literal[
     # Runs
     "run_unreadable",  # its records or its event log
     "results_missing",
+    "metrics_malformed",
+    "run_failed",  # one of a study
 ]

@@ -65,7 +65,7 @@ class Finding:
     def __str__(self) -> str:
         subject = f"{self.node} ({self.address})" if self.address else self.node
         if self.job:
-            subject = f"job {self.job} on {subject}"
+            subject = f"{'job' if '.' in self.job else 'task'} {self.job} on {subject}"
         lines = [f"{subject}: {self.cause}" if subject else self.cause]
         if self.evidence.strip():
             lines.append("  evidence: " + indent(self.evidence.strip(), " " * 12).lstrip())

@@ -26,6 +26,7 @@ class JobCounts:
     per_second: float | None = None
     seconds_left: float | None = None
     failed_attempts: int = 0  # after which a job was run again
+    noun: str = "jobs"
 
     @property
     def total(self) -> int:
@@ -36,7 +37,7 @@ class JobCounts:
         return sum(self.states.get(state, 0) for state in _ENDED)
 
     def __str__(self) -> str:
-        text = f"{self.ended} of {self.total} jobs ended"
+        text = f"{self.ended} of {self.total} {self.noun} ended"
         if counts := [f"{count} {state}" for state, count in self.states.items() if count]:
             text += f" ({', '.join(counts)})"
         if self.failed_attempts:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TextIO
 
 from kiso_htcondor.base.table import Table
 
@@ -40,8 +42,23 @@ class Result:
         return self.completed_summary or self.summary
 
     def to_json(self) -> dict[str, Any]:
-        keys = (each.name for each in fields(self) if not each.kw_only)
-        return {key: _plain(getattr(self, key)) for key in keys}
+        return {key: _plain(value) for key, value in self._items()}
+
+    def write_json(self, stream: TextIO) -> None:
+        """A list goes an item at a time, since a sweep's million rows would not fit in memory."""
+        stream.write("{")
+        for number, (key, value) in enumerate(self._items()):
+            stream.write(f"{',' * bool(number)}\n  {json.dumps(key)}: ")
+            if isinstance(value, Sequence) and value and not isinstance(value, str):
+                for position, item in enumerate(value):
+                    stream.write(f"{',' if position else '['}\n    {json.dumps(_plain(item))}")
+                stream.write("\n  ]")
+            else:
+                stream.write(json.dumps(_plain(value)))
+        stream.write("\n}\n")
+
+    def _items(self) -> Iterator[tuple[str, Any]]:
+        return ((each.name, getattr(self, each.name)) for each in fields(self) if not each.kw_only)
 
     def __str__(self) -> str:
         table = self.table if self.prints_table else None
@@ -65,6 +82,8 @@ def _plain(value: Any) -> Any:
         return value.isoformat(timespec="seconds")
     if isinstance(value, Path):
         return str(value)
+    if hasattr(value, "to_json"):
+        return value.to_json()
     if is_dataclass(value):
         return {each.name: _plain(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, dict):

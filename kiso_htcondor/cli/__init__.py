@@ -11,13 +11,14 @@ from typing import Any
 import click
 
 from kiso_htcondor.base.version import __version__
-from kiso_htcondor.cli import change, files, inspect, runs, shell
+from kiso_htcondor.cli import change, files, inspect, runs, shell, studies
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 _GROUPS = {
     "Describe a pool": (files.init, files.check, files.plan),
     "Make and change it": (change.up, change.down, change.autoscale, change.pull),
-    "Run work on it": (runs.run, runs.execute, runs.fetch, runs.resume, runs.cancel),
+    "Run work on it": (runs.run, runs.execute, runs.sweep, runs.fetch, runs.resume, runs.cancel),
+    "Compare runs": (studies.study, studies.compare),
     "See what it does": (
         *(runs.jobs, runs.logs, runs.runs, runs.report),
         *(inspect.status, inspect.doctor, shell.ssh),

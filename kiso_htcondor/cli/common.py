@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -62,6 +63,20 @@ class PassingOn(click.Command):
         return [*super().collect_usage_pieces(ctx), f"[-- {self._passed_on.upper()}]"]
 
 
+class NameOrFile(click.Command):
+    """Of the optional `named` and FILE, a lone one is the file if it is named like one."""
+
+    def __init__(self, *args: Any, named: str, **attributes: Any) -> None:
+        super().__init__(*args, **attributes)
+        self._named = named
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        rest, given = super().parse_args(ctx, args), ctx.params
+        if not given["file"] and re.search(r"(?i)\.ya?ml$|/", given[self._named] or ""):
+            given["file"], given[self._named] = Path(given[self._named]), None
+        return rest
+
+
 def perform(
     method: Callable[..., Shown],
     flags: dict[str, Any],
@@ -85,8 +100,8 @@ def perform(
 
 def show(result: Result, *, as_json: bool) -> None:
     if as_json:
-        json.dump(result.to_json(), sys.stdout, indent=2)  # in pieces: a run may have many jobs
-        click.echo()
+        result.write_json(sys.stdout)
+        sys.stdout.flush()
     elif text := str(result):
         click.echo(text)
 

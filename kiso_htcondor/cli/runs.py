@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from kiso_htcondor.api import Deployment
-from kiso_htcondor.cli.common import JSON, LOCAL, PATH, POOL, PassingOn, perform, subcommand
+from kiso_htcondor.cli.common import (
+    JSON,
+    LOCAL,
+    PATH,
+    POOL,
+    NameOrFile,
+    PassingOn,
+    perform,
+    subcommand,
+)
 
 _LAST_FETCHED = "Default: where this machine last fetched the run."
 
@@ -43,6 +50,28 @@ _STARTING = (
 )
 
 
+_SWEEPING = (
+    click.Option(
+        ["--grid"],
+        metavar="NAME=VALUES",
+        multiple=True,
+        help="A parameter of a sweep, such as lr=0.1,0.01 or seed=1..50.",
+    ),
+    click.Option(
+        ["--table"], type=PATH, metavar="CSV", help="Parameters, with a row for each set."
+    ),
+    click.Option(["--cpus"], type=int, metavar="N", help="Cores for each task. Default: 1."),
+    click.Option(
+        ["--memory"], metavar="SIZE", help="For each task, as 4GB. Default: its cores' share."
+    ),
+    click.Option(["--disk"], metavar="SIZE", help="For what each task writes."),
+    click.Option(["--gpus"], type=int, metavar="N", help="GPUs for each task."),
+    click.Option(
+        ["--timeout"], type=float, metavar="SECONDS", help="Fail a task that runs longer."
+    ),
+)
+
+
 @subcommand(_STARTING, cls=PassingOn, passed_on="arguments")
 @click.argument("job", type=PATH)
 def run(**flags: Any) -> None:
@@ -63,21 +92,21 @@ def execute(**flags: Any) -> None:
     _start(Deployment.exec, {**flags, "on_output": _relay(only_stderr=flags["as_json"])})
 
 
+@subcommand((*_SWEEPING, *_STARTING), cls=PassingOn, passed_on="command")
+def sweep(**flags: Any) -> None:
+    """Run a command once for each set of parameters.
+
+    {NAME} in COMMAND stands for a parameter. The current folder is the project, and what a task
+    writes arrives in files/TASK.
+    """
+    _start(Deployment.sweep, flags)
+
+
 def _start(method: Callable[..., Any], flags: dict[str, Any]) -> None:
     result = perform(method, flags, repeatable=False, succeeded=False)
     if flags["dry_run"]:
         sys.exit(not result.succeeded)
     sys.exit(not (flags["detach"] or result.succeeded) or flags["down"] != result.down)
-
-
-class _JobOrFile(click.Command):
-    """Of two optional arguments, a lone one is the file if it is named like one."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        rest, given = super().parse_args(ctx, args), ctx.params
-        if not given["file"] and re.search(r"(?i)\.ya?ml$|/", given["job"] or ""):
-            given["file"], given["job"] = Path(given["job"]), None
-        return rest
 
 
 def _relay(*, only_stderr: bool = False) -> Callable[[bytes, bool], None]:
@@ -104,15 +133,15 @@ def jobs(**flags: Any) -> None:
     perform(Deployment.jobs, flags)
 
 
-@subcommand(cls=_JobOrFile)
+@subcommand(cls=NameOrFile, named="job")
 @click.argument("job", required=False)
 @_run_option
 @click.option("--follow", "-f", is_flag=True, help="Go on until the job ends.")
 def logs(job: str | None, **flags: Any) -> None:
     """Print a job's output and error, whether it runs or has ended.
 
-    JOB is an id, a process number or a DAG's node. Default: the first that failed, or else the
-    first that runs.
+    JOB is an id, a process number, a DAG's node or a task. Default: the first that failed, or
+    else the first that runs.
     """
     if flags["follow"] and flags["as_json"]:
         raise click.UsageError("--follow prints as it goes, so it cannot go with --json.")
@@ -130,12 +159,15 @@ def fetch(**flags: Any) -> None:
     sys.exit(flags["wait"] and not result.succeeded)
 
 
-@subcommand()
+@subcommand((*_SWEEPING, POOL, LOCAL, JSON))
 @_run_option
 @_output_option
 @_detach_option
 def resume(**flags: Any) -> None:
-    """Run again only what failed, with what you have edited since."""
+    """Run again only what failed, with what you have edited since.
+
+    For a sweep, its flags replace what it had, and any new tasks run too.
+    """
     result = perform(Deployment.resume, flags, repeatable=False, succeeded=False)
     sys.exit(not (flags["detach"] or result.succeeded))
 

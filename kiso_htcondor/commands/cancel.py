@@ -17,4 +17,7 @@ def cancel(
         with context.advising(stored.member, f"Then: `kiso-htcondor cancel --run {stored.id}`."):
             pool = context.pool_of(stored.member)
             removed = stored.remove_jobs()
-    return Cancelled(stored.id, removed, pool.name, names_pool=experiment.names_pools)
+            if stored.record.sweep:
+                removed = context.events_of(stored).counts.get("removed", 0) if removed else 0
+    noun = "task" if stored.record.sweep else "job"
+    return Cancelled(stored.id, removed, pool.name, names_pool=experiment.names_pools, noun=noun)

@@ -27,6 +27,10 @@ def check(experiment: Experiment, file: Path, progress: Progress) -> Checked:
     for warning in overrides.warnings(*experiment.pools):
         progress.warn(str(warning))
     read_tokens(experiment)
+    for study in experiment.studies if experiment.chosen is None else ():
+        from kiso_htcondor.studies.requests import Requests
+
+        Requests(experiment, study)
     pools, nodes = len(experiment.pools), len(experiment.members)
     verdict = f"{file} is valid: {_counted(pools, 'pool')}, {_counted(nodes, 'node')}."
     if experiment.names_pools:

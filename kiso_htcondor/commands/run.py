@@ -1,4 +1,4 @@
-"""`run` and `exec`: upload a project, start its job or driver, and bring the results back."""
+"""`run`, `exec` and `sweep`: upload a project, start its work, and bring the results back."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kiso_htcondor.base.progress import Listener, Progress
+from kiso_htcondor.inventory.varied_settings import VariedNote
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.runs.collect import collect, leave_queued
 from kiso_htcondor.runs.context import open_context, submit_node
@@ -38,12 +39,17 @@ def check_job(experiment: Experiment, options: RunOptions) -> Request:
 
 def run(experiment: Experiment, sites: Sites, progress: Progress, options: RunOptions) -> RunResult:
     request, output = check_job(experiment, options), options.output
+    if varied := VariedNote(experiment, local=sites.local).read():
+        progress.warn(
+            f"the study {varied.study} has changed {', '.join(varied.settings)}. If it no longer "
+            "runs, `kiso-htcondor up` puts the file's own settings back."
+        )
     with open_context(experiment, sites, progress, options.listener) as context:
         member = submit_node(context.experiment, options.on, context.records.values())
         stored, folder = start(context, member, request, output and output.absolute())
         if options.detach:
             return leave_queued(context, stored, folder)
-        return collect(context, stored, folder, True, going_down=options.going_down)
+        return collect(context, stored, folder, True, wind_down=not options.going_down)
 
 
 def dry_run(

@@ -13,8 +13,8 @@ from kiso_htcondor.remote.connect import for_each
 from kiso_htcondor.runs.context import open_context
 from kiso_htcondor.runs.pruning import Pruned, prune
 from kiso_htcondor.runs.results import RunList, RunSummary
-from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.run import StoredRun
+from kiso_htcondor.runs.store.sweep_events import events_for
 from kiso_htcondor.sites.sites import Sites
 
 
@@ -51,7 +51,7 @@ def list_runs(
 def _states(run: StoredRun) -> dict[str, int]:
     if run.states is not None:
         return run.states
-    events = Events(run, Locator(), timezone.utc, None)
+    events = events_for(run, Locator(), timezone.utc, None)
     events.read()
     return events.counts
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.inventory.varied_settings import VariedNote
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool.early_logins import logging_in
@@ -32,6 +33,7 @@ def up(experiment: Experiment, sites: Sites, progress: Progress, policy: Policy)
             done = scripts.reconcile_after_scripts(session, experiment, sites, policy)
             note_capacity(session, done)
             ran_elsewhere = scripts.run_outside_pools(session, experiment)
+    VariedNote(declared, local=sites.local).clear()
     revoked = name_revoked(done.changes, progress)
     nodes = [
         NodeReport.of(n.member, change.pool, n.changes, done.proofs[name])

@@ -34,7 +34,7 @@ def explain_failed_jobs(jobs: Iterable[Job], again: str, submitter: str) -> Iter
             cause, fix = _FAILED_WITH.format(first.cause), f"Mend the cause, then run {again}."
             if first.state == "removed":
                 cause, fix = f"it was {first.cause}", f"{again} runs it again."
-            elif first.current.outcome == "succeeded":  # but not by its POST script
+            elif first.current.outcome in ("succeeded", "held"):  # by a POST script, or as a task
                 cause = str(first.cause)
             if names := [job.dag_node or job.id for job in others]:
                 cause += f" (and so for {len(names)} more: {listed(names)})"
@@ -47,17 +47,17 @@ def explain_failed_jobs(jobs: Iterable[Job], again: str, submitter: str) -> Iter
 
 
 def _evidence(alike: Sequence[Job]) -> Iterator[str]:
-    first = alike[0]
+    first = alike[0].described()
     if first.dag_node:
         yield f"DAG node: {first.dag_node}"
     if first.arguments:
-        yield f"arguments: {first.arguments}"
+        yield f"{'arguments' if first.task is None else 'command'}: {first.arguments}"
     if len(nodes := Counter(job.node for job in alike if job.node)) > 1:
         yield "nodes: " + listed([f"{node} ({count})" for node, count in nodes.most_common()])
     if first.state == "failed":
         if first.output_tail:
             yield _OUTPUT_ENDS
-        yield first.last_words or _NO_WORDS
+        yield first.last_words or (_NO_WORDS if first.task is None else "it printed nothing")
 
 
 def with_last_words(finding: Finding, job: Job | None) -> Finding:

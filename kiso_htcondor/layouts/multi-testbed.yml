@@ -46,9 +46,10 @@ deployment:
       # config:                  # HTCondor settings for these nodes; or config_file: execute.conf
       #   NUM_CPUS: 2
 
-experiments:                     # for `kiso run`
-  - kind: shell
-    name: show-pool
-    scripts:
-      - labels: [submit]
-        script: condor_status
+experiments:                     # for `kiso-htcondor study` or `kiso run`
+  - kind: htcondor
+    name: first                  # its results go in output/first
+    command: sleep {seconds}     # run once for each value; or `main:` with a submit file or a DAG
+    grid:
+      seconds: [1, 2, 3]
+    count: 2                     # repetitions

@@ -20,3 +20,11 @@ deployment:
       labels: [compute]
       # config:                  # HTCondor settings; or config_file: personal.conf
       #   NUM_CPUS: 2
+
+experiments:                     # for `kiso-htcondor study` or `kiso run`
+  - kind: htcondor
+    name: first                  # its results go in output/first
+    command: sleep {seconds}     # run once for each value; or `main:` with a submit file or a DAG
+    grid:
+      seconds: [1, 2, 3]
+    count: 2                     # repetitions

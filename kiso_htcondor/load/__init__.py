@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -23,13 +23,24 @@ from kiso_htcondor.load.schema import RUNTIMES, entries_in, pool_schema, validat
 from kiso_htcondor.load.scripts import read_scripts
 from kiso_htcondor.load.sites import declare
 from kiso_htcondor.load.spellings import modernise
+from kiso_htcondor.load.statements import entry_statements
+from kiso_htcondor.load.studies import read_studies
 from kiso_htcondor.load.text import UnreadableError, read_text
 from kiso_htcondor.load.typos import check_typos
 from kiso_htcondor.load.yaml_reader import parse
 from kiso_htcondor.load.zones import zone_of
-from kiso_htcondor.model.experiment import Experiment, Node
+from kiso_htcondor.model.experiment import DeploymentEntry, Experiment, Node, Pool, Setting
 
-__all__ = ["assign", "choose", "from_document", "load", "pool_schema", "read_plain", "zone_of"]
+__all__ = [
+    "assign",
+    "choose",
+    "from_document",
+    "load",
+    "pool_schema",
+    "read_plain",
+    "with_settings",
+    "zone_of",
+]
 
 
 @contextmanager
@@ -92,6 +103,19 @@ def assign(experiment: Experiment, nodes: Iterable[Node]) -> Experiment:
     return choose(whole, experiment.chosen)
 
 
+def with_settings(experiment: Experiment, pool: Pool, settings: Sequence[Setting]) -> Experiment:
+    """Return the same file, as if each entry of the pool had these in its `config`."""
+    own = {id(entry) for member in pool.members for entry in member.entries}
+    names = {setting.name.upper() for setting in settings}
+
+    def changed(entry: DeploymentEntry) -> DeploymentEntry:
+        config = (*(each for each in entry.config if each.name.upper() not in names), *settings)
+        return replace(entry, config=config, statements=entry_statements(entry.config_file, config))
+
+    entries = tuple(changed(entry) if id(entry) in own else entry for entry in experiment.entries)
+    return assign(replace(experiment, entries=entries), experiment.nodes)
+
+
 def choose(experiment: Experiment, name: str | None) -> Experiment:
     """Leave only the pool of that name in `pools`."""
     if name is None:
@@ -143,6 +167,7 @@ def _build(
         software={name: tuple(label for label, _ in own) for name, own in runtimes.items() if own},
         scripts=tuple(read_scripts(software)),
         other_software=tuple(key for key in software if key not in (*RUNTIMES, "shell")),
+        studies=tuple(read_studies(document, folder, report)),
     )
     if all_read:
         check_kinds(group_entries(entries, experiment.name), report)

@@ -24,6 +24,7 @@ _TYPE_NAMES = {
 }
 _ITEM_NAMES = {
     "sites": "site",
+    "experiments": "experiment",
     "machines": "machine",
     "networks": "network",
     "htcondor": "entry",

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from kiso_htcondor.base.codes import Code
 from kiso_htcondor.base.errors import Finding, Place, Problem
 from kiso_htcondor.model.login import Login, host_and_port
+from kiso_htcondor.model.study import Study
 
 DEFAULT_PORT = 9618
 
@@ -341,6 +342,7 @@ class Experiment:
     other_pools: tuple[Pool, ...] = ()
     scripts: tuple[Script, ...] = ()
     other_software: tuple[str, ...] = ()  # the keys under `software` that only Kiso acts on
+    studies: tuple[Study, ...] = ()
 
     @property
     def all_pools(self) -> tuple[Pool, ...]:

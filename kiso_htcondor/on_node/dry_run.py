@@ -29,24 +29,34 @@ _READS = {"Cmd": "TransferExecutable", "In": "TransferIn"}
 _INPUT_LISTS = ("TransferInput", "CommonInputFiles")
 _ON_SUBMIT_NODE = ("7", "12")  # the scheduler and local universes, which transfer nothing
 _SUBMITTED_ON_HOLD = "15"
+_APART = "|kiso|"
 _WRITES = ("Out", "Err", "UserLog")
 _ATTRIBUTE = re.compile(
     r"^(ClusterId|ProcId|Iwd|Cmd|In|Out|Err|UserLog|Args|Arguments|TransferInput"
     r"|TransferExecutable|TransferIn|TransferOutputRemaps|TransferOutput|JobUniverse"
     r"|CommonInputFiles|HoldReasonCode|PreserveRelativePaths|ShouldTransferFiles"
-    r"|JobSuccessExitCode) ?= ?(.*)",
+    r"|JobSuccessExitCode|JobDescription) ?= ?(.*)",
     re.MULTILINE,
 )
 
 
 def main(
-    folder: str, job: str, arguments: list[str], variables: dict[str, str], done: list[int]
+    folder: str,
+    job: str,
+    arguments: list[str],
+    variables: dict[str, str],
+    done: list[int],
+    names: list[str],
 ) -> dict[str, Any]:
-    """Return the jobs that condor_submit would make, and the paths that they name."""
+    """Return the jobs that condor_submit would make, their paths, and their values of `names`."""
     os.chdir(folder)
     os.environ.update(variables)
     arguments = [word for word in arguments if word != "-factory"]
-    text, said = dry_run_text(f"./{job}", *arguments)
+    # Of all commands, only `description` takes any text as it is.
+    marked = "".join(f"{_APART}$({name})" for name in names)
+    asking = ["-append", f"description = <$(description){marked}{_APART}>"] if names else []
+    text, said = dry_run_text(f"./{job}", *arguments, *asking)
+    values = []
     jobs, success_codes, on_hold, outputs = [], [], [], _Outputs()
     paths: dict[tuple[str, str, str], None] = {}
     skipped = set(done)
@@ -55,6 +65,8 @@ def main(
             on_hold.append(place)
         success_codes.append(int(ad.get("JobSuccessExitCode", 0)))
         outputs.add(ad)
+        if names:
+            values.append(ad["JobDescription"].split(_APART)[-1 - len(names) : -1])
         words = ad.get("Arguments") or ad.get("Args", "")
         error = os.path.relpath(Path(ad["Iwd"], ad.get("Err", os.devnull)))
         work = [os.path.relpath(ad["Iwd"]), ad.get("In"), ad.get("Out"), ad.get("TransferInput")]
@@ -66,6 +78,7 @@ def main(
         "warnings": said,
         "success_codes": success_codes if any(success_codes) else [],
         "on_hold": on_hold,
+        "values": values,
         "outputs": sorted(outputs.traits),
     }
 

@@ -30,6 +30,11 @@ def side_folder(folder: str) -> Path:
     return top.with_name(f".{top.name}")
 
 
+def sweep_folder(folder: str) -> str:
+    """Its tasks' results, and by submission what its pilots are given and send."""
+    return f"{side_folder(folder)}/.sweep"
+
+
 def packages_folder(top: str) -> Path:
     """The files of its owner's environments, by their hashes, and their manifests."""
     return Path(top).with_name(".packages")

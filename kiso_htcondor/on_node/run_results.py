@@ -20,7 +20,7 @@ from kiso_htcondor.on_node.files import Entry, digest_of, entry_of, walk, write_
 from kiso_htcondor.on_node.input_store import is_shared
 from kiso_htcondor.on_node.job_ad import parse_remaps
 from kiso_htcondor.on_node.job_queue import history_query, query_lines, queue_query
-from kiso_htcondor.on_node.run_folders import name_from, side_folder, top_folder
+from kiso_htcondor.on_node.run_folders import name_from, side_folder, sweep_folder, top_folder
 
 _SETTLED_NS = 10**9  # a file that changed more lately may still be arriving
 _ARRIVAL_SECONDS = 2  # between a run's last event and its last write
@@ -100,7 +100,7 @@ def _is_as_given(entry: Entry, given: dict[str, Any]) -> bool:
 def _side(folder: str) -> list[Entry]:
     """Streams, as 7.0.out; and what parcels held, as 7.0/only/NAME or 7.0/copies/NAME."""
     side, found = side_folder(folder), []
-    for name, status in walk(str(side)) if side.exists() else ():
+    for name, status in walk(str(side), [sweep_folder(folder)]) if side.exists() else ():
         if name[0] != "." and (name.count("/") > 1 or name.endswith((".out", ".err"))):
             found.append(entry_of(name, f"{side}/{name}", status))
     return sorted(filter(None, found))

@@ -32,6 +32,7 @@ from kiso_htcondor.on_node.tools import config_value, run_tool
 
 _SECONDS = 3000
 TRANSFORM, LAUNCH_TRANSFORM = "KisoOutputs", "KisoLaunch"
+MACHINES_ATTRIBUTE = "KisoMachines"  # and the transform that keeps jobs to them
 LAUNCH_ATTRIBUTES = ("KisoTop", "KisoEnvironments", "KisoSystems", "KisoPortable")
 _PARCEL, _SETTINGS = ".kiso-outputs", ".kiso-settings"  # as the exit hook has them
 _REMOVAL_SECONDS = 600
@@ -61,7 +62,8 @@ def main(
     if (own / "submission.json").exists() and Path(record, "run.json").exists():
         raise OvertakenError
     transforms = run_tool("condor_config_val", "JOB_TRANSFORM_NAMES")
-    if not {TRANSFORM, LAUNCH_TRANSFORM} <= set(re.split(r"[\s,]+", transforms.stdout)):
+    needed = {TRANSFORM, LAUNCH_TRANSFORM, *[MACHINES_ATTRIBUTE] * bool(run["machines"])}
+    if not needed <= set(re.split(r"[\s,]+", transforms.stdout)):
         raise UnpreparedError(transforms.stdout + transforms.stderr)
     _undo(own)
     try:
@@ -71,6 +73,8 @@ def main(
             _prepare_launch(run["folder"], submission["environment"])
         # Room for the records is taken first, so that a full disk cannot leave jobs without them.
         (own / "room").write_bytes(bytes(len(json.dumps([run, submission])) * 2 + 8192))
+        if submission["sweep"]:
+            submission["sweep"]["time"] = time.time()
         if run["dag"]:
             queued = _submit_dag(run, own, arguments, submission["environment"])
         else:
@@ -114,7 +118,14 @@ def _prepare(own: Path, run: dict[str, Any], ignored: list[Any]) -> None:
         _CONDOR_KisoRun=f'"{own}"',
         _CONDOR_KisoVariables=f'"{variables}"',
     )
+    if run["machines"]:
+        _give_jobs(MACHINES_ATTRIBUTE, ",".join(run["machines"]))
     os.chdir(folder)
+
+
+def _give_jobs(attribute: str, text: str) -> None:
+    os.environ[f"_CONDOR_{attribute}"] = f'"{text}"'
+    os.environ["_CONDOR_SYSTEM_SUBMIT_ATTRS"] += f",{attribute}"
 
 
 def _prepare_launch(folder: str, environment: dict[str, Any] | None) -> None:
@@ -127,8 +138,7 @@ def _prepare_launch(folder: str, environment: dict[str, Any] | None) -> None:
         str(bool(environment and environment["portable"])).lower(),
     )
     for name, value in zip(LAUNCH_ATTRIBUTES, values):
-        os.environ[f"_CONDOR_{name}"] = f'"{value}"'
-        os.environ["_CONDOR_SYSTEM_SUBMIT_ATTRS"] += f",{name}"
+        _give_jobs(name, value)
 
 
 def _submit_file(

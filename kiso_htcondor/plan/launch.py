@@ -65,14 +65,14 @@ def programs() -> dict[str, str]:
     folder = Path(on_node.__file__).parent
     launcher = (folder / "launcher.sh").read_text(encoding="utf-8")
     return {
-        LAUNCHER_FILE: _shell_then_python(launcher, folder / "launcher.py"),
-        INSTALLER_FILE: _shell_then_python(
+        LAUNCHER_FILE: shell_then_python(launcher, folder / "launcher.py"),
+        INSTALLER_FILE: shell_then_python(
             'exec "$(find_python)" -I -S "$0"\n', folder / "installer.py"
         ),
     }
 
 
-def _shell_then_python(script: str, program: Path) -> str:
+def shell_then_python(script: str, program: Path) -> str:
     """One file, whose script Python takes for a docstring. The shell never reads past that."""
     python = source_of(program).replace(FUTURE_IMPORT, "")
     find_python = find_python_function(OUR_LEAST_PYTHON)

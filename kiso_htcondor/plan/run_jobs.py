@@ -8,10 +8,16 @@ from __future__ import annotations
 from pathlib import Path
 
 from kiso_htcondor import on_node
+from kiso_htcondor.condor.records import DOMAIN_ATTRIBUTE
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.node_files import CONFIG_FOLDER
 from kiso_htcondor.on_node.exit_hook import INPUTS, PARCEL, SETTINGS
-from kiso_htcondor.on_node.run_submit import EVENTS, LAUNCH_ATTRIBUTES, TRANSFORM
+from kiso_htcondor.on_node.run_submit import (
+    EVENTS,
+    LAUNCH_ATTRIBUTES,
+    MACHINES_ATTRIBUTE,
+    TRANSFORM,
+)
 from kiso_htcondor.plan import launch
 from kiso_htcondor.plan.transforms import JOB_ENVIRONMENT, transform, variable
 from kiso_htcondor.remote.host import source_of
@@ -27,7 +33,7 @@ _FIND = (  # a job that runs in place has no SETTINGS
 _LIST_INPUTS = f"-c '{_FIND}'"
 # An install then counts as part of the job's transfer, and not of its run time.
 _INSTALL_FIRST = f"-c 'test -x {launch.LAUNCHER} && {launch.LAUNCHER}; {_FIND}'"
-_INHERITED = ("KisoRun", "KisoVariables", *LAUNCH_ATTRIBUTES)
+_INHERITED = ("KisoRun", "KisoVariables", MACHINES_ATTRIBUTE, *LAUNCH_ATTRIBUTES)
 
 _OWN_FILE = 'strcat(KisoRun, "/outputs/", ClusterId, ".", ProcId, "{}")'
 
@@ -107,6 +113,14 @@ def _transforms(member: Member) -> list[str]:
             f'EVALSET TransferOutput strcat(TransferOutput, ",{PARCEL}")',
         ),
         *launch.transforms(),
+        *transform(
+            MACHINES_ATTRIBUTE,
+            f"{MACHINES_ATTRIBUTE} =!= undefined && !member(JobUniverse, {{7, 12}})",
+            # A machine of a pool that it flocks to may have the same name.
+            "SET Requirements ($(MY.Requirements)) && "
+            f"stringListIMember(TARGET.Machine, MY.{MACHINES_ATTRIBUTE}) && "
+            f"TARGET.{DOMAIN_ATTRIBUTE} == splitUserName(MY.User)[1]",
+        ),
         *transform(
             "KisoInstallFirst",
             'KisoCmd =!= undefined && KisoEnvironments != "" && JobUniverse == 5 && '

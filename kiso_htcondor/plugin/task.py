@@ -17,6 +17,8 @@ class Task:
     folder: Path  # the experiment's, which `run` copies
     force: bool = False
     sites: Sequence[dict[str, Any]] = ()  # the very ones that the task goes on to read
+    experiments: Sequence[Any] = ()
+    file: Path | None = None  # unless Kiso was given a mapping, or a pipe
 
 
 def current_task() -> Task:
@@ -27,9 +29,14 @@ def current_task() -> Task:
         if own.keys() >= {"func", "wd", "args", "kwargs"}:
             force = own["kwargs"].get("force", own["args"][:1] == (True,))
             sites = getattr(own.get("kiso_config"), "sites", ())
-            return Task(own["func"].__name__, Path(own["wd"]), bool(force), sites)
+            experiments = getattr(own.get("kiso_config"), "experiments", ())
+            given = own.get("experiment_config")
+            file = Path(given) if isinstance(given, str | Path) and Path(given).is_file() else None
+            return Task(
+                own["func"].__name__, Path(own["wd"]), bool(force), sites, experiments, file
+            )
     file = named_file()
-    return Task(kiso_command(), file.parent.resolve() if file else Path.cwd())
+    return Task(kiso_command(), file.parent.resolve() if file else Path.cwd(), file=file)
 
 
 def kiso_command() -> str | None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from dataclasses import replace
 from pathlib import Path
 
-from kiso_htcondor.base.progress import JobCounts
 from kiso_htcondor.runs.context import Context
-from kiso_htcondor.runs.results import RunResult
+from kiso_htcondor.runs.results import RunResult, rows_of
 from kiso_htcondor.runs.store.run import StoredRun
 
 
@@ -25,23 +25,29 @@ def leave_queued(context: Context, stored: StoredRun, folder: Path) -> RunResult
                 "no controller is running, so no node wakes or sleeps until "
                 "`kiso-htcondor autoscale` or `kiso-htcondor fetch --wait` does"
             )
-    rows = [job.row() for job in events.jobs.values()]
+    rows = rows_of(events.jobs.values())
     named = context.experiment.names_pools
     return RunResult(stored.id, pool.name, False, folder, rows, False, False, names_pool=named)
 
 
 def collect(
-    context: Context, stored: StoredRun, folder: Path, wait: bool, *, going_down: bool = False
+    context: Context,
+    stored: StoredRun,
+    folder: Path,
+    wait: bool,
+    *,
+    wind_down: bool = True,
+    deadline: float = math.inf,
 ) -> RunResult:
     with context.advising(stored.member, _fetch_advice(stored)), contextlib.ExitStack() as stack:
         events, follower, recorder = context.open_run(stored, folder)
         ending = follower.look()
         if wait and not ending.finished:
-            stack.enter_context(context.scaling(stored, wind_down=not going_down))
+            stack.enter_context(context.scaling(stored, wind_down=wind_down))
             if not context.pool_of(stored.member).scaled:  # or its nodes have yet to wake
                 recorder.prepare()
-            ending = follower.follow(context.throughput())
+            ending = follower.follow(context.throughput(), deadline)
         elif wait:
-            context.progress.jobs(JobCounts(events.counts))
+            context.progress.jobs(events.tally)
         done = recorder.record(ending, follower.fetch_all(ending))
     return replace(done, names_pool=context.experiment.names_pools)

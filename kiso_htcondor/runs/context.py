@@ -26,6 +26,7 @@ from kiso_htcondor.reconcile.revoked import stays_out
 from kiso_htcondor.remote.connect import for_each, in_background
 from kiso_htcondor.runs.fetch.fetcher import Fetcher
 from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
+from kiso_htcondor.runs.fetch.task_fetcher import TaskFetcher
 from kiso_htcondor.runs.follow.follower import Follower
 from kiso_htcondor.runs.follow.stalls import StallDetector
 from kiso_htcondor.runs.follow.throughput import Throughput
@@ -35,6 +36,7 @@ from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.laptop_state import LaptopState
 from kiso_htcondor.runs.store.output import Output
 from kiso_htcondor.runs.store.run import StoredRun, stored_runs
+from kiso_htcondor.runs.store.sweep_events import SweepEvents, events_for
 from kiso_htcondor.runs.verdict.recorder import Recorder
 from kiso_htcondor.sites.leases import LeaseWatch
 from kiso_htcondor.sites.sites import Sites
@@ -77,6 +79,10 @@ class Context:
     def laptop(self) -> LaptopState:
         return LaptopState(state_folder(self.experiment.path, local=self.sites.local))
 
+    @cached_property
+    def _leases(self) -> LeaseWatch:
+        return LeaseWatch(self.sites)
+
     def pool_of(self, member: Member) -> Pool:
         return next(pool for pool in self.experiment.pools if member in pool.members)
 
@@ -86,6 +92,14 @@ class Context:
             if member.node.id in record.members:
                 return {each.name: each.machine for each in record.members.values()}
         return {}
+
+    def require_pool(self, member: Member, fix: str = "Run `kiso-htcondor up`.") -> None:
+        if not self.machines(member):
+            manager = self.pool_of(member).head
+            with self.advising(manager, "Nothing was submitted."):
+                self.live.host(manager).run("true")
+            cause = "it is not part of a pool yet"
+            raise PoolError([member.node.finding(cause, fix, code="not_set_up")])
 
     def all_runs(
         self, *, ask_fetched: bool = False
@@ -164,7 +178,7 @@ class Context:
 
     def events_of(self, run: StoredRun) -> Events:
         """As they stand, with no output folder."""
-        events = Events(run, self.job_locations(run).locator, read_zone(run.host), None)
+        events = events_for(run, self.job_locations(run).locator, read_zone(run.host), None)
         events.read()
         return events
 
@@ -172,14 +186,18 @@ class Context:
         output, pool = Output(folder, run.id), self.pool_of(run.member)
         self.laptop.keep_folder(run.id, "output", folder)
         locations, pools = self.job_locations(run), self.experiment.all_pools
-        events = Events(run, locations.locator, read_zone(run.host), output)
-        if run.record.command and self.listener:
+        events = events_for(run, locations.locator, read_zone(run.host), output)
+        if run.record.has_driver and self.listener:
             events.relay([f"{run.record.folder}/{name}" for name in DRIVER_STREAMS], self.listener)
         machines = self.machines(run.member)
         detector = StallDetector(run, self.live, pool, machines, locations.links, pools)
         gather = partial(gather_setup, self.live, self.experiment, rehearsal=self.sites.local)
         shared = SharedFolders(events, output, pool, self.live, self.progress)
-        fetcher = Fetcher(events, output, shared, self.progress)
+        fetcher = (
+            TaskFetcher(events, output, shared, self.progress)
+            if isinstance(events, SweepEvents)
+            else Fetcher(events, output, shared, self.progress)
+        )
         follower = Follower(events, fetcher, detector, self.progress)
         return events, follower, Recorder(events, output, pool, pools, gather, self.progress)
 
@@ -197,7 +215,7 @@ class Context:
         )
 
     def throughput(self) -> Throughput:
-        return Throughput(self.progress, LeaseWatch(self.sites).first_end)
+        return Throughput(self.progress, self._leases.first_end)
 
     @contextlib.contextmanager
     def advising(self, member: Member, advice: str) -> Iterator[None]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from bisect import bisect_right
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kiso_htcondor.accounting import Job
 from kiso_htcondor.base.errors import Finding, StepError
-from kiso_htcondor.base.progress import JobCounts, duration
+from kiso_htcondor.base.progress import duration
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
 from kiso_htcondor.doctor.failed_jobs import printable
@@ -18,6 +18,7 @@ from kiso_htcondor.doctor.queues import Queue, read_waiting
 from kiso_htcondor.runs.context import Context
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.run import NOT_A_RUNNING_DRIVER, StoredRun
+from kiso_htcondor.runs.verdict.tasks import for_sweep
 
 _ROWS_PRINTED = 200
 _ORDER = ("held", "failed", "running", "idle", "removed", "succeeded")
@@ -32,6 +33,7 @@ class JobState:
     cause: str | None  # why it waits, or did not succeed
     dag_node: str | None
     attempts: int
+    task: int | None
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class JobList(Result):
             (f"{job.id} {job.dag_node or ''}".strip(), job.state, job.node, _time(job), job.cause)
             for job in jobs
         ]
-        return Table(("JOB", "STATE", "NODE", "TIME", "WHY"), rows) if rows else None
+        first = "TASK" if jobs and jobs[0].task is not None else "JOB"
+        return Table((first, "STATE", "NODE", "TIME", "WHY"), rows) if rows else None
 
     @property
     def text(self) -> str:
@@ -71,10 +74,17 @@ def list_jobs(context: Context, run: StoredRun) -> JobList:
         try:
             schedd = run.schedd(NOT_A_RUNNING_DRIVER)
             queue = read_waiting(schedd, run.host, context.matchmaker(run.member))
-            findings = [each for each in diagnose_jobs(run.member.node, queue) if each.broken]
+            findings = [
+                for_sweep(f, run) for f in diagnose_jobs(run.member.node, queue) if f.broken
+            ]
         except StepError as error:
             findings = [error.about(run.member.node)]
-    return JobList(run.id, _states(events, queue), findings, tally=str(JobCounts(events.counts)))
+    return JobList(
+        run.id,
+        _states(events, queue),
+        findings,
+        tally=str(replace(events.tally, failed_attempts=0)),
+    )
 
 
 def _states(events: Events, queue: Queue) -> list[JobState]:
@@ -85,6 +95,9 @@ def _states(events: Events, queue: Queue) -> list[JobState]:
     starts, now = [span[:2] for span, _ in spans], time.time()
 
     def cause_of(job: Job) -> str | None:
+        if job.task is not None:  # it waits for the same reason as the pilots do
+            waits = spans[0][1] if spans else "it waits for its turn"
+            return waits if job.state == "idle" else job.cause
         cluster, process = map(int, job.id.split("."))
         end = bisect_right(starts, (cluster, process)) if job.state in ("idle", "held") else 0
         around = (
@@ -102,6 +115,7 @@ def _states(events: Events, queue: Queue) -> list[JobState]:
         JobState(
             *(job.id, job.state, None if job.state == "idle" else job.node, seconds_of(job)),
             *((cause := cause_of(job)) and printable(cause), job.dag_node, len(job.attempts)),
+            job.task,
         )
         for job in events.jobs.values()
     ]

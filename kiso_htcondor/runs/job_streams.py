@@ -15,6 +15,7 @@ from kiso_htcondor.base.progress import Listener, Progress
 from kiso_htcondor.base.result import Result
 from kiso_htcondor.condor.records import StreamedJob
 from kiso_htcondor.on_node.errors import ToolError
+from kiso_htcondor.on_node.task_results import results_folder
 from kiso_htcondor.runs.store.events import Events
 
 _CALL_SECONDS = 900
@@ -35,7 +36,7 @@ class JobOutput(Result):
 
 
 def choose_job(events: Events, wanted: str | None) -> Job:
-    """By its id, its DAG node, or its process number."""
+    """By its id, its DAG node, or its process number. A task's id is its number."""
     jobs = list(events.jobs.values())
     if wanted is None:
         by_state = ([job for job in jobs if job.state == state] for state in ("failed", "running"))
@@ -62,9 +63,10 @@ class JobStreams:
 
     def show(self, *, follow: bool) -> None:
         job, failures = self._job, 0
-        self._progress.note(f"job {job.id}: {job.state}" + (f", on {job.node}" if job.node else ""))
-        ad = self._ad()
-        if ad.output == ad.error == os.devnull:
+        name = f"job {job.id}" if job.task is None else f"task {job.id}"
+        self._progress.note(f"{name}: {job.state}" + (f", on {job.node}" if job.node else ""))
+        ad = self._ad() if job.task is None else None
+        if ad and ad.output == ad.error == os.devnull:
             self._progress.warn(
                 "its submit file has no `output` or `error`, so HTCondor keeps neither"
             )
@@ -74,7 +76,11 @@ class JobStreams:
                 self._start_over()
             has_ended = job.state in ENDED or job.state == "held"
             try:
-                self._read(ad, follow=follow)
+                if ad:
+                    self._read(ad, follow=follow)
+                elif job.state != "idle":  # a task's pilot sends what it prints every second
+                    own = f"{results_folder(self._run.record.folder)}/{job.id}"
+                    self._read_files([f"{own}/stdout", f"{own}/stderr"])
                 failures = 0
                 if has_ended or not follow:
                     return
@@ -100,13 +106,15 @@ class JobStreams:
         run, job = self._run, self._job
         names = [ad.output, "" if ad.error == ad.output else ad.error]
         wanted = [n for n, name in enumerate(names, 1) if name not in ("", os.devnull)]
-        call = self._caller()
         if job.state == "running" and self._ad().is_in_sandbox(personal=run.member.personal):
-            call("from_slot", None, job=job.id, streams=wanted, follow=follow)
+            self._caller()("from_slot", None, job=job.id, streams=wanted, follow=follow)
         elif job.state != "idle":
-            paths = [ad.path(name) if name else "" for name in names]
-            while call("main", run.owner, folder=run.record.folder, job=job.id, paths=paths):
-                pass
+            self._read_files([ad.path(name) if name else "" for name in names])
+
+    def _read_files(self, paths: list[str]) -> None:
+        run, call = self._run, self._caller()
+        while call("main", run.owner, folder=run.record.folder, job=self._job.id, paths=paths):
+            pass
 
     def _caller(self) -> Callable[..., object]:
         def hear(line: str) -> None:

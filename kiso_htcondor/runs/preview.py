@@ -20,6 +20,7 @@ from kiso_htcondor.doctor.idle_jobs import explain_idle
 from kiso_htcondor.doctor.offers import Offers
 from kiso_htcondor.doctor.queues import Queue
 from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.on_node.pilot_jobs import PILOT_FILE
 from kiso_htcondor.on_node.run_folders import top_folder
 from kiso_htcondor.plan.launch import OWN_ARCHITECTURE
 from kiso_htcondor.runs.context import Context
@@ -100,7 +101,7 @@ def preview(context: Context, member: Member, request: Request) -> Preview:
         asking = context.offers_meanwhile(member)
         run = begin(context, member, request, [])
         offers, top = asking.result(), top_folder(run.record.folder)
-        say_about(project, progress)
+        say_about(request, progress)
         packages, prefixes = None, []
         if request.declaration:
             preparation = Preparation(run, project, request.declaration, progress)
@@ -125,6 +126,10 @@ def preview(context: Context, member: Member, request: Request) -> Preview:
             run.call("trial_folder", "clear", folder=run.record.folder)
         any_architecture = bool(packages) and project.is_portable
         stuck = list(_never_starting(context, run, project.job, offers, trial, any_architecture))
+    if request.parameters:  # whose tasks all ask for the same
+        count = request.parameters.count
+        fix = "Ask for less with --cpus, --memory, --disk or --gpus, or add a node that has it all."
+        stuck = [(count, replace(finding, fix=fix)) for _, finding in stuck]
     findings = [finding for _, finding in stuck]
     return Preview(upload, packages, count, sum(n for n, _ in stuck), trial["untried"], findings)
 
@@ -156,7 +161,7 @@ def _upload(context: Context, run: StoredRun, project: Project) -> Upload:
 
 def _skeleton(project: Project) -> dict[str, dict[str, Any]]:
     folder, words = project.folder, set(re.findall(r"[^\s\"',;=/]+", " ".join(project.texts)))
-    real = {*project.descriptions, *project.scripts}
+    real = {*project.descriptions, *project.scripts, *folder.contents}
     real.update(
         n
         for n in folder.files
@@ -175,6 +180,8 @@ def _try(context: Context, run: StoredRun, job: JobFile, offers: Offers) -> tupl
     if record.dag:
         check_dag(run, job, context.progress)
         trials = node_trials(node for node in job.nodes if node.runs and not node.is_dag)
+    elif record.sweep:
+        trials = [{"name": "", "folder": "", "arguments": [f"./{PILOT_FILE}"]}]
     else:
         dry_run_submit_file(run, job, context.progress)
         trials = [
@@ -228,5 +235,6 @@ def _never_starting(
             causes.setdefault((idle.in_full, fix), ([], finding))[0].extend(names)
     for all_names, finding in causes.values():
         which = ", ".join(all_names[:5]) + (", ..." if all_names[5:] else "")
-        cause = f"{len(all_names)} job(s) could never start ({which}): {finding.cause}"
+        jobs = "its tasks" if run.record.sweep else f"{len(all_names)} job(s)"
+        cause = f"{jobs} could never start{f' ({which})' * (not run.record.sweep)}: {finding.cause}"
         yield len(all_names), replace(finding, cause=cause)

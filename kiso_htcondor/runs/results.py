@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from textwrap import shorten
 
-from kiso_htcondor.accounting import JobRow
+from kiso_htcondor.accounting import Job, JobRow, JobRows
 from kiso_htcondor.accounting.summary import in_pools
 from kiso_htcondor.base.errors import Finding
 from kiso_htcondor.base.result import Result, for_text
 from kiso_htcondor.base.table import Table
 from kiso_htcondor.runs.transfer import in_words
+
+_MOST_ROWS_KEPT = 10_000
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class RunResult(Result):
     pool: str  # that it was submitted to
     succeeded: bool
     output: Path
-    jobs: list[JobRow] = field(repr=False)
+    jobs: Sequence[JobRow] = field(repr=False)
     finished: bool  # no job of it is left in the queue
     fetched: bool  # it has finished, and every result is here
     findings: list[Finding] = field(default_factory=list)
@@ -43,7 +45,8 @@ class RunResult(Result):
 
     @property
     def summary(self) -> str:
-        counts = Counter[str](job.state for job in self.jobs)
+        jobs = self.jobs.jobs if isinstance(self.jobs, JobRows) else self.jobs
+        counts = Counter[str](job.state for job in jobs)
         states = _by_state(counts)
         verdict = "succeeded" if self.succeeded else "failed"
         if not self.succeeded and self.finished and counts.keys() == {"succeeded"}:
@@ -56,7 +59,7 @@ class RunResult(Result):
             f"Run {name} {verdict if self.finished else 'has not finished'}"
             + (f": {states}." if states else ".")
         )
-        pools = Counter(job.pool for job in self.jobs if job.pool)
+        pools = Counter(job.pool for job in jobs if job.pool)
         if pools.keys() - {self.pool}:
             lines.append(f"Jobs by pool: {in_pools(pools)}.")
         lines += self.notes
@@ -138,13 +141,21 @@ class Cancelled(Result):
     removed: int
     pool: str
     names_pool: bool = for_text(False)
+    noun: str = for_text("job")
 
     @property
     def summary(self) -> str:
         return (
-            f"Removed {self.removed} job(s) of run {self.run}{_in(self.pool, self.names_pool)}. "
+            f"Removed {self.removed} {self.noun}(s) of run {self.run}"
+            f"{_in(self.pool, self.names_pool)}. "
             f"`kiso-htcondor fetch --run {self.run}` gets what it has made."
         )
+
+
+def rows_of(jobs: Iterable[Job]) -> Sequence[JobRow]:
+    """A list, unless that would take much memory."""
+    rows = JobRows(jobs)
+    return rows if len(rows) > _MOST_ROWS_KEPT else list(rows)
 
 
 def job_table(jobs: Sequence[JobRow]) -> Table:

@@ -26,14 +26,7 @@ from kiso_htcondor.runs.upload import upload
 def begin(context: Context, member: Member, request: Request, ids: Sequence[str]) -> StoredRun:
     """Under the first of the ids that is free. With none, the run has no records."""
     host, project = context.live.host(member), request.project
-    if not context.machines(member):
-        manager = context.pool_of(member).head
-        with context.advising(manager, "Nothing was submitted."):
-            context.live.host(manager).run("true")
-        fix = "Run `kiso-htcondor up`, or add --up."
-        raise PoolError(
-            [member.node.finding("it is not part of a pool yet", fix, code="not_set_up")]
-        )
+    context.require_pool(member, "Run `kiso-htcondor up`, or add --up.")
     asked = {
         "runs": RUNS_FOLDER,
         "stand_in": RUNS_USER,
@@ -77,7 +70,7 @@ def stage(
 ) -> tuple[StoredRun, dict[str, Any] | None]:
     """Return the run, and its environment as a submission keeps it, as `earlier` is."""
     project, progress, environment = request.project, context.progress, None
-    say_about(project, progress)
+    say_about(request, progress)
     with context.hashing(project.folder):
         if request.declaration and offers:
             preparation = Preparation(stored, project, request.declaration, progress)
@@ -94,8 +87,8 @@ def stage(
     return replace(stored, record=record), environment.described() if environment else None
 
 
-def say_about(project: Project, progress: Progress) -> None:
-    job, folder = project.job, project.folder
+def say_about(request: Request, progress: Progress) -> None:
+    project, job, folder = request.project, request.project.job, request.project.folder
     if project.layout.only_named:
         progress.note(f"{folder.path} is a home folder, so only what the job names goes")
     if "/" in job.name:
@@ -104,7 +97,7 @@ def say_about(project: Project, progress: Progress) -> None:
         progress.note(omission)
     for script in folder.windows_scripts[:5]:
         progress.warn(str(checks.windows_script(job, script)))
-    for problem in checks.overridden_arguments(job):
+    for problem in (*checks.overridden_arguments(job), *request.warnings):
         progress.warn(str(problem))
 
 

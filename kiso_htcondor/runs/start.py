@@ -7,19 +7,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from kiso_htcondor.base.errors import InputError, Place, Problem
 from kiso_htcondor.condor.closed_queue import reopen_queue
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.node_files import RUNS_FOLDER
 from kiso_htcondor.on_node.errors import OvertakenError
 from kiso_htcondor.runs.context import Context
 from kiso_htcondor.runs.project.job_file import JobFile
+from kiso_htcondor.runs.project.sweep_parameters import SweepFlags
 from kiso_htcondor.runs.request import Request, read_again
 from kiso_htcondor.runs.results import RunResult
 from kiso_htcondor.runs.staging import begin, begin_again, stage
 from kiso_htcondor.runs.store.laptop_state import new_id
 from kiso_htcondor.runs.store.output import Output, reserved
 from kiso_htcondor.runs.store.run import CALL_SECONDS, StoredRun, stored_runs
+from kiso_htcondor.runs.store.sweep_events import SweepEvents
 from kiso_htcondor.runs.submit.submission import check_nothing_added, submit
+from kiso_htcondor.runs.submit.tasks import first_tasks, tasks_again
 from kiso_htcondor.runs.upload import has_inputs
 
 
@@ -45,7 +49,9 @@ def start(
         advice = "The same command goes on, and submits nothing twice."
         with context.advising(member, advice), laptop.submitting(stored.id, *command):
             if not picked_up:
-                stored = submit(stored, project.job, pool, progress, environment)
+                tasks = request.parameters and first_tasks(request.parameters)
+                sweep = tasks.described(stored, pool, project) if tasks else None
+                stored = submit(stored, project.job, pool, progress, environment, sweep=sweep)
             named = f" in the pool {pool.name}" if context.experiment.names_pools else ""
             progress.note(
                 f"submitted as run {stored.id}, by {stored.owner} on {member.name}{named}"
@@ -56,12 +62,12 @@ def start(
     return stored, folder
 
 
-def start_again(context: Context, stored: StoredRun, folder: Path) -> RunResult | None:
+def start_again(
+    context: Context, stored: StoredRun, folder: Path, changes: SweepFlags
+) -> RunResult | None:
     """Return the run's result if nothing is to run again. Raises OvertakenError."""
-    progress, source, record = context.progress, context.source_of(stored), stored.record
-    request = read_again(context.experiment, record, source) if source else None
-    if not request:
-        progress.warn(f"{record.shown} is not on this computer, so nothing is uploaded")
+    progress, record = context.progress, stored.record
+    request = _request_again(context, stored, changes)
     job = request.project.job if request else JobFile.elsewhere(record.job, record.submit_arguments)
     events, follower, recorder = context.open_run(stored, folder)
     ending = follower.look()
@@ -78,20 +84,41 @@ def start_again(context: Context, stored: StoredRun, folder: Path) -> RunResult 
         fetched = follower.fetch_all(ending)
         if len(events.submissions) > known:
             raise OvertakenError
+        tasks = None
+        if isinstance(events, SweepEvents):
+            tasks = tasks_again(events, request.parameters if request else None, fetched.incomplete)
         if request:
-            progress.note(f"looking for edits in {source}")
+            stored = replace(stored, record=replace(record, sweep=request.sweep))
+            progress.note(f"looking for edits in {request.project.folder.path}")
             offers = context.offers_meanwhile(stored.member) if request.declaration else None
             stored = begin_again(stored, request.project, progress)
             stored, environment = stage(context, stored, request, offers, environment, known)
-        if ending.finished and events.all_succeeded and not fetched.incomplete:
-            if request:
+        is_done = ending.finished and events.all_succeeded and not fetched.incomplete
+        if is_done and not (tasks and tasks.pending):
+            if request and not tasks:
                 check_nothing_added(stored, job, progress, events)
             progress.note("every job has succeeded, so there is nothing to run again")
             return recorder.record(ending, fetched)
         reopen_queue(stored.host)
         pool = context.pool_of(stored.member)
-        submit(stored, job, pool, progress, environment, events, fetched.incomplete)
+        sweep = None
+        if tasks:
+            sweep = tasks.described(stored, pool, request.project if request else None)
+            progress.note(f"running {len(tasks.pending)} task(s), which are new or did not succeed")
+        submit(stored, job, pool, progress, environment, events, fetched.incomplete, sweep)
     return None
+
+
+def _request_again(context: Context, stored: StoredRun, changes: SweepFlags) -> Request | None:
+    source, record = context.source_of(stored), stored.record
+    if changes and not (record.sweep and source):
+        why = "its project is not on this computer" if record.sweep else "it is not a sweep"
+        raise InputError(
+            [Problem(Place(f"run {stored.id}"), why, "Leave out the flags of `sweep`.")]
+        )
+    if not source:
+        context.progress.warn(f"{record.shown} is not on this computer, so nothing is uploaded")
+    return read_again(context.experiment, record, source, changes) if source else None
 
 
 def _unconfirmed(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kiso_htcondor.accounting import Job
 from kiso_htcondor.on_node.files import Entry
+from kiso_htcondor.on_node.metrics import METRICS_FILE
 from kiso_htcondor.on_node.run_folders import top_folder
 from kiso_htcondor.runs.store.output import JOBS
 
@@ -19,6 +20,7 @@ _OWN = re.compile(r"(\d+\.\d+)(?:\.(out|err)|/(only|copies)/(.*))", re.DOTALL)
 class Placed(NamedTuple):
     entries: list[Entry]
     collided: list[str]  # the usual names
+    metrics: dict[str, str]  # by job: the name of the metrics.json that it wrote
 
 
 class _Written(NamedTuple):
@@ -56,7 +58,18 @@ def place(
             for each in alike.values():
                 copy = f"{JOBS}/{each.job}/{name}"
                 named[copy] = each.entry._replace(name=copy)
-    return Placed(list(named.values()), sorted(collided))
+    metrics = {
+        job: f"{JOBS}/{each.job}/{name}" if name in collided else name
+        for name in sorted(filter(_is_metrics, writers), key=len, reverse=True)
+        for job, each in writers[name].items()
+    }
+    if len(jobs) == 1:  # whose outputs need no copies
+        metrics |= {j.id: n for j in jobs for n in sorted(filter(_is_metrics, named), key=len)[:1]}
+    return Placed(list(named.values()), sorted(collided), metrics)
+
+
+def _is_metrics(name: str) -> bool:
+    return posixpath.basename(name) == METRICS_FILE
 
 
 def result_name(path: str, folder: str) -> str:

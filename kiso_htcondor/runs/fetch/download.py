@@ -92,7 +92,7 @@ class Download:
 
     def _is_current(self, here: os.stat_result, entry: Entry) -> bool:
         ledger = self._output.ledger
-        if noted := ledger.noted.get(entry.name):
+        if noted := ledger.get(entry.name):
             return noted == (entry.version, signature(here))
         # Some disks keep no more than microseconds.
         if (here.st_size, here.st_mtime_ns // 1000) != (entry.size, entry.modified // 1000):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kiso_htcondor.base.progress import Progress
@@ -28,6 +28,7 @@ class Fetched:
     elsewhere: dict[str, list[int]]  # by path: its size and time
     incomplete: dict[str, str]  # jobs that could not send all
     notes: list[str]
+    metrics: dict[str, str] = field(default_factory=dict)  # each job's file, by its name here
 
 
 class Fetcher:
@@ -53,8 +54,7 @@ class Fetcher:
         placed = self._placed(answer)
         with output.turn():
             wanted = {entry.name for entry in placed.entries}
-            # What lies outside the run's folder is not the run's alone, and may since have gone.
-            output.prune(wanted | {n for n in output.ledger.noted if n.startswith(_OUTSIDE)})
+            output.prune(lambda name: name in wanted or self._is_kept(name))
             overwritten = [n for n in answer["overwritten"] if n not in output.ledger.noted]
         missing = self._download(placed.entries) | answer["missing"]
         if finished:
@@ -70,13 +70,19 @@ class Fetcher:
             if told.get("unreadable") and events.jobs[job].state == "succeeded"
         }
         notes = [*_left_behind(said), *self._about_files(placed, wanted, shared.entries)]
-        return Fetched(
-            missing | shared.missing, answer["stamp"], answer["mark"], elsewhere, incomplete, notes
-        )
+        missing |= shared.missing
+        stamp, mark = answer["stamp"], answer["mark"]
+        return Fetched(missing, stamp, mark, elsewhere, incomplete, notes, placed.metrics)
+
+    def _is_kept(self, name: str) -> bool:
+        """What lies outside the run's folder is not the run's alone, and may since have gone."""
+        return name.startswith(_OUTSIDE)
 
     def _list(self, since: int | None) -> Any:
         run, events = self._run, self._events
-        anywhere = events.parents or any(each.writes_elsewhere for each in events.submissions)
+        anywhere = not run.record.sweep and (
+            events.parents or any(each.writes_elsewhere for each in events.submissions)
+        )
         where = {"record": run.records, "folder": run.record.folder}
         return run.call(
             "run_results", "main", **where, since=since, find=run.constraint if anywhere else None
@@ -95,7 +101,7 @@ class Fetcher:
             lock = f"{self._run.record.job}.lock"
             entries = [e for e in entries if e.name != lock and not e.name.endswith(".dag.lock")]
         own = (Entry(*entry) for entry in answer["side"])
-        return place(entries, own, self._events.jobs.values(), streams)
+        return place(entries, own, self._events.log.jobs.values(), streams)
 
     def _download(self, entries: list[Entry]) -> dict[str, str]:
         run = self._run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -42,18 +43,19 @@ class Follower:
         self._events.read()
         return self._ending() or Ending(finished=False)
 
-    def follow(self, throughput: Throughput) -> Ending:
-        ending = self._follow(throughput)
+    def follow(self, throughput: Throughput, deadline: float = math.inf) -> Ending:
+        """The `deadline` is by `time.time`."""
+        ending = self._follow(throughput, deadline)
         self._show(throughput)  # the last events may have come with the end
         return ending
 
-    def _follow(self, throughput: Throughput) -> Ending:
+    def _follow(self, throughput: Throughput, deadline: float) -> Ending:
         events, began = self._events, time.monotonic()
         events.read()
         last_news = examined = began
         pause, doubted, examine_seconds = _QUIET_SECONDS, False, 0.0
         second_look = 2 * _QUIET_SECONDS if self._run.record.dag or self._run.record.command else 1
-        while True:
+        while time.time() < deadline:
             self._show(throughput)
             if events.all_ended and (ending := self._ending()):
                 return ending
@@ -77,8 +79,9 @@ class Follower:
                 last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
                 if not events.all_ended:  # a long run is in no hurry, and each call costs the node
                     time.sleep(min((last_news - began) / 60, 1))
-            elif self._run.record.command:
+            elif self._run.record.has_driver:
                 time.sleep(0.1)  # it may print without pause
+        return self.look()
 
     def fetch_all(self, ending: Ending) -> Fetched:
         return self._fetcher.fetch_all(finished=ending.finished)
@@ -94,7 +97,7 @@ class Follower:
             self._fetch_at = time.monotonic() + max(_FETCH_SECONDS, 3 * self._fetch_seconds)
 
     def _show(self, throughput: Throughput) -> None:
-        throughput.show(self._events.counts, len(self._events.log.failed_attempts))
+        throughput.show(self._events.tally)
 
     def _ending(self) -> Ending | None:
         """The queue has the last word: a job leaves it only after its last file and event."""
@@ -105,7 +108,7 @@ class Follower:
         except UnreachableError:
             raise
         except StepError:
-            if not events.all_ended or len(events.jobs) < len(events.current):
+            if not events.all_ended or events.never_queued:
                 return None
         events.read()
         if events.all_ended:

@@ -5,17 +5,22 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from kiso_htcondor.base.errors import InputError, Place, Problem
+from kiso_htcondor.model.sweep import Resources
+from kiso_htcondor.on_node.pilot_jobs import COMMAND_FILE
 from kiso_htcondor.runs.project import checks
 from kiso_htcondor.runs.project.command import DRIVER_FILE, DRIVER_SCRIPT, add_driver
 from kiso_htcondor.runs.project.folder import MOST_TEXT_BYTES
 from kiso_htcondor.runs.project.job_file import JobFile
 from kiso_htcondor.runs.project.layout import Layout, submit_folder
 from kiso_htcondor.runs.project.relocation import Relocation, bare_programs, laptop_environments
+from kiso_htcondor.runs.project.sweep_files import SWEEP_FILE, add_sweep
+from kiso_htcondor.runs.store.run import as_macro
 
+_COMMANDS = (DRIVER_SCRIPT, COMMAND_FILE)
 _MOST_SCRIPT_BYTES = 1 << 20
 _ARCHITECTURE = re.compile(r"(?i)requirements\b.*\barch\b|TARGET\.Arch\b")
 _WORD = re.compile(r"""[^\s"',;=/]+""")
@@ -53,12 +58,26 @@ class Project:
         add_driver(layout.folder, command)
         return cls(layout, Path(os.path.relpath(folder / DRIVER_FILE)), ())
 
+    @classmethod
+    def of_sweep(
+        cls,
+        command: Sequence[str],
+        resources: Resources,
+        folder: Path,
+        root: Path | None,
+        credentials: Collection[Path],
+    ) -> Project:
+        layout = Layout(folder, None, (), _root(root, folder), credentials)
+        layout.learn_spellings(command)
+        add_sweep(layout.folder, command, resources)
+        return cls(layout, Path(os.path.relpath(folder / SWEEP_FILE)), ())
+
     @property
     def scripts(self) -> dict[str, str]:
         """The texts of those that its job or command names."""
         folder = self.folder
-        texts = [*self.descriptions.values(), *self.arguments, folder.text(DRIVER_SCRIPT)]
-        words = {word for text in texts for word in _WORD.findall(text)} | {DRIVER_SCRIPT}
+        texts = [*self.descriptions.values(), *self.arguments, *map(folder.text, _COMMANDS)]
+        words = {word for text in texts for word in _WORD.findall(text)} | set(_COMMANDS)
         named = (name for name in folder.scripts if posixpath.basename(name) in words)
         return {
             name: folder.text(name)
@@ -91,6 +110,15 @@ class Project:
         texts = self.descriptions.values()
         named = {posixpath.basename(n.path) for n in self.layout.named if "/bin/" in n.path}
         return {"python", *named, *(name for text in texts for name in bare_programs(text))}
+
+    def define(self, macros: Mapping[str, str]) -> None:
+        """Give every node of a DAG these macros, over its own. DAGMan has no flag for that."""
+        escaped = (re.sub(r'["\\]', r"\\\g<0>", as_macro(value)) for value in macros.values())
+        pairs = " ".join(f'{name}="{value}"' for name, value in zip(macros, escaped, strict=True))
+        dags = {self.job.name, *(node.path for node in self.job.nodes if node.is_dag)}
+        for name in dags & self.folder.inputs.keys() if macros else ():
+            self.folder.rewrite(name, f"{self.folder.text(name)}\nVARS ALL_NODES APPEND {pairs}\n")
+        self.job.reread(self.job.arguments)
 
     def complete(self, on_node: Collection[str]) -> None:
         """`on_node` has those of the layout's doubtful paths that the submit node has."""

@@ -16,7 +16,7 @@ from kiso_htcondor.on_node.run_folders import name_from
 from kiso_htcondor.runs.project.credentials import SECRET_NAMES, holds_secret
 from kiso_htcondor.runs.project.folder import BROKEN_LINK, ENVIRONMENT, WHOLE_HOME, Folder, Input
 from kiso_htcondor.runs.project.ignore_file import IGNORE_FILE, Rules, is_ignored, read_rules
-from kiso_htcondor.runs.store.output import NOTES, OUR_NAMES
+from kiso_htcondor.runs.store.output import NOTES, OUR_NAMES, STUDY_NOTES
 
 MOST_FILES = 500_000
 _HEAD_BYTES = 16384
@@ -27,6 +27,9 @@ _BY_NAME = {
     **dict.fromkeys(("__pycache__", ".ipynb_checkpoints", ".DS_Store"), "caches"),
     **dict.fromkeys(SECRET_NAMES, _SECRET),
 }
+_OF_A_STUDY = re.compile(
+    r"\.kiso-study|\.DS_Store|study\.(csv|html)|figures|set-aside|(instance-)?\d+"
+)
 _SCRIPT_SUFFIXES = (".sh", ".py")
 
 
@@ -123,7 +126,9 @@ def _read_one(folder: Folder, path: str, rules: Rules) -> Iterator[tuple[str, Ru
         name = name_from(base, entry.path)
         if name == "." or posixpath.basename(name) == "..":
             yield f"{entry.path}/", rules
-        elif NOTES in entries and entry.name in OUR_NAMES:
+        elif (NOTES in entries and entry.name in OUR_NAMES) or (
+            STUDY_NOTES in entries and _OF_A_STUDY.fullmatch(entry.name)
+        ):
             folder.left_out[name] = "earlier results"
         elif reason := _unwanted(entry, rules) or _add(folder, entry, name):
             folder.left_out[name] = reason
@@ -188,5 +193,7 @@ def _unwanted(entry: os.DirEntry[str], rules: Rules) -> str | None:
         if not names.isdisjoint(("pyvenv.cfg", "conda-meta")):
             return ENVIRONMENT
         if NOTES in names and names - {".DS_Store"} <= OUR_NAMES:
+            return "earlier results"
+        if STUDY_NOTES in names and all(map(_OF_A_STUDY.fullmatch, names)):
             return "earlier results"
     return None

@@ -11,7 +11,7 @@ from datetime import tzinfo
 
 from kiso_htcondor.accounting import ENDED, Job, JobLog
 from kiso_htcondor.accounting.locator import Locator
-from kiso_htcondor.base.progress import Listener
+from kiso_htcondor.base.progress import JobCounts, Listener
 from kiso_htcondor.on_node.event_log import EventType, events_in, whole_events_length
 from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.runs.store.output import Output
@@ -76,6 +76,20 @@ class Events:
             counts["waiting" if self.run.record.dag else "idle"] += to_come
         return dict(+counts)
 
+    @property
+    def unreadable(self) -> int:
+        return self.log.unreadable
+
+    @property
+    def never_queued(self) -> int:
+        """With `max_idle` or `max_materialize`, HTCondor makes the jobs a few at a time."""
+        return sum(job not in self.jobs for job in self.current)
+
+    @property
+    def tally(self) -> JobCounts:
+        noun = "tasks" if self.run.record.sweep else "jobs"
+        return JobCounts(self.counts, failed_attempts=len(self.log.failed_attempts), noun=noun)
+
     def succeeded_places(self, incomplete: Collection[str] = ()) -> Collection[int]:
         """A job must run again if its child failed, or its outputs are `incomplete`."""
         unsound = set()
@@ -139,16 +153,19 @@ class Events:
     def _feed(self, name: str, data: bytes) -> None:
         self.offsets[name] = self.offsets.get(name, 0) + len(data)
         number, _, file = name.partition("/")
-        self.log.submission = int(number)
+        self._apply(int(number), file, data)
+
+    def _apply(self, number: int, file: str, data: bytes) -> None:
+        self.log.submission = number
         if file == "dagman.log":
-            self._dagmen.feed(data, name)
+            self._dagmen.feed(data, f"{number}/{file}")
             return
         if children := _CHILDREN.fullmatch(file):
             self._feed_children(file, data, f"{children[1]}.{children[2]}", bool(children[3]))
             return
         # A node's name means one node within a DAG, and a sub-DAG is known by its own node.
         dag = self._dags.get(file, "")
-        self.log.feed(data, dag, ignoring=self._skipped.get(int(number), ()))
+        self.log.feed(data, dag, ignoring=self._skipped.get(number, ()))
         for event in events_in(data) if self.run.record.dag else ():
             if event.type == EventType.SUBMIT and (node := event.dag_node()):
                 self._dags[f"nodes-{event.cluster}.log"] = f"{dag}/{node}"

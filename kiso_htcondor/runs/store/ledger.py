@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from array import array
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -23,12 +24,16 @@ def signature(status: os.stat_result) -> Version:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _packed(there: Version, here: Version) -> bytes:
+    return array("q", (*there, *here)).tobytes()
+
+
 class Ledger:
     """A file that is only added to, so that a killed fetch loses few lines. Use it in a turn."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._read_bytes = path, 0
-        self.noted: dict[str, Noted] = {}  # by name
+        self.noted: dict[str, bytes] = {}  # by name; packed, as a sweep has very many
         self._file: IO[bytes] | None = None
 
     @contextlib.contextmanager
@@ -44,9 +49,15 @@ class Ledger:
 
     def note(self, name: str, there: Version = (), here: os.stat_result | None = None) -> None:
         noted = Noted(there, signature(here)) if here else Noted((), ())
-        if self.noted.get(name) != noted:
-            self.noted[name] = noted
+        if self.noted.get(name) != (packed := _packed(*noted)):
+            self.noted[name] = packed
             self._write([name, *noted])
+
+    def get(self, name: str) -> Noted | None:
+        if (packed := self.noted.get(name)) is None:
+            return None
+        numbers = tuple(array("q", packed))
+        return Noted(numbers[:-3], numbers[-3:])
 
     def forget(self, name: str) -> None:
         del self.noted[name]
@@ -54,12 +65,12 @@ class Ledger:
 
     def _read(self, line: bytes) -> None:
         """A damaged line costs only a look at the file that it was about."""
-        with contextlib.suppress(ValueError, TypeError):
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
             match json.loads(line):
                 case {"format": _}:
                     parse_state(line.decode(), str(self._path))
                 case [str(name), there, here]:
-                    self.noted[name] = Noted(tuple(there), tuple(here))
+                    self.noted[name] = _packed(there, here)
                 case [str(name)]:
                     self.noted.pop(name, None)
 

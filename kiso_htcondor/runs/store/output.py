@@ -11,7 +11,7 @@ import itertools
 import os
 import posixpath
 import stat
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -22,7 +22,7 @@ from kiso_htcondor.on_node.files import tail_of
 from kiso_htcondor.runs.store.ledger import Ledger, signature
 from kiso_htcondor.runs.transfer import BLOCK_BYTES
 
-NOTES = ".kiso-run"
+NOTES, STUDY_NOTES = ".kiso-run", ".kiso-study"
 RECORD_FILES = ("jobs.csv", "attempts.csv", "run.json", "report.html")
 JOBS = "jobs"  # in `files`, for outputs that several jobs wrote under one name
 SET_ASIDE = "set-aside"
@@ -36,15 +36,21 @@ class _Owner:
     run: str
 
 
+def run_in(path: Path) -> str | None:
+    """The run whose results a folder is for."""
+    owner = read_record(_Owner, path / NOTES / "owner.json")
+    return owner.run if owner else None
+
+
 def check_output(path: Path, run: str | None) -> None:
     """Refuse a folder in which the results of `run`, or of a new one, would replace anything."""
     nearest = next(filter(os.path.lexists, (path, *path.parents)))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         message = "results cannot go there, as it is not a folder that you can write to"
         raise InputError([Problem(Place(str(nearest)), message, _ANOTHER)])
-    if owner := read_record(_Owner, path / NOTES / "owner.json"):
-        if owner.run != run:
-            message = f"it holds the results of run {owner.run}"
+    if owner := run_in(path):
+        if owner != run:
+            message = f"it holds the results of run {owner}"
             raise InputError([Problem(Place(str(path)), message, _ANOTHER)])
     elif taken := sorted(name for name in OUR_NAMES - {NOTES} if os.path.lexists(path / name)):
         message = f"the results would replace its {', '.join(taken)}"
@@ -122,18 +128,17 @@ class Output:
                     self.put_aside.append(str(place.relative_to(self.path)))
                     return
 
-    def prune(self, wanted: Container[str]) -> None:
+    def prune(self, is_wanted: Callable[[str], bool]) -> None:
         """Set aside what was fetched, and is no longer among the results."""
-        for name in sorted(self.ledger.noted, reverse=True):
-            if name not in wanted:
-                path = self.files / name
-                if path.parent.resolve() == self.files.resolve() / posixpath.dirname(name):
-                    self._retire(path)
-                    with contextlib.suppress(OSError):  # at the first that holds anything
-                        for above in map(str, Path(name).parents[:-1]):
-                            if above not in wanted:
-                                (self.files / above).rmdir()
-                self.ledger.forget(name)
+        for name in sorted(itertools.filterfalse(is_wanted, self.ledger.noted), reverse=True):
+            path = self.files / name
+            if path.parent.resolve() == self.files.resolve() / posixpath.dirname(name):
+                self._retire(path)
+                with contextlib.suppress(OSError):  # at the first that holds anything
+                    for above in map(str, Path(name).parents[:-1]):
+                        if not is_wanted(above):
+                            (self.files / above).rmdir()
+            self.ledger.forget(name)
 
     def _retire(self, path: Path) -> None:
         if path.is_symlink():
@@ -175,7 +180,7 @@ class Output:
 
     def is_edited(self, name: str, here: os.stat_result) -> bool | None:
         """None for a file that the ledger does not know."""
-        noted = self.ledger.noted.get(name)
+        noted = self.ledger.get(name)
         return None if noted is None else noted.here != signature(here)
 
     def make_way(self, name: str, new: IO[bytes] | None = None) -> None:

@@ -16,6 +16,7 @@ from kiso_htcondor.condor.records import HELD
 from kiso_htcondor.condor.schedd import Schedd, unreadable
 from kiso_htcondor.model.experiment import Member
 from kiso_htcondor.model.node_files import RUNS_FOLDER, RUNS_USER
+from kiso_htcondor.model.sweep import Sweep
 from kiso_htcondor.on_node import errors
 from kiso_htcondor.on_node.dry_run import DRY_RUN_CLUSTER
 from kiso_htcondor.on_node.job_queue import logging_in
@@ -37,6 +38,10 @@ _EXPECTED = (
 CALL_SECONDS = 3600  # it may list, hash or submit a great deal
 
 
+def as_macro(value: str) -> str:
+    return value.replace("$", "$(DOLLAR)")
+
+
 @dataclass(frozen=True)
 class RunRecord:
     job: str  # its name in the folder
@@ -54,14 +59,25 @@ class RunRecord:
     no_requirements: bool = False
     moved_arguments: list[str] | None = None  # with the pool's paths, if they name the laptop's
     names_its_folder: bool = False  # by absolute paths, which were the laptop's
+    sweep: Sweep | None = None  # then `command` is each task's; its table is from `source`
+    machines: list[str] = field(default_factory=list)  # the only ones that its jobs may use
+    macros: dict[str, str] = field(default_factory=dict)  # a study's variables, for its `job`
 
     @property
     def shown(self) -> str:
         return " ".join(redact_arguments(shlex.join(self.command)).split()) or self.job
 
     @property
+    def has_driver(self) -> bool:
+        """Of the user's own."""
+        return bool(self.command) and not self.sweep
+
+    @property
     def submit_arguments(self) -> list[str]:
-        return self.moved_arguments or self.arguments
+        """A macro is given both before the file's first line and after its last."""
+        own = self.moved_arguments or self.arguments
+        macros = [f"{n}={as_macro(v)}" for n, v in self.macros.items()]
+        return own if self.dag else [*own, *(w for m in macros for w in (m, "-append", m))]
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,8 @@ class Submission:
     printed: list[str] = field(default_factory=list)  # as `errors`, for the output file
     environment: dict[str, Any] | None = None  # its ids and its packages
     writes_elsewhere: bool = True  # than in the run's folder, for all that is known
+    sweep: dict[str, Any] | None = None  # its tasks
+    parameters: dict[str, Any] | None = None  # `names`, and by place `values`; or a DAG's `nodes`
 
     @classmethod
     def parse(cls, text: str) -> Submission:

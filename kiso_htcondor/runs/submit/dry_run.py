@@ -23,6 +23,7 @@ from kiso_htcondor.runs.project.job_file import JobFile
 from kiso_htcondor.runs.store.run import StoredRun, Submission
 from kiso_htcondor.runs.submit import submit_errors
 from kiso_htcondor.runs.submit.missing_paths import judge_paths
+from kiso_htcondor.runs.submit.parameters import queue_variables
 
 _FILES_TRIED = 50
 _NODE_KEYS = ("name", "folder", "file", "description", "variables")
@@ -46,6 +47,7 @@ def dry_run_submit_file(
     """The jobs at the places that are `done` will not run, so they need no input."""
     record = run.record
     asked = {"job": record.job, "arguments": record.submit_arguments, "variables": record.variables}
+    asked["names"] = names = queue_variables(job)
     try:
         answer = run.call("dry_run", "main", folder=record.folder, **asked, done=list(done))
     except RefusedError as refusal:
@@ -70,6 +72,7 @@ def dry_run_submit_file(
         printed=outputs,
         outputs=outputs if {"output", "error"} & set(answer["outputs"]) else [],
         writes_elsewhere=elsewhere,
+        parameters={"names": names, "values": answer["values"]} if names else None,
     )
     return DryRun(jobs, set(answer["outputs"]), submission)
 

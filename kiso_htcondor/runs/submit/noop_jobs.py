@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import Any
 
+from kiso_htcondor.runs.store.run import as_macro
+
 _LEAST_RANGE = 10
 # HTCondor 25.14 runs a job whatever its `noop_job`, so such jobs also match nothing, and go.
 _NEVER_RUN = (
@@ -57,4 +59,4 @@ def _among(processes: Iterable[int]) -> str:
 
 
 def _text(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("$", "$(DOLLAR)")
+    return as_macro(json.dumps(value, ensure_ascii=False))

@@ -18,6 +18,7 @@ from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.run import StoredRun, Submission
 from kiso_htcondor.runs.submit.dry_run import DryRun, check_dag, dry_run_submit_file
 from kiso_htcondor.runs.submit.noop_jobs import skipping
+from kiso_htcondor.runs.submit.parameters import dag_parameters
 from kiso_htcondor.runs.submit.submit_errors import explain_refusal
 
 
@@ -29,14 +30,19 @@ def submit(
     environment: dict[str, Any] | None = None,
     earlier: Events | None = None,
     incomplete: Collection[str] = (),
+    sweep: dict[str, Any] | None = None,
 ) -> StoredRun:
     """Raises InputError with nothing queued. What is left of an `earlier` try is removed.
 
-    `incomplete` has its jobs that must run again although they succeeded.
+    `incomplete` has its jobs that must run again although they succeeded. A `sweep` says that
+    itself.
     """
     submission, lines = Submission(), list[str]()
-    if run.record.dag:
+    if sweep:
+        submission = Submission(places=[[0, 0]], writes_elsewhere=False, sweep=sweep)
+    elif run.record.dag:
         check_dag(run, job, progress)
+        submission = Submission(parameters=dag_parameters(job, run.record.macros))
     else:
         done = earlier.succeeded_places(incomplete) if earlier else ()
         dry_run = dry_run_submit_file(run, job, progress, done)
@@ -48,7 +54,7 @@ def submit(
             again = len(dry_run.jobs) - len(skipped)
             progress.note(f"running {again} of {len(dry_run.jobs)} job(s) again")
     submission = replace(submission, environment=environment)
-    if run.record.command:
+    if run.record.has_driver:
         submission = replace(submission, arguments=[shlex.join(run.record.command)])
     number = len(earlier.submissions) + 1 if earlier else 1
     if earlier:
@@ -75,7 +81,8 @@ def _queue(
             arguments=for_resumed_dag(arguments) if run.record.dag and number > 1 else arguments,
             lines=lines,
             ignored=_ignored(job.folder),
-            launches=bool(submission.environment) or run.record.names_its_folder,
+            launches=bool(submission.environment or submission.sweep)
+            or run.record.names_its_folder,
         )
     except RefusedError as refusal:
         raise explain_refusal(run, job, str(refusal)) from refusal

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from functools import cache, partial
 from itertools import zip_longest
 
@@ -13,6 +14,7 @@ from kiso_htcondor.condor.records import FinishedJob
 from kiso_htcondor.doctor.failed_jobs import printable
 from kiso_htcondor.doctor.queues import dagman_out
 from kiso_htcondor.on_node.dagman_out import DagmanOut
+from kiso_htcondor.on_node.metrics import read_metrics
 from kiso_htcondor.runs.fetch.collisions import result_name
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import Output
@@ -23,7 +25,22 @@ DAG_LOG_BYTES = 1 << 20
 _OUTPUT_MISSING = 12  # the hold code of a job that ended before it wrote a named output
 
 
-def add_details(events: Events, output: Output) -> None:
+def add_details(events: Events, output: Output, metrics: Mapping[str, str]) -> None:
+    """`metrics` has the name of each job's file among the results."""
+    if events.run.record.sweep:
+        for task in (each for each in events.jobs.values() if each.state == "failed"):
+            task.error_tail = _last_lines(output.tail(f"{task.id}/stderr", _TAIL_BYTES))
+            if not task.error_tail:
+                task.output_tail = _last_lines(output.tail(f"{task.id}/stdout", _TAIL_BYTES))
+        return
+    _add_parameters(events)
+    for job in filter(None, map(events.jobs.get, metrics)):
+        job.metrics, flaw = read_metrics(output.files / metrics[job.id])
+        job.cause = job.cause or flaw
+    _add_from_queue(events, output)
+
+
+def _add_from_queue(events: Events, output: Output) -> None:
     run = events.run
     if events.log.counts["idle"]:
         with contextlib.suppress(StepError):
@@ -51,6 +68,22 @@ def add_details(events: Events, output: Output) -> None:
             job.error_tail = _last_lines("\n".join(said) or tail(ad.path(ad.error)))
             out = ad.path(ad.output)
         job.output_tail = None if job.error_tail else _last_lines(tail(out))
+
+
+def _add_parameters(events: Events) -> None:
+    """A submit file's `queue` variables, or a DAG's `VARS`."""
+    for each in events.submissions:
+        given = each.parameters or {}
+        names = tuple(given.get("names", ()))
+        for job, values in zip(
+            map(events.jobs.get, each.ids), given.get("values", ()), strict=False
+        ):
+            if job:
+                job.parameter_names, job.parameter_values = names, tuple(values)
+        for job in events.jobs.values() if "nodes" in given else ():
+            if job.submission and each is events.submissions[job.submission - 1]:
+                own = given["nodes"].get(job.dag_node, {})
+                job.parameter_names, job.parameter_values = tuple(own), tuple(own.values())
 
 
 def _tail(run: StoredRun, output: Output, job: Job, path: str, size: int = _TAIL_BYTES) -> str:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from kiso_htcondor.accounting.causes import group_by_cause
 from kiso_htcondor.base.errors import Finding
+from kiso_htcondor.doctor.causes import MOST_VARIANTS
 from kiso_htcondor.doctor.failed_jobs import (
     NAMES_SHOWN,
     explain_failed_dag,
     explain_failed_jobs,
+    listed,
     printable,
     with_last_words,
 )
@@ -17,18 +20,22 @@ from kiso_htcondor.runs.fetch.fetcher import Fetched
 from kiso_htcondor.runs.follow.follower import Ending
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import Output
+from kiso_htcondor.runs.store.sweep_events import SweepEvents
 from kiso_htcondor.runs.verdict.details import DAG_LOG_BYTES
+from kiso_htcondor.runs.verdict.tasks import for_sweep, task_failures
 
 
 def findings_of(
     events: Events, output: Output, ending: Ending, fetched: Fetched
 ) -> Iterator[Finding]:
     run, jobs, again = events.run, events.jobs, events.run.resume_command
-    if not events.all_succeeded:
+    if isinstance(events, SweepEvents):
+        yield from task_failures(events)
+    elif not events.all_succeeded:
         yield from _failures(events, output, finished=ending.finished)
-    yield from (with_last_words(each, jobs.get(each.job or "")) for each in ending.findings)
-    # With `max_idle` or `max_materialize`, HTCondor makes the jobs a few at a time.
-    if ending.finished and (absent := sum(job not in jobs for job in events.current)):
+    for finding in ending.findings:
+        yield for_sweep(with_last_words(finding, jobs.get(finding.job or "")), run)
+    if ending.finished and (absent := events.never_queued):
         cause = f"{absent} job(s) were never queued"
         yield Finding(cause, f"{again} runs them.", code="job_not_queued")
     if fetched.missing:
@@ -45,6 +52,17 @@ def findings_of(
         cause = f"{len(fetched.incomplete)} job(s) could not send all their outputs"
         fix, node = f"Mend the cause, then run {again}.", jobs[job].node or run.member.name
         yield Finding(cause, fix, printable(reason), node, job=job, code="results_missing")
+
+
+def malformed_metrics(events: Events) -> Iterator[Finding]:
+    """Only advice: some programs write a file of that name in a form of their own."""
+    flawed = [job for job in events.jobs.values() if job.state == "succeeded" and job.cause]
+    for first, *others in group_by_cause(flawed)[:MOST_VARIANTS]:
+        cause = str(first.cause)
+        if others:
+            cause += f" (and so for {len(others)} more: {listed([job.id for job in others])})"
+        fix = 'Have it write one JSON object, such as {"loss": 0.1}, if you want metric columns.'
+        yield Finding(cause, fix, "", first.node, None, first.id, False, code="metrics_malformed")
 
 
 def _failures(events: Events, output: Output, *, finished: bool) -> Iterator[Finding]:

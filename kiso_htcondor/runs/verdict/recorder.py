@@ -18,11 +18,11 @@ from kiso_htcondor.on_node.files import digest_of
 from kiso_htcondor.remote.connect import in_background
 from kiso_htcondor.runs.fetch.fetcher import Fetched
 from kiso_htcondor.runs.follow.follower import Ending
-from kiso_htcondor.runs.results import RunResult
+from kiso_htcondor.runs.results import RunResult, rows_of
 from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import RECORD_FILES, Output
 from kiso_htcondor.runs.verdict.details import add_details
-from kiso_htcondor.runs.verdict.findings import findings_of
+from kiso_htcondor.runs.verdict.findings import findings_of, malformed_metrics
 
 
 @dataclass(frozen=True)
@@ -60,19 +60,20 @@ class Recorder:
 
     def record(self, ending: Ending, fetched: Fetched) -> RunResult:
         run, events, output = self._run, self._events, self._output
-        add_details(events, output)
+        add_details(events, output, fetched.metrics)
         findings = list(findings_of(events, output, ending, fetched))
         succeeded = ending.finished and events.all_succeeded and not findings
         self._write(_Written(events.offsets, fetched.stamp, succeeded), findings)
+        findings += malformed_metrics(events)
         is_here = ending.finished and not fetched.missing and not fetched.incomplete
         if is_here:
             self._mark(fetched)
-        rows = [job.row() for job in events.jobs.values()]
+        rows = rows_of(events.jobs.values())
         notes = list(fetched.notes)
         if (
             succeeded
             and (failed := sum(job.state == "failed" for job in events.jobs.values()))
-            and run.record.command
+            and run.record.has_driver
         ):
             notes.append(
                 f"The driver succeeded, although {failed} of its jobs failed. "
@@ -95,7 +96,7 @@ class Recorder:
         setup = self.prepare()
         inputs = run.call("run_inputs", "digests", record=run.records)
         notes = [finding.cause for finding in findings if not finding.job]
-        if damaged := events.log.unreadable:
+        if damaged := events.unreadable:
             notes.append(f"{damaged} event(s) in the run's log are damaged.")
         job, arguments, environment = (
             run.record.shown,

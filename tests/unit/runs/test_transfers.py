@@ -69,7 +69,7 @@ def world(host, tmp_path, monkeypatch):
         where = {"record": str(record), "folder": str(node)}
         answer = run.call("run_results", "main", **where, since=None)
         with output.turn():
-            output.prune({name for name, *_ in answer["entries"]})
+            output.prune({name for name, *_ in answer["entries"]}.__contains__)
         entries = [*(Entry(*entry) for entry in answer["entries"]), *more]
         missing = Download(host, user, output, Progress()).fetch(entries)
         return SimpleNamespace(size=sum(moved), missing=missing | answer["missing"])

@@ -1,0 +1,1 @@
+"""Repeating and varying runs, and comparing them."""
