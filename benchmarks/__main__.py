@@ -13,11 +13,12 @@ from benchmarks.pools import deploy, grow, installed, local, pools
 from benchmarks.projects import environments, first_environment, unchanged
 from benchmarks.record import record
 from benchmarks.runs import runs
+from benchmarks.sweeps import large_sweep, study, sweeps
 
 PARTS = (
     *(deploy, installed, local, pools, grow, jobs, throughput, files),
     *(planning, large, stragglers, large_queue, runs, record, waking, scaling),
-    *(first_environment, environments, unchanged),
+    *(first_environment, environments, unchanged, sweeps, large_sweep, study),
 )
 
 

@@ -30,8 +30,16 @@ FILE_VARIABLE, LOCAL_VARIABLE = "KISO_HTCONDOR_FILE", "KISO_HTCONDOR_LOCAL"
 YES, NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 _PROGRAM = "kiso-htcondor"
-_WITHOUT_NODES = ("init", "check", "compare")
-_NEED_AN_ARGUMENT = ("run", "exec", "sweep", "compare", "ssh", "pull", "revoke", "invite")
+_WITHOUT_NODES = ("init", "check")
+_NEED_AN_ARGUMENT = (
+    "run",
+    "exec",
+    "sweep",
+    "ssh",
+    "pull",
+    "revoke",
+    "invite",
+)  # or are only mentioned
 _COMMAND = re.compile(rf"`{_PROGRAM} (?P<ours>[a-z][^`\n]*)`|`(?P<kiso>kiso (?:up|down))`")
 
 Advised = TypeVar("Advised", Finding, Problem)
@@ -68,7 +76,7 @@ class Advice:
             return f"`{' '.join([match['kiso'], *self._file_unless(DEFAULT_FILE)])}`"
         own, dashes, passed_on = match["ours"].partition(" -- ")
         words = own.split()
-        if own in _NEED_AN_ARGUMENT:  # so it is only mentioned
+        if own in _NEED_AN_ARGUMENT or words[0] == "compare":  # which takes no file
             return match[0]
         flags = []
         if words[0] not in _WITHOUT_NODES and "--local" not in words:

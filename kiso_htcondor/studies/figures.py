@@ -17,15 +17,16 @@ from kiso_htcondor.studies.series import Chart, Series
 
 STYLES = (
     ("#000000", "o", "-"),
-    (plots.ORANGE, "s", "--"),
-    (plots.BLUE, "^", "-."),
-    ("#56b4e9", "D", (0, (1, 1))),
-    ("#8c3b00", "v", (0, (5, 1, 1, 1, 1, 1))),
+    ("#d55e00", "s", "--"),
+    ("#1c4fa8", "^", "-."),
+    ("#7ab8d9", "D", (0, (5, 1, 1, 1, 1, 1))),
+    ("#10603c", "v", (0, (8, 2))),
+    ("#e69f00", "P", (0, (2, 1))),
 )
 _MOST_PANELS, _COLUMNS = 12, 3
-_DODGE_POINTS = 4.5
+_DODGE_POINTS = 3.5
 
-Panel = list[tuple[tuple[str, ...], Series]]
+Panel = dict[int, tuple[tuple[str, ...], Series]]  # by style
 
 
 def draw(chart: Chart, values: Sequence[str]) -> tuple[Figure, int]:
@@ -40,31 +41,35 @@ def draw(chart: Chart, values: Sequence[str]) -> tuple[Figure, int]:
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, panel in zip(grid.flat, shown, strict=False):
         axis.label(axes, "Execute nodes" if chart.across == NODES else chart.across)
-        for number, (key, series) in enumerate(panel):
+        for number, (style, (key, series)) in enumerate(sorted(panel.items())):
             shift = (number - (len(panel) - 1) / 2) * _DODGE_POINTS
-            _draw_series(axes, series, axis, STYLES[number], shift, "".join(key[-1:]))
+            _draw_series(axes, series, axis, STYLES[style], shift, "".join(key[-1:]))
         if chart.ideal:
             across = np.geomspace(min(axis.positions.values()), max(axis.positions.values()))
             ideal = [chart.ideal(nodes) for nodes in across]
             axes.plot(across, ideal, ":", color=plots.GREY, linewidth=1, label="ideal", zorder=1)
-        _finish(axes, panel[0][0][:-1])
+        _finish(axes, key[:-1])
     for axes in grid.flat[len(shown) :]:
         axes.set_visible(False)
     for first, *_ in grid:
         first.set_ylabel(plots.short_label(chart.label))
-    if chart.from_zero:  # a wide interval may reach below it, where no time lies
+    if chart.key == "speed-up" and axis.is_log:  # so that the ideal is a straight line
+        grid[0][0].set_yscale("log", base=2)
+        grid[0][0].yaxis.set_major_formatter("{x:g}")
+    elif chart.from_zero:  # a wide interval may reach below it, where no time lies
         grid[0][0].set_ylim(0, 1.05 * grid[0][0].get_ylim()[1])
     return figure, sum(map(len, panels[_MOST_PANELS:]))
 
 
 def _panels(chart: Chart) -> list[Panel]:
     """The last of the other names makes the series, and the rest make the panels."""
-    panels: list[Panel] = []
+    lasts = dict.fromkeys(key[-1:] for key in chart.series)
+    numbers = {last: number for number, last in enumerate(lasts)}
+    panels: dict[object, Panel] = {}
     for key, series in chart.series.items():
-        if not panels or len(panels[-1]) == len(STYLES) or panels[-1][0][0][:-1] != key[:-1]:
-            panels.append([])
-        panels[-1].append((key, series))
-    return panels
+        part, style = divmod(numbers[key[-1:]], len(STYLES))
+        panels.setdefault((key[:-1], part), {})[style] = key, series
+    return list(panels.values())
 
 
 def _draw_series(

@@ -54,7 +54,7 @@ def read_measurement(folder: Path) -> Measurement:
         StepError,
     ) as error:
         reason = getattr(error, "strerror", "") or getattr(error, "cause", "") or repr(error)
-        fix = "Write it again with `kiso-htcondor fetch --output`, or leave that folder out."
+        fix = "Fetch that run again, or leave its folder out."
         raise InputError(
             [Problem(Place(str(path)), f"it cannot be read: {reason}", fix)]
         ) from error

@@ -20,11 +20,12 @@ def task_failures(events: SweepEvents) -> Iterator[Finding]:
     for finding in explain_failed_jobs(events.jobs.values(), run.resume_command, run.member.name):
         attempt = events.jobs[str(finding.job)].last
         if attempt.outcome == "held" and "memory" in str(attempt.cause).lower():
-            fix = f"Run {_resume(run, '--memory SIZE')}, with more than it had."
+            fix = f"Run `kiso-htcondor resume --run {run.id} --memory SIZE`, with a larger size."
             yield replace(finding, fix=fix, code="memory_exceeded")
         elif finding.code == "job_failed" and attempt.outcome == "failed" and attempt.timed_out:
             yield replace(
-                finding, fix=f"If it needs longer, run {_resume(run, '--timeout SECONDS')}."
+                finding,
+                fix=f"If it needs longer, run {run.resume_command} with a longer --timeout.",
             )
         else:
             yield finding
@@ -38,7 +39,3 @@ def for_sweep(finding: Finding, run: StoredRun) -> Finding:
     return replace(
         finding, fix=f"Run {run.resume_command} with less {flags}, or add a larger node."
     )
-
-
-def _resume(run: StoredRun, flag: str) -> str:
-    return f"`kiso-htcondor resume --run {run.id} {flag}`"

@@ -176,6 +176,7 @@ def test_files_that_jobs_made_in_a_volume_keep_its_machine(pool):
     script = "mkdir '/data/a b'; echo 42 >'/data/a b/answer'"
     pool.on(HEAD, f'echo "{script}" >made.sh; condor_submit {job} input=made.sh -queue 1')
     pool.on(HEAD, "condor_wait -wait 90 made.log")
+    wait_until(lambda: not pool.on(HEAD, "condor_q -af ProcId").stdout)
 
     refusal = pool.refusal("down")
     assert refusal["evidence"] == "/data/a b/answer"

@@ -50,7 +50,7 @@ ARGUMENTS = {
     "waiting_jobs": {"among": "true", "read": ["Owner"], "overdue_seconds": 60, "most": 10},
 }
 # These are started from a file, and not sent with a call.
-FILES = {"installer": INSTALLER_FILE, "launcher": LAUNCHER_FILE}
+FILES = {"installer": INSTALLER_FILE, "launcher": LAUNCHER_FILE, "pilot": "kiso-pilot"}
 
 SENT = "/var/tmp/sent"
 # Python takes its own path from $0, so `find_python` finds this recorder too.
@@ -147,6 +147,10 @@ def test_every_program_and_module_runs(lab, shell, tmp_path):
     lab.write_experiment(
         {node: [node.hostname] for node in nodes},
         [{"kind": "personal", "labels": [node.hostname]} for node in nodes],
+        experiments=[
+            {"kind": "htcondor", "name": name, "command": "true", "submit_node_labels": [name]}
+            for name in pythons
+        ],
     )
 
     up(lab)
@@ -160,7 +164,8 @@ def test_every_program_and_module_runs(lab, shell, tmp_path):
         command(lab, "run", file, "--dry-run", *on, env=index)
         run = command(lab, "run", file, *on, env=index)["run"]
         assert lab.cli("logs", "--run", run).stdout == "installed\n"
-        assert command(lab, "runs", "--prune")["pruned"] == [run]
+        assert command(lab, "runs", "--prune")["pruned"][-1] == run
+        command(lab, "study", node.hostname, "--output", tmp_path / "studies")
         Job(node, "requirements = false")
     diagnosis = lab.cli("doctor")
     assert "could not run" not in diagnosis.stdout + diagnosis.stderr

@@ -44,7 +44,7 @@ def test_the_example_notebook(pool):
     pool.lab.run(sys.executable, "-c", EXECUTE_NOTEBOOK, cwd=folder, env=env, check=True)
 
     cells = json.loads((folder / "executed.ipynb").read_text())["cells"]
-    up, run, frame, balances, status, _ = (
+    up, run, frame, plot, status, _ = (
         "".join(
             text
             for out in cell["outputs"]
@@ -55,9 +55,10 @@ def test_the_example_notebook(pool):
         if cell["cell_type"] == "code"
     )
     assert "The pool is ready." in up
-    assert '<progress value="4" max="4">' in run
-    assert run.count(">succeeded</td>") == frame.count(">succeeded</td>") == 4
-    assert "'balance-10-2': 1210.0" in balances
+    assert '<progress value="18" max="18">' in run
+    assert run.count(">succeeded</td>") == frame.count(">succeeded</td>") == 18
+    assert "1610.51" in frame
+    assert "iVBORw0KGgo" in plot  # as a PNG starts
     assert "2 of 2 nodes are ready." in status
 
 

@@ -1,4 +1,4 @@
-"""`study` and `compare`. The file is the pool's own, whose settings each test leaves as they were."""
+"""`study` and `compare`, on the shared pool and with its own file."""
 
 import csv
 import os

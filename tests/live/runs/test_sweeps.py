@@ -81,7 +81,7 @@ def test_each_task_has_its_own_files_and_failure_and_resume_runs_only_what_is_ne
     own = {name for name in made if name.startswith("0/")}
     assert own == {"0/stdout", "0/stderr", "0/metrics.json", "0/plots/seed", "0/data/given"}
     assert "cannot do 007" in said(first)
-    assert command(pool.lab, "logs")["stderr"] == "cannot do 007\n"
+    assert pool.lab.cli("logs").stderr.endswith("\ncannot do 007\n")
 
     (folder / "train.sh").write_text("#!/bin/sh\necho mended $2\n")
     second = command(pool.lab, "resume", "--grid", "seed=0..3")
@@ -182,7 +182,7 @@ def test_a_task_that_hangs_or_kills_its_job_fails_alone(pool):
         30: "its job ended with signal 9",
         35: "signal 15 (SIGTERM)",
     }
-    assert "--timeout SECONDS" in said(done)
+    assert "a longer --timeout" in said(done)
 
 
 @pytest.mark.long
@@ -251,7 +251,8 @@ def test_a_submit_files_and_a_dags_own_variables_are_parameters(pool):
     dag = folder_with(
         pool.lab,
         {
-            "a.dag": 'JOB one a.sub\nJOB two a.sub\nVARS one size="1"\nVARS two size="2" n="$(JOB)"\n',
+            "a.dag": 'JOB one a.sub\nJOB two a.sub\nVARS one size="1"\n'
+            'VARS two size="2" n="$(JOB)"\n',
             "a.sub": "executable = /bin/echo\narguments = $(size) $(n)\nqueue\n",
         },
     )

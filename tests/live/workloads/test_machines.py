@@ -10,7 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.live.lab import USER, wait_until
-from tests.live.runs.folders import example
+from tests.live.pool import command
+from tests.live.runs.folders import example, folder_with
 from tests.live.vm import add_machines
 from tests.live.workloads.jobs import Job, example_file, on
 
@@ -150,6 +151,26 @@ def test_a_job_over_its_memory_is_held(jobs):
     log = jobs.greedy.wait()
     assert "Job was held" in log, log
     assert "memory" in log.partition("Job was held")[2]
+
+
+def test_of_a_sweeps_tasks_only_the_one_that_is_over_its_memory_fails(pool, module_lab):
+    lab = module_lab
+    folder = folder_with(lab, {"task.sh": "#!/bin/sh\n[ $1 != 6 ] || tail /dev/zero\n"})
+    words = [
+        lab.folder / "experiment.yml",
+        "--grid",
+        "n=0..9",
+        "--memory",
+        "128",
+        "--",
+        "task.sh",
+        "{n}",
+    ]
+
+    done = command(lab, "sweep", *words, cwd=folder, status=1, timeout=600)
+
+    assert [row["task"] for row in done["jobs"] if row["state"] != "succeeded"] == [6]
+    assert [finding["code"] for finding in done["findings"]] == ["memory_exceeded"]
 
 
 def test_jobs_call_docker_themselves_until_the_key_is_turned_off(pool):

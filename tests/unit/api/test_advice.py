@@ -46,7 +46,7 @@ def test_every_command_in_a_message_parses_to_the_same_pool(file):
     for command in commands:
         program, name, *words = shlex.split(Advice(Path(file), True).complete(command).strip("`"))
         given = main.commands[name].make_context(name, words).params
-        assert (program, given["file"]) == ("kiso-htcondor", Path(file)), command
+        assert (program, given.get("file", Path(file))) == ("kiso-htcondor", Path(file)), command
         assert given.get("local", True), command
 
 

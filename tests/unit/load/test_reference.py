@@ -35,4 +35,5 @@ def test_the_stated_limits_are_the_real_ones():
         limits.VALUES,
         limits.NODES,
         limits.LABEL_USES,
+        limits.STUDY_RUNS,
     ]

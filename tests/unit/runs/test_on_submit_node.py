@@ -29,9 +29,9 @@ def submit(node):
     run = {"job": "j.sub", "dag": False, "folder": str(node.folder / "run"), "started": None}
     arguments = {
         "record": str(node.folder / "record"),
-        "run": run | {"environment": {}, "variables": {}},
+        "run": run | {"environment": {}, "variables": {}, "machines": []},
         "number": 1,
-        "submission": {"skipped": []},
+        "submission": {"skipped": [], "sweep": None},
         "launches": False,
         **{key: [] for key in ("arguments", "lines", "ignored")},
     }

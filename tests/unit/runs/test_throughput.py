@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.base.progress import JobCounts, Progress
 from kiso_htcondor.runs.follow.throughput import Throughput
 from kiso_htcondor.sites.base import Lease
 
@@ -17,7 +17,7 @@ def test_one_warning_if_the_jobs_would_outlast_the_lease(monkeypatch, capsys, mi
     throughput, start = Throughput(Progress(), lambda: lease), int(time.monotonic())
     for ended in range(4):
         monkeypatch.setattr(time, "monotonic", lambda ended=ended: start + 60 * ended)
-        throughput.show({"idle": 60 - ended, "succeeded": ended})
+        throughput.show(JobCounts({"idle": 60 - ended, "succeeded": ended}))
     said = capsys.readouterr().err
     assert "1.0 a minute, about 57 min left" in said
     assert said.count("warning: the lease of tacc ends") == warnings
