@@ -34,8 +34,9 @@ class Chirp:
         self._stream = socket.create_connection((host, int(port))).makefile("rwb")
         self._ask("cookie", cookie)
 
-    def status(self, path: str) -> RemoteStatus:
-        self._ask("stat", path)
+    def status(self, file: str | int) -> RemoteStatus:
+        """Of a path, or of an open file."""
+        self._ask("stat" if isinstance(file, str) else "fstat", file)
         fields = list(map(int, self._stream.readline().split()))
         return RemoteStatus(fields[2], fields[7], fields[12], (fields[0], fields[1]))
 
@@ -44,17 +45,20 @@ class Chirp:
         return list(filter(None, listing.split("\n")))
 
     def read(self, path: str) -> Iterator[bytes]:
-        file = self._open(path, "r", 0)
+        file = self.open(path, "r", 0)
         yield from iter(lambda: self._stream.read(self._ask("read", file, _CHIRP_BLOCK)), b"")
         self._ask("close", file)
 
     def write(self, path: str, flags: str, mode: int, blocks: Iterable[bytes]) -> None:
         """The flags are `t` to truncate, `a` to append, or `x` for a file that must be new."""
-        file = self._open(path, f"wc{flags}", mode)
+        file = self.open(path, f"wc{flags}", mode)
+        self.write_to(file, blocks, path)
+        self._ask("close", file)
+
+    def write_to(self, file: int, blocks: Iterable[bytes], path: str) -> None:
         for block in blocks:
             if self._ask("write", file, len(block), data=block) != len(block):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
-        self._ask("close", file)
 
     def make_folder(self, path: str) -> None:
         try:
@@ -65,7 +69,8 @@ class Chirp:
     def set_text(self, attribute: str, text: str) -> None:
         self._ask("set_job_attr", attribute, '"' + re.sub(r'["\\\n]', " ", text) + '"')
 
-    def _open(self, path: str, flags: str, mode: int) -> int:
+    def open(self, path: str, flags: str, mode: int) -> int:
+        """While the submit node is out of reach, this makes the starter kill the job."""
         file = self._ask("open", path, flags, mode)
         self._stream.readline()  # its status
         return file

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from kiso_htcondor.on_node.chirp import Chirp
+from kiso_htcondor.on_node.chirp import Chirp, RemoteStatus
 
 OUTBOX = "outbox"
 MESSAGE_BYTES = 1 << 20
@@ -30,7 +30,8 @@ class Mailbox:
         self._folder, self._outbox = folder, f"{folder}/{OUTBOX}"
         self._chirp = Chirp()
         self._chirp.make_folder(folder)
-        self._chirp.write(self._outbox, "x", 0o600, [])
+        self._file = self._chirp.open(self._outbox, "wcxa", 0o600)
+        self._identity = self._chirp.status(self._file).identity
         self._unsent, self._sent_bytes, self._wants = bytearray(), 0, 0
         self._next_send = 0.0
 
@@ -64,24 +65,36 @@ class Mailbox:
         while not is_stopped() and time.monotonic() < began + _LEASE_SECONDS:
             time.sleep(min(0.005 + (time.monotonic() - began) / 5, 1))
             try:
-                return json.loads(self._patiently(lambda _: b"".join(self._chirp.read(path))))
+                return json.loads(self._patiently(lambda: self._read(path)))
             except FileNotFoundError:
                 continue
         return None
 
-    def _append(self, again: bool) -> None:
-        arrived = self._chirp.status(self._outbox).size - self._sent_bytes if again else 0
-        starts = range(max(arrived, 0), len(self._unsent), MESSAGE_BYTES)
-        blocks = (bytes(self._unsent[start : start + MESSAGE_BYTES]) for start in starts)
-        self._chirp.write(self._outbox, "a", 0o600, blocks)
+    def _read(self, path: str) -> bytes:
+        self._chirp.status(path)  # which fails safely where `open` does not
+        return b"".join(self._chirp.read(path))
 
-    def _patiently(self, call: Callable[[bool], _Answer]) -> _Answer:
+    def _append(self) -> None:
+        """The outbox stays open. After a restart of the submit node, its number is another's."""
+        try:
+            status: RemoteStatus | None = self._chirp.status(self._file)
+        except OSError:
+            status = None
+        if not status or status.identity != self._identity:
+            status = self._chirp.status(self._outbox)
+            self._file = self._chirp.open(self._outbox, "wa", 0o600)
+            self._identity = status.identity
+        starts = range(max(status.size - self._sent_bytes, 0), len(self._unsent), MESSAGE_BYTES)
+        blocks = (bytes(self._unsent[start : start + MESSAGE_BYTES]) for start in starts)
+        self._chirp.write_to(self._file, blocks, self._outbox)
+
+    def _patiently(self, call: Callable[[], _Answer]) -> _Answer:
         deadline, again = time.monotonic() + _LEASE_SECONDS, False
         while True:
             try:
                 if again:
                     self._chirp = Chirp()
-                return call(again)
+                return call()
             except OSError as error:
                 if error.errno in (errno.ENOENT, errno.ENOSPC) or time.monotonic() > deadline:
                     raise

@@ -26,7 +26,9 @@ ODD = "$(id) 'a;b' {seed}"
 # Each start leaves a line on the worker. Task 40 waits until the test lets it go.
 GATED = """#!/bin/sh
 echo $1 >>/run/sweep/started
-[ $1 != 40 ] || { echo waiting; until [ -e /run/sweep/go ]; do sleep 0.1; done; }
+[ $1 != 40 ] || { echo waiting; until [ -e /run/sweep/go ]; do
+    sleep 0.1; [ ! -e /run/sweep/print ] || echo >&2
+done; }
 echo done $1
 """
 
@@ -145,6 +147,7 @@ def test_a_running_task_outlives_a_crash_on_the_submit_node(pool, gated, victim)
     dispatcher = pool.head.run("pgrep -f '[.]kiso-dispatcher'").stdout.strip()
     pool.head.run(f"kill -9 $({find})")
     again = "pgrep -f '[.]kiso-dispatcher'"
+    pool.worker.run("touch /run/sweep/print")
     wait_until(
         lambda: pool.head.run(again, check=False).stdout.strip() not in ("", dispatcher), 200
     )
