@@ -51,7 +51,7 @@ def _check_row(row: list[str], names: list[str], columns: list[int], place: Plac
     """The first column may have no name, as pandas and R leave that of their row numbers."""
     unnamed = (cell for n, cell in enumerate(row) if n and (n >= len(names) or not names[n]))
     if any(cell.strip(_BLANKS) for cell in unnamed):
-        fix = "Name that column in the first row, or put a value that holds a separator in quotes."
+        fix = "Start the table with a row that names each column. Quote a value with a separator."
         raise mistake(place, "this row has a value in a column that has no name", fix)
     if len(row) <= columns[-1]:
         message = f"this row has {len(row)} cell(s), and the first has {columns[-1] + 1}"
@@ -77,5 +77,5 @@ def _rows(text: str, name: str) -> Iterator[tuple[int, list[str]]]:
                 yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
-        fix = 'Close the quotes of each cell, and write a quote inside one as "".'
+        fix = 'Start with the row of names. Close all quotes, and write one inside a cell as "".'
         raise mistake(Place(name, line), f"this row cannot be read: {error}", fix) from error
