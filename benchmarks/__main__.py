@@ -9,14 +9,15 @@ from benchmarks.jobs import jobs, throughput
 from benchmarks.large import large, stragglers
 from benchmarks.large_queue import large_queue
 from benchmarks.planning import planning
-from benchmarks.pools import deploy, grow, installed, local, pools
+from benchmarks.pools import deploy, grow, installed, pools
 from benchmarks.projects import environments, first_environment, unchanged
 from benchmarks.record import record
+from benchmarks.rehearsals import first_image, local
 from benchmarks.runs import runs
 from benchmarks.sweeps import large_sweep, study, sweeps
 
 PARTS = (
-    *(deploy, installed, local, pools, grow, jobs, throughput, files),
+    *(deploy, installed, first_image, local, pools, grow, jobs, throughput, files),
     *(planning, large, stragglers, large_queue, runs, record, waking, scaling),
     *(first_environment, environments, unchanged, sweeps, large_sweep, study),
 )

@@ -1,9 +1,6 @@
 """Deploying pools, and growing one."""
 
 import contextlib
-import os
-import shutil
-import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -13,11 +10,7 @@ import psutil
 from benchmarks import contenders
 from benchmarks.delay import add_delay
 from benchmarks.figures import record, timed
-from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.sites.local.image import ensure_image_with_condor
-from tests.live.lab import CLI, Lab
-from tests.live.turns import turn_for_hosts
-from tests.manual import CHECKOUT
+from tests.live.lab import Lab
 
 
 @contextlib.contextmanager
@@ -56,23 +49,6 @@ def installed(options):
         timed(work, "floor", contenders.floor(lab, nodes))
     with fresh_nodes(4, options.delay, with_condor=True) as (lab, nodes):
         timed(work, "ours", contenders.ours(lab, nodes))
-
-
-def local(_):
-    ensure_image_with_condor(Progress())
-    with tempfile.TemporaryDirectory() as folder, turn_for_hosts():
-        file = shutil.copy(CHECKOUT / "examples/distributed/experiment.yml", folder)
-        env = os.environ | {"XDG_STATE_HOME": folder}
-
-        def command(*words):
-            words = [*CLI, *words, "--local", file]
-            return lambda: subprocess.run(words, env=env, capture_output=True, check=True)
-
-        for who, flags in {"--bare": ["--bare"], "ours": []}.items():
-            try:
-                timed("up --local, 4 new nodes", who, command("up", *flags))
-            finally:
-                command("down", "--force")()
 
 
 def pools(options):

@@ -5,10 +5,10 @@ script=$(realpath "$0")
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 PATH=$PATH:/usr/sbin:/sbin
 
+rehearsal_packages=(ca-certificates openssh-client podman python3-venv runc)
 # shellcheck disable=SC2034 # used by the scripts that source this one
-local_node_packages=(
-    ca-certificates debian-archive-keyring dpkg-dev iproute2 mmdebstrap nftables openssh-client
-    podman python3-venv runc
+test_host_packages=(
+    "${rehearsal_packages[@]}" debian-archive-keyring dpkg-dev iproute2 mmdebstrap nftables
 )
 
 say() { printf '\n== %s\n' "$*" >&2; }
@@ -16,7 +16,7 @@ say() { printf '\n== %s\n' "$*" >&2; }
 # Usage: become_root "$@"
 become_root() {
     if [ "$(id -u)" != 0 ]; then
-        echo "Local nodes need root, so this goes on under sudo." >&2
+        echo "Installing packages needs root, so this goes on under sudo." >&2
         exec sudo bash "$script" "$@"
     fi
     # The checkout's owner can then use the environments and caches without root.

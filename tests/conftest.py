@@ -42,9 +42,15 @@ def _isolated_session(tmp_path_factory):
         patch.setenv("KISO_HTCONDOR_VENDOR_URL", CLOSED_PORT)
         patch.setenv("KISO_HTCONDOR_PEGASUS_URL", CLOSED_PORT)
         patch.setenv("KISO_HTCONDOR_DOCKER_URL", CLOSED_PORT)
+        patch.setenv("KISO_HTCONDOR_BASE_IMAGE", "127.0.0.1:9/none")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setattr(advisories, "today", lambda: date(2026, 12, 31))
-        for name in ("KISO_HTCONDOR_FILE", "KISO_HTCONDOR_LOCAL", "SUDO_UID"):
+        for name in (
+            "KISO_HTCONDOR_FILE",
+            "KISO_HTCONDOR_LOCAL",
+            "KISO_HTCONDOR_ENGINE",
+            "SUDO_UID",
+        ):
             patch.delenv(name, raising=False)
         yield
 

@@ -40,7 +40,7 @@ def run(
     *command: str | Path,
     timeout: float | None,
     name: str = "",
-    stdin: str = "",
+    stdin: str | int = "",  # text, or a file's descriptor
     env: Mapping[str, str] | None = None,
     fix: str = "Run that command yourself to see what is wrong.",
     check: bool = True,
@@ -49,10 +49,13 @@ def run(
     """Raise StepError when the program is missing, overdue or, with `check`, fails."""
     name = name or shlex.join(map(str, command[:4]))
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    pipes |= {} if isinstance(stdin, str) else {"stdin": stdin}
     # Not subprocess.run, which would kill even a shielded program on Ctrl-C.
     with start(*command, shielded=shielded, env=env, errors="replace", **pipes) as process:
         try:
-            output, complaint = process.communicate(stdin, timeout)
+            output, complaint = process.communicate(
+                stdin if isinstance(stdin, str) else None, timeout
+            )
         except subprocess.TimeoutExpired:
             process.kill()
             raise StepError(

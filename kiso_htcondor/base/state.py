@@ -26,11 +26,14 @@ FORMAT = 1
 Record = TypeVar("Record")
 
 
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "kiso-htcondor")
+
+
 def state_folder(experiment_file: Path, *, local: bool = False) -> Path:
     """Return the experiment's folder, which may not exist yet. A rehearsal has its own."""
-    root = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     digest = hashlib.sha256(os.fsencode(_as_on_disk(experiment_file.resolve()))).hexdigest()[:12]
-    return root / "kiso-htcondor" / ("local" if local else "real") / digest
+    return state_home() / ("local" if local else "real") / digest
 
 
 def _as_on_disk(path: Path) -> Path:

@@ -86,7 +86,7 @@ def files_with(records: Mapping[str, MemberRecord], experiment: Experiment) -> d
 def _route(record: MemberRecord) -> tuple[object, ...] | None:
     login = record.login
     if record.testbed == "ssh" and isinstance(login, SshLogin):
-        return login.host.lower(), login.port or 22, login.gateway, login.network_namespace
+        return login.host.lower(), login.port or 22, login.gateway, login.host_key_alias
     return None
 
 

@@ -22,7 +22,6 @@ class SshLogin:
     proxy_command: str | None = None
     known_hosts: str | None = None
     host_key_alias: str | None = None
-    network_namespace: str | None = None  # path of the namespace to connect from
     use_ssh_config: bool = True
     by: Literal["ssh"] = "ssh"  # tells the two apart once stored
 

@@ -73,6 +73,7 @@ def main(
             _prepare_launch(run["folder"], submission["environment"])
         # Room for the records is taken first, so that a full disk cannot leave jobs without them.
         (own / "room").write_bytes(bytes(len(json.dumps([run, submission])) * 2 + 8192))
+        kills = oom_kills()
         if submission["sweep"]:
             submission["sweep"]["time"] = time.time()
         if run["dag"]:
@@ -80,13 +81,19 @@ def main(
         else:
             queued = _submit_file(run["job"], own, arguments, lines, bool(submission["skipped"]))
         (own / "room").unlink()
-        write_json(own / "submission.json", {**submission, **queued})
+        write_json(own / "submission.json", {**submission, **queued, "oom_kills": kills})
         write_json(Path(record, "run.json"), {**run, "started": started})
     except (OSError, RefusedError):
         with contextlib.suppress(ToolError, StillQueuedError):  # then the next try undoes it
             _undo(own)
         raise
     return started
+
+
+def oom_kills() -> int:
+    """How many processes this kernel has killed for lack of memory."""
+    counts = dict(map(str.split, Path("/proc/vmstat").read_text().splitlines()))
+    return int(counts.get("oom_kill", 0))
 
 
 def _undo(own: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from kiso_htcondor.condor.names import SITE_ATTRIBUTE
 from kiso_htcondor.condor.records import DOMAIN_ATTRIBUTE
 from kiso_htcondor.model.experiment import Member
+from kiso_htcondor.model.rehearsal import REHEARSED
 from kiso_htcondor.observe import Observation
 from kiso_htcondor.plan import job_images
 from kiso_htcondor.plan.history import history_settings
@@ -28,6 +29,12 @@ JOB_TRANSFORM_KisoNotePlace @=end
   EVALSET UserLogExecuteEventAttrs \
 join(",", UserLogExecuteEventAttrs, "{SITE_ATTRIBUTE},{DOMAIN_ATTRIBUTE},COLLECTOR_HOST_STRING")
 @end"""
+_SAMPLE_OFTEN = [
+    "# A rehearsal's jobs are short, and it is to show how much memory they take.",
+    "PID_SNAPSHOT_INTERVAL = 1",
+    "STARTER_INITIAL_UPDATE_INTERVAL = 1",
+    "STARTER_UPDATE_INTERVAL = 5",
+]
 
 
 def submit_settings(observation: Observation) -> list[str]:
@@ -51,7 +58,7 @@ def execute_settings(member: Member, observation: Observation, packages: NodePac
         "# For a job's log, from which the shadow leaves UidDomain out.",
         f'{DOMAIN_ATTRIBUTE} = "$(UID_DOMAIN)"',
         f"SYSTEM_STARTD_ATTRS = $(SYSTEM_STARTD_ATTRS) {DOMAIN_ATTRIBUTE}",
-        *_container_limits(observation),
+        *_container_limits(member, observation),
         *_accounts(member),
         *_file_system(member),
         *_gpus(member),
@@ -60,13 +67,19 @@ def execute_settings(member: Member, observation: Observation, packages: NodePac
     ]
 
 
-def _container_limits(observation: Observation) -> list[str]:
-    lines = []
+def _container_limits(member: Member, observation: Observation) -> list[str]:
+    lines, rehearsed = [], member.node.settings.get(REHEARSED)
+    size = rehearsed or {}
     if observation.container:
         # HTCondor counts the host's processors, whatever the container may use.
-        lines.append(f"NUM_CPUS = {min(observation.cpus, observation.cpu_limit or 1 << 30)}")
-    if observation.memory_limit_mb:
-        lines.append(f"MEMORY = {observation.memory_limit_mb}")
+        cpus = size.get("cpus") or min(observation.cpus, observation.cpu_limit or 1 << 30)
+        lines.append(f"NUM_CPUS = {cpus}")
+    if megabytes := size.get("memory_mb") or observation.memory_limit_mb:
+        lines.append(f"MEMORY = {megabytes}")
+    if rehearsed is not None:
+        lines += _SAMPLE_OFTEN
+        if not observation.memory_limit_mb:
+            lines += ["# The engine lends no memory controller.", "BASE_CGROUP ="]
     return lines
 
 

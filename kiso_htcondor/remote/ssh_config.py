@@ -102,13 +102,7 @@ def interactive_command(login: SshLogin, *, may_prompt: bool) -> list[str]:
         proxy = route.through(command(route.jump, depth + 1)) if route.jump else []
         return route.command(*batch, *proxy)
 
-    return in_namespace(login, command(login, 0))
-
-
-def in_namespace(login: SshLogin, command: list[str]) -> list[str]:
-    if login.network_namespace:
-        return ["nsenter", f"--net={login.network_namespace}", *command]
-    return command
+    return command(login, 0)
 
 
 def _given_options(login: SshLogin) -> list[str]:

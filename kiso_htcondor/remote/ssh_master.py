@@ -17,7 +17,7 @@ from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.remote import ssh_failures
-from kiso_htcondor.remote.ssh_config import Route, as_options, in_namespace, resolve
+from kiso_htcondor.remote.ssh_config import Route, as_options, resolve
 from kiso_htcondor.remote.ssh_failures import JumpHostError
 
 # Nothing is written to this pipe. It ends when we do, even by kill -9, and each guard then
@@ -53,7 +53,7 @@ class Master:
             Path(route.login.known_hosts).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with self._log.open("wb") as log:
             self._process = laptop.start(
-                *("/bin/sh", "-c", _GUARDED, str(folder), *in_namespace(route.login, command)),
+                *("/bin/sh", "-c", _GUARDED, str(folder), *command),
                 stdin=_LIFELINE,
                 stdout=log,
                 stderr=log,

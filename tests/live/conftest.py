@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from tests.live.lab import Lab
+from tests.live.rehearsals import rehearse, turn_to_rehearse  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

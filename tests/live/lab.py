@@ -21,7 +21,6 @@ The laptop is the hub namespace, which nodes reach at LAPTOP. Commands run in `l
 import contextlib
 import itertools
 import os
-import secrets
 import signal
 import subprocess
 import sys
@@ -31,15 +30,12 @@ from ipaddress import IPv4Network
 import pytest
 import yaml
 
-from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.model.login import SshLogin
-from kiso_htcondor.sites.local.containers import BOOT
-from kiso_htcondor.sites.local.image import USER, ensure_image, ensure_image_with_condor
+from kiso_htcondor.sites.local.image import BOOT, USER
 from kiso_htcondor.sites.local.network import FLOATING_RANGE, LAPTOP, Floating, Zone
-from kiso_htcondor.sites.local.sandbox import Host, Sandbox
-from kiso_htcondor.sites.local.tools import check_this_machine
-from tests.live import newest_release
+from kiso_htcondor.sites.local.sandbox import Host
+from tests.live import images, newest_release
 from tests.live.turns import turn_for_hosts
+from tests.live.wiring import LabSandbox
 
 __all__ = ["CLI", "LAPTOP", "RELEASES", "STABLE", "USER", "Lab", "wait_until"]
 
@@ -47,8 +43,7 @@ CLI = (sys.executable, "-m", "kiso_htcondor")
 STABLE, UNSTABLE = "23.9.6", "25.14"  # Debian's HTCondor
 RELEASES = [STABLE, pytest.param(UNSTABLE, marks=pytest.mark.long)]
 
-# Seconds after which podman stops a node, should the test run be killed outright.
-_LIFETIME = 3600
+_NOTHING = ("sh", "-c", "while :; do sleep 1; done")
 
 
 def wait_until(condition, seconds=60):
@@ -78,7 +73,7 @@ class Site:
         """Change `hairpin` or `partitioned`, which Zone explains."""
         assert switches.keys() <= {"hairpin", "partitioned"}
         vars(self.zone).update(switches)
-        self.lab.sandbox.network.update_zone(self.zone)
+        self.lab.sandbox.update_zone(self.zone)
 
     def next_address(self):
         return str(IPv4Network(self.zone.subnet)[next(self._offsets)])
@@ -89,7 +84,7 @@ class LabNode:
         self.lab, self.site, self.host = lab, site, host
         self.hostname, self.address = host.hostname, host.address
         self.public_address = None
-        self.container_id = None
+        self.container_id, self.has_sshd = None, True
         self._cards = itertools.count(1)
 
     def __repr__(self):
@@ -117,14 +112,9 @@ class LabNode:
         self.run(f"apt-get update; {install} {' '.join(packages)}")
 
     def login(self, user=USER):
-        return SshLogin(
-            self.address if self.site.zone.direct else self.public_address,
-            user=user,
-            key=str(self.lab.key),
-            known_hosts=str(self.lab.home / f"known_hosts.{self.container_id[:12]}"),
-            network_namespace=str(self.lab.hub),
-            use_ssh_config=False,
-        )
+        address = self.address if self.site.zone.direct else self.public_address
+        known_hosts = self.lab.home / f"known_hosts.{self.container_id[:12]}"
+        return self.lab.sandbox.login_through_hub(address, user, known_hosts)
 
     def attach_floating(self, address=None, *, open_ports=None):
         """Give the node a public address, or change its open TCP ports. None opens them all."""
@@ -140,21 +130,21 @@ class LabNode:
     def _set_floating(self, own):
         zone = self.site.zone
         zone.floating = [f for f in zone.floating if f.private_address != self.address] + own
-        self.lab.sandbox.network.update_zone(zone)
+        self.lab.sandbox.update_zone(zone)
 
     def add_interface(self, site):
         """Plug the node into another site's network too, and return its address there."""
         site = self.lab.site(site)
         address = site.next_address()
-        self.lab.sandbox.network.plug(self.host.number, site.zone, address, next(self._cards))
+        self.lab.sandbox.plug(self.host.number, site.zone, address, next(self._cards))
         return address
 
     def partition(self):
         """Silently drop all of eth0's traffic, the laptop's included."""
-        self.lab.sandbox.network.set_connected(self.host.number, self.site.zone, False)
+        self.lab.sandbox.set_connected(self.host.number, self.site.zone, False)
 
     def heal(self):
-        self.lab.sandbox.network.set_connected(self.host.number, self.site.zone, True)
+        self.lab.sandbox.set_connected(self.host.number, self.site.zone, True)
 
     def kill(self):
         """Cut the power. `reboot` brings the node back with its disk."""
@@ -167,25 +157,31 @@ class LabNode:
     def reboot(self):
         self.power_off()
         # The namespace outlives the container, but a machine forgets its rules.
-        namespace = self.lab.sandbox.network.node_namespace(self.host.number)
+        namespace = self.lab.sandbox.node_namespace(self.host.number)
         subprocess.run(["nsenter", f"--net={namespace}", "nft", "flush", "ruleset"], check=True)
         self.heal()
         self._podman("start")
-        if self.host.command == BOOT:
-            self.lab.sandbox.containers.wait_for_logins([self.host.number])
+        if self.has_sshd:
+            self.lab.sandbox.wait_for_logins([self.host])
 
     def replace(self, *, same_host_key=False):
         """Put a bare machine at the same address, by default with a new SSH host key."""
         key = "/etc/ssh/ssh_host_ed25519_key"
         if same_host_key:
-            seed = self.lab.sandbox.folder / f"node{self.host.number}"
-            old = {key + end: (seed / f"host_key{end}").read_text() for end in ("", ".pub")}
+            old = {path: self._file(path) for path in (key, f"{key}.pub")}
         self.lab.boot([self], self.lab.image)
         if same_host_key:
             for path, text in old.items():
-                (seed / f"host_key{path.removeprefix(key)}").write_text(text)
                 self.write(path, text)
             self.run("systemctl restart ssh")
+
+    def host_key(self):
+        return " ".join(self._file("/etc/ssh/ssh_host_ed25519_key.pub").split()[:2])
+
+    def _file(self, path):
+        """Even while the node is off."""
+        command = f"podman cp {self.container_id}:{path} - | tar -xO"
+        return subprocess.check_output(command, shell=True, text=True)
 
     def _podman(self, *arguments):
         command = ["podman", *arguments, self.container_id]
@@ -196,10 +192,9 @@ class Lab:
     """`packages` are added to the nodes' apt repository, which costs an image of its own."""
 
     def __init__(self, folder, packages=()):
-        check_this_machine()
-        self.image = self._image_of_new_nodes = ensure_image(Progress(), packages)
-        self.sandbox = Sandbox(f"lab{secrets.token_hex(4)}")
-        self.key, self.hub = self.sandbox.key, self.sandbox.network.hub
+        self.image = self._image_of_new_nodes = images.bare(*packages)
+        self.sandbox = LabSandbox()
+        self.key, self.hub = self.sandbox.key, None
         self.folder, self.home = folder / "experiment", folder / "home"
         self.sites, self.nodes = {}, []
         self.floating_addresses = map(str, itertools.islice(FLOATING_RANGE.hosts(), 10, None))
@@ -212,7 +207,8 @@ class Lab:
         with contextlib.ExitStack() as stack:
             stack.enter_context(turn_for_hosts())
             stack.callback(self.sandbox.destroy)
-            self.sandbox.prepare()
+            self.sandbox.prepare(self.image)
+            self.hub = self.sandbox.hub
             self._cleanup = stack.pop_all()
         return self
 
@@ -229,14 +225,14 @@ class Lab:
             zone = Zone(number, subnet or f"10.71.{number}.0/24", direct, hairpin)
             routed = [IPv4Network(s.zone.subnet) for s in self.sites.values() if s.zone.direct]
             assert not (direct and any(map(IPv4Network(zone.subnet).overlaps, routed)))
-            self.sandbox.network.add_zone(zone)
+            self.sandbox.update_zone(zone)
             self.sites[name] = Site(self, name, zone)
         return self.sites[name]
 
     def install(self, release=STABLE):
         """Give the nodes that are added from now on this HTCondor, not yet configured."""
         if release == STABLE:
-            self._image_of_new_nodes = ensure_image_with_condor(Progress())
+            self._image_of_new_nodes = images.with_condor()
         else:
             self._image_of_new_nodes = newest_release.image(self.image)
             self.allows_vulnerable = True  # a mirror of unstable may lack the latest fixes
@@ -244,20 +240,20 @@ class Lab:
     def add(self, *hostnames, site="lab", systemd=True):
         """Boot nodes, all at once. Without `systemd` a node runs nothing, not even sshd."""
         site = self.site(site)
-        command = BOOT if systemd else ("sh", "-c", "while :; do sleep 1; done")
         added = [
-            LabNode(self, site, Host(number, hostname, site.zone, site.next_address(), command))
+            LabNode(self, site, Host(number, hostname, site.zone, site.next_address()))
             for number, hostname in enumerate(hostnames, len(self.nodes) + 1)
         ]
         self.nodes += added
+        for node in added:
+            node.has_sshd = systemd
         self.boot(added, self._image_of_new_nodes)
         return added
 
-    def boot(self, nodes, image):
-        self.sandbox.start([node.host for node in nodes], image, _LIFETIME)
-        self.sandbox.containers.wait_for_logins(
-            node.host.number for node in nodes if node.host.command == BOOT
-        )
+    def boot(self, nodes, image, command=(BOOT,)):
+        hosts, has_sshd = [node.host for node in nodes], nodes[0].has_sshd
+        self.sandbox.boot(hosts, image, command if has_sshd else _NOTHING)
+        self.sandbox.wait_for_logins(hosts if has_sshd else [])
         containers = self.sandbox.containers.find()
         for node in nodes:
             node.container_id = containers[node.host.number].id

@@ -6,8 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from kiso_htcondor.sites.local.containers import derive_image
-from kiso_htcondor.sites.local.image import INSTALL_CONDOR
+from tests.live import images
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiso-htcondor-tests"
 # mmdebstrap only lends its apt set-up: the hook downloads, and no root is kept.
@@ -17,6 +16,11 @@ apt-get install --yes --download-only -o Dir::Cache::Archives={folder} condor cu
 cd {folder}; dpkg-scanpackages . >index; mv index Packages; : >"$1/var/lib/dpkg/status"
 """
 _ADD_SOURCE = "echo 'deb [trusted=yes] file:/srv/unstable ./' >>/etc/apt/sources.list"
+_INSTALL = """export DEBIAN_FRONTEND=noninteractive
+apt-get update -q
+apt-get install -qy --no-install-recommends -o Dpkg::Options::=--force-unsafe-io condor curl
+systemctl disable condor
+"""
 # A mirror of unstable may be weeks old. Its signature is still checked.
 _OPTIONS = ["--variant=extract", "--include=base-files", "--aptopt=Acquire::Check-Valid-Until 0"]
 
@@ -47,12 +51,9 @@ def image(bare):
     folder = download(bare)
     digest = hashlib.sha256((folder / "Packages").read_bytes() + bare.encode()).hexdigest()
     name = f"localhost/kiso-htcondor-unstable:{digest[:12]}"
-    if subprocess.run(["podman", "image", "exists", name], check=False).returncode:
-        made = subprocess.check_output(["podman", "create", bare, "true"], text=True).strip()
-        try:
-            subprocess.run(["podman", "cp", folder, f"{made}:/srv/unstable"], check=True)
-            subprocess.run(["podman", "commit", "--quiet", made, f"{name}-bare"], check=True)
-        finally:
-            subprocess.run(["podman", "rm", made], check=True)
-        derive_image(f"{name}-bare", f"{_ADD_SOURCE}\n{INSTALL_CONDOR}", name)
-    return name
+    script = f"{_ADD_SOURCE}\n{_INSTALL}"
+    return (
+        name
+        if images.exists(name)
+        else images.derive(bare, name, script, {folder: "/srv/unstable"})
+    )

@@ -13,14 +13,12 @@ import tempfile
 from pathlib import Path
 
 from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.remote.connect import open_channel
-from kiso_htcondor.sites.local import image
-from kiso_htcondor.sites.local.tools import locked
+from kiso_htcondor.sites.local.engine import locked
 from tests.live.lab import USER, wait_until
 
 CACHE = Path.home() / ".cache/kiso-htcondor-tests"
-CUSTOMIZE = Path(image.__file__).with_name("customize.sh")
+CUSTOMIZE = Path(__file__).with_name("vm_customize.sh")
 INSTALLED = (
     "busybox-static ca-certificates dbus docker-registry iproute2 "
     "linux-image-cloud-amd64 openssh-server procps python3 python3-apt sudo systemd systemd-sysv"
@@ -139,9 +137,8 @@ class VirtualMachine:
         self._channel = None
         number, zone = self.address.rpartition(".")[2], site.zone
         tap = f"tap{number}"
-        router = lab.hub.with_name(f"{lab.hub.name.removesuffix('hub')}zone{zone.number}")
-        enter = ["nsenter", f"--net={router}"]
-        links = f"tuntap add {tap} mode tap\nlink set {tap} master lan up\n"
+        enter = ["nsenter", f"--net={lab.hub}"]
+        links = f"tuntap add {tap} mode tap\nlink set {tap} master {zone.bridge} up\n"
         subprocess.run([*enter, "ip", "-batch", "-"], input=links, text=True, check=True)
         kernel_line = (
             "root=/dev/vda rw init=/boot.sh console=ttyS0 net.ifnames=0 quiet apparmor=0 "
@@ -184,14 +181,8 @@ class VirtualMachine:
 
     def _boot_id(self):
         assert self._process.poll() is None, self._process.communicate()[1]
-        login = SshLogin(
-            self.address,
-            user="root",
-            key=str(self.lab.key),
-            known_hosts=str(self.lab.home / f"known_hosts.{self.hostname}"),
-            network_namespace=str(self.lab.hub),
-            use_ssh_config=False,
-        )
+        known_hosts = self.lab.home / f"known_hosts.{self.hostname}"
+        login = self.lab.sandbox.login_through_hub(self.address, "root", known_hosts)
         self._channel = self._channel or open_channel(login)
         try:
             script = "[ ! -e /run/nologin ] && cat /proc/sys/kernel/random/boot_id"

@@ -2,10 +2,9 @@
 
 import contextlib
 import hashlib
-import tempfile
 
 from kiso_htcondor.sites.local.sandbox import Host
-from kiso_htcondor.sites.local.tools import run
+from tests.live.images import import_root, podman
 from tests.live.lab import LabNode
 
 CPUS, MEMORY_MB = 1, 768
@@ -22,24 +21,19 @@ echo 'deb [trusted=yes] file:/srv/packages ./' >"$1/etc/apt/sources.list"
 
 def ensure_image():
     tag = hashlib.sha256(_OFFER_PACKAGES.encode()).hexdigest()[:12]
-    image = f"localhost/kiso-htcondor-edge:{tag}"
-    if not run("podman", "images", "--quiet", f"--filter=reference={image}").strip():
-        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-            archive, hook = f"{folder}/edge.tar", f"--customize-hook=set -e{_OFFER_PACKAGES}"
-            run("mmdebstrap", "--variant=minbase", hook, "trixie", archive)
-            run("podman", "import", archive, image)
-    return image
+    hook = f"--customize-hook=set -e{_OFFER_PACKAGES}"
+    return import_root(f"localhost/kiso-htcondor-edge:{tag}", "trixie", hook)
 
 
 @contextlib.contextmanager
 def edge_container(lab, hostname, site):
     """Its first process is `sleep`, which reaps no orphans."""
-    image, network = ensure_image(), lab.sandbox.network
+    image, network = ensure_image(), lab.sandbox
     node = LabNode(lab, site, Host(len(lab.nodes) + 1, hostname, site.zone, site.next_address()))
     lab.nodes.append(node)
     network.plug(node.host.number, site.zone, node.address)
-    node.container_id = run(
-        *("podman", "--runtime=runc", "run", "--detach", "--rm", "--pull=never", "--timeout=1800"),
+    node.container_id = podman(
+        *("--runtime=runc", "run", "--detach", "--rm", "--pull=never", "--timeout=1800"),
         f"--hostname={hostname}",
         f"--network=ns:{network.node_namespace(node.host.number)}",
         *("--no-hosts", "--dns=none", "--http-proxy=false"),
@@ -47,9 +41,9 @@ def edge_container(lab, hostname, site):
         *("--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"),
         "--env=_CONDOR_ENABLE_KERNEL_TUNING=false",
         *(image, "sleep", "infinity"),
-    ).strip()
+    )
     try:
         node.write("/etc/hosts", f"127.0.0.1 localhost\n{node.address} {hostname}\n")  # as a pod's
         yield node
     finally:
-        run("podman", "rm", "--force", "--ignore", "--time=0", node.container_id)
+        podman("rm", "--force", "--ignore", "--time=0", node.container_id)

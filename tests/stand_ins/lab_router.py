@@ -40,15 +40,11 @@ class LabRouter(RecordingRouter):
         super().route(addresses)
         zone = self._card_site.zone
         zone.floating = [Floating(address, address) for address in addresses]
-        self._lab.sandbox.network.update_zone(zone)
+        self._lab.sandbox.update_zone(zone)
         for address in addresses:
             self._insert_rule(zone, f"ip daddr {address} accept")
 
     def _insert_rule(self, zone, rule):
-        [router] = [
-            namespace
-            for namespace in self._lab.sandbox.network.namespaces()
-            if namespace.name.endswith(f"-zone{zone.number}")
-        ]
+        router = self._lab.sandbox.namespace(zone.router)
         command = ["nsenter", f"--net={router}", "nft", f"insert rule ip router transit {rule}"]
         subprocess.run(command, check=True)

@@ -61,7 +61,7 @@ class Follower:
                 return ending
             if events.log.materializing and events.submissions[-1].skipped:
                 self._run.remove_skipped_jobs()
-            self._fetch_if_due()
+            self._fetch_if_due(leisure := self._leisure(throughput))
             now = time.monotonic()
             quiet = min(now - last_news, now - examined) >= pause
             # A large queue is slow to examine, and its schedd starts no job meanwhile.
@@ -78,7 +78,7 @@ class Follower:
             if events.read(0.1 if events.all_ended else _WAIT_SECONDS):
                 last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
                 if not events.all_ended:  # a long run is in no hurry, and each call costs the node
-                    time.sleep(min((last_news - began) / 60, 1))
+                    time.sleep(max(min((last_news - began) / 60, 1), leisure))
             elif self._run.record.has_driver:
                 time.sleep(0.1)  # it may print without pause
         return self.look()
@@ -86,7 +86,11 @@ class Follower:
     def fetch_all(self, ending: Ending) -> Fetched:
         return self._fetcher.fetch_all(finished=ending.finished)
 
-    def _fetch_if_due(self) -> None:
+    def _leisure(self, throughput: Throughput) -> float:
+        """A sweep always has news, and looking at it takes cores from a small pool's tasks."""
+        return min((throughput.seconds_left or 0) / 8, 4) if self._run.record.sweep else 0
+
+    def _fetch_if_due(self, leisure: float) -> None:
         """Soon after a job's end, but so seldom that most of the time goes to following."""
         more = False
         if self._fetch_at and (began := time.monotonic()) >= self._fetch_at:
@@ -94,7 +98,8 @@ class Follower:
             self._fetch_at, self._fetch_seconds = None, time.monotonic() - began
         if not self._fetch_at and (more or self._events.ended != self._ended):
             self._ended = self._events.ended
-            self._fetch_at = time.monotonic() + max(_FETCH_SECONDS, 3 * self._fetch_seconds)
+            pause = max(_FETCH_SECONDS, 3 * self._fetch_seconds, 4 * leisure)
+            self._fetch_at = time.monotonic() + pause
 
     def _show(self, throughput: Throughput) -> None:
         throughput.show(self._events.tally)

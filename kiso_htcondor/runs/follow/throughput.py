@@ -20,6 +20,7 @@ class Throughput:
         self._progress, self._first_end = progress, first_end
         self._samples: deque[tuple[float, int]] = deque(maxlen=_SAMPLES)  # time, and jobs ended
         self._warned_of: datetime | None = None
+        self.seconds_left: float | None = None
 
     def show(self, counts: JobCounts) -> None:
         now = time.monotonic()
@@ -31,6 +32,7 @@ class Throughput:
             left = (counts.total - counts.ended) / rate
             counts = replace(counts, per_second=rate, seconds_left=left)
         self._progress.jobs(counts)
+        self.seconds_left = counts.seconds_left
         if counts.ended < counts.total:
             self.compare_with_lease(counts.seconds_left)
 

@@ -101,6 +101,7 @@ class Submission:
     environment: dict[str, Any] | None = None  # its ids and its packages
     writes_elsewhere: bool = True  # than in the run's folder, for all that is known
     sweep: dict[str, Any] | None = None  # its tasks
+    oom_kills: int | None = None  # by the submit node's kernel, until then
     parameters: dict[str, Any] | None = None  # `names`, and by place `values`; or a DAG's `nodes`
 
     @classmethod

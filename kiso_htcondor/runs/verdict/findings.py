@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kiso_htcondor.accounting.causes import group_by_cause
 from kiso_htcondor.base.errors import Finding
@@ -15,6 +16,7 @@ from kiso_htcondor.doctor.failed_jobs import (
     printable,
     with_last_words,
 )
+from kiso_htcondor.model.rehearsal import MORE_MEMORY
 from kiso_htcondor.on_node.dagman_out import DagmanOut
 from kiso_htcondor.runs.fetch.fetcher import Fetched
 from kiso_htcondor.runs.follow.follower import Ending
@@ -22,6 +24,7 @@ from kiso_htcondor.runs.store.events import Events
 from kiso_htcondor.runs.store.output import Output
 from kiso_htcondor.runs.store.sweep_events import SweepEvents
 from kiso_htcondor.runs.verdict.details import DAG_LOG_BYTES
+from kiso_htcondor.runs.verdict.engine_memory import blame_engine
 from kiso_htcondor.runs.verdict.tasks import for_sweep, task_failures
 
 
@@ -29,10 +32,16 @@ def findings_of(
     events: Events, output: Output, ending: Ending, fetched: Fetched
 ) -> Iterator[Finding]:
     run, jobs, again = events.run, events.jobs, events.run.resume_command
+    starved, failures = blame_engine(events), iter(list[Finding]())
     if isinstance(events, SweepEvents):
-        yield from task_failures(events)
+        failures = task_failures(events)
     elif not events.all_succeeded:
-        yield from _failures(events, output, finished=ending.finished)
+        failures = _failures(events, output, finished=ending.finished)
+    for finding in failures:
+        fix = f"{MORE_MEMORY}, or rehearse a smaller case. The real nodes may have enough."
+        yield (
+            replace(finding, fix=fix, code="memory_exceeded") if finding.job in starved else finding
+        )
     for finding in ending.findings:
         yield for_sweep(with_last_words(finding, jobs.get(finding.job or "")), run)
     if ending.finished and (absent := events.never_queued):

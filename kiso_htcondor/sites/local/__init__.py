@@ -1,4 +1,4 @@
-"""Nodes on the user's own machine: containers with systemd and sshd, each zone behind NAT."""
+"""Nodes in the user's Docker or Podman: containers with systemd and sshd, each zone behind NAT."""
 
 from kiso_htcondor.sites.local.rehearsal import Rehearsal
 

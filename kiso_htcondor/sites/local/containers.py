@@ -1,151 +1,102 @@
-"""Podman containers that boot systemd and sshd, as a fresh machine would."""
+"""A sandbox's containers: its hub, and nodes that boot systemd and sshd as fresh machines would."""
 
 from __future__ import annotations
 
-import json
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kiso_htcondor.base.errors import StepError
-from kiso_htcondor.sites.local.tools import run
+from kiso_htcondor.sites.local.engine import Engine
 
-BOOT = ("/boot.sh",)
 RUNNING = "running"
+HUB = 0  # its number, among the nodes'
 
 _OWNER_LABEL = "kiso-htcondor.sandbox"
-_NUMBER_LABEL = "kiso-htcondor.node"
-_BOOT_SECONDS = 90
-_PODMAN = ("podman", "--runtime=runc")
-_LIMITS = ("--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096")
+LIMITS = ("--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096")
+_HUB_CAPABILITIES = ("NET_ADMIN", "SYS_ADMIN")  # for its routers, each in a namespace
+# What root needs to own files and to run programs as other users.
+ROOT_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID")
+_NODE_CAPABILITIES = (
+    *ROOT_CAPABILITIES,
+    "KILL",  # for HTCondor to stop jobs
+    *("NET_BIND_SERVICE", "SYS_CHROOT", "AUDIT_WRITE"),  # for sshd and sudo
+    "NET_ADMIN",  # for its card and its firewall
+    *("SYS_ADMIN", "SETPCAP"),  # for systemd's mounts, and its services' own limits
+)
 
 
 @dataclass(frozen=True)
 class Container:
     id: str
-    pid: int  # 0 unless it is running
-    paused: bool = False
+    state: str  # running, paused or stopped
 
     @property
     def running(self) -> bool:
-        return self.pid != 0 and Path(f"/proc/{self.pid}/root").exists()
+        return self.state == RUNNING
 
-    @property
-    def state(self) -> str:
-        return RUNNING if self.running else "paused" if self.paused else "stopped"
 
-    @property
-    def accepts_logins(self) -> bool:
-        try:
-            table = Path(f"/proc/{self.pid}/net/tcp").read_text()
-            booting = Path(f"/proc/{self.pid}/root/run/nologin").exists()
-        except OSError:
-            return False
-        sshd_listening = " 00000000:0016 00000000:0000 0A "
-        return sshd_listening in table and not booting
+def only(capabilities: Iterable[str]) -> list[str]:
+    return ["--cap-drop=ALL", *(f"--cap-add={name}" for name in capabilities)]
 
 
 class Containers:
-    """The containers that carry one owner's label, by node number."""
+    """The containers that carry one owner's label, by number."""
 
-    def __init__(self, owner: str, busy_lock: Path) -> None:
-        self._owner = owner
-        self._busy_lock = busy_lock
+    def __init__(self, engine: Engine, owner: str, busy_lock: Path) -> None:
+        self._engine, self._owner, self._busy_lock = engine, owner, busy_lock
+
+    def name_of(self, number: int) -> str:
+        return f"{self._owner}-{f'node{number}' if number else 'hub'}"
+
+    def with_hub(self) -> dict[int, Container]:
+        ours, found = f"--filter=label={_OWNER_LABEL}={self._owner}", {}
+        for item in self._engine.ask("ps", "--all", "--no-trunc", ours):
+            name, state = "".join(item["Names"]), item["State"].lower()
+            number = HUB if name.endswith("-hub") else int(name.rpartition("-node")[2])
+            state = state if state in (RUNNING, "paused") else "stopped"
+            found[number] = Container(item.get("Id") or item["ID"], state)
+        return found
 
     def find(self) -> dict[int, Container]:
-        ours = f"--filter=label={_OWNER_LABEL}={self._owner}"
-        return {
-            int(item["Labels"][_NUMBER_LABEL]): Container(
-                item["Id"],
-                item["Pid"] if item["State"] == "running" else 0,
-                paused=item["State"] == "paused",
-            )
-            for item in json.loads(run(*_PODMAN, "ps", "--all", "--format=json", ours))
-        }
+        return {number: each for number, each in self.with_hub().items() if number != HUB}
 
-    def start(
-        self,
-        number: int,
-        *,
-        hostname: str,
-        namespace: Path,
-        seed: Path,
-        image: str,
-        command: Sequence[str],
-        lifetime: int,
-    ) -> None:
-        """Start a container, which podman stops after `lifetime` seconds unless that is 0."""
-        run(
-            *_PODMAN,
-            "run",
-            "--detach",
-            "--pull=never",
-            f"--name={self._owner}-node{number}",
-            f"--label={_OWNER_LABEL}={self._owner}",
-            f"--label={_NUMBER_LABEL}={number}",
-            f"--timeout={lifetime}",
-            f"--hostname={hostname}",
-            f"--network=ns:{namespace}",
-            "--no-hosts",
-            "--dns=none",
-            "--http-proxy=false",
-            "--cap-add=SYS_ADMIN,NET_ADMIN,NET_RAW,AUDIT_WRITE",
+    def start_hub(self, image: str, options: Sequence[str]) -> None:
+        own = ["--network=none", "--sysctl=net.ipv4.ip_forward=1", "--stop-signal=SIGKILL"]
+        self._start(HUB, *only(_HUB_CAPABILITIES), *own, *options, image, "sleep", "infinity")
+
+    def start_node(self, number: int, options: Sequence[str], image: str, *command: str) -> None:
+        self._start(
+            number,
+            *only(_NODE_CAPABILITIES),
             "--cgroupns=host",  # boot.sh checks the group before it makes a namespace of it
-            *_apparmor_options(),
-            "--tmpfs=/run",
-            f"--volume={seed}:/run/seed:ro",
-            *_LIMITS,
             "--env=_CONDOR_ENABLE_KERNEL_TUNING=false",
-            "--stop-signal=SIGRTMIN+3",  # systemd's signal to shut down
+            "--stop-signal=37",  # SIGRTMIN+3, by which systemd shuts down; macOS has no such name
+            *options,
             image,
             *command,
-            holding=self._busy_lock,
         )
 
-    def wait_for_logins(self, numbers: Iterable[int]) -> None:
-        found = self.find()
-        deadline = time.monotonic() + _BOOT_SECONDS
-        for container in (found[number] for number in numbers):
-            while not container.accepts_logins:
-                if not container.running or time.monotonic() > deadline:
-                    raise StepError(
-                        "a local node did not get as far as starting sshd",
-                        "Run `kiso-htcondor down --local`, and check that this machine "
-                        "has cgroup2 and is not itself a container.",
-                        run("sh", "-c", 'podman logs --tail=15 "$0" 2>&1', container.id),
-                        code="power_failed",
-                    )
-                time.sleep(0.05)
+    def _start(self, number: int, *words: str) -> None:
+        identity = f"--name={self.name_of(number)}", f"--label={_OWNER_LABEL}={self._owner}"
+        options = ["--detach", "--pull=never", "--tmpfs=/run:exec,mode=755", *LIMITS]
+        self._change("run", *identity, *options, *self._engine.facts.run_options, *words)
+
+    def last_words(self, container: Container) -> str:
+        said = self._engine.run("logs", "--tail=15", container.id, check=False)
+        return said.stdout + said.stderr
 
     def power_on(self, container: Container) -> None:
-        command = "unpause" if container.paused else "start"
-        run(*_PODMAN, command, container.id, holding=self._busy_lock)
+        self._change("unpause" if container.state == "paused" else "start", container.id)
 
     def power_off(self, container: Container) -> None:
-        if container.paused:
+        if container.state == "paused":
             self.power_on(container)
-        run(*_PODMAN, "stop", "--time=30", container.id, holding=self._busy_lock)
+        self._change("stop", "-t", "30", container.id)
 
     def remove(self, containers: Iterable[Container]) -> None:
         if ids := [container.id for container in containers]:
-            run(*_PODMAN, "rm", "--force", "--ignore", "--time=0", *ids)
+            at_once = ["--ignore", "--time=0"] if self._engine.is_podman else []
+            self._engine.run("rm", "--force", *at_once, *ids)
 
-
-def derive_image(base: str, script: str, image: str) -> None:
-    """One at a time: the container has a fixed name, so the next build clears a killed one's."""
-    name, fix = "kiso-htcondor-image", "Check `podman info`, and the free space."
-    options = ["--replace", f"--name={name}", "--pull=never", "--network=none", "--no-hosts"]
-    options += ["--http-proxy=false", *_LIMITS]
-    try:
-        run(*_PODMAN, "run", *options, base, "sh", "-ec", script, fix=fix)
-        run(*_PODMAN, "commit", "--quiet", name, image, fix=fix)
-    finally:
-        run(*_PODMAN, "rm", "--force", "--ignore", "--time=0", name)
-
-
-def _apparmor_options() -> list[str]:
-    """Podman's AppArmor profile forbids every mount, and systemd cannot boot without some."""
-    switch = Path("/sys/module/apparmor/parameters/enabled")
-    enabled = switch.exists() and switch.read_text().startswith("Y")
-    return ["--security-opt=apparmor=unconfined"] if enabled else []
+    def _change(self, *words: str) -> None:
+        self._engine.run(*words, holding=self._busy_lock)

@@ -30,6 +30,7 @@ class Layout:
     zones: dict[str, Zone]  # by Node.zone
     seats: dict[str, Seat]  # by Node.id
     identities: list[Identity] = field(default_factory=list)
+    memory_mb: int | None = None  # that the engine can give a node
 
     def recognise(self, nodes: Sequence[Node]) -> list[Node]:
         described = {identity.id for identity in self.identities}

@@ -1,26 +1,25 @@
-"""A small Internet made of network namespaces, with no route out of it.
+"""A small Internet inside the hub, a container that has no network of the engine's.
 
-    node -- bridge, router with NAT -- hub -- router with NAT, bridge -- node
+    node -- bridge -- router with NAT -- hub -- router with NAT -- bridge -- node
 
-The hub is both the Internet and the user's laptop. Each zone's bridge lies in a namespace of its
-own, so that two zones may use the same private range.
+The hub is both the Internet and the user's laptop. Each router has a namespace of its own, and the
+bridges have no address, so two zones may use the same private range.
 """
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Network
-from pathlib import Path
 
-from kiso_htcondor.sites.local.tools import run
+from kiso_htcondor.sites.local.image import FORWARD
 
 # Ranges reserved for documentation, so that none of these addresses is anyone's.
 LAPTOP = "198.51.100.1"
 NAT_RANGE = IPv4Network("198.51.100.0/24")
 FLOATING_RANGE = IPv4Network("203.0.113.0/24")
 MAX_ZONES = 250
-
-_NAMESPACES = Path("/run/netns")
 
 
 @dataclass
@@ -49,6 +48,15 @@ class Zone:
     def nat_address(self) -> str:
         """Where other zones see connections come from, unless the node has a floating address."""
         return str(NAT_RANGE[1 + self.number])
+
+    @property
+    def bridge(self) -> str:
+        return f"lan{self.number}"
+
+    @property
+    def router(self) -> str:
+        """The name of its namespace, and of the hub's link to it."""
+        return f"zone{self.number}"
 
     def with_prefix(self, address: str) -> str:
         return f"{address}/{IPv4Network(self.subnet).prefixlen}"
@@ -82,7 +90,9 @@ def router_rules(zone: Zone) -> str:
 
 def _hub_rules() -> str:
     public = f"ip daddr {{ {NAT_RANGE}, {FLOATING_RANGE} }} accept"
-    return _ruleset(_chain("transit", "type filter hook forward priority 0; policy drop", [public]))
+    bridged = 'iifname "lan*" oifname "lan*" accept'  # which br_netfilter shows it
+    hook = "type filter hook forward priority 0; policy drop"
+    return _ruleset(_chain("transit", hook, [public, bridged]))
 
 
 def _chain(name: str, hook: str, rules: list[str]) -> str:
@@ -93,134 +103,93 @@ def _ruleset(*chains: str) -> str:
     return "\n".join(["flush ruleset", "table ip router {", *chains, "}", ""])
 
 
-class Network:
-    """The namespaces whose names start with `name`. Each change can be repeated safely."""
+def script(zones: Collection[Zone]) -> str:
+    """For the hub's shell: make its network match the zones. It can be repeated safely."""
+    wanted = " ".join(zone.router for zone in zones)
+    return f"""\
+ip -4 address show dev lo | grep -q {LAPTOP} || {{
+    {_feeding(_hub_rules(), "nft --file -")}
+    {_ip("", "link set lo up", f"address add {LAPTOP}/32 dev lo")}
+}}
+for router in $(ls /run/netns 2>/dev/null | grep ^zone); do
+    case " {wanted} " in *" $router "*) continue ;; esac
+    ip link delete "$router"; ip link delete "lan${{router#zone}}"; ip netns delete "$router"
+done
+{"".join(map(zone_script, zones))}"""
 
-    def __init__(self, name: str, busy_lock: Path) -> None:
-        self._name = name
-        self._busy_lock = busy_lock
-        self.hub = self._namespace("hub")
 
-    def node_namespace(self, node: int) -> Path:
-        return self._namespace(f"node{node}")
+def zone_script(zone: Zone) -> str:
+    """Nodes wait for the bridge, so that comes last."""
+    router, far_end, port = zone.router, _uplink_address(zone), f"router{zone.number}"
+    inside, mac = _inside(zone), _mac(zone, zone.router_address)
+    links = _ip(
+        "",
+        f"link add {router} type veth peer name uplink netns {router}",
+        f"link add {port} type veth peer name lan address {mac} netns {router}",
+        f"address add {LAPTOP} peer {far_end} dev {router}",
+        f"link set {router} up",
+    )
+    addresses = _ip(
+        inside,
+        f"address add {zone.with_prefix(zone.router_address)} dev lan",
+        f"address add {far_end} peer {LAPTOP} dev uplink",
+        *(f"link set {link} up" for link in ("lo", "lan", "uplink")),
+        f"route add default via {LAPTOP}",
+    )
+    bridge = _ip(
+        "", f"link add {zone.bridge} up type bridge", f"link set {port} master {zone.bridge} up"
+    )
+    targets = [zone.nat_address, *(floating.address for floating in zone.floating)]
+    targets += [zone.subnet] if zone.direct else []
+    return f"""\
+if ! ip link show {zone.bridge} >/dev/null 2>&1; then
+    for link in {router} {port}; do ip link delete $link 2>/dev/null || true; done
+    [ -e /run/netns/{router} ] || ip netns add {router}
+    {links}
+    {addresses}
+    {inside}{FORWARD} lan uplink
+    {bridge}
+fi
+{_feeding(router_rules(zone), f"{inside}nft --file -")}
+{_ip("", *(f"route replace {target} via {far_end}" for target in targets))}
+"""
 
-    def namespaces(self) -> list[Path]:
-        return sorted(_NAMESPACES.glob(f"{self._name}-*"))
 
-    def add_hub(self) -> None:
-        self._add_namespace(self.hub)
-        self._ip(self.hub, f"address replace {LAPTOP}/32 dev lo")
-        self._route(self.hub, _hub_rules())
+def cable(node: int, zone: Zone, address: str, card: int = 0) -> dict[str, str]:
+    """What a node needs to know to plug itself in, as `boot.sh` calls it."""
+    return {
+        "PORT": f"node{node}-{card}",
+        "BRIDGE": zone.bridge,
+        "MAC": _mac(zone, address),
+        "ADDRESS": zone.with_prefix(address),
+        "ROUTER": zone.router_address,
+    }
 
-    def add_zone(self, zone: Zone) -> None:
-        router, link, far_end = self._router(zone), f"zone{zone.number}", _uplink_address(zone)
-        self._add_namespace(router)
-        if "lan" not in self._links(router):
-            # A bridge with no address of its own changes it as ports come and go.
-            self._ip(router, f"link add lan address {_mac(zone, zone.router_address)} type bridge")
-        if link not in self._links(self.hub):
-            self._ip(self.hub, f"link add {link} type veth peer name uplink netns {router.name}")
-        self._ip(
-            self.hub, f"address replace {LAPTOP} peer {far_end} dev {link}", f"link set {link} up"
-        )
-        self._ip(
-            router,
-            f"address replace {zone.with_prefix(zone.router_address)} dev lan",
-            f"address replace {far_end} peer {LAPTOP} dev uplink",
-            "link set lan up",
-            "link set uplink up",
-            f"route replace default via {LAPTOP}",
-        )
-        self.update_zone(zone)
 
-    def update_zone(self, zone: Zone) -> None:
-        """Make the router's NAT and the hub's routes match the zone."""
-        self._route(self._router(zone), router_rules(zone))
-        targets = [zone.nat_address, *(floating.address for floating in zone.floating)]
-        if zone.direct:
-            targets.append(zone.subnet)
-        self._ip(self.hub, *(f"route replace {to} via {_uplink_address(zone)}" for to in targets))
+def await_sshd(places: Mapping[int, tuple[Zone, str]], seconds: int) -> str:
+    """For the hub's shell: print the number of each node that listens within that time."""
+    waits = (
+        f"{_inside(zone)}timeout {seconds} sh -c "
+        f"'until nc -zw1 {address} 22 2>/dev/null; do sleep 0.05; done; echo {number}' &\n"
+        for number, (zone, address) in places.items()
+    )
+    return f"{''.join(waits)}wait\n"
 
-    def remove_zone(self, zone: Zone) -> None:
-        self._remove_link(self.hub, f"zone{zone.number}")
-        self._remove_namespace(self._router(zone))
 
-    def plug(self, node: int, zone: Zone, address: str, card: int = 0) -> None:
-        """Give the node the interface eth<card>. The first one has the default route."""
-        namespace, router, port = self.node_namespace(node), self._router(zone), _port(node, card)
-        self._add_namespace(namespace)
-        self._ip(
-            router,
-            f"link add {port} type veth peer name eth{card} "
-            f"address {_mac(zone, address)} netns {namespace.name}",
-            f"link set {port} master lan up",
-        )
-        self._ip(
-            namespace,
-            f"address add {zone.with_prefix(address)} dev eth{card}",
-            f"link set eth{card} up",
-            *([f"route add default via {zone.router_address}"] if card == 0 else []),
-        )
+def _inside(zone: Zone) -> str:
+    return f"nsenter --net=/run/netns/{zone.router} "
 
-    def set_connected(self, node: int, zone: Zone, connected: bool, card: int = 0) -> None:
-        """Pass or silently drop all traffic of one interface."""
-        master = "master lan" if connected else "nomaster"
-        self._ip(self._router(zone), f"link set {_port(node, card)} {master}")
 
-    def remove_node(self, node: int) -> None:
-        namespace = self.node_namespace(node)
-        # The kernel frees a namespace's links late, and a successor needs their names now.
-        for link in self._links(namespace):
-            if link.startswith("eth"):
-                self._remove_link(namespace, link)
-        self._remove_namespace(namespace)
+def _ip(inside: str, *commands: str) -> str:
+    return _feeding("\n".join(commands), f"{inside}ip -batch -")
 
-    def destroy(self) -> None:
-        for namespace in self.namespaces():
-            run("ip", "netns", "delete", namespace.name)
 
-    def _namespace(self, part: str) -> Path:
-        return _NAMESPACES / f"{self._name}-{part}"
-
-    def _router(self, zone: Zone) -> Path:
-        return self._namespace(f"zone{zone.number}")
-
-    def _add_namespace(self, namespace: Path) -> None:
-        if not namespace.exists():
-            run("ip", "netns", "add", namespace.name, holding=self._busy_lock)
-        self._ip(namespace, "link set lo up")
-
-    def _remove_namespace(self, namespace: Path) -> None:
-        if namespace.exists():
-            run("ip", "netns", "delete", namespace.name, holding=self._busy_lock)
-
-    def _links(self, namespace: Path) -> list[str]:
-        if not namespace.exists():
-            return []
-        listing = run("nsenter", f"--net={namespace}", "ip", "-brief", "link")
-        return [line.split()[0].partition("@")[0] for line in listing.splitlines()]
-
-    def _remove_link(self, namespace: Path, link: str) -> None:
-        if link in self._links(namespace):
-            self._ip(namespace, f"link delete {link}")
-
-    def _route(self, namespace: Path, rules: str) -> None:
-        script = "nft --file - && echo 1 >/proc/sys/net/ipv4/ip_forward"
-        self._inside(namespace, "sh", "-c", script, stdin=rules)
-
-    def _ip(self, namespace: Path, *commands: str) -> None:
-        self._inside(namespace, "ip", "-batch", "-", stdin="\n".join(commands) + "\n")
-
-    def _inside(self, namespace: Path, *command: str, stdin: str) -> None:
-        run("nsenter", f"--net={namespace}", *command, stdin=stdin, holding=self._busy_lock)
+def _feeding(text: str, command: str) -> str:
+    return f"printf '%s\\n' {shlex.quote(text)} | {command}"
 
 
 def _uplink_address(zone: Zone) -> str:
     return f"169.254.0.{zone.number}"
-
-
-def _port(node: int, card: int) -> str:
-    return f"node{node}-{card}"
 
 
 def _mac(zone: Zone, address: str) -> str:

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import PoolError, StepError
-from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.progress import Progress
-from kiso_htcondor.base.state import read_record, state_folder, write_record
+from kiso_htcondor.base.state import format_record, read_record, state_folder, write_record
 from kiso_htcondor.condor.holdings import close_if_empty, holdings, reason_to_keep
 from kiso_htcondor.model.experiment import Experiment, Node
-from kiso_htcondor.model.login import NOT_RUNNING, Login, SshLogin
+from kiso_htcondor.model.login import NOT_RUNNING, Login
+from kiso_htcondor.model.rehearsal import REHEARSED
 from kiso_htcondor.sites.base import Provider, PublicAddress
-from kiso_htcondor.sites.local.containers import RUNNING
-from kiso_htcondor.sites.local.image import USER, ensure_image, ensure_image_with_condor
+from kiso_htcondor.sites.local.containers import HUB, RUNNING, Container
+from kiso_htcondor.sites.local.earlier import EarlierSandbox
+from kiso_htcondor.sites.local.engine import locked
+from kiso_htcondor.sites.local.image import ensure_image
 from kiso_htcondor.sites.local.layout import Layout
-from kiso_htcondor.sites.local.sandbox import Host, Sandbox
-from kiso_htcondor.sites.local.tools import check_this_machine, locked
+from kiso_htcondor.sites.local.sandbox import LAYOUT_FILE, Sandbox
+from kiso_htcondor.sites.local.sizes import check_engine, memory_for_a_node, size_in_file
 
 
 class Rehearsal(Provider):
@@ -29,17 +31,16 @@ class Rehearsal(Provider):
     lends_addresses = True
 
     def __init__(self, experiment: Experiment, *, bare: bool = False) -> None:
-        check_this_machine()
-        self._ensure_image = ensure_image if bare else ensure_image_with_condor
+        self._bare = bare
         self._declared = experiment.nodes
         # These are ids as declared.
         self._member_ids = {m.node.id for pool in experiment.all_pools for m in pool.members}
         self._chosen_ids = {member.node.id for member in experiment.members}
         self._may_sleep = {m.node.id for m in experiment.members if m.may_sleep}
-        self.sandbox = Sandbox(state_folder(experiment.path, local=True).name)
-        self._layout_file = self.sandbox.folder / "layout.json"
-        self._known_hosts = self.sandbox.folder / "known_hosts"
-        self._saved = state_folder(experiment.path, local=True) / "sandbox"
+        state = state_folder(experiment.path, local=True)
+        self.sandbox = EarlierSandbox.find(state.name) or Sandbox(state.name, state / "rehearsal")
+        self._layout_file = self.sandbox.folder / LAYOUT_FILE
+        self._has_asked_hub = False
 
     def find(self) -> list[Node]:
         layout = self._read_layout()
@@ -56,21 +57,22 @@ class Rehearsal(Provider):
     def create(self, progress: Progress) -> list[Node]:
         with self._changing() as layout:
             nodes = layout.recognise(self._declared)
+            self._revive_hub(layout)
             states = self._states(nodes, layout)
             may_sleep = {node.id for node in self._recognised(layout, self._may_sleep)}
             asleep = {i for i in may_sleep & states.keys() if states[i] != RUNNING}
             members = [n for n in self._recognised(layout, self._chosen_ids) if n.id not in asleep]
             layout.describe(nodes)
             if missing := [node for node in members if states.get(node.id) != RUNNING]:
+                check_engine(self.sandbox.engine, len(members))
                 # One that may sleep holds no queue.
                 holders = [node for node in missing if node.id not in may_sleep]
                 _refuse_to_lose(holders, layout, self.unwanted_logins())
                 self._start(missing, layout, progress)
             elif layout != self._read_layout():
-                write_record(self._layout_file, layout)
-            self._write_known_hosts(layout)
+                self._commit(layout)
             # An interrupted run may have left nodes that are still booting.
-            self.sandbox.containers.wait_for_logins(layout.place(n).number for n in members)
+            self.sandbox.wait_for_logins(map(layout.place, members))
             return self._located(nodes, layout)
 
     def start(self, node: Node, seconds: float) -> Node:
@@ -81,8 +83,7 @@ class Rehearsal(Provider):
         with self._changing() as layout:
             if self._states([node], layout).get(node.id) != RUNNING:
                 self._start([node], layout, Progress())
-            self._write_known_hosts(layout)
-        self.sandbox.containers.wait_for_logins([layout.place(node).number])
+        self.sandbox.wait_for_logins([layout.place(node)])
         return self._located([node], layout)[0]
 
     def stop(self, node: Node, seconds: float) -> None:
@@ -103,7 +104,7 @@ class Rehearsal(Provider):
         seats = {node_id: seat for node_id, seat in layout.seats.items() if node_id not in staying}
         found = self.sandbox.containers.find() if seats else {}
         return {
-            node_id: self._login(layout.address(seat))
+            node_id: self.sandbox.login(layout.address(seat), found[seat.number])
             for node_id, seat in seats.items()
             if seat.number in found
         }
@@ -118,7 +119,7 @@ class Rehearsal(Provider):
                 self.sandbox.remove([seat.number])
                 layout.forget(node_id)
             for name in layout.zones.keys() - {seat.zone for seat in layout.seats.values()}:
-                self.sandbox.network.remove_zone(layout.zones.pop(name))
+                del layout.zones[name]
             self._commit(layout)
         if not layout.seats:
             self.destroy(progress)
@@ -126,7 +127,6 @@ class Rehearsal(Provider):
     def destroy(self, progress: Progress) -> None:
         progress.note("removing the local containers and their network")
         with locked(self.sandbox.folder / "layout.lock"):
-            shutil.rmtree(self._saved, ignore_errors=True)
             self.sandbox.destroy()
 
     def attach_public(
@@ -138,6 +138,7 @@ class Rehearsal(Provider):
                     progress.step(node.name, "attaching a public address")
                 layout.attach(node, port)
             if layout != self._read_layout():
+                self.sandbox.start_hub(None)
                 self._commit(layout)
         return self.find_public(nodes)
 
@@ -155,41 +156,50 @@ class Rehearsal(Provider):
 
     def _start(self, nodes: Sequence[Node], layout: Layout, progress: Progress) -> None:
         """A container that is paused or has stopped keeps its disk, and so its queue and runs."""
-        found = self.sandbox.containers.find()
+        sandbox, found = self.sandbox, self.sandbox.containers.find()
         old = [host for node in nodes if (host := layout.host(node)) and host.number in found]
         new = [node for node in nodes if layout.host(node) not in old]
-        image = self._ensure_image(progress) if new else ""
+        image = ensure_image(sandbox.engine, progress, bare=self._bare) if new else None
+        sandbox.start_hub(image)
         for node in nodes:
             progress.step(node.name, f"starting {'a' if node in new else 'its'} container")
         # A node that moved to another zone gives up its container before its seat.
-        self.sandbox.remove([layout.seats[n.id].number for n in new if n.id in layout.seats])
+        moved = {layout.seats[node.id].number for node in new if node.id in layout.seats}
         hosts = [layout.place(node) for node in new]
-        self._commit(layout)
-        for host in old:
-            self.sandbox.revive(host, found[host.number])
-        self.sandbox.start(hosts, image)
+        sandbox.remove((moved | {host.number for host in hosts}) & found.keys())
+        layout.memory_mb = memory_for_a_node(sandbox.engine)
+        write_record(self._layout_file, layout)
+        with ThreadPoolExecutor(1) as meanwhile:
+            connected = meanwhile.submit(self._commit, layout)
+            for host in old:
+                sandbox.containers.power_on(found[host.number])
+            sandbox.start(hosts, image or "")
+            connected.result()
+
+    def _revive_hub(self, layout: Layout) -> None:
+        """The engine may have restarted, or a command have been killed as it laid the network."""
+        if layout.seats and HUB in self.sandbox.containers.with_hub():
+            self.sandbox.start_hub(None)
+            self._commit(layout)
 
     @contextmanager
     def _changing(self) -> Iterator[Layout]:
+        self._exists()  # which says so if no engine can be used, before anything is made
         with locked(self.sandbox.folder / "layout.lock"):
             self.sandbox.settle()
-            try:
-                yield self._read_layout()
-            finally:
-                if self._layout_file.exists():
-                    self.sandbox.save(self._saved)
+            yield self._read_layout()
 
     def _commit(self, layout: Layout) -> None:
-        """Build the layout's network first, so that a stored layout is one that exists."""
-        self.sandbox.prepare()
-        for zone in layout.zones.values():
-            self.sandbox.network.add_zone(zone)
+        """A hub that is not running gets its network from the next `create`."""
         write_record(self._layout_file, layout)
+        hub = self.sandbox.containers.with_hub().get(HUB)
+        if hub and hub.running:
+            self.sandbox.connect(layout.zones.values(), format_record(layout))
 
     def _exists(self) -> bool:
-        lost = not self._layout_file.exists() and self._saved.exists()
-        if lost and self.sandbox.containers.find():
-            self.sandbox.restore(self._saved)
+        if not (self._layout_file.exists() or self._has_asked_hub):
+            self.sandbox.recover()
+            self._has_asked_hub = True
         return self._layout_file.exists()
 
     def _read_layout(self) -> Layout:
@@ -208,40 +218,27 @@ class Rehearsal(Provider):
             if (host := layout.host(node)) and host.number in found
         }
 
-    def _write_known_hosts(self, layout: Layout) -> None:
-        found = self.sandbox.containers.find()
-        with atomic_write(self._known_hosts) as file:
-            for seat in layout.seats.values():
-                if seat.number in found:
-                    file.write(f"{layout.address(seat)} {self.sandbox.host_key(seat.number)}\n")
-
     def _located(self, nodes: Sequence[Node], layout: Layout) -> list[Node]:
-        states = self._states(nodes, layout)
-        return [self._node(node, layout.host(node), states.get(node.id)) for node in nodes]
+        found = self.sandbox.containers.with_hub() if layout.seats else {}
+        return [self._node(node, layout, found) for node in nodes]
 
-    def _login(self, address: str) -> SshLogin:
-        return SshLogin(
-            address,
-            user=USER,
-            key=str(self.sandbox.key),
-            known_hosts=str(self._known_hosts),
-            network_namespace=str(self.sandbox.network.hub),
-            use_ssh_config=False,
-        )
-
-    def _node(self, node: Node, host: Host | None, state: str | None) -> Node:
+    def _node(self, node: Node, layout: Layout, found: Mapping[int, Container]) -> Node:
+        host = layout.host(node)
+        container = found.get(host.number) if host else None
         # The key says that its public address is seen to: `attach_public` lends it.
         settings = {**node.settings, "offline": True, "public_address": None}
+        settings[REHEARSED] = {"memory_mb": layout.memory_mb} | size_in_file(node)
         settings.pop(NOT_RUNNING, None)
-        if state not in (None, RUNNING):
-            settings[NOT_RUNNING] = state
-        return replace(
-            node,
-            address=host.address if host else None,
-            public_address=None,
-            settings=settings,
-            login=self._login(host.address) if host and state == RUNNING else None,
-        )
+        login = None
+        if host and container:
+            # Without the hub, it is as good as off.
+            state = found.get(HUB, container).state if container.running else container.state
+            if state == RUNNING:
+                login = self.sandbox.login(host.address, container)
+            else:
+                settings[NOT_RUNNING] = state
+        address = host.address if host else None
+        return replace(node, address=address, public_address=None, settings=settings, login=login)
 
 
 def _refuse_to_lose(nodes: Sequence[Node], layout: Layout, logins: Mapping[str, Login]) -> None:

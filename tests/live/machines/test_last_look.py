@@ -19,9 +19,9 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.condor.closed_queue import CLOSED_FILE, close_queue, reopen_queue
 from kiso_htcondor.model.node_files import CONFIG_FOLDER, RUNS_FOLDER
 from kiso_htcondor.remote.connect import host_at
+from kiso_htcondor.sites.local.containers import HUB
 from tests.live.lab import wait_until
-from tests.live.machines.test_local import MANAGER, WORKER, Rehearsed, machine, site
-from tests.live.turns import turn_for_hosts
+from tests.live.rehearsals import MANAGER, WORKER, Rehearsed, machine, rehearsing, site
 
 SECOND = machine("10.71.0.13", "submit")
 HEAD, EXECUTE, OTHER = 1, 2, 3  # their containers' numbers
@@ -61,7 +61,7 @@ class Pool(Rehearsed):
 @pytest.fixture(scope="module")
 def pool(tmp_path_factory):
     """Each test leaves it up and empty, but for the last."""
-    with turn_for_hosts(), pytest.MonkeyPatch.context() as patch:
+    with rehearsing(), pytest.MonkeyPatch.context() as patch:
         path = tmp_path_factory.mktemp("last-look") / "experiment.yml"
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         pool = Pool(path, site("lab", MANAGER, WORKER, SECOND))
@@ -153,7 +153,7 @@ def test_queues_and_runs_outlive_a_restart_of_this_machine(pool):
     older, _ = pool.submit("true", "hold = true"), pool.submit("true")
     pool.cli("fetch", "--wait")
     pool.podman("stop --time=0", HEAD, EXECUTE, OTHER)
-    pool.sandbox.network.destroy()
+    subprocess.run(["podman", "stop", pool.sandbox.containers.name_of(HUB)], check=True)
     shutil.rmtree(pool.sandbox.folder)
     assert "its container is stopped" in pool.cli("down", status=1).stderr
 

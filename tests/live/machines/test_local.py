@@ -5,96 +5,26 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
-import yaml
 
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.load import load
 from kiso_htcondor.sites.local import Rehearsal
 from tests.live import mirrors
-from tests.live.lab import CLI, wait_until
-from tests.live.turns import turn_for_hosts
+from tests.live.lab import wait_until
+from tests.live.rehearsals import FAR_WORKER, KINDS, MANAGER, WORKER, machine, site
+from tests.live.releases.test_upgrade import release
 from tests.manual import CHECKOUT, commands
 from tests.unit.sites import files
-
-KINDS = ("central-manager", "submit", "execute")
-
-
-def site(name, *machines):
-    return {"kind": "ssh", "name": name, "resources": {"machines": list(machines)}}
-
-
-def machine(address, *labels, **more):
-    return {"labels": list(labels), "address": address, **more}
-
-
-MANAGER = machine("10.71.0.11", "central-manager", "submit", public_address="203.0.113.200")
-WORKER = machine("10.71.0.12", "execute")
-FAR_WORKER = machine("10.72.0.12", "execute")
-
-
-class Rehearsed:
-    def __init__(self, path, *sites):
-        self.path = path
-        self.write(*sites)
-        self.rehearsal = Rehearsal(load(path))
-        self.sandbox = self.rehearsal.sandbox
-
-    def write(self, *sites):
-        entries = [{"kind": kind, "labels": [kind]} for kind in KINDS]
-        self.path.write_text(
-            yaml.safe_dump({"sites": list(sites), "deployment": {"htcondor": entries}})
-        )
-
-    def command(self, name, *arguments):
-        return [*CLI, name, "--local", *arguments]
-
-    def cli(self, *arguments, **options):
-        return self.run(self.command(*arguments), **options)
-
-    def run(self, command, status=0, env=None):
-        result = subprocess.run(
-            command,
-            cwd=self.path.parent,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        assert result.returncode == status, result.stdout + result.stderr
-        return result
-
-    def containers(self):
-        return self.sandbox.containers.find()
-
-    def assert_gone(self):
-        listing = ["podman", "ps", "--all", "--external", "--format={{.Names}}"]
-        assert self.sandbox.folder.name not in subprocess.check_output(listing, text=True)
-        assert self.sandbox.network.namespaces() == []
-        assert not self.sandbox.folder.exists()
-
-
-@pytest.fixture
-def rehearse(tmp_path_factory):
-    made = []
-
-    def rehearse(*sites):
-        made.append(Rehearsed(tmp_path_factory.mktemp("rehearsal") / "experiment.yml", *sites))
-        return made[-1]
-
-    with turn_for_hosts():
-        yield rehearse
-        for rehearsed in made:
-            rehearsed.rehearsal.destroy(Progress())
 
 
 def test_nodes_are_kept_added_replaced_and_pruned(rehearse):
     pool, bystander = rehearse(site("lab", MANAGER, WORKER)), rehearse(site("lab", MANAGER, WORKER))
     bystander.rehearsal.create(Progress())
     # Stopped, since two sets of nodes must not run at once.
-    ids = [container.id for container in bystander.containers().values()]
+    ids = [container.id for container in bystander.sandbox.containers.with_hub().values()]
     subprocess.run(["podman", "stop", "--time=0", *ids], check=True)
     untouched = bystander.containers()
     assert [node.login for node in pool.rehearsal.find()] == [None, None]
@@ -158,7 +88,7 @@ def test_two_sites_behind_nat_form_one_pool(rehearse):
 
 
 @pytest.mark.long
-def test_the_readmes_first_command_leaves_results_and_no_pool(rehearse):
+def test_a_project_with_packages_leaves_results_and_no_pool(rehearse):
     pool = rehearse(site("lab", MANAGER, WORKER))
     folder = shutil.copytree(
         CHECKOUT / "examples/sampler",
@@ -166,7 +96,7 @@ def test_the_readmes_first_command_leaves_results_and_no_pool(rehearse):
         ignore=shutil.ignore_patterns("results"),
         dirs_exist_ok=True,
     )
-    [command] = commands("README.md", "--up --down")
+    command = [*CLI, "run", "sampler.sub", "--up", "--down"]
 
     index = {name: str(value) for name, value in mirrors.settings(mirrors.wheels("numpy")).items()}
     printed = pool.run(command, env=os.environ | index | {"KISO_HTCONDOR_LOCAL": "1"}).stdout
@@ -212,18 +142,15 @@ def test_running_nodes_keep_their_names_while_another_site_shrinks_and_grows(reh
     [pytest.param(signal.SIGINT, marks=pytest.mark.long), signal.SIGKILL],
     ids=lambda s: s.name,
 )
-@pytest.mark.parametrize("moment", ["hub", "node1", "container"])
+@pytest.mark.parametrize("moment", ["key", "hub", "node"])
 def test_down_leaves_nothing_after_an_interrupted_up(rehearse, ending, moment):
     pool = rehearse(site("home", MANAGER, WORKER), site("away", FAR_WORKER))
     with subprocess.Popen(
         pool.command("up", pool.path), stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as up:
         try:
-            if moment == "container":
-                wait_until(pool.containers, 300)
-            else:
-                namespaces = pool.sandbox.network.namespaces
-                wait_until(lambda: any(n.name.endswith(moment) for n in namespaces()), 300)
+            made = {"key": pool.sandbox.key.exists, "hub": pool.sandbox.containers.with_hub}
+            wait_until(made.get(moment, pool.containers), 300)
         finally:
             os.killpg(up.pid, ending)
         assert "Traceback" not in up.communicate(timeout=60)[1]
@@ -232,9 +159,63 @@ def test_down_leaves_nothing_after_an_interrupted_up(rehearse, ending, moment):
     pool.assert_gone()
 
 
-def test_missing_programs_are_named_with_the_command_that_installs_them(rehearse, tmp_path):
-    pool = rehearse(site("lab", MANAGER, WORKER))
-    result = pool.cli("up", status=2, env={**os.environ, "PATH": str(tmp_path)})
-    assert "sudo apt-get install" in result.stderr
-    assert "podman" in result.stderr
-    pool.assert_gone()
+# Says that the engine has 1,200 MB.
+SMALL_PODMAN = """#!/bin/sh
+[ "$1" = info ] || exec {0} "$@"
+{0} "$@" | sed -E 's/"memTotal": *[0-9]+/"memTotal": 1258291200/'
+"""
+JOBS = """
+executable = /bin/sh
+arguments = "-c '$(script)'"
+transfer_executable = false
+should_transfer_files = yes
+queue script from (
+    head -c 200M /dev/zero | tail | sleep 5
+    exec tail /dev/zero
+)
+"""
+
+
+@pytest.mark.long
+def test_a_node_has_the_files_size_and_a_job_past_the_engines_memory_is_told(rehearse, tmp_path):
+    size = {"labels": list(KINDS), "flavour_desc": {"core": 3, "mem": 4096}}
+    pool = rehearse({"kind": "vagrant", "resources": {"machines": [size]}})
+    (tmp_path / "podman").write_text(SMALL_PODMAN.format(shutil.which("podman")))
+    (tmp_path / "podman").chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    (pool.path.parent / "job.sub").write_text(JOBS)
+    pool.cli("up", env=env)
+
+    [node] = json.loads(pool.cli("status", "--json").stdout)["nodes"]
+    too_large = pool.cli("run", "job.sub", "--dry-run", "--", "request_memory=5GB", status=1)
+    done = json.loads(pool.cli("run", "job.sub", "--json", "--", "request_cpus=3", status=1).stdout)
+
+    assert (node["cpus"], node["memory_mb"]) == (3, 4096)
+    assert "more memory than any slot has" in too_large.stdout
+    modest, greedy = done["jobs"]
+    assert (modest["state"], greedy["state"]) == ("succeeded", "failed")
+    assert 200 <= modest["used_memory_mb"] < 300
+    assert "engine ran out of memory" in greedy["cause"]
+    assert [finding["code"] for finding in done["findings"]] == ["memory_exceeded"]
+
+
+@pytest.mark.long
+def test_a_rehearsal_that_the_last_release_left_is_fetched_from_and_taken_down(rehearse, tmp_path):
+    pool, old = rehearse(site("lab", MANAGER, WORKER)), os.environ | release("07508a7", tmp_path)
+    (pool.path.parent / "job.sub").write_text("executable = /bin/hostname\noutput = out\nqueue\n")
+    try:
+        pool.cli("run", "job.sub", "--up", "--detach", env=old)
+        assert "--force" in pool.cli("down", status=1).stderr
+        pool.write(site("lab", MANAGER, WORKER, machine("10.71.0.13", "execute")))
+        assert "an earlier release made this rehearsal" in pool.cli("up", status=1).stderr
+        pool.write(site("lab", MANAGER, WORKER))
+
+        done = json.loads(pool.cli("fetch", "--wait", "--json").stdout)
+        pool.cli("down")
+
+        assert Path(done["output"], "files/out").read_text() == "execute-1\n"
+        pool.assert_gone()
+        identity = pool.sandbox.name.removeprefix("kiso-htcondor-")
+        assert not [*Path("/run").glob(f"netns/*{identity}*"), *Path("/run").glob(f"*/{identity}")]
+    finally:
+        pool.cli("down", "--force")

@@ -9,15 +9,13 @@ import pytest
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.load import load
 from kiso_htcondor.sites.local import Rehearsal
-from tests.live.turns import turn_for_hosts
 from tests.manual import in_shell, steps
 
 
 @pytest.fixture
-def folder(tmp_path):
-    with turn_for_hosts():
-        yield tmp_path
-        Rehearsal(load(tmp_path / "experiment.yml")).destroy(Progress())
+def folder(tmp_path, turn_to_rehearse):
+    yield tmp_path
+    Rehearsal(load(tmp_path / "experiment.yml")).destroy(Progress())
 
 
 def type_in(line, folder):

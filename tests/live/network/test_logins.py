@@ -142,7 +142,7 @@ def test_a_pool_is_deployed_over_ipv6_through_a_proxy_command_and_works_over_ipv
     config += f" UserKnownHostsFile {lab.home}/gate\n StrictHostKeyChecking accept-new\n"
     for number, node in enumerate((bastion, manager, worker), 1):
         address = f"2001:db8::{number}"
-        namespace = lab.sandbox.network.node_namespace(node.host.number)
+        namespace = lab.sandbox.node_namespace(node.host.number)
         add = ["ip", "address", "add", f"{address}/64", "dev", "eth0", "nodad"]
         subprocess.run(["nsenter", f"--net={namespace}", *add], check=True)
         if node is not bastion:

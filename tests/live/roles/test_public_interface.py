@@ -68,7 +68,7 @@ def test_the_address_comes_survives_a_power_cut_moves_and_goes(node):
     assert "changed=0" in apply(node, **CARD)
 
     node.kill()
-    namespace = node.lab.sandbox.network.node_namespace(node.host.number)
+    namespace = node.lab.sandbox.node_namespace(node.host.number)
     forget = "ip address flush dev eth1; ip link set eth1 down; ip rule del table 9618"
     subprocess.run(["nsenter", f"--net={namespace}", "sh", "-ec", forget], check=True)
     node.reboot()

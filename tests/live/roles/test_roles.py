@@ -29,9 +29,7 @@ pgrep -x condor_master || true
 def inventory(lab, groups, **variables):
     """Write an inventory for `groups`, which maps each name to nodes."""
     known_hosts = lab.home / ".ssh/known_hosts"
-    known_hosts.write_text(
-        "".join(f"{node.address} {lab.sandbox.host_key(node.host.number)}\n" for node in lab.nodes)
-    )
+    known_hosts.write_text("".join(f"{node.address} {node.host_key()}\n" for node in lab.nodes))
     login = {
         "ansible_user": USER,
         "ansible_ssh_private_key_file": str(lab.key),

@@ -69,8 +69,7 @@ def test_a_machine_in_no_pool_runs_its_scripts_unless_a_pool_is_chosen(pool, scr
     assert (ran(pool), pool[NEW].version) == ({NEW: ["a"]}, None)
 
 
-def test_a_rehearsal_skips_them_and_all_that_is_skipped_is_named(laptop, scripts, monkeypatch):
-    monkeypatch.setattr("kiso_htcondor.sites.local.rehearsal.check_this_machine", lambda: None)
+def test_a_rehearsal_skips_them_and_all_that_is_skipped_is_named(laptop, scripts):
     scripts(([EXECUTE], "a"), ollama=[{"labels": [EXECUTE]}])
     declared, _ = laptop.begin()
     sites = Sites(declared, local=True)
