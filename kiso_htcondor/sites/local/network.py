@@ -167,10 +167,13 @@ def cable(node: int, zone: Zone, address: str, card: int = 0) -> dict[str, str]:
 
 
 def await_sshd(places: Mapping[int, tuple[Zone, str]], seconds: int) -> str:
-    """For the hub's shell: print the number of each node that listens within that time."""
+    """For the hub's shell: print the number of each node that listens within that time.
+
+    A call before its cable is in would wait a second for ARP's next try.
+    """
     waits = (
-        f"{_inside(zone)}timeout {seconds} sh -c "
-        f"'until nc -zw1 {address} 22 2>/dev/null; do sleep 0.05; done; echo {number}' &\n"
+        f"timeout {seconds} sh -c 'until grep -qs 1 /sys/class/net/node{number}-0/carrier; do "
+        f"sleep 0.02; done; until {_inside(zone)}nc -zw1 {address} 22 2>/dev/null; do sleep 0.05; done; echo {number}' &\n"
         for number, (zone, address) in places.items()
     )
     return f"{''.join(waits)}wait\n"

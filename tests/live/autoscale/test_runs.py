@@ -7,12 +7,12 @@ import yaml
 
 from tests.live.autoscale.scaled import Scaled
 from tests.live.lab import wait_until
-from tests.live.machines.test_local import MANAGER, machine, rehearse, site  # noqa: F401
-from tests.live.pool import up
+from tests.live.pool import command, up
+from tests.live.rehearsals import MANAGER, machine, site
 from tests.live.runs.folders import SUBMIT, example, results
 
 
-def test_a_rehearsal_goes_from_no_execute_node_to_several_and_back(rehearse):  # noqa: F811
+def test_a_rehearsal_goes_from_no_execute_node_to_several_and_back(rehearse):
     workers = [machine(f"10.71.0.{number}", "execute") for number in (12, 13)]
     pool = rehearse(site("lab", MANAGER, *workers) | {"start": "false", "stop": "false"})
     document, folder = yaml.safe_load(pool.path.read_text()), pool.path.parent
@@ -47,6 +47,20 @@ def test_a_rehearsal_goes_from_no_execute_node_to_several_and_back(rehearse):  #
     assert "Nodes awake" in (folder / "results" / report["run"] / "report.html").read_text()
     assert len(json.loads(pool.cli("down", "--json").stdout)["destroyed"]) == 3
     pool.assert_gone()
+
+
+@pytest.mark.long
+def test_a_sweep_wakes_the_nodes_that_it_needs_and_lets_them_sleep(lab):
+    lab.install()
+    head, *workers = lab.add("head", "one", "two")
+    pool = Scaled(lab, head, workers)
+    up(lab)
+    pool.settle()
+
+    done = command(lab, "sweep", "--grid", "n=1..60", "--", "sh", "-c", "sleep 0.5; hostname #{n}")
+
+    assert {results(done)[f"{n}/stdout"] for n in range(60)} == {"one\n", "two\n"}
+    assert not pool.running()
 
 
 @pytest.mark.long

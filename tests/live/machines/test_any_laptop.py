@@ -49,7 +49,11 @@ def docker(folder):
     """Return its client's variables. It has no network, as the base image has the packages."""
     (folder / "daemon.json").write_text("{}")
     options = [f"--host=unix://{folder}/socket", f"--config-file={folder}/daemon.json"]
-    options += [f"--data-root={folder}/root", f"--exec-root={folder}/run", f"--pidfile={folder}/pid"]
+    options += [
+        f"--data-root={folder}/root",
+        f"--exec-root={folder}/run",
+        f"--pidfile={folder}/pid",
+    ]
     try:
         with running("unshare", "--net", "dockerd", "--iptables=false", "--bridge=none", *options):
             env = os.environ | {"DOCKER_HOST": f"unix://{folder}/socket"}
@@ -76,7 +80,12 @@ class Mac:
         self.engine, self.socket = engine, socket
         self.project = Path(f"/proc/{process.pid}/root/mnt/home/sweep")
         self._enter = ["nsenter", f"--target={process.pid}", "--mount", "--net"]
-        self._enter += [f"--setuid={NOBODY}", f"--setgid={NOBODY}", "/usr/bin/env", "--ignore-environment"]
+        self._enter += [
+            f"--setuid={NOBODY}",
+            f"--setgid={NOBODY}",
+            "/usr/bin/env",
+            "--ignore-environment",
+        ]
         own = {"PATH": "/mnt/bin", "HOME": "/mnt/home", "PYTHONPATH": "/mnt/checkout:/mnt/packages"}
         own |= {"KISO_HTCONDOR_BASE_IMAGE": images.bare(), "LANG": "C.UTF-8", **variables}
         self._enter += ["--chdir=/mnt/home/sweep", *map("=".join, own.items())]
@@ -115,7 +124,9 @@ def test_the_readmes_command_and_then_two_sites_behind_nat(mac):
 
     [output] = (mac.project / "results").iterdir()
     assert (output / "files/balance-10-2.txt").read_text() == "1210.00\n"
-    assert "kiso-htcondor-" not in mac.type(f"{mac.engine} ps --all --format '{{{{.Names}}}}'").stdout
+    assert (
+        "kiso-htcondor-" not in mac.type(f"{mac.engine} ps --all --format '{{{{.Names}}}}'").stdout
+    )
 
     sites = site("home", MANAGER, WORKER), site("away", FAR_WORKER)
     Rehearsed(mac.project / "experiment.yml", *sites)
@@ -126,4 +137,6 @@ def test_the_readmes_command_and_then_two_sites_behind_nat(mac):
     hub = mac.type(f"{mac.engine} ps --quiet --filter name=-hub").stdout.strip()
     assert "default" not in mac.type(f"{mac.engine} exec {hub} ip route").stdout
     mac.type("kiso-htcondor down --local")
-    assert "kiso-htcondor-" not in mac.type(f"{mac.engine} ps --all --format '{{{{.Names}}}}'").stdout
+    assert (
+        "kiso-htcondor-" not in mac.type(f"{mac.engine} ps --all --format '{{{{.Names}}}}'").stdout
+    )

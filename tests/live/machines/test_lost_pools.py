@@ -6,11 +6,9 @@ import pytest
 import yaml
 
 from tests.live.lab import USER
-from tests.live.machines.test_local import MANAGER, WORKER, rehearse, site  # noqa: F401
 from tests.live.machines.test_mixed_sites import is_clean, own_machines_example
+from tests.live.rehearsals import MANAGER, WORKER, site
 from tests.live.vagrant_lab import machines
-
-# ruff: noqa: F811 - the fixtures are imported
 
 pytestmark = pytest.mark.long
 

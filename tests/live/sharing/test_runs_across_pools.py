@@ -81,6 +81,14 @@ def test_a_run_and_a_report_say_where_each_job_ran(pools):
 
 
 @pytest.mark.long
+def test_a_sweeps_tasks_flock(pools):
+    done = command(pools.lab, "sweep", "--grid", "n=0..9", "--cpus", "4", "--", "echo", "{n}")
+
+    assert set(places(done["jobs"])) == {("south", "south-worker-1", "south")}
+    assert results(done)["9/stdout"] == "9\n"
+
+
+@pytest.mark.long
 def test_a_run_waits_for_a_busy_pool_and_doctor_gives_each_cause(pools):
     lab, north = pools.lab, pools.north
     wait_until(lambda: "Claimed" not in pools.south.run("condor_status -af State").stdout)

@@ -14,7 +14,12 @@ from kiso_htcondor.sites.local.sizes import size_in_file
 from tests.unit.load.files import across, loaded, site
 
 DOCKER = {"OSType": "linux", "Architecture": "aarch64", "MemTotal": 8 << 30, "CgroupVersion": "2"}
-PODMAN = {"arch": "arm64", "memTotal": 8 << 30, "cgroupVersion": "v1", "ociRuntime": {"name": "runc"}}
+PODMAN = {
+    "arch": "arm64",
+    "memTotal": 8 << 30,
+    "cgroupVersion": "v1",
+    "ociRuntime": {"name": "runc"},
+}
 ROOTLESS = {"host": PODMAN | {"security": {"rootless": True}}}
 AS_ROOT = {"host": PODMAN | {"security": {"rootless": False}}}
 STOPPED = "echo 'Cannot connect to the Docker daemon. Is the docker daemon running?' >&2; exit 1"
@@ -45,7 +50,10 @@ def install(tmp_path, monkeypatch):
         ({"ps": "echo 'dial: permission denied' >&2; exit 1"}, "no right.*\n  fix: .*usermod"),
         ({"facts": DOCKER | {"MemTotal": 800 << 20}}, "need 900 MB.* has 800 MB\n  fix: Give"),
         ({"facts": DOCKER | {"OSType": "windows"}}, "Switch it to Linux"),
-        ({"pull": "echo 'no such host' >&2; exit 1"}, "pulled for arm64: no such host\n.*BASE_IMAGE"),
+        (
+            {"pull": "echo 'no such host' >&2; exit 1"},
+            "pulled for arm64: no such host\n.*BASE_IMAGE",
+        ),
     ],
 )
 def test_an_engine_that_cannot_be_used_gets_its_cause_and_fix(install, tmp_path, docker, said):
