@@ -51,7 +51,15 @@ class LabSandbox(Sandbox):
         subprocess.run(["nsenter", f"--net={self.hub}", "sh", "-c", unfilter], check=True)
 
     def in_hub(self, script):
-        enter = ["nsenter", f"--target={self._hub_process}", "--mount", "--net", "/bin/sh", "-e"]
+        enter = [
+            "nsenter",
+            f"--target={self._hub_process}",
+            "--mount",
+            "--net",
+            "--pid",
+            "/bin/sh",
+            "-e",
+        ]
         env = {"PATH": "/usr/sbin:/usr/bin"}
         done = subprocess.run(enter, input=script, capture_output=True, text=True, env=env)
         assert not done.returncode, f"{script}\n{done.stderr}"

@@ -173,7 +173,8 @@ def await_sshd(places: Mapping[int, tuple[Zone, str]], seconds: int) -> str:
     """
     waits = (
         f"timeout {seconds} sh -c 'until grep -qs 1 /sys/class/net/node{number}-0/carrier; do "
-        f"sleep 0.02; done; until {_inside(zone)}nc -zw1 {address} 22 2>/dev/null; do sleep 0.05; done; echo {number}' &\n"
+        f"sleep 0.02; done; until {_inside(zone)}nc -zw1 {address} 22 2>/dev/null; "
+        f"do sleep 0.05; done; echo {number}' &\n"
         for number, (zone, address) in places.items()
     )
     return f"{''.join(waits)}wait\n"

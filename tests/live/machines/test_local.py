@@ -13,7 +13,7 @@ from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.load import load
 from kiso_htcondor.sites.local import Rehearsal
 from tests.live import mirrors
-from tests.live.lab import wait_until
+from tests.live.lab import CLI, wait_until
 from tests.live.rehearsals import FAR_WORKER, KINDS, MANAGER, WORKER, machine, site
 from tests.live.releases.test_upgrade import release
 from tests.manual import CHECKOUT, commands
