@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.result import Result, for_text
+from kiso_htcondor.inventory.varied_settings import VariedNote
 from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.reconcile.session import open_session
 from kiso_htcondor.reconcile.teardown import Teardown
@@ -45,6 +46,7 @@ def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: boo
         cleaned = teardown.clean()
         released = teardown.release()
         destroyed = teardown.destroy()
+        VariedNote(experiment, local=sites.local).clear()
         teardown.finish()
     experiment = teardown.experiment
     return DownReport(

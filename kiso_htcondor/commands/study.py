@@ -64,7 +64,7 @@ def study(
 
 def pool_settings(experiment: Experiment, sites: Sites, progress: Progress) -> PoolSettings:
     def apply(wanted: Experiment) -> None:
-        up(wanted, Sites(wanted, local=sites.local, progress=progress), progress, Policy())
+        up(wanted, sites.afresh(wanted), progress, Policy(is_varied=wanted is not experiment))
         progress.next_stage()
 
     return PoolSettings(experiment, sites, progress, apply)

@@ -15,7 +15,7 @@ def main(file: str, local: str, pool: str) -> None:
 
     experiment, progress = choose(load(Path(file)), pool or None), Progress()
     sites = Sites(experiment, local=local == "1", progress=progress)
-    pool_settings(experiment, sites, progress).restore(in_any_case=True)
+    pool_settings(experiment, sites, progress).restore()
 
 
 if __name__ == "__main__":

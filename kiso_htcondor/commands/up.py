@@ -33,7 +33,8 @@ def up(experiment: Experiment, sites: Sites, progress: Progress, policy: Policy)
             done = scripts.reconcile_after_scripts(session, experiment, sites, policy)
             note_capacity(session, done)
             ran_elsewhere = scripts.run_outside_pools(session, experiment)
-    VariedNote(declared, local=sites.local).clear()
+    if not policy.is_varied:
+        VariedNote(declared, local=sites.local).clear()
     revoked = name_revoked(done.changes, progress)
     nodes = [
         NodeReport.of(n.member, change.pool, n.changes, done.proofs[name])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -34,14 +33,21 @@ def split_grid(word: str) -> tuple[str, str]:
 def grid_values(text: str, place: Place) -> list[str]:
     """Commas part them, and double quotes keep a comma or a range as it is."""
     values: list[str] = []
-    for item in re.findall(r'(?s)((?:"[^"]*"|[^,])*)(?:,|\Z)', text)[: text.count(",") + 1]:
+    for item in re.findall(r'(?s)((?:"[^"]*"|[^,])*)(?:,|\Z)', text):
         if re.fullmatch(r'"(?:[^"]|"")*"', item.strip()):
-            values.append(next(csv.reader([item.strip()]))[0])
+            values.append(item.strip()[1:-1].replace('""', '"'))
         elif item.strip():
             values += _expanded(item.strip(), place, limits.TASKS - len(values))
     if not values:
         raise mistake(place, "it has no value", "Write values such as 0.1,0.01 or 1..50.")
     return values
+
+
+def as_typed(values: Iterable[object]) -> str:
+    """What `grid_values` reads as these."""
+    if isinstance(values, range) and values and values.step > 0:
+        return f"{values[0]}..{values[-1]}..{values.step}"
+    return ",".join('"{}"'.format(str(value).replace('"', '""')) for value in values)
 
 
 def _expanded(item: str, place: Place, room: int) -> list[str]:

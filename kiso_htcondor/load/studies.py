@@ -96,6 +96,11 @@ def _values(holder: Map, name: str) -> list[str]:
     )
 
 
+def _typed(grid: Map, name: str) -> str:
+    values = _values(grid, name)
+    return grids.as_typed(values) if isinstance(grid[name], Seq) else _text(grid, name)
+
+
 def _varied(varied: Map, name: str, report: Report) -> tuple[str, ...]:
     values, place = _values(varied, name), varied.place(name)
     if len(set(values)) < len(values):
@@ -140,7 +145,7 @@ def _sweep(item: Map, folder: Path) -> Sweep:
         for key in ("memory", "disk")
     )
     return Sweep(
-        {name: _values(grid, name) for name in grid},
+        {name: _typed(grid, name) for name in grid},
         str(locate(item["table"], folder)) if "table" in item else None,
         Resources(item.get("cpus"), memory, disk, item.get("gpus")),
     )

@@ -51,7 +51,7 @@ class Resources:
 class Sweep:
     """As a run keeps it, so that `resume` can read its table afresh and widen its grid."""
 
-    grid: dict[str, list[str]] = field(default_factory=dict)
+    grid: dict[str, str] = field(default_factory=dict)  # as typed, since a range is short so
     table: str | None = None
     resources: Resources = field(default_factory=Resources)
     fixed: dict[str, str] = field(default_factory=dict)  # a study's variables

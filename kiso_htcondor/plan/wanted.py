@@ -29,6 +29,7 @@ class Policy:
     rotate_key: bool = False
     wake: bool = False  # every sleeping node
     invitation: Invitation | None = None
+    is_varied: bool = False  # a study has changed settings, and must put the file's own back
 
 
 @dataclass(frozen=True)

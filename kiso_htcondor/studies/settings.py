@@ -50,26 +50,20 @@ class PoolSettings:
         return self._applied is not None and not self._note.read()
 
     def apply(self, varied: Experiment, settings: Mapping[str, str], note: Varied) -> None:
-        if settings != self._applied or self.are_undone:
-            self._note.write(note)
-            self._applied = None
-            self._up(varied)  # which clears the note
-            self._applied = settings
+        is_needed = settings != self._applied or self.are_undone
         self._note.write(note)
+        if is_needed:
+            self._applied = None
+            self._up(varied)
+            self._applied = settings
 
-    def restore(self, *, in_any_case: bool = False) -> None:
+    def restore(self) -> None:
         """The run that is under way goes first, since it would end under other settings."""
-        note = self._note.read()
-        if not (note or in_any_case):
+        if not (note := self._note.read()):
             return
         self._progress.note("putting the file's own settings back")
-        instance = Path(note.instance) if note else None
-        if (
-            instance
-            and (run := run_in(instance))
-            and (own := read_note(instance))
-            and not own.ended
-        ):
+        instance = Path(note.instance)
+        if (run := run_in(instance)) and (own := read_note(instance)) and not own.ended:
             with open_context(self._experiment, self._sites, self._progress) as context:
                 for stored in (each for each in context.all_runs()[0] if each.id == run):
                     with context.advising(stored.member, ""):

@@ -44,18 +44,16 @@ class SweepFlags:
         table = str(self.table) if self.table else earlier.table
         return Sweep(earlier.grid | self._grid(), table, Resources(**resources), earlier.fixed)
 
-    def _grid(self) -> dict[str, list[str]]:
+    def _grid(self) -> dict[str, str]:
         words = [self.grid] if isinstance(self.grid, str) else self.grid
         pairs = words.items() if isinstance(words, Mapping) else map(grids.split_grid, words)
         grid = {}
         for name, values in pairs:
-            place = Place(f"--grid {name}")
             if name in grid:
-                raise grids.mistake(place, "it is given twice", "Put all its values in one list.")
-            if isinstance(values, (str, int, float)):
-                grid[name] = grids.grid_values(str(values), place)
-            else:
-                grid[name] = list(map(str, values)) or grids.grid_values("", place)
+                fix = "Put all its values in one list."
+                raise grids.mistake(Place(f"--grid {name}"), "it is given twice", fix)
+            is_text = isinstance(values, str | int | float)
+            grid[name] = str(values) if is_text else grids.as_typed(values)
         return grid
 
 
@@ -63,7 +61,9 @@ def read_parameters(sweep: Sweep, command: Sequence[str]) -> tuple[Parameters, l
     """Return them with the warnings."""
     report, found = Report(), [each for word in command for each in PLACEHOLDER.finditer(word)]
     factors = [read_table(Path(sweep.table), sweep.table, report)] if sweep.table else []
-    factors += [grids.grid_factor(n, v, Place(f"--grid {n}")) for n, v in sweep.grid.items()]
+    for name, typed in sweep.grid.items():
+        place = Place(f"--grid {name}")
+        factors.append(grids.grid_factor(name, grids.grid_values(typed, place), place))
     factors += [grids.grid_factor(n, [v], Place("variables")) for n, v in sweep.fixed.items()]
     parameters = grids.multiplied(factors)
     grids.check_placeholders(found, parameters.names, Place("COMMAND"))

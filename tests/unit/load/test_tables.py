@@ -71,7 +71,7 @@ def test_any_quoted_cell_arrives_as_it_is(rows, separator):
 def test_a_tables_mistake_has_its_line(content, said):
     Path("t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     with pytest.raises(InputError, match=said):
-        read_parameters(Sweep({"seed": ["1"]}, "t.csv"), ["true"])
+        read_parameters(Sweep({"seed": "1"}, "t.csv"), ["true"])
 
 
 @pytest.mark.parametrize(
@@ -84,10 +84,13 @@ def test_a_tables_mistake_has_its_line(content, said):
         ("0..10..5", ["0", "5", "10"]),
         ('"64,64","1..2","",../data,a=b', ["64,64", "1..2", "", "../data", "a=b"]),
         ("a,b,", ["a", "b"]),
+        ('"say ""a, b""",c', ['say "a, b"', "c"]),
     ],
 )
 def test_a_grids_values(typed, values):
-    assert SweepFlags([f"x={typed}"]).over(Sweep()).grid == {"x": values}
+    for grid in ([f"x={typed}"], {"x": values}):
+        parameters, _ = read_parameters(SweepFlags(grid).over(Sweep()), ["{x}"])
+        assert [value for [value] in parameters.tasks()] == values
 
 
 @pytest.mark.parametrize(
@@ -116,7 +119,7 @@ def test_a_sweeps_mistake(flags, command, said):
 def test_flags_replace_only_what_they_name():
     first = SweepFlags({"a": range(2), "b": "x"}, cpus=2, memory="1.5GB").over(Sweep())
     second = SweepFlags(["b=x,y"], disk=20).over(first)
-    assert second == Sweep({"a": ["0", "1"], "b": ["x", "y"]}, None, Resources(2, 1536, 20))
+    assert second == Sweep({"a": "0..1..1", "b": "x,y"}, None, Resources(2, 1536, 20))
     parameters, [warning] = read_parameters(second, ["{a}"])
     assert list(parameters.tasks())[:3] == [("0", "x"), ("0", "y"), ("1", "x")]
     assert "no task is told its b" in warning.message

@@ -64,9 +64,9 @@ def again(states, grid):
 def test_a_task_keeps_its_number_however_the_grid_changes():
     states = [("1", "succeeded"), ("typo", "failed"), ("2", "failed"), ("3", "succeeded")]
 
-    tasks = again(states, {"b": ["k"], "a": ["0", "2", "1", "1"]})
+    tasks = again(states, {"b": "k", "a": "0,2,1,1"})
 
     assert [each and each[0] for each in tasks.values] == ["1", None, "2", "3", "0", "1"]
     assert tasks.pending == [2, 4, 5]
     with pytest.raises(InputError, match="were a, b, and are now a"):
-        again(states, {"a": ["1"]})
+        again(states, {"a": "1"})

@@ -1,12 +1,15 @@
 """A study in the experiment file: its mistakes, its order, and what makes its runs comparable."""
 
 from collections import Counter
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 
 from kiso_htcondor import Deployment, InputError
 from kiso_htcondor.base.progress import Progress
+from kiso_htcondor.runs.follow.throughput import Throughput
+from kiso_htcondor.sites.base import Lease
 from kiso_htcondor.sites.sites import Sites
 from kiso_htcondor.studies.folder import InstanceNote, write_note
 from kiso_htcondor.studies.order import trials_in_order
@@ -119,3 +122,20 @@ def test_only_new_runs_are_left_until_something_that_jobs_see_has_changed():
         left_of(file_with(wider))
     Path(".kisoignore").write_text("*.tex")
     assert len(left_of(file_with(wider))) == 3
+
+
+@pytest.mark.parametrize(("minutes", "warnings"), [(20, 1), (40, 0)])
+def test_the_time_left_is_shown_and_held_against_the_lease(capsys, minutes, warnings):
+    experiment = file_with(f"{JOB}, count: 4")
+    runner = StudyRunner(experiment, *experiment.studies, Sites(experiment), Progress(), Path("o"))
+    runner.look()
+    write_note(Path("o/s/instance-0"), InstanceNote("s", 0, {}, ended=True, seconds=600))
+    Path("o/s/instance-0/run.json").write_text("{}")
+    runner.look()
+    lease = Lease("tacc", datetime.now(timezone.utc) + timedelta(minutes=minutes))
+
+    runner._announce(runner.left, Throughput(Progress(), lambda: lease))
+
+    said = capsys.readouterr().err
+    assert "run 2 of 4; about 30 min left" in said
+    assert said.count("the study's runs need about 30 min more") == warnings
