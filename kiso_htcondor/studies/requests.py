@@ -24,8 +24,8 @@ class Requests:
     def __init__(self, experiment: Experiment, study: Study) -> None:
         """Raises InputError."""
         self._experiment, self._study = experiment, study
-        self.submitter = _submitter(experiment, study)
-        self.pool = next(pool for pool in experiment.pools if self.submitter in pool.members)
+        submitter = submitter_of(experiment, study)
+        self.pool = next(pool for pool in experiment.pools if submitter in pool.members)
         self._used = self._used_names()
         self._check_variables()
         self._check_nodes()
@@ -126,7 +126,7 @@ def workers(pool: Pool) -> list[Member]:
     return [member for member in pool.members if member.executes]
 
 
-def _submitter(experiment: Experiment, study: Study) -> Member:
+def submitter_of(experiment: Experiment, study: Study) -> Member:
     labels = set(study.submit_node_labels)
     for member in experiment.members:
         if member.submits and (not labels or labels & {member.name, *member.node.labels}):

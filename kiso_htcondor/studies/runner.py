@@ -31,7 +31,7 @@ from kiso_htcondor.studies.basis import basis_of
 from kiso_htcondor.studies.folder import InstanceNote, StudyFolder, write_note
 from kiso_htcondor.studies.order import Trial, trials_in_order
 from kiso_htcondor.studies.other_jobs import OtherJobs
-from kiso_htcondor.studies.requests import Requests, workers
+from kiso_htcondor.studies.requests import Requests, submitter_of, workers
 from kiso_htcondor.studies.settings import PoolSettings
 
 
@@ -170,13 +170,7 @@ class StudyRunner:
 
     def _workers(self, context: Context) -> tuple[Member, tuple[str, ...]]:
         """Return the submit node, and HTCondor's names for the execute nodes, in order."""
-        members = {member.node.id: member for member in context.experiment.members}
-        submitter = next(
-            member
-            for member in members.values()
-            if member.submits and context.pool_of(member).name == self._requests.pool.name
-            if set(self._requests.submitter.node.labels) <= set(member.node.labels)
-        )
+        submitter = submitter_of(context.experiment, self.study)
         context.require_pool(submitter)
         revoked = {node for record in context.records.values() for node in record.revoked_nodes}
         machines = context.machines(submitter)

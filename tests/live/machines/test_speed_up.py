@@ -63,11 +63,16 @@ def test_with_kiso_on_vagrant(vagrant):
 
     (vagrant.folder / "work.sh").write_text("#!/bin/sh\necho no such data >&2; exit 4\n")
     assert "has changed: work.sh" in vagrant.kiso("run", check=False).stderr
-    document["experiments"][0] |= {"count": 1, "vary": {}}
+    document["experiments"][0] |= {"count": 1, "vary": {"config.NUM_CPUS": [2]}}
     vagrant.write(document)
     failed = vagrant.kiso("run", "--force", check=False)
     assert (failed.returncode, "Traceback" in failed.stdout + failed.stderr) == (1, False)
     assert "no such data" in failed.stderr
+    assert "putting the file's own settings back" in failed.stdout + failed.stderr
+    assert (
+        vagrant.cli("ssh", "submit", "--", "condor_status -af TotalCpus").stdout.split()
+        == ["1.0"] * 2
+    )
 
     subprocess.run(["rm", script], check=True)
     vagrant.kiso("down")
