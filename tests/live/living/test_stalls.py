@@ -26,6 +26,7 @@ apptainer -q build --sandbox /opt/image .
 """
 
 
+@pytest.mark.long
 def test_a_job_runs_again_by_itself_once_its_killed_startd_is_back(pool):
     # The second job's shadow was the first's, so its command line names the wrong job.
     before = Job.running(pool.manager, pool.first, "request_cpus = TARGET.TotalSlotCpus")

@@ -78,6 +78,7 @@ def _one_state_folder(pool, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", pool.state)
 
 
+@pytest.mark.long
 def test_a_paused_submit_node_keeps_its_queue(pool):
     pool.on(OTHER, HELD)
     ids = {number: container.id for number, container in pool.containers().items()}

@@ -69,6 +69,7 @@ def publish(repositories, node):
     repositories.write("pegasus/rhel/9/pegasus.repo", stanza("pegasus-el9", below="/$basearch/"))
 
 
+@pytest.mark.long
 def test_pegasus_for_another_architecture_is_named_beforehand(node, repositories):
     ours = repositories.root / "pegasus-el9" / platform.machine()
     other = ours.rename(ours.with_name("other"))

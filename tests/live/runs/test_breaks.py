@@ -164,6 +164,7 @@ def test_a_full_disk_under_the_event_log_is_named(pool):
         assert states(command(pool.lab, "resume")) == {"succeeded": 12}
 
 
+@pytest.mark.long
 def test_what_jobs_write_in_a_volume_arrives(pool):
     """A plain job stands in for a container, as both write to the node's own folder."""
     pool.worker.run("mkdir -m 777 /srv/out; echo before >/srv/out/older; sleep 1.1")

@@ -56,6 +56,7 @@ def test_new_subfolders_arrive_and_what_is_left_is_named(pool):
         assert named in left
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("named", ["", "transfer_output_files = result.txt"])
 def test_each_copy_of_an_output_that_collides_arrives(pool, named):
     script = "echo $1 >result.txt; echo said $1; mkdir sub; echo $1 >sub/x; echo >own.$1"
@@ -139,6 +140,7 @@ def test_children_belong_to_the_run(pool):
     assert len({each["inputs"]["child.sh"] for each in submissions}) == 2
 
 
+@pytest.mark.long
 def test_the_laptops_variables_reach_a_job_that_names_them(pool):
     more = "arguments = $ENV(SEED) $ENV(HOME) $ENV(NONE:default)\ngetenv = SEED, OS_PASSWORD"
     file = job(pool.lab, 'echo "$* [$SEED] [$OS_PASSWORD]"', more=more, files={"error": ""})

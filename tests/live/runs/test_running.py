@@ -40,6 +40,7 @@ def test_the_demos_sampler_brings_its_subfolders_home(pool):
     assert all(8 < chain["mean"] < 12 for chain in chains)
 
 
+@pytest.mark.long
 def test_the_gpu_example(pool):
     report = command(pool.lab, "run", example(pool.lab, "gpu", "gpu.sub"))
     assert states(report) == {"succeeded": 2}

@@ -91,6 +91,7 @@ def test_jobs_that_are_submitted_on_hold_are_held(pool, as_dag):
     assert states(run) == {"held": 2}
 
 
+@pytest.mark.long
 def test_shell_runs_or_is_called_too_new(pool):
     file = folder_with(pool.lab, {"j.sub": "shell = echo hello\nrequest_memory = 32\nqueue\n"})
     result = pool.lab.cli("run", file / "j.sub")

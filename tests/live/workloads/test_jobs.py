@@ -33,6 +33,7 @@ def pool(module_lab):
     return SimpleNamespace(**nodes, labels=labels, entries=entries, backlog=backlog)
 
 
+@pytest.mark.long
 def test_sweep_example(pool):
     lab = pool.head.lab
     ignore = shutil.ignore_patterns("experiment.yml")
