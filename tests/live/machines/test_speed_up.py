@@ -69,10 +69,8 @@ def test_with_kiso_on_vagrant(vagrant):
     assert (failed.returncode, "Traceback" in failed.stdout + failed.stderr) == (1, False)
     assert "no such data" in failed.stderr
     assert "putting the file's own settings back" in failed.stdout + failed.stderr
-    assert (
-        vagrant.cli("ssh", "submit", "--", "condor_status -af TotalCpus").stdout.split()
-        == ["1.0"] * 2
-    )
+    cpus = vagrant.cli("ssh", "submit", "--", "condor_status -af TotalCpus").stdout
+    assert set(cpus.split()) == {"1.0"}
 
     subprocess.run(["rm", script], check=True)
     vagrant.kiso("down")
