@@ -61,7 +61,7 @@ class Follower:
                 return ending
             if events.log.materializing and events.submissions[-1].skipped:
                 self._run.remove_skipped_jobs()
-            self._fetch_if_due(leisure := self._leisure(throughput))
+            self._fetch_if_due(leisure := self._leisure(throughput, time.monotonic() - began))
             now = time.monotonic()
             quiet = min(now - last_news, now - examined) >= pause
             # A large queue is slow to examine, and its schedd starts no job meanwhile.
@@ -76,9 +76,9 @@ class Follower:
                 examine_seconds = examined - now
                 pause = second_look if doubted else min(2 * pause, _EXAMINE_SECONDS)
             if events.read(0.1 if events.all_ended else _WAIT_SECONDS):
-                last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
                 if not events.all_ended:  # a long run is in no hurry, and each call costs the node
-                    time.sleep(max(min((last_news - began) / 60, 1), leisure))
+                    time.sleep(max(min((time.monotonic() - began) / 60, 1), leisure))
+                last_news, pause, doubted = time.monotonic(), _QUIET_SECONDS, False
             elif self._run.record.has_driver:
                 time.sleep(0.1)  # it may print without pause
         return self.look()
@@ -86,9 +86,10 @@ class Follower:
     def fetch_all(self, ending: Ending) -> Fetched:
         return self._fetcher.fetch_all(finished=ending.finished)
 
-    def _leisure(self, throughput: Throughput) -> float:
+    def _leisure(self, throughput: Throughput, followed: float) -> float:
         """A sweep always has news, and looking at it takes cores from a small pool's tasks."""
-        return min((throughput.seconds_left or 0) / 8, 4) if self._run.record.sweep else 0
+        nearest_end = min(followed, throughput.seconds_left or 0)  # early estimates are poor
+        return min(nearest_end / 6, 4) if self._run.record.sweep else 0
 
     def _fetch_if_due(self, leisure: float) -> None:
         """Soon after a job's end, but so seldom that most of the time goes to following."""
