@@ -20,6 +20,7 @@ from kiso_htcondor.condor.closed_queue import CLOSED_FILE, close_queue, reopen_q
 from kiso_htcondor.model.node_files import CONFIG_FOLDER, RUNS_FOLDER
 from kiso_htcondor.remote.connect import host_at
 from kiso_htcondor.sites.local.containers import HUB
+from tests.live import images
 from tests.live.lab import wait_until
 from tests.live.rehearsals import MANAGER, WORKER, Rehearsed, machine, rehearsing, site
 
@@ -96,7 +97,8 @@ def test_a_paused_submit_node_keeps_its_queue(pool):
 
 @contextlib.contextmanager
 def down_stopped_after_closing(pool):
-    marker = Path(f"/proc/{pool.containers()[HEAD].pid}/root{CONFIG_FOLDER}/{CLOSED_FILE}")
+    pid = images.podman("inspect", "--format={{.State.Pid}}", pool.containers()[HEAD].id)
+    marker = Path(f"/proc/{pid}/root{CONFIG_FOLDER}/{CLOSED_FILE}")
     options = {"cwd": pool.path.parent, "start_new_session": True}
     with subprocess.Popen(pool.command("down"), **options) as down:
         try:
