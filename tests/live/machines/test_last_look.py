@@ -182,7 +182,7 @@ def test_files_that_jobs_made_in_a_volume_keep_its_machine(pool):
     wait_until(lambda: not pool.on(HEAD, "condor_q -af ProcId").stdout)
 
     refusal = pool.refusal("down")
-    assert refusal["evidence"] == "/data/a b/answer"
+    assert refusal["evidence"] == "/data/a b/answer", refusal
     pool.follow(refusal)
     with tarfile.open(pool.path.parent / f"{refusal['node']}.tar") as archive:
         assert archive.extractfile("data/a b/answer").read() == b"42\n"
