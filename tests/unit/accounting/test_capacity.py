@@ -102,4 +102,5 @@ def test_a_rehearsal_says_that_it_is_one(pool, rehearsal):
 
     assert document["rehearsal"] is rehearsal
     assert document["nodes"][0]["testbed"] == ("local" if rehearsal else "ssh")
-    assert ("<h1>Rehearsal of" in page, "short jobs" in page) == (rehearsal, not rehearsal)
+    assert ("<h1>Rehearsal of" in page) == rehearsal
+    assert "samples memory" in page

@@ -168,6 +168,11 @@ def test_an_old_record_that_cannot_tell_which_machine_left_destroys_none(
     assert [machine.name for machine in vagrant.destroyed] == [f"execute-{n}" for n in destroyed]
 
 
+def old_record(file):
+    """Less an empty key, which only the logins of a rehearsal filled. Those are made anew."""
+    return json.loads((OLD / file).read_text().replace('"network_namespace": null,', ""))
+
+
 def test_old_vagrant_machines_open_whole(tmp_path, monkeypatch):
     vagrant, experiment = Vagrant(monkeypatch), loaded(tmp_path, vagrant_sites())
     file = install("machines.json", experiment, "vagrant")
@@ -178,7 +183,7 @@ def test_old_vagrant_machines_open_whole(tmp_path, monkeypatch):
     assert [(node.id, node.login.port) for node in nodes] == [
         (node.id, 2200 + number) for number, node in enumerate(experiment.nodes)
     ]
-    then, now = (json.loads(path.read_text())["machines"] for path in (OLD / file.name, file))
+    then, now = old_record(file.name)["machines"], json.loads(file.read_text())["machines"]
     for before, after in zip(then, now, strict=True):
         assert before.pop("login").items() <= after["login"].items()
         assert before.items() <= after.items()
@@ -225,7 +230,7 @@ def test_an_old_manager_names_the_nodes_for_a_wiped_laptop(tmp_path, order):
     ],
 )
 def test_a_nodes_old_records_lose_nothing_and_need_every_key(shape, file, added):
-    old = json.loads((OLD / file).read_text())
+    old = old_record(file)
 
     again = json.loads(format_record(read_record(shape, OLD / file)))
     assert not any(each.pop("open_build") for each in again.get("packages", {}).values())
