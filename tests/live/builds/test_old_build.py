@@ -138,6 +138,7 @@ def test_a_hold_and_a_pin_on_the_node_keep_the_old_build(pool):
             node.run("cp /root/Packages /srv/mirror")
 
 
+@pytest.mark.long
 def test_a_plain_up_updates_it_and_its_queue_survives(pool):
     waiting = Job.shell(pool.manager, "echo waited", more="hold = true")
     running = Job.running(pool.manager, pool.worker)

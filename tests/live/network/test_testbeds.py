@@ -194,7 +194,9 @@ def test_a_second_up_allocates_nothing_and_restarts_nothing(world):
     assert world.chi_edge.changes() == []
 
 
+@pytest.mark.long
 def test_more_submit_nodes_get_addresses_and_the_first_keep_theirs(world):
+    up(world)
     # As with IPv6 management: SSH aside, only the public card leads out of the zone.
     router = world.worker.site.zone.router_address
     world.worker.run(f"ip route add {LAPTOP} via {router}; ip route del default")
@@ -209,6 +211,7 @@ def test_more_submit_nodes_get_addresses_and_the_first_keep_theirs(world):
     run_a_job_at_each_site(world.worker, world.edge)
 
 
+@pytest.mark.long
 def test_a_run_on_the_edge_submit_node_moves_more_than_one_call_holds(world, tmp_path):
     data = os.urandom(5 << 20)
     (tmp_path / "in").write_bytes(data)
@@ -226,6 +229,7 @@ def test_a_run_on_the_edge_submit_node_moves_more_than_one_call_holds(world, tmp
     assert world.edge.run("condor_history -limit 1 -af Owner").stdout == "condor-runs\n"
 
 
+@pytest.mark.long
 def test_down_releases_only_ours(world):
     report = down(*after_kiso_up(world), Progress(), force=False)
 

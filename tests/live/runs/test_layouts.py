@@ -45,6 +45,7 @@ def test_a_dag_in_a_subfolder_runs_with_paths_from_the_top_beyond_it_and_absolut
     assert sorted(there.stdout.split()) == ["1.txt", "made"]
 
 
+@pytest.mark.long
 def test_an_input_is_sent_and_kept_once_and_a_change_stays_in_its_run(pool):
     lab, head = pool.lab, pool.head
     file = job(lab, "[ -z $CHANGE ] || echo more >>data", more="transfer_input_files = data")

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import pytest
+
 from pathlib import Path
 
 from kiso_htcondor.accounting import JobLog
@@ -23,6 +25,7 @@ ENDINGS = {
 }
 
 
+@pytest.mark.long
 def test_the_history_and_the_event_log_tell_how_every_job_ended(pool):
     lab, head = pool.lab, pool.head
     script = Path(__file__).with_name("odd_jobs.sh").read_text()

@@ -41,6 +41,7 @@ def reported(pool, run):
     return [everyone[row["id"]] for row in run["jobs"]]
 
 
+@pytest.mark.long
 def test_a_dag_runs_whole_and_succeeds_if_dagman_says_so(pool):
     text = (
         "JOB a node.sub\nJOB exits3 node.sub\nSCRIPT POST exits3 /bin/true\nSERVICE long node.sub"
