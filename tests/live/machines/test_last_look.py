@@ -129,7 +129,8 @@ def test_a_queue_takes_no_job_while_down_is_at_work_and_reopens_after_its_death(
 
 @pytest.mark.long
 def test_a_queue_closes_and_reopens_without_its_manager(pool):
-    pool.podman("pause", HEAD)
+    # Not paused: a schedd that calls a frozen collector may answer nobody for minutes.
+    pool.on(HEAD, "systemctl stop condor", user="root")
     try:
         with host_at(pool.rehearsal.find()[2].login) as host:
             close_queue(host)
@@ -137,7 +138,7 @@ def test_a_queue_closes_and_reopens_without_its_manager(pool):
             reopen_queue(host)
         pool.on(OTHER, HELD)
     finally:
-        pool.podman("unpause", HEAD)
+        pool.cli("up")
     pool.on(OTHER, "condor_rm debian")  # which asks the collector
 
 
