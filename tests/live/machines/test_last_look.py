@@ -167,7 +167,9 @@ def test_queues_and_runs_outlive_a_restart_of_this_machine(pool):
     pool.follow(refusal)
     refusal = pool.refusal("down")
     assert f"fetched the results of run {older}" in refusal["cause"]
-    pool.follow(refusal)
+    # A killed schedd may log the newer run's end again, and then that is to be fetched too.
+    for fetch in re.findall(r"`(kiso-htcondor fetch .*?)`", refusal["fix"]):
+        pool.run(["sh", "-ec", fetch])
 
 
 @pytest.mark.long
