@@ -2,9 +2,9 @@
 
 import csv
 import json
-import pytest
-
 from pathlib import Path
+
+import pytest
 
 from kiso_htcondor.accounting import JobLog
 from tests.live.lab import USER
