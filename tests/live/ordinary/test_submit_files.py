@@ -26,6 +26,20 @@ def finished(pools):
         wait_until(lambda node=node: not waiting(node), 240)
 
 
+@pytest.fixture
+def measured(pools):
+    """A starter sends its address with a job's usage, which 25.14 reads from the job's cgroup.
+
+    A container may have no memory controller, and then `condor_tail` can wait for minutes.
+    """
+    file, nodes = "/etc/condor/config.d/50-no-cgroup", (pools.solo, pools.head, pools.worker)
+    for node in nodes:
+        node.run(f"grep -qw memory /sys/fs/cgroup/cgroup.controllers || echo BASE_CGROUP= >{file}")
+    yield
+    for node in nodes:
+        node.run(f"rm -f {file}")
+
+
 def results(node, folder, form):
     def read(name):
         return node.run(f"cat {folder}/{name}", user="alice", check=False).stdout.strip()
@@ -48,7 +62,7 @@ def test_a_personal_pool_runs_jobs_in_place_below_tmp_too(pools, finished, name)
 
 @pytest.mark.long
 @pytest.mark.parametrize("machine", PLACES)
-def test_a_running_job_can_be_entered_and_its_output_followed(pools, machine):
+def test_a_running_job_can_be_entered_and_its_output_followed(pools, measured, machine):
     node = submit_node(pools, machine)
     node.write("long/job.sh", "#!/bin/sh\necho begun; touch mark; sleep 300", user="alice")
     job = node.run(
@@ -73,7 +87,7 @@ def test_a_running_job_can_be_entered_and_its_output_followed(pools, machine):
 @pytest.mark.parametrize(
     "machine", [*(pytest.param(m, marks=pytest.mark.long) for m in ("solo", "head")), "worker"]
 )
-def test_an_interactive_job_gives_a_shell(pools, machine):
+def test_an_interactive_job_gives_a_shell(pools, measured, machine):
     submit = f"timeout 60 condor_submit -interactive 'requirements = Machine == \"{machine}\"'"
     shell = submit_node(pools, machine).run(
         submit, stdin="echo on $(hostname); exit\n", user="alice"
