@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.base.file_lock import locked
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.condor.closed_queue import LOCK_FILE
 from kiso_htcondor.model.experiment import Node
@@ -33,13 +33,7 @@ while [ -n "$(timeout 90 head -n 1 9>&-)" ]; do echo locked; done
 
 @contextlib.contextmanager
 def local_lock(state_folder: Path, progress: Progress) -> Iterator[None]:
-    state_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with (state_folder / "lock").open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            progress.note(_WAITING)
-            fcntl.flock(file, fcntl.LOCK_EX)
+    with locked(state_folder / "lock", on_wait=lambda: progress.note(_WAITING)):
         yield
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
+from kiso_htcondor.base.file_lock import locked
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import state_folder
 from kiso_htcondor.inventory.varied_settings import Varied, VariedNote
@@ -28,13 +28,8 @@ def one_study_at_a_time(
     experiment: Experiment, sites: Sites, progress: Progress
 ) -> Iterator[IO[str]]:
     folder = state_folder(experiment.path, local=sites.local)
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with (folder / "study.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            progress.note("waiting for another study of this file to end")
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    waiting = "waiting for another study of this file to end"
+    with locked(folder / "study.lock", on_wait=lambda: progress.note(waiting)) as lock:
         yield lock
 
 

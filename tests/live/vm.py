@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.base.file_lock import locked
 from kiso_htcondor.remote.connect import open_channel
-from kiso_htcondor.sites.local.engine import locked
 from tests.live.lab import USER, wait_until
 
 CACHE = Path.home() / ".cache/kiso-htcondor-tests"

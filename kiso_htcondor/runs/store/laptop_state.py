@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from kiso_htcondor.base.file_lock import locked
 from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.base.state import FORMAT, read_record, write_record
 
@@ -99,12 +99,7 @@ class LaptopState:
     def _lock(self, name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
         self._folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._folder.mkdir(exist_ok=True)
-        with (self._folder / f"{name}.lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                on_wait()
-                fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self._folder / f"{name}.lock", on_wait=on_wait):
             yield
 
 

@@ -8,8 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import Any
 
 from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import InputError, Place, Problem, StepError
+from kiso_htcondor.base.file_lock import locked
 
 ENGINE_VARIABLE = "KISO_HTCONDOR_ENGINE"
 _ENGINES = ("podman", "docker")
@@ -59,7 +59,7 @@ class Engine:
             return laptop.run(self.program, *words, stdin=stdin, **options)
         with locked(holding, fcntl.LOCK_SH) as lock:
             guarded = ["/bin/sh", "-c", _HOLDING, "sh", self.program, *words]
-            return laptop.run(*guarded, stdin=lock, shielded=True, **options)
+            return laptop.run(*guarded, stdin=lock.fileno(), shielded=True, **options)
 
     def ask(self, *words: str) -> list[Any]:
         """Return the objects that it lists. Raises InputError if it cannot be used."""
@@ -179,11 +179,3 @@ def _environment() -> dict[str, str]:
     """`su` leaves the sbin folders out, and a foreign platform would be emulated."""
     kept = {name: value for name, value in os.environ.items() if name != "DOCKER_DEFAULT_PLATFORM"}
     return kept | {"PATH": os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])}
-
-
-@contextmanager
-def locked(path: Path, kind: int = fcntl.LOCK_EX) -> Iterator[int]:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with path.open("a+") as file:
-        fcntl.flock(file, kind)
-        yield file.fileno()

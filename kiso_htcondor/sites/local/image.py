@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from kiso_htcondor.base.errors import InputError, Place, PoolError, Problem, StepError
+from kiso_htcondor.base.file_lock import locked
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import state_home
 from kiso_htcondor.model.releases.advisories import is_open, the_flaw
 from kiso_htcondor.sites.local.containers import LIMITS, ROOT_CAPABILITIES, only
-from kiso_htcondor.sites.local.engine import Engine, locked
+from kiso_htcondor.sites.local.engine import Engine
 
 USER = "debian"
 BASE_VARIABLE, _DEFAULT_BASE = "KISO_HTCONDOR_BASE_IMAGE", "debian:13"

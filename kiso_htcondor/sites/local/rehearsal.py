@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from kiso_htcondor.base.errors import PoolError, StepError
+from kiso_htcondor.base.file_lock import locked
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.base.state import format_record, read_record, state_folder, write_record
 from kiso_htcondor.condor.holdings import close_if_empty, holdings, reason_to_keep
@@ -17,7 +18,6 @@ from kiso_htcondor.model.rehearsal import REHEARSED
 from kiso_htcondor.sites.base import Provider, PublicAddress
 from kiso_htcondor.sites.local.containers import HUB, RUNNING, Container
 from kiso_htcondor.sites.local.earlier import EarlierSandbox
-from kiso_htcondor.sites.local.engine import locked
 from kiso_htcondor.sites.local.image import ensure_image
 from kiso_htcondor.sites.local.layout import Layout
 from kiso_htcondor.sites.local.sandbox import LAYOUT_FILE, Sandbox

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from kiso_htcondor.base import laptop
 from kiso_htcondor.base.errors import StepError
+from kiso_htcondor.base.file_lock import locked
 from kiso_htcondor.base.files import atomic_write
 from kiso_htcondor.model.login import SshLogin
 from kiso_htcondor.sites.local import network
 from kiso_htcondor.sites.local.containers import HUB, Container, Containers
-from kiso_htcondor.sites.local.engine import Engine, choose_engine, locked
+from kiso_htcondor.sites.local.engine import Engine, choose_engine
 from kiso_htcondor.sites.local.image import BOOT, USER
 from kiso_htcondor.sites.local.network import Zone
 from kiso_htcondor.sites.local.sizes import memory_for_a_node
