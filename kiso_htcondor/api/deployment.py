@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from kiso_htcondor.base.progress import Listener, print_piece
 if TYPE_CHECKING:
     from kiso_htcondor.commands.report import HistoryReport
     from kiso_htcondor.commands.run import RunOptions
+    from kiso_htcondor.remote.connect import Connections
     from kiso_htcondor.runs.job_states import JobList
     from kiso_htcondor.runs.job_streams import JobOutput
     from kiso_htcondor.runs.preview import Preview
@@ -245,6 +247,7 @@ class Deployment(PoolMethods):
 
     def _start(self, options: RunOptions, *, up: bool, dry_run: bool) -> RunResult | Preview:
         from kiso_htcondor.commands import run
+        from kiso_htcondor.remote.connect import Connections
 
         down = options.going_down
         if down and (options.detach or dry_run):
@@ -252,30 +255,33 @@ class Deployment(PoolMethods):
             message = f"it waits for the results, so it cannot go with {flag}"
             raise InputError([Problem(Place("--down"), message, "Leave one of them out.")])
         # A live display would draw over what a driver prints.
-        with self._target.working(live=options.listener is None) as work:
+        with (
+            self._target.working(live=options.listener is None) as work,
+            contextlib.closing(Connections()) as shared,
+        ):
             if up:
                 run.check_job(work.experiment, options)
             is_down = False
             try:
                 if up:
-                    work.progress.note(self._up(work).summary)
+                    work.progress.note(self._up(work, shared).summary)
                     work.progress.next_stage()
                 if dry_run:
                     return self._advised(work.do(run.dry_run, options))
-                done = work.do(run.run, options)
+                done = work.do(run.run, options, shared)
                 if down and done.fetched:
-                    done = self._down_after(done, work)
+                    done = self._down_after(done, work, shared)
                     is_down = done.down
             finally:
                 if down and not is_down:
                     work.progress.warn(_STILL_UP)
         return self._advised(done)
 
-    def _down_after(self, done: RunResult, work: Work) -> RunResult:
+    def _down_after(self, done: RunResult, work: Work, begun: Connections) -> RunResult:
         """A refusal joins the run's findings, so that the caller still gets the run."""
         work.progress.next_stage()
         try:
-            work.progress.note(str(self._down(work, force=False)))
+            work.progress.note(str(self._down(work, force=False, begun=begun)))
         except PoolError as error:
             return replace(done, findings=[*done.findings, *error.findings])
         return replace(done, down=True)

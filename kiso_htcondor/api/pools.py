@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from kiso_htcondor.reconcile.plan_result import LivePlan, Plan
     from kiso_htcondor.reconcile.result import UpReport
     from kiso_htcondor.reconcile.status.result import StatusReport
+    from kiso_htcondor.remote.connect import Connections
 
 
 class PoolMethods:
@@ -201,18 +202,18 @@ class PoolMethods:
             words = [command] if isinstance(command, str) else command
             return capture(nodes, words, stdin.encode())
 
-    def _up(self, work: Work, **policy: Any) -> UpReport:
+    def _up(self, work: Work, begun: Connections | None = None, **policy: Any) -> UpReport:
         from kiso_htcondor.commands.up import up
         from kiso_htcondor.plan.wanted import Policy
 
         self._say_if_rehearsal(work)
-        return self._advised(work.do(up, Policy(**policy)))
+        return self._advised(work.do(up, Policy(**policy), begun))
 
-    def _down(self, work: Work, *, force: bool) -> DownReport:
+    def _down(self, work: Work, *, force: bool, begun: Connections | None = None) -> DownReport:
         from kiso_htcondor.commands.down import down
 
         self._say_if_rehearsal(work)
-        return work.do(down, force=force)
+        return work.do(down, force=force, begun=begun)
 
     def _say_if_rehearsal(self, work: Work) -> None:
         """Or a forgotten variable would let a user believe that the real pool has changed."""

@@ -12,6 +12,7 @@ from kiso_htcondor.model.experiment import Experiment
 from kiso_htcondor.reconcile.session import open_session
 from kiso_htcondor.reconcile.teardown import Teardown
 from kiso_htcondor.reconcile.visitors import leave_joined
+from kiso_htcondor.remote.connect import Connections
 from kiso_htcondor.sites.sites import Sites
 
 
@@ -36,8 +37,15 @@ class DownReport(Result):
         return "\n".join([*lines, *(verdicts or ["The pool is down."])])
 
 
-def down(experiment: Experiment, sites: Sites, progress: Progress, *, force: bool) -> DownReport:
-    with open_session(experiment, sites, progress) as session:
+def down(
+    experiment: Experiment,
+    sites: Sites,
+    progress: Progress,
+    *,
+    force: bool,
+    begun: Connections | None = None,
+) -> DownReport:
+    with open_session(experiment, sites, progress, begun) as session:
         teardown = Teardown(session, experiment, sites, force=force)
         if not force:
             teardown.guard()

@@ -8,6 +8,7 @@ from pathlib import Path
 from kiso_htcondor.base.progress import Listener, Progress
 from kiso_htcondor.inventory.varied_settings import VariedNote
 from kiso_htcondor.model.experiment import Experiment
+from kiso_htcondor.remote.connect import Connections
 from kiso_htcondor.runs.collect import collect, leave_queued
 from kiso_htcondor.runs.context import open_context, submit_node
 from kiso_htcondor.runs.preview import Preview, preview
@@ -37,19 +38,28 @@ def check_job(experiment: Experiment, options: RunOptions) -> Request:
     return request
 
 
-def run(experiment: Experiment, sites: Sites, progress: Progress, options: RunOptions) -> RunResult:
+def run(
+    experiment: Experiment,
+    sites: Sites,
+    progress: Progress,
+    options: RunOptions,
+    begun: Connections | None = None,
+) -> RunResult:
     request, output = check_job(experiment, options), options.output
     if varied := VariedNote(experiment, local=sites.local).read():
         progress.warn(
             f"the study {varied.study} has changed {', '.join(varied.settings)}. If it no longer "
             "runs, `kiso-htcondor up` puts the file's own settings back."
         )
-    with open_context(experiment, sites, progress, options.listener) as context:
+    with open_context(experiment, sites, progress, options.listener, begun) as context:
         member = submit_node(context.experiment, options.on, context.records.values())
+        context.live.connections.keep_only(member.node)  # those of an `up` before it
         stored, folder = start(context, member, request, output and output.absolute())
         if options.detach:
             return leave_queued(context, stored, folder)
-        return collect(context, stored, folder, True, wind_down=not options.going_down)
+        done = collect(context, stored, folder, True, wind_down=not options.going_down)
+        context.live.connections.keep_only(member.node)  # for a `down` after it
+        return done
 
 
 def dry_run(

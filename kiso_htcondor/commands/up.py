@@ -9,15 +9,22 @@ from kiso_htcondor.plan.wanted import Policy
 from kiso_htcondor.pool.early_logins import logging_in
 from kiso_htcondor.reconcile.preflight import preflight
 from kiso_htcondor.reconcile.result import NodeReport, UpReport, pool_reports
+from kiso_htcondor.remote.connect import Connections
 from kiso_htcondor.sites.sites import Sites
 
 _OUTDATED = "asleep; gets the change when it wakes"
 
 
-def up(experiment: Experiment, sites: Sites, progress: Progress, policy: Policy) -> UpReport:
+def up(
+    experiment: Experiment,
+    sites: Sites,
+    progress: Progress,
+    policy: Policy,
+    begun: Connections | None = None,
+) -> UpReport:
     """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
     preflight(experiment, progress, local=sites.local)
-    with logging_in(experiment, local=sites.local) as begun:
+    with logging_in(experiment, local=sites.local, begun=begun) as connections:
         from kiso_htcondor.inventory.identities import as_remembered
         from kiso_htcondor.reconcile import scripts
         from kiso_htcondor.reconcile.capacity import note_capacity
@@ -25,7 +32,7 @@ def up(experiment: Experiment, sites: Sites, progress: Progress, policy: Policy)
         from kiso_htcondor.reconcile.revoked import name_revoked
         from kiso_htcondor.reconcile.session import open_session
 
-        with open_session(experiment, sites, progress, begun) as session:
+        with open_session(experiment, sites, progress, connections) as session:
             declared = experiment
             experiment = as_remembered(declared, sites.create(progress), sites)
             scripts.name_skipped_software(declared, experiment, sites, progress)

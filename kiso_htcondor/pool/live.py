@@ -18,7 +18,7 @@ from kiso_htcondor.observe import Observation, observe
 from kiso_htcondor.pool.locks import ManagerLocks
 from kiso_htcondor.pool.power import PowerBook
 from kiso_htcondor.pool.snapshot import Snapshot
-from kiso_htcondor.remote.connect import Connections, Outcome, for_each
+from kiso_htcondor.remote.connect import Connections, Outcome, for_each, lent_or_new
 from kiso_htcondor.remote.host import Host
 
 _OTHERS_CLOCK_SECONDS = 120  # by which the clock of another's manager may differ from our nodes'
@@ -124,7 +124,7 @@ def connect(
     begun: Connections | None = None,
 ) -> Iterator[LivePool]:
     with (
-        contextlib.closing(begun or Connections(connect_seconds)) as connections,
+        lent_or_new(begun, connect_seconds) as connections,
         contextlib.closing(ManagerLocks(connections, progress or Progress())) as locks,
     ):
         live = LivePool(connections, locks)

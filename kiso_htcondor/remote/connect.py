@@ -92,6 +92,13 @@ class Connections:
             with self._lock:
                 self._users[login] -= 1
 
+    def keep_only(self, node: Node) -> None:
+        """Close the others that are idle, as their nodes may sleep before they are used again."""
+        with self._lock:
+            for login in [each for each in self._channels if not self._users[each]]:
+                if login != node.login:
+                    self._channels.pop(login).close()
+
     def is_open_to(self, node: Node) -> bool:
         return node.login in self._channels
 
@@ -117,6 +124,17 @@ class Connections:
         for channel in list(self._channels.values()):
             channel.close()
         self._dialer.close()
+
+
+@contextlib.contextmanager
+def lent_or_new(lent: Connections | None, connect_seconds: float = 10) -> Iterator[Connections]:
+    """Lent ones stay open for their owner, unless the work fails."""
+    connections = lent or Connections(connect_seconds)
+    with contextlib.ExitStack() as closing:
+        closing.callback(connections.close)
+        yield connections
+        if lent:
+            closing.pop_all()
 
 
 def for_each(

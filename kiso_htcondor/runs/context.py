@@ -23,7 +23,7 @@ from kiso_htcondor.model.experiment import Experiment, Member, Pool
 from kiso_htcondor.model.records import PoolRecord
 from kiso_htcondor.pool import LivePool, connect
 from kiso_htcondor.reconcile.revoked import stays_out
-from kiso_htcondor.remote.connect import for_each, in_background
+from kiso_htcondor.remote.connect import Connections, for_each, in_background
 from kiso_htcondor.runs.fetch.fetcher import Fetcher
 from kiso_htcondor.runs.fetch.shared_folders import SharedFolders
 from kiso_htcondor.runs.fetch.task_fetcher import TaskFetcher
@@ -233,10 +233,14 @@ class Context:
 
 @contextlib.contextmanager
 def open_context(
-    experiment: Experiment, sites: Sites, progress: Progress, listener: Listener | None = None
+    experiment: Experiment,
+    sites: Sites,
+    progress: Progress,
+    listener: Listener | None = None,
+    begun: Connections | None = None,
 ) -> Iterator[Context]:
     declared, experiment = experiment, located(experiment, sites)
-    with connect(progress) as live:
+    with connect(progress, begun=begun) as live:
         records = read_records(
             [member for member in experiment.members if member.keeps_record], live
         )

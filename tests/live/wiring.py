@@ -110,6 +110,6 @@ class LabSandbox(Sandbox):
             list(threads.map(start, hosts))
 
     def login_through_hub(self, address, user, known_hosts):
-        proxy = f"nsenter --target={self._hub_process} --mount --net /bin/nc -N %h %p"
+        proxy = f"nsenter --target={self._hub_process} --mount --net {network.RELAY}"
         keys = {"key": str(self.key), "known_hosts": str(known_hosts)}
         return SshLogin(address, user, proxy_command=proxy, use_ssh_config=False, **keys)

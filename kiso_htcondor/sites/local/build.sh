@@ -10,7 +10,7 @@ case $(. /etc/os-release && echo "$ID") in
 debian) ;;
 *) echo 'The base image is not Debian.' && exit 1 ;;
 esac
-apt-get update -q --error-on=any
+apt-get update -q --error-on=any -o Acquire::Languages=none
 build=$(apt-cache policy condor | sed -n 's/^ *Candidate: //p')
 echo "$build" >&3
 [ "$build" != "$UNWANTED_BUILD" ] || exit 0
@@ -18,10 +18,19 @@ echo "$build" >&3
 # This container has the engine's own network, in which no service may start.
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
 chmod +x /usr/sbin/policy-rc.d
-printf 'force-unsafe-io\npath-exclude=/usr/share/doc/*\npath-exclude=/usr/share/locale/*\n' \
-    >/etc/dpkg/dpkg.cfg.d/kiso-htcondor-image
+{
+    echo force-unsafe-io
+    printf 'path-exclude=/usr/share/%s\n' 'doc/*' 'locale/*' 'man/*/*'
+} >/etc/dpkg/dpkg.cfg.d/kiso-htcondor-image
+# Packages would call these again and again. Two run once instead, and keys come at a node's boot.
+skipped=$(mktemp -d)
+for program in py3compile update-ca-certificates ssh-keygen; do
+    ln -s /bin/true "$skipped/$program"
+done
 # shellcheck disable=SC2086
-apt-get install -qy --no-install-recommends $INSTALLED
+apt-get install -qy --no-install-recommends -o "DPkg::Path=$skipped:$PATH" $INSTALLED
+py3compile /usr/lib/python3/dist-packages &
+update-ca-certificates
 rm -f /usr/sbin/policy-rc.d /etc/dpkg/dpkg.cfg.d/kiso-htcondor-image /etc/apt/apt.conf.d/docker-*
 
 # Nodes have no route out, so they carry the packages that they may be asked to install.
@@ -45,7 +54,7 @@ if [ -n "$OFFERED" ] || [ ! -e Packages ]; then
     } >Release
 fi
 apt-get clean
-rm -rf /etc/apt/sources.list.d/* /var/lib/apt/lists/*
+rm -rf "$skipped" /etc/apt/sources.list.d/* /var/lib/apt/lists/*
 echo 'deb [trusted=yes] file:/srv/packages ./' >/etc/apt/sources.list
 
 id "$USER_NAME" 2>/dev/null || useradd --create-home --shell /bin/bash --password '*' "$USER_NAME"
@@ -71,3 +80,4 @@ printf '[Service]\nEnvironment=_CONDOR_ENABLE_KERNEL_TUNING=false\nLimitNOFILE=4
 # No daemon is to start before it has its configuration.
 rm -f /etc/systemd/system/multi-user.target.wants/condor.service
 own_files
+wait

@@ -23,8 +23,8 @@ BASE_VARIABLE, _DEFAULT_BASE = "KISO_HTCONDOR_BASE_IMAGE", "debian:13"
 BOOT, FORWARD = "/boot.sh", "/usr/local/sbin/forward"
 
 _SYSTEM = (
-    *("ca-certificates", "dbus", "iproute2", "netcat-openbsd", "nftables", "openssh-server"),
-    *("procps", "python3", "python3-apt", "sudo", "systemd", "systemd-sysv"),
+    *("ca-certificates", "dbus", "iproute2", "nftables", "openssh-server", "procps"),
+    *("python3", "python3-apt", "socat", "sudo", "systemd", "systemd-sysv"),
 )
 _CONDOR = ("condor", "curl")  # what `up` would install
 _BUILD_LABEL = "kiso-htcondor.build"

@@ -20,6 +20,8 @@ LAPTOP = "198.51.100.1"
 NAT_RANGE = IPv4Network("198.51.100.0/24")
 FLOATING_RANGE = IPv4Network("203.0.113.0/24")
 MAX_ZONES = 250
+# For the hub to run as ssh's ProxyCommand. Without `nodelay`, each command waits 40 ms for an ACK.
+RELAY = "socat - TCP:%h:%p,nodelay"
 
 
 @dataclass
@@ -122,10 +124,12 @@ def zone_script(zone: Zone) -> str:
     """Nodes wait for the bridge, so that comes last."""
     router, far_end, port = zone.router, _uplink_address(zone), f"router{zone.number}"
     inside, mac = _inside(zone), _mac(zone, zone.router_address)
+    # Linux takes up to a second to bring up a pair whose ends have the same index.
+    index = 1_000_000 + 2 * zone.number
     links = _ip(
         "",
-        f"link add {router} type veth peer name uplink netns {router}",
-        f"link add {port} type veth peer name lan address {mac} netns {router}",
+        f"link add {router} index {index} type veth peer name uplink netns {router}",
+        f"link add {port} index {index + 1} type veth peer name lan address {mac} netns {router}",
         f"address add {LAPTOP} peer {far_end} dev {router}",
         f"link set {router} up",
     )
@@ -173,8 +177,8 @@ def await_sshd(places: Mapping[int, tuple[Zone, str]], seconds: int) -> str:
     """
     waits = (
         f"timeout {seconds} sh -c 'until grep -qs 1 /sys/class/net/node{number}-0/carrier; do "
-        f"sleep 0.02; done; until {_inside(zone)}nc -zw1 {address} 22 2>/dev/null; "
-        f"do sleep 0.05; done; echo {number}' &\n"
+        f"sleep 0.02; done; until {_inside(zone)}socat -u /dev/null "
+        f"TCP:{address}:22,connect-timeout=1 2>/dev/null; do sleep 0.03; done; echo {number}' &\n"
         for number, (zone, address) in places.items()
     )
     return f"{''.join(waits)}wait\n"

@@ -156,7 +156,7 @@ class Sandbox:
         )
 
     def _proxy_command(self, container: Container) -> str:
-        return f"{self._exec_in(self.containers.name_of(HUB))} nc -N %h %p"
+        return f"{self._exec_in(self.containers.name_of(HUB))} {network.RELAY}"
 
     def _exec_in(self, container: str) -> str:
         return shlex.join([self.engine.program, "exec", "-i", container]).replace("%", "%%")
