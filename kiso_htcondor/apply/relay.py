@@ -12,7 +12,6 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -41,24 +40,20 @@ class Outcome:
 
 class Relay:
     def __init__(self, work: Sequence[Work], connections: Connections, progress: Progress) -> None:
-        self.workers = min(len(work), NODES_AT_ONCE)
-        self._installs = AsyncInstalls(work, self.workers, connections, progress)
+        self._installs = AsyncInstalls(work, min(len(work), NODES_AT_ONCE), connections, progress)
         self._work = {each.node.name: each for each in self._installs.order}
         self._connections, self._progress = connections, progress
         self.outcomes = {name: Outcome() for name in self._work}
 
     @contextlib.contextmanager
-    def listening(self, path: Path) -> Iterator[None]:
-        with socket.socket(socket.AF_UNIX) as server:
-            server.bind(str(path))
-            server.listen(128)
-            threading.Thread(target=self._accept, args=[server], daemon=True).start()
-            try:
-                yield
-            finally:
-                self._installs.close()
-                with contextlib.suppress(OSError):
-                    server.shutdown(socket.SHUT_RDWR)
+    def answering(self, server: socket.socket) -> Iterator[None]:
+        threading.Thread(target=self._accept, args=[server], daemon=True).start()
+        try:
+            yield
+        finally:
+            self._installs.close()
+            with contextlib.suppress(OSError):
+                server.shutdown(socket.SHUT_RDWR)
 
     def _accept(self, server: socket.socket) -> None:
         with contextlib.suppress(OSError):

@@ -25,6 +25,7 @@ def up(
     """Raises InputError before anything has changed, and PoolError unless the pool is ready."""
     preflight(experiment, progress, local=sites.local)
     with logging_in(experiment, local=sites.local, begun=begun) as connections:
+        from kiso_htcondor.inventory.cache import read_identities
         from kiso_htcondor.inventory.identities import as_remembered
         from kiso_htcondor.reconcile import scripts
         from kiso_htcondor.reconcile.capacity import note_capacity
@@ -33,6 +34,8 @@ def up(
         from kiso_htcondor.reconcile.session import open_session
 
         with open_session(experiment, sites, progress, connections) as session:
+            if not read_identities(experiment, sites):  # a first `up` has work for it
+                session.ansible.load_ahead(len(experiment.members))
             declared = experiment
             experiment = as_remembered(declared, sites.create(progress), sites)
             scripts.name_skipped_software(declared, experiment, sites, progress)

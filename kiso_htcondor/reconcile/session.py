@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from kiso_htcondor.apply.playbook import apply
+from kiso_htcondor.apply.process import Ansible
 from kiso_htcondor.apply.python import ensure_python
 from kiso_htcondor.apply.relay import Outcome
 from kiso_htcondor.apply.work import Work
@@ -31,7 +31,7 @@ _LOGS_KEPT = 20
 class Session:
     live: LivePool
     progress: Progress
-    log: Path
+    ansible: Ansible
 
     def host_with_python(self, member: Member, snapshot: Snapshot) -> Host:
         """Install Python where there is none."""
@@ -50,7 +50,7 @@ class Session:
         prepared = for_each([member for member in work if work[member]], prepare)
         ready = [outcome for _, outcome in prepared if isinstance(outcome, Work)]
         failed = {m.name: Outcome(error=e) for m, e in prepared if isinstance(e, StepError)}
-        return {**failed, **apply(ready, self.live.connections, self.progress, self.log)}
+        return {**failed, **apply(ready, self.live.connections, self.progress, self.ansible)}
 
     def play_or_find(self, work: Mapping[Member, Steps], snapshot: Snapshot) -> list[Finding]:
         outcomes = self.play(work, snapshot)
@@ -66,4 +66,6 @@ def open_session(
     with local_lock(folder, progress), connect(progress, begun=begun) as live:
         for old in sorted(folder.glob("logs/ansible-*.log"))[:-_LOGS_KEPT]:
             old.unlink()
-        yield Session(live, progress, folder / "logs" / time.strftime("ansible-%Y%m%d-%H%M%S.log"))
+        log = folder / "logs" / time.strftime("ansible-%Y%m%d-%H%M%S.log")
+        with contextlib.closing(Ansible(log)) as ansible:
+            yield Session(live, progress, ansible)

@@ -1,8 +1,8 @@
 """The relay over its real socket, asked as Ansible's plugins ask it."""
 
+import socket
 import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -39,7 +39,8 @@ def outcomes(monkeypatch):
     relay = Relay(work, connections, Progress())
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir=laptop.SOCKETS_FOLDER))
-        stack.enter_context(relay.listening(Path(folder, "relay")))
+        server = stack.enter_context(socket.create_server(f"{folder}/relay", family=socket.AF_UNIX))
+        stack.enter_context(relay.answering(server))
         monkeypatch.setenv(SOCKET_VARIABLE, f"{folder}/relay")
         yield relay.outcomes
 

@@ -11,7 +11,7 @@ fi
 # It starts in the hub's network, and leaves that with a cable to its zone's bridge.
 if [ -n "${NODE_PORT:-}" ]; then
     if [ -z "${1:-}" ]; then
-        until ip link show "$NODE_BRIDGE" >/dev/null 2>&1; do sleep 0.02; done
+        until ip link show "$NODE_BRIDGE" >/dev/null 2>&1; do sleep 0.05; done
         ip link delete "$NODE_PORT" 2>/dev/null || true # the kernel frees the last boot's late
         exec unshare --net "$0" moved 9</proc/self/ns/net
     fi

@@ -65,14 +65,21 @@ chmod 440 "/etc/sudoers.d/$USER_NAME"
 rm -f /etc/ssh/ssh_host_* /etc/machine-id /var/lib/dbus/machine-id
 touch /etc/machine-id
 echo 'HostKey /etc/ssh/ssh_host_ed25519_key' >/etc/ssh/sshd_config.d/host-key.conf
+# It takes OpenSSH 9.0 to 9.8 a tenth of a second for each login, and ours stay in the engine.
+echo 'KexAlgorithms -sntrup761*' >/etc/ssh/sshd_config.d/key-exchange.conf
 # So a node takes logins as soon as its sshd listens.
 ln -sf /dev/null /etc/tmpfiles.d/systemd-nologin.conf
 
 # The kernel, its consoles and its disks belong to the engine.
 for unit in getty.target fstrim.timer systemd-modules-load.service systemd-sysctl.service \
     systemd-binfmt.service sys-kernel-config.mount sys-kernel-debug.mount \
-    sys-kernel-tracing.mount apt-daily.timer apt-daily-upgrade.timer; do
+    sys-kernel-tracing.mount dev-hugepages.mount sys-fs-fuse-connections.mount \
+    systemd-remount-fs.service systemd-logind.service apt-daily.timer apt-daily-upgrade.timer; do
     ln -sf /dev/null "/etc/systemd/system/$unit"
+done
+mkdir -p /etc/systemd/system-generators
+for generator in debug getty gpt-auto hibernate-resume run ssh system-update tpm2; do
+    ln -sf /dev/null "/etc/systemd/system-generators/systemd-$generator-generator"
 done
 mkdir -p /etc/systemd/system/condor.service.d
 printf '[Service]\nEnvironment=_CONDOR_ENABLE_KERNEL_TUNING=false\nLimitNOFILE=4096\n' \
@@ -81,3 +88,5 @@ printf '[Service]\nEnvironment=_CONDOR_ENABLE_KERNEL_TUNING=false\nLimitNOFILE=4
 rm -f /etc/systemd/system/multi-user.target.wants/condor.service
 own_files
 wait
+# Or each first boot would make again what the packages' scripts have made.
+/usr/lib/systemd/systemd-update-done

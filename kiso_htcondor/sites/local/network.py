@@ -177,8 +177,8 @@ def await_sshd(places: Mapping[int, tuple[Zone, str]], seconds: int) -> str:
     """
     waits = (
         f"timeout {seconds} sh -c 'until grep -qs 1 /sys/class/net/node{number}-0/carrier; do "
-        f"sleep 0.02; done; until {_inside(zone)}socat -u /dev/null "
-        f"TCP:{address}:22,connect-timeout=1 2>/dev/null; do sleep 0.03; done; echo {number}' &\n"
+        f"sleep 0.1; done; {_inside(zone)}socat -u /dev/null "
+        f"TCP:{address}:22,connect-timeout=1,forever,interval=0.03 && echo {number}' &\n"
         for number, (zone, address) in places.items()
     )
     return f"{''.join(waits)}wait\n"

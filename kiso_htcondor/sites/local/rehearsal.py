@@ -211,7 +211,7 @@ class Rehearsal(Provider):
 
     def _states(self, nodes: Sequence[Node], layout: Layout) -> dict[str, str]:
         """By node id, for those that have a container."""
-        found = self.sandbox.containers.find()
+        found = self.sandbox.containers.find() if layout.seats else {}
         return {
             node.id: found[host.number].state
             for node in nodes

@@ -12,10 +12,10 @@ pytestmark = pytest.mark.long
 WITH_TWO_WORKERS = """
 import resource
 from kiso_htcondor.__main__ import main
-from kiso_htcondor.apply import relay
+from kiso_htcondor.apply import process, relay
 from kiso_htcondor.remote import connect
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-relay.NODES_AT_ONCE = connect.OPEN_CONNECTIONS = 2
+process.NODES_AT_ONCE = relay.NODES_AT_ONCE = connect.OPEN_CONNECTIONS = 2
 main()
 """
 # apt runs this hook beneath whatever started it.

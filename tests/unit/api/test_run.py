@@ -109,7 +109,7 @@ def test_a_refused_down_still_gives_the_run(engine, cli):
     assert (code, document["succeeded"], document["down"]) == (1, True, False)
     assert document["findings"][0]["cause"] == "others' jobs are queued"
     assert document["findings"][0]["code"] == "queue_not_empty"
-    assert engine.down.call_args.kwargs == {"force": False}
+    assert engine.down.call_args.kwargs["force"] is False
 
 
 def test_ctrl_c_keeps_the_pool_and_does_not_advise_a_second_run(engine, cli):

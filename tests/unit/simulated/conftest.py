@@ -35,6 +35,7 @@ def laptop(request, tmp_path, monkeypatch):
         "remote.connect.open_channel": lambda login, *_: FakeChannel(laptop.world, login.host),
         "remote.connect.ThreadPoolExecutor": InTurn,
         "reconcile.session.apply": lambda *arguments: fake_roles.apply(laptop.world, *arguments),
+        "reconcile.session.Ansible.load_ahead": lambda *_: None,
         "reconcile.watch.time": Clock(laptop),
         "reconcile.builds.ask_offer": lambda *_: Offer(tuple(laptop.offered)),
         "model.releases.advisories.table": lambda: ADVISORIES,
