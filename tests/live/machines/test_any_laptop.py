@@ -33,6 +33,21 @@ cp -r checkout/examples/sweep home/; rm -rf home/sweep/results; chown -R 65534 h
 for hidden in /run /var/lib /tmp; do mount -t tmpfs none $hidden; done
 echo ready; exec sleep 1800
 """
+CGROUP_TREES = Path("/sys/fs/cgroup"), Path("/sys/fs/cgroup/unified")
+USER_SESSION = """
+echo $$ >"$2/cgroup.procs"; chown -R 65534:65534 "$1" "$2"
+echo nobody:2000000:65536 >"$1/ids"; for file in subuid subgid; do mount --bind "$1/ids" /etc/$file; done
+exec unshare --cgroup sh -ec '
+    umount --recursive /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    for own in /run /tmp; do mount -t tmpfs none $own; done
+    mkdir -p /run/systemd/system; install -d -m 700 -o 65534 /run/user/65534; cd /
+    exec setpriv --reuid=65534 --regid=65534 --clear-groups env --ignore-environment \
+        PATH=/usr/sbin:/usr/bin HOME="$0/home" XDG_RUNTIME_DIR=/run/user/65534 sh -ec "
+        /usr/lib/systemd/systemd --user --unit=basic.target &
+        until systemctl --user is-active --quiet dbus.socket 2>/dev/null; do sleep 0.1; done
+        exec systemd-run --user --wait --property=Delegate=yes \
+            podman system service --time=1800 unix://$0/socket"' "$1"
+"""
 
 
 @contextlib.contextmanager
@@ -75,6 +90,28 @@ def podman(folder):
         yield {"CONTAINER_HOST": "unix:///mnt/engine/socket"}
 
 
+@contextlib.contextmanager
+def rootless_podman(folder):
+    """As in `podman machine`: a user's own, under that user's systemd, on cgroup v2."""
+    group = (
+        next(each for each in CGROUP_TREES if (each / "cgroup.controllers").exists()) / folder.name
+    )
+    group.mkdir()
+    (folder / "home").mkdir()
+    podman = ["podman", f"--url=unix://{folder}/socket"]
+    try:
+        apart = ["unshare", "--net", "--mount", "sh", "-ec", USER_SESSION, "sh", folder, group]
+        with running(*apart):
+            wait_until((folder / "socket").exists)
+            load = ["sh", "-c", 'podman save "$0" | "$@" load', images.bare(), *podman]
+            subprocess.run(load, check=True)
+            yield {"CONTAINER_HOST": "unix:///mnt/engine/socket"}
+    finally:
+        (group / "cgroup.kill").write_text("1")
+        wait_until(lambda: "populated 0" in (group / "cgroup.events").read_text())
+        subprocess.run(["find", group, "-depth", "-type", "d", "-delete"], check=True)
+
+
 class Mac:
     def __init__(self, process, engine, socket, variables):
         self.engine, self.socket = engine, socket
@@ -97,9 +134,10 @@ class Mac:
         return done
 
 
-@pytest.fixture(params=[docker, podman], ids=lambda engine: engine.__name__)
+@pytest.fixture(params=[docker, podman, rootless_podman], ids=lambda engine: engine.__name__)
 def mac(request, turn_to_rehearse):
-    name, folder = request.param.__name__, Path(tempfile.mkdtemp(dir="/var/tmp"))
+    name = request.param.__name__.removeprefix("rootless_")
+    folder = Path(tempfile.mkdtemp(dir="/var/tmp"))
     folder.chmod(0o755)
     shared = CHECKOUT, sysconfig.get_path("purelib"), folder, f"{PROGRAMS} {name}"
     apart = ["unshare", "--net", "--mount", "sh", "-ec", APART, "sh", *shared]
