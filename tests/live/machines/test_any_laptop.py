@@ -36,7 +36,8 @@ echo ready; exec sleep 1800
 CGROUP_TREES = Path("/sys/fs/cgroup"), Path("/sys/fs/cgroup/unified")
 USER_SESSION = """
 echo $$ >"$2/cgroup.procs"; chown -R 65534:65534 "$1" "$2"
-echo nobody:2000000:65536 >"$1/ids"; for file in subuid subgid; do mount --bind "$1/ids" /etc/$file; done
+echo nobody:2000000:65536 >"$1/ids"
+for file in subuid subgid; do mount --bind "$1/ids" /etc/$file; done
 exec unshare --cgroup sh -ec '
     umount --recursive /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup
     for own in /run /tmp; do mount -t tmpfs none $own; done
@@ -46,7 +47,7 @@ exec unshare --cgroup sh -ec '
         /usr/lib/systemd/systemd --user --unit=basic.target &
         until systemctl --user is-active --quiet dbus.socket 2>/dev/null; do sleep 0.1; done
         exec systemd-run --user --wait --property=Delegate=yes \
-            podman system service --time=1800 unix://$0/socket"' "$1"
+            podman --storage-driver=overlay system service --time=1800 unix://$0/socket"' "$1"
 """
 
 
@@ -154,7 +155,7 @@ def mac(request, turn_to_rehearse):
 
 def test_the_readmes_command_and_then_two_sites_behind_nat(mac):
     line = lines("README.md", "--up --down --local")[-1]
-    mac.socket.chmod(0o600)
+    mac.socket.chmod(0)
     assert "you have no right to use" in mac.type(line, status=2).stderr
     mac.socket.chmod(0o666)
 
