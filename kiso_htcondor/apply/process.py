@@ -84,6 +84,7 @@ def _started(nodes: int, log: Path) -> Iterator[Process]:
             try:
                 yield Process(server, process, folder)
             finally:
+                server.close()  # or one that is too young for the signal would wait here for ever
                 if process.poll() is None:
                     with contextlib.suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGTERM)

@@ -39,8 +39,9 @@ def test_ansible_reaches_the_relay_under_a_tmpdir_too_long_for_a_socket(
 
 
 LOAD_AHEAD = """
-import os, pathlib, sys
+import os, pathlib, signal, sys
 from kiso_htcondor.apply.process import Ansible
+signal.signal(signal.SIGTERM, signal.SIG_IGN)  # so that Ansible misses it
 ansible = Ansible(pathlib.Path(sys.argv[1]))
 ansible.load_ahead(1)
 print(ansible._ahead.folder, flush=True)
@@ -50,7 +51,8 @@ print(ansible._ahead.folder, flush=True)
 @pytest.mark.parametrize("ending", ["ansible.close()", "os.kill(os.getpid(), 9)"])
 def test_ansible_that_gets_no_play_leaves_nothing(tmp_path, ending):
     program = [sys.executable, "-c", LOAD_AHEAD + ending, tmp_path / "log"]
-    folder = Path(subprocess.run(program, capture_output=True, text=True).stdout.strip())
+    done = subprocess.run(program, capture_output=True, text=True, timeout=120)
+    folder = Path(done.stdout.strip())
 
     assert folder.name.startswith("kiso-htcondor-")
     for _ in range(600):  # it goes once Ansible has ended
