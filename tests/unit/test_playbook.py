@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from kiso_htcondor.apply.work import Work
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.model.steps import Step
 from kiso_htcondor.remote.connect import Connections
+from tests.live.lab import wait_until
 from tests.stand_ins.nodes import as_declared, make_node
 
 
@@ -55,9 +55,7 @@ def test_ansible_that_gets_no_play_leaves_nothing(tmp_path, ending):
     folder = Path(done.stdout.strip())
 
     assert folder.name.startswith("kiso-htcondor-")
-    for _ in range(600):  # it goes once Ansible has ended
-        time.sleep(0.1 * folder.exists())
-    assert not folder.exists()
+    assert wait_until(lambda: not folder.exists())
 
 
 def test_ansible_takes_up_the_settings_that_keep_it_from_spinning(tmp_path):

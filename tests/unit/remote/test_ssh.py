@@ -8,7 +8,7 @@ import pytest
 
 from kiso_htcondor.base.errors import StepError, UnreachableError
 from kiso_htcondor.remote import ssh_master
-from kiso_htcondor.remote.connect import Connections, for_each
+from kiso_htcondor.remote.connect import Connections, for_each, lent_or_new
 from kiso_htcondor.remote.ssh_config import interactive_command
 from kiso_htcondor.remote.ssh_failures import JumpHostError
 from tests.live.lab import wait_until
@@ -203,3 +203,20 @@ def test_a_login_ahead_is_the_first_commands_own(serve, connections, fault):
     if fault:
         failure(connections, node)
         assert len(server.connections) == 2
+
+
+def test_lent_connections_keep_the_one_login_until_a_stage_fails(serve, connections):
+    servers = serve(), serve()
+    kept, other = map(node_at, servers)
+
+    for _ in range(2):
+        with lent_or_new(connections) as lent:
+            assert [lent.host(node).run("echo here").text for node in (kept, other)] == [
+                "here\n"
+            ] * 2
+            lent.keep_only(kept)
+    with pytest.raises(KeyboardInterrupt), lent_or_new(connections):
+        raise KeyboardInterrupt
+
+    assert [len(server.connections) for server in servers] == [1, 2]
+    assert isinstance(failure(connections, kept), UnreachableError)
