@@ -122,7 +122,7 @@ def test_a_wrong_key_installs_nothing_and_leaves_apt_working(node, repositories)
 def test_flaky_downloads_and_broken_sources_do_not_stop_it(node, repositories):
     node.write("/etc/apt/sources.list.d/gone.list", f"deb {repositories.url('gone')} x main\n")
     node.write("/etc/apt/sources.list.d/typo.list", "dbe nonsense\n")
-    node.run("rm -r /var/lib/apt/lists/*")
+    node.run("rm -rf /var/lib/apt/lists/*")
     # More failures than apt retries by itself.
     counter = repositories.cut_short("vendor/repo/debian/25.0/pool/condor_25.0.11*.deb", 6)
     converge(node, pegasus=True)
@@ -232,8 +232,8 @@ def test_a_container_without_systemd_gets_debians_own_package(module_lab):
     [container] = module_lab.add("container", systemd=False)
     container.run(
         "echo 127.0.1.1 container >>/etc/hosts;"  # as `up` does, or HTCondor waits for DNS
-        "install -m 600 /run/seed/host_key /etc/ssh/ssh_host_ed25519_key;"
-        "install -m 644 /run/seed/authorized_keys /etc/ssh/authorized_keys; mkdir -p /run/sshd;"
+        "ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key;"
+        'echo "$NODE_KEY" >/etc/ssh/authorized_keys; mkdir -p /run/sshd;'
         "/usr/sbin/sshd -o AuthorizedKeysFile=/etc/ssh/authorized_keys"
     )
     assert not stages.observe(container, source="distro").systemd
