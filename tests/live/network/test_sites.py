@@ -67,6 +67,9 @@ def test_root_on_the_manager_calls_a_node_behind_nat(pool):
 def test_each_submit_node_reads_the_others_queue_and_cannot_change_it(pool):
     nodes = pool.manager, pool.submit
     jobs = [Job.shell(node, "true", more="hold = true") for node in nodes]
+    # `-global` asks only the schedds whose last ad had jobs.
+    ads = "condor_status -schedd -af TotalHeldJobs"
+    wait_until(lambda: pool.manager.run(ads).stdout.split() == ["1", "1"])
     for node, user in itertools.product(nodes, (USER, "root")):
         listing = node.run("condor_q -global -allusers -af GlobalJobId", user=user).stdout
         assert {line.partition("#")[0] for line in listing.split()} == {
