@@ -98,4 +98,5 @@ def test_values_that_are_not_addresses_never_reach_the_script(node):
     output = apply(node, check=False, **CARD | {"mac": "$(touch /oops)"})
 
     assert "is not a hardware address" in output
-    assert node.run("find /oops /usr/local/sbin -type f", check=False).stdout == ""
+    node.run("test ! -e /oops")
+    assert node.run("find /etc /usr/local -name '*htcondor-public*'").stdout == ""
