@@ -10,7 +10,7 @@ from unittest import mock
 from benchmarks.figures import timed
 from kiso_htcondor.__main__ import OBJECTS_BETWEEN_COLLECTIONS
 from tests.unit.simulated import fake_roles
-from tests.unit.simulated.conftest import InTurn
+from tests.unit.simulated.conftest import ADVISORIES, InTurn
 from tests.unit.simulated.fake_host import FakeChannel, FakeHost
 from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, Laptop
 from tests.unit.simulated.machine import Machine
@@ -25,6 +25,7 @@ def simulated_laptop(count):
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict("os.environ", XDG_STATE_HOME=folder),
         mock.patch.object(Machine, "hostname", hostname),
+        mock.patch("kiso_htcondor.model.releases.advisories.table", lambda: ADVISORIES),
     ):
         laptop = Laptop(Path(folder), disposable=False)
         laptop.kinds = {address: [EXECUTE] for address in addresses}
