@@ -25,7 +25,7 @@ def simulated_laptop(count):
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict("os.environ", XDG_STATE_HOME=folder),
         mock.patch.object(Machine, "hostname", hostname),
-        mock.patch("kiso_htcondor.model.releases.advisories.table", lambda: ADVISORIES),
+        mock.patch("kiso_htcondor.model.releases.advisories.table", return_value=ADVISORIES),
     ):
         laptop = Laptop(Path(folder), disposable=False)
         laptop.kinds = {address: [EXECUTE] for address in addresses}
