@@ -9,10 +9,11 @@ from unittest import mock
 
 from benchmarks.figures import timed
 from kiso_htcondor.__main__ import OBJECTS_BETWEEN_COLLECTIONS
+from kiso_htcondor.observe.packages import Offer
 from tests.unit.simulated import fake_roles
 from tests.unit.simulated.conftest import ADVISORIES, InTurn
 from tests.unit.simulated.fake_host import FakeChannel, FakeHost
-from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, Laptop
+from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, Desk, Laptop
 from tests.unit.simulated.machine import Machine
 
 
@@ -25,6 +26,7 @@ def simulated_laptop(count):
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict("os.environ", XDG_STATE_HOME=folder),
         mock.patch.object(Machine, "hostname", hostname),
+        mock.patch("kiso_htcondor.reconcile.builds.ask_offer", return_value=Offer(Desk.offered)),
         mock.patch("kiso_htcondor.model.releases.advisories.table", return_value=ADVISORIES),
     ):
         laptop = Laptop(Path(folder), disposable=False)
