@@ -27,7 +27,8 @@ def simulated_laptop(count):
         mock.patch.dict("os.environ", XDG_STATE_HOME=folder),
         mock.patch.object(Machine, "hostname", hostname),
         mock.patch("kiso_htcondor.reconcile.builds.ask_offer", return_value=Offer(Desk.offered)),
-        mock.patch("kiso_htcondor.model.releases.advisories.table", return_value=ADVISORIES),
+        # Not a mock, whose record of calls would be timed too.
+        mock.patch.multiple("kiso_htcondor.model.releases.advisories", table=lambda: ADVISORIES),
     ):
         laptop = Laptop(Path(folder), disposable=False)
         laptop.kinds = {address: [EXECUTE] for address in addresses}
