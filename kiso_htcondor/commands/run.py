@@ -53,7 +53,8 @@ def run(
         )
     with open_context(experiment, sites, progress, options.listener, begun) as context:
         member = submit_node(context.experiment, options.on, context.records.values())
-        context.live.connections.keep_only(member.node)  # those of an `up` before it
+        managers = (each.node for each in context.experiment.members if each.keeps_record)
+        context.live.connections.keep_only(member.node, *managers)  # of an `up` before it
         stored, folder = start(context, member, request, output and output.absolute())
         if options.detach:
             return leave_queued(context, stored, folder)

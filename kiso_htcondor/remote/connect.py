@@ -92,11 +92,11 @@ class Connections:
             with self._lock:
                 self._users[login] -= 1
 
-    def keep_only(self, node: Node) -> None:
+    def keep_only(self, *nodes: Node) -> None:
         """Close the others that are idle, as their nodes may sleep before they are used again."""
         with self._lock:
-            for login in [each for each in self._channels if not self._users[each]]:
-                if login != node.login:
+            for login in self._channels.keys() - {node.login for node in nodes}:
+                if not self._users[login]:
                     self._channels.pop(login).close()
 
     def is_open_to(self, node: Node) -> bool:
