@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import figures
 from kiso_htcondor.accounting import JobLog, Run, write_files
+from kiso_htcondor.runs.results import rows_of
 from tests.stand_ins import event_log
 
 NODES = 32
@@ -38,7 +39,7 @@ def _follow_and_report(folder, count):
             assert book.counts.total() == len(book.jobs)
     setup = event_log.setup(NODES if count > 1 else 1)
     write_files(folder, book.jobs.values(), setup, Run("1", "sweep.sub"))
-    assert len([job.row() for job in book.jobs.values()]) == count  # as `run` returns them
+    assert len(rows_of(book.jobs.values())) == count  # as `run` returns them
 
 
 if __name__ == "__main__":
