@@ -117,7 +117,8 @@ def _waves(changes: Sequence[Change]) -> list[list[str]]:
 
 def _diff(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     lines: list[str] = []
-    for name in sorted({*old, *new}):
+    # difflib takes as long over equal files as over others.
+    for name in sorted(name for name in {*old, *new} if old.get(name) != new.get(name)):
         path = f"{node_files.CONFIG_FOLDER}/{name}"
         before, after = (files.get(name, "").splitlines() for files in (old, new))
         lines += difflib.unified_diff(before, after, path, path, n=0, lineterm="")
