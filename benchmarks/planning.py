@@ -3,17 +3,13 @@
 import contextlib
 import gc
 import tempfile
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
 from benchmarks.figures import timed
 from kiso_htcondor.__main__ import OBJECTS_BETWEEN_COLLECTIONS
-from kiso_htcondor.observe.packages import Offer
-from tests.unit.simulated import fake_roles
-from tests.unit.simulated.conftest import ADVISORIES, InTurn
-from tests.unit.simulated.fake_host import FakeChannel, FakeHost
-from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, Desk, Laptop
+from tests.unit.simulated.fakes import answering_at_once, simulated_builds
+from tests.unit.simulated.laptop import EXECUTE, MANAGER, SUBMIT, Laptop
 from tests.unit.simulated.machine import Machine
 
 
@@ -26,27 +22,19 @@ def simulated_laptop(count):
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict("os.environ", XDG_STATE_HOME=folder),
         mock.patch.object(Machine, "hostname", hostname),
-        mock.patch("kiso_htcondor.reconcile.builds.ask_offer", return_value=Offer(Desk.offered)),
-        # Not a mock, whose record of calls would be timed too.
-        mock.patch.multiple("kiso_htcondor.model.releases.advisories", table=lambda: ADVISORIES),
     ):
         laptop = Laptop(Path(folder), disposable=False)
         laptop.kinds = {address: [EXECUTE] for address in addresses}
         laptop.kinds[addresses[0]] = [MANAGER, SUBMIT, *([EXECUTE] if count == 1 else [])]
-        yield laptop
+        with patched(simulated_builds(laptop)):
+            yield laptop
 
 
 @contextlib.contextmanager
-def answering_at_once(world):
-    with (
-        mock.patch.multiple(
-            "kiso_htcondor.remote.connect",
-            Host=FakeHost,
-            open_channel=lambda login, *_: FakeChannel(world, login.host),
-            ThreadPoolExecutor=InTurn,
-        ),
-        mock.patch("kiso_htcondor.reconcile.session.apply", partial(fake_roles.apply, world)),
-    ):
+def patched(fakes):
+    with contextlib.ExitStack() as stack:
+        for name, fake in fakes.items():
+            stack.enter_context(mock.patch(f"kiso_htcondor.{name}", fake))
         yield
 
 
@@ -66,7 +54,7 @@ def planning(_):
         with (
             collecting_as_the_program_does(),
             simulated_laptop(count) as laptop,
-            answering_at_once(laptop.world),
+            patched(answering_at_once(laptop)),
         ):
             laptop.begin()  # which reads the file, once
             timed(f"plan --live, {count} bare nodes", "ours", laptop.preview)

@@ -14,9 +14,9 @@ from kiso_htcondor.pool import LivePool
 from kiso_htcondor.remote.connect import Connections
 from tests.unit.simulated import fake_power
 from tests.unit.simulated.checks import changes_of
-from tests.unit.simulated.conftest import Clock
 from tests.unit.simulated.editing import edit_file
 from tests.unit.simulated.fake_provider import API
+from tests.unit.simulated.fakes import Clock
 from tests.unit.simulated.laptop import E1, E2, EXECUTE, SUBMIT, M, S
 from tests.unit.simulated.machine import CRASH, UNPARSABLE, Machine
 from tests.unit.simulated.world import Fault, Killed

@@ -12,7 +12,7 @@ from kiso_htcondor.observe.safeguards import Fence, Safeguards
 from kiso_htcondor.pool import connect
 from kiso_htcondor.reconcile.builds import examine_builds
 from tests.unit.simulated import fake_host, fake_roles
-from tests.unit.simulated.conftest import ADVISORIES
+from tests.unit.simulated.fakes import ADVISORIES
 from tests.unit.simulated.laptop import E1, E2, EXECUTE, NEW, M, S
 
 FENCE = "/var/lib/kiso-htcondor/fence.json"
