@@ -17,6 +17,9 @@ pytestmark = pytest.mark.long
 LEGACY = "systemd.unified_cgroup_hierarchy=0 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
 SWAP = "fallocate -l 1G /swap; chmod 600 /swap; mkswap /swap; swapon /swap"
 ALLOW_SWAP = "echo 60 | tee $(find /sys/fs/cgroup/memory/htcondor -name memory.swappiness)"
+# On cgroup v1, 23.9.6 moves a job into its cgroup once it runs, and a child that it forked before
+# then has no limit (HTCONDOR-2572, fixed in 23.0.15 and 23.10.1). The starter logs this afterwards.
+AWAIT_CGROUP = "until grep -qsw succeeded,.pid=$$ /var/log/condor/StarterLog.*; do sleep 0.2; done"
 RULE = "/etc/needrestart/conf.d/kiso-htcondor.conf"
 # As unattended upgrades run it on Ubuntu, but for the checks of kernel and microcode.
 NEEDRESTART = "needrestart -l -r a"
@@ -37,7 +40,7 @@ def node(tmp_path_factory):
 
 def test_a_job_over_its_memory_is_held_where_htcondor_alone_would_let_it_swap(node):
     def end_of_a_greedy_job():
-        job = Job.shell(node, "dd if=/dev/zero of=/dev/null bs=200M count=1")
+        job = Job.shell(node, f"{AWAIT_CGROUP}; dd if=/dev/zero of=/dev/null bs=200M count=1")
         ends = ("Job was held", "Normal termination")
         return wait_until(lambda: next((end for end in ends if end in job.log()), None), 100)
 
