@@ -6,11 +6,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from benchmarks.contenders import FIRST_JOB, FLOOR_CONFIG
 from benchmarks.figures import timed
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.commands.init import starter_file
-from kiso_htcondor.sites.local.containers import LIMITS
-from kiso_htcondor.sites.local.image import ensure_image
+from kiso_htcondor.sites.local.containers import LIMITS, Containers
+from kiso_htcondor.sites.local.image import BOOT, USER, ensure_image
 from tests.live import images
 from tests.live.lab import CLI
 from tests.live.releases.test_upgrade import release
@@ -21,6 +22,17 @@ INSTALL = "apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -
 NO_SERVICES = (
     "printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d"
 )
+ONE_JOB = "run --up --down --local, one job"
+FLOOR_SCRIPT = f"""cat >/etc/condor/config.d/floor <<'END'
+{FLOOR_CONFIG.format(manager="127.0.0.1", roles="Personal")}
+FILETRANSFER_PLUGINS = $(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin
+END
+until systemctl start condor 2>/dev/null; do sleep 0.05; done
+cd /home/{USER}
+runuser -u {USER} -- sh -e <<'END'
+{FIRST_JOB}
+END
+"""
 
 
 def first_image(_):
@@ -33,6 +45,16 @@ def first_image(_):
         timed(work, "ours", lambda: made.append(ensure_image(images.PODMAN, Progress(), base=base)))
     finally:
         images.podman("rmi", *made, base)
+
+
+def floor(image, busy_lock):
+    """One container runs one job, with no hub, login, Ansible, health check or report."""
+    containers = Containers(images.PODMAN, "kiso-htcondor-floor", busy_lock)
+    try:
+        containers.start_node(1, ["--network=none"], image, BOOT)
+        images.PODMAN.run("exec", "-i", containers.name_of(1), "sh", "-e", stdin=FLOOR_SCRIPT)
+    finally:
+        containers.remove(containers.find().values())
 
 
 def local(_):
@@ -54,8 +76,10 @@ def local(_):
             one_job = command("run", "job.sub", "one.yml", "--up", "--down")
             try:
                 one_job()  # which builds the image, and compiles the modules
-                timed("run --up --down --local, one job", who, one_job)
+                timed(ONE_JOB, who, one_job)
                 timed("up --local, 4 new nodes", who, command("up", "four.yml"))
             finally:
                 for file in ("one.yml", "four.yml"):
                     command("down", file, "--force")()
+        image = ensure_image(images.PODMAN, Progress(), base=images.base())
+        timed(ONE_JOB, "floor", lambda: floor(image, Path(scratch, "busy.lock")))
