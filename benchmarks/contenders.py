@@ -14,11 +14,6 @@ from tests.live.built_in import EMPTY_PEGASUS, offline_playbook
 from tests.live.lab import USER
 from tests.live.pool import EXECUTE, MANAGER, SUBMIT
 
-FIRST_JOB = """rm -f job.log
-until condor_submit executable=/bin/true should_transfer_files=yes log=job.log -queue 1 </dev/null
-do sleep 0.2; done
-timeout 600 sh -c 'until grep -q "return value 0" job.log; do sleep 0.05; done'
-"""
 FLOOR_CONFIG = """CONDOR_HOST = {manager}
 TRUST_DOMAIN = floor
 ALLOW_DAEMON = *
@@ -50,6 +45,15 @@ if __name__ == "__main__":
     kinds = {"central-manager": hosts[:1], "submit": hosts[:1], "execute": hosts[1:]}
     entries = [HTCondorDaemon(kind, [kind]) for kind in kinds]
     installer.HTCondorInstaller(entries)({"labels": enoslib.Roles(kinds)})
+"""
+
+
+def first_job(transfer="yes"):
+    submit = f"condor_submit executable=/bin/true should_transfer_files={transfer} log=job.log"
+    return f"""rm -f job.log
+until {submit} -queue 1 </dev/null
+do sleep 0.2; done
+timeout 600 sh -c 'until grep -q "return value 0" job.log; do sleep 0.05; done'
 """
 
 
@@ -114,7 +118,7 @@ def floor(lab, nodes):
     def deploy():
         with ThreadPoolExecutor(len(nodes)) as threads:
             list(threads.map(lambda node, text: ssh(lab, node, text, root=True), nodes, scripts))
-        ssh(lab, nodes[0], FIRST_JOB, root=False)
+        ssh(lab, nodes[0], first_job(), root=False)
 
     return deploy
 
@@ -131,6 +135,6 @@ def built_in(lab, nodes):
         env = {"KISO_HTCONDOR_TAKEOVER": 0}
         lab.run(sys.executable, program, json.dumps(arguments), env=env, check=True, timeout=1800)
         if job:
-            ssh(lab, nodes[0], FIRST_JOB, root=False)
+            ssh(lab, nodes[0], first_job(), root=False)
 
     return deploy

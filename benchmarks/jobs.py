@@ -49,7 +49,7 @@ def jobs(_):
 
         for pause in (1, 2, 3):  # at different moments of the negotiator's cycle
             time.sleep(pause)
-            timed("one job, from submit to its end", "ours", run(contenders.FIRST_JOB))
+            timed("one job, from submit to its end", "ours", run(contenders.first_job()))
         timed("a DAG of ten jobs", "ours", run(CHAIN))
         submit.write("step.sub", STEP.replace("queue", NO_OUTPUTS), user=USER)
         timed("a DAG of ten jobs that name their outputs", "ours", run(CHAIN))

@@ -6,10 +6,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from benchmarks.contenders import FIRST_JOB, FLOOR_CONFIG
+from benchmarks.contenders import FLOOR_CONFIG, first_job
 from benchmarks.figures import timed
 from kiso_htcondor.base.progress import Progress
 from kiso_htcondor.commands.init import starter_file
+from kiso_htcondor.plan.transfer_plugins import WITHOUT_OAUTH
 from kiso_htcondor.sites.local.containers import LIMITS, Containers
 from kiso_htcondor.sites.local.image import BOOT, USER, ensure_image
 from tests.live import images
@@ -22,15 +23,17 @@ INSTALL = "apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -
 NO_SERVICES = (
     "printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d"
 )
+PLUGIN_SETTINGS = "\n".join(WITHOUT_OAUTH)
 ONE_JOB = "run --up --down --local, one job"
+# Its job runs in place, as ours does on a personal pool. One that transfers takes a second longer.
 FLOOR_SCRIPT = f"""cat >/etc/condor/config.d/floor <<'END'
 {FLOOR_CONFIG.format(manager="127.0.0.1", roles="Personal")}
-FILETRANSFER_PLUGINS = $(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin
+{PLUGIN_SETTINGS}
 END
 until systemctl start condor 2>/dev/null; do sleep 0.05; done
 cd /home/{USER}
 runuser -u {USER} -- sh -e <<'END'
-{FIRST_JOB}
+{first_job(transfer="if_needed")}
 END
 """
 
